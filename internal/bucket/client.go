@@ -1,0 +1,134 @@
+package bucket
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/picketdb/picket/internal/wait"
+)
+
+const (
+	// Seven attempts span two to four seconds.
+	attempts     = 7
+	firstBackoff = 60 * time.Millisecond
+
+	parallelDeletes = 16
+)
+
+// A Client retries a Bucket's requests a bounded number of times, and names the key in each error.
+type Client struct{ bucket Bucket }
+
+// NewClient wraps b.
+func NewClient(b Bucket) Client { return Client{b} }
+
+func retry[T any](ctx context.Context, verb, key string, attempt func() (T, error)) (T, error) {
+	for n := 0; ; n++ {
+		result, err := attempt()
+		if err == nil {
+			return result, nil
+		}
+		answered := errors.Is(err, ErrNotFound) || errors.Is(err, ErrSuperseded)
+		if answered || isFinal(err) || n == attempts-1 {
+			return result, fmt.Errorf("%s %s: %w", verb, key, err)
+		}
+		backoff := firstBackoff << n
+		if cause := wait.Sleep(ctx, backoff/2+rand.N(backoff/2)); cause != nil {
+			if !errors.Is(err, cause) && !errors.Is(err, ctx.Err()) {
+				cause = fmt.Errorf("%w, after: %w", cause, err)
+			}
+			return result, fmt.Errorf("%s %s: %w", verb, key, cause)
+		}
+	}
+}
+
+// Get returns a whole object, or ErrNotFound.
+func (c Client) Get(ctx context.Context, key string) (Object, error) {
+	return retry(ctx, "get", key, func() (Object, error) { return c.bucket.Get(ctx, key) })
+}
+
+// GetRange returns n bytes from offset, or fewer where the object ends sooner.
+func (c Client) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
+	return retry(ctx, "get", key, func() ([]byte, error) { return c.bucket.GetRange(ctx, key, offset, n) })
+}
+
+// Put writes without a condition. It suits a key that only ever gets one body.
+func (c Client) Put(ctx context.Context, key string, body []byte) error {
+	_, err := retry(ctx, "put", key, func() (Version, error) { return c.bucket.Put(ctx, key, body, Condition{}) })
+	return err
+}
+
+// ErrSuperseded reports that Swap found another writer's body. The caller's own
+// may have been there first.
+var ErrSuperseded = errors.New("another writer has changed it")
+
+// Swap replaces version old, which may be Absent, with a body that no one else writes.
+//
+// A write that fails in transit may have landed, and its retry then fails its
+// condition. So every failure is read back, with three answers: the body is
+// there (success); the object is unchanged (try again); or ErrSuperseded. After
+// any other error the write may still land.
+func (c Client) Swap(ctx context.Context, key string, body []byte, old Version) (Version, error) {
+	return retry(ctx, "put", key, func() (Version, error) {
+		version, putErr := c.bucket.Put(ctx, key, body, If(old))
+		if putErr == nil {
+			return version, nil
+		}
+		current, err := c.bucket.Get(ctx, key)
+		switch {
+		case err == nil && bytes.Equal(current.Body, body):
+			return current.Version, nil
+		case (err == nil || errors.Is(err, ErrNotFound)) && current.Version != old:
+			return Absent, ErrSuperseded
+		case err != nil && errors.Is(putErr, ErrCondition) && !errors.Is(err, ErrNotFound):
+			return Absent, err
+		}
+		return Absent, putErr
+	})
+}
+
+// List yields, in order, the keys above after that start with prefix.
+func (c Client) List(ctx context.Context, prefix, after string) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for from, more := after, true; more; {
+			page, err := retry(ctx, "list", prefix+"*", func() (Page, error) { return c.bucket.List(ctx, prefix, from) })
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			for _, entry := range page.Entries {
+				if !yield(entry, nil) {
+					return
+				}
+				from = entry.Key
+			}
+			more = page.More
+		}
+	}
+}
+
+// DeleteIf deletes the objects under prefix that doomed picks.
+func (c Client) DeleteIf(ctx context.Context, prefix string, doomed func(Entry) bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelDeletes)
+	for entry, err := range c.List(ctx, prefix, "") {
+		if err != nil {
+			return errors.Join(group.Wait(), err)
+		}
+		if doomed(entry) {
+			group.Go(func() error {
+				_, err := retry(ctx, "delete", entry.Key, func() (struct{}, error) {
+					return struct{}{}, c.bucket.Delete(ctx, entry.Key)
+				})
+				return err
+			})
+		}
+	}
+	return group.Wait()
+}

@@ -1,0 +1,139 @@
+package bucket
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	draftFolder = ".drafts"
+	lockFile    = ".lock"
+	folderMode  = 0o750
+	fileMode    = 0o640
+
+	lockPoll    = time.Millisecond
+	lockTimeout = 10 * time.Second
+
+	// A draft this old was left by a crash. Removing a live one only fails its Put.
+	draftLifetime = time.Hour
+)
+
+// Put implements Bucket. The body is synced under a hidden name, then given its
+// real one in a single step, and then the folder is synced.
+func (d *Directory) Put(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
+	if err := ctx.Err(); err != nil {
+		return Absent, err
+	}
+	if err := d.put(ctx, key, body, cond); err != nil {
+		return Absent, d.explain(err, finalError{err})
+	}
+	return contentVersion(body), nil
+}
+
+func (d *Directory) put(ctx context.Context, key string, body []byte, cond Condition) (err error) {
+	for _, folder := range []string{draftFolder, path.Dir(key)} {
+		if err := d.makeFolder(folder); err != nil {
+			return err
+		}
+	}
+	if d.tidied.Do(func() { err = d.removeOldDrafts() }); err != nil {
+		return err
+	}
+	draft := path.Join(draftFolder, rand.Text())
+	defer func() {
+		if removeErr := d.root.Remove(draft); err == nil && !errors.Is(removeErr, fs.ErrNotExist) {
+			err = removeErr
+		}
+	}()
+	if err := d.writeDraft(draft, body); err != nil {
+		return err
+	}
+	switch {
+	case !cond.guarded:
+		err = d.root.Rename(draft, key)
+	case cond.version == Absent:
+		if err = d.root.Link(draft, key); errors.Is(err, fs.ErrExist) {
+			err = ErrCondition
+		}
+	default:
+		err = d.replace(ctx, draft, key, cond.version)
+	}
+	if err != nil {
+		return err
+	}
+	return syncFolder(d.root.Open(path.Dir(key)))
+}
+
+func (d *Directory) writeDraft(name string, body []byte) error {
+	file, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(body); err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+// replace compares and renames under a lock, which it holds across no sync.
+func (d *Directory) replace(ctx context.Context, draft, key string, version Version) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
+	defer cancel()
+	lock := flock.New(filepath.Join(d.path, lockFile), flock.SetPermissions(fileMode))
+	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+		return fmt.Errorf("lock %s: %w", lock.Path(), err)
+	}
+	defer func() { err = errors.Join(err, lock.Unlock()) }()
+	current, err := d.read(key)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if current.Version != version {
+		return ErrCondition
+	}
+	return d.root.Rename(draft, key)
+}
+
+// makeFolder syncs the parents also of a folder that exists: its maker may have died first.
+func (d *Directory) makeFolder(folder string) error {
+	if _, known := d.folders.Load(folder); known || folder == "." {
+		return nil
+	}
+	if err := d.makeFolder(path.Dir(folder)); err != nil {
+		return err
+	}
+	if err := d.root.Mkdir(folder, folderMode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := syncFolder(d.root.Open(path.Dir(folder))); err != nil {
+		return err
+	}
+	d.folders.Store(folder, struct{}{})
+	return nil
+}
+
+func (d *Directory) removeOldDrafts() error {
+	drafts, err := fs.ReadDir(d.root.FS(), draftFolder)
+	if err != nil {
+		return err
+	}
+	for _, draft := range drafts {
+		info, err := draft.Info()
+		if err == nil && time.Since(info.ModTime()) > draftLifetime {
+			err = d.root.Remove(path.Join(draftFolder, draft.Name()))
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}

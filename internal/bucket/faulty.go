@@ -1,0 +1,207 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/picketdb/picket/internal/wait"
+)
+
+// A Kind is a class of request, as S3 bills them.
+type Kind string
+
+// The kinds of request.
+const (
+	KindGet    Kind = "GET"
+	KindPut    Kind = "PUT"
+	KindList   Kind = "LIST"
+	KindDelete Kind = "DELETE"
+)
+
+// A Request is what a Plan sees.
+type Request struct {
+	Kind Kind
+	Key  string
+}
+
+// A Fate is what becomes of a request.
+type Fate int
+
+// The fates. All but Deliver give the caller an error.
+const (
+	Deliver   Fate = iota
+	NeverSend      // it does not reach the bucket
+	LoseReply      // it takes effect
+	LandLate       // it takes effect when Land is called
+)
+
+// A Fault is a Plan's verdict on one request. The zero Fault is none.
+type Fault struct {
+	Delay time.Duration
+	Fate  Fate
+	Err   error // ErrInjected if nil
+}
+
+// A Plan is asked before each request, from many goroutines. It may block, to stall the request.
+type Plan func(Request) Fault
+
+// ErrInjected is the failure that Faulty makes up.
+var ErrInjected = errors.New("injected fault")
+
+// Latency delays every request by d.
+func Latency(d time.Duration) Plan { return func(Request) Fault { return Fault{Delay: d} } }
+
+// Random delays each request by up to maxDelay, and fails a share of them in one of the three ways.
+func Random(seed uint64, maxDelay time.Duration, share float64) Plan {
+	var mu sync.Mutex
+	random := rand.New(rand.NewPCG(seed, 0))
+	return func(Request) Fault {
+		mu.Lock()
+		defer mu.Unlock()
+		fault := Fault{Delay: time.Duration(random.Float64() * float64(maxDelay))}
+		if random.Float64() < share {
+			fault.Fate = NeverSend + Fate(random.IntN(3))
+		}
+		return fault
+	}
+}
+
+// Counts is the requests made, by kind, and the bytes that they moved.
+type Counts struct {
+	Requests     map[Kind]int
+	BytesRead    int
+	BytesWritten int
+}
+
+// Faulty is a Bucket that counts requests, and delays or fails them by a Plan.
+type Faulty struct {
+	inner Bucket
+
+	mu     sync.Mutex
+	plan   Plan
+	counts Counts
+	late   []func(context.Context) error
+}
+
+// NewFaulty wraps inner. With a nil plan it only counts.
+func NewFaulty(inner Bucket, plan Plan) *Faulty {
+	return &Faulty{inner: inner, plan: plan, counts: Counts{Requests: map[Kind]int{}}}
+}
+
+// SetPlan applies to the requests that start after it.
+func (f *Faulty) SetPlan(plan Plan) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.plan = plan
+}
+
+// TakeCounts returns the counts since it was last called.
+func (f *Faulty) TakeCounts() Counts {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	counts := f.counts
+	f.counts = Counts{Requests: map[Kind]int{}}
+	return counts
+}
+
+// Land delivers the requests that were held back. Their conditions are judged now.
+func (f *Faulty) Land(ctx context.Context) error {
+	f.mu.Lock()
+	late := f.late
+	f.late = nil
+	f.mu.Unlock()
+	for _, send := range late {
+		if err := send(ctx); err != nil && !errors.Is(err, ErrCondition) && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Faulty) countBytes(read, written int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.counts.BytesRead += read
+	f.counts.BytesWritten += written
+}
+
+func intercept[T any](ctx context.Context, f *Faulty, request Request, send func(context.Context) (T, error)) (T, error) {
+	f.mu.Lock()
+	f.counts.Requests[request.Kind]++
+	plan := f.plan
+	f.mu.Unlock()
+	var (
+		fault Fault
+		none  T
+	)
+	if plan != nil {
+		fault = plan(request)
+	}
+	if fault.Delay > 0 {
+		if err := wait.Sleep(ctx, fault.Delay); err != nil {
+			return none, err
+		}
+	}
+	switch fault.Fate {
+	case Deliver:
+		return send(ctx)
+	case NeverSend:
+	case LoseReply:
+		_, _ = send(ctx) // the reply, good or bad, is what gets lost
+	case LandLate:
+		f.mu.Lock()
+		f.late = append(f.late, func(ctx context.Context) error {
+			_, err := send(ctx)
+			return err
+		})
+		f.mu.Unlock()
+	}
+	if fault.Err != nil {
+		return none, fault.Err
+	}
+	return none, ErrInjected
+}
+
+// Get implements Bucket.
+func (f *Faulty) Get(ctx context.Context, key string) (Object, error) {
+	object, err := intercept(ctx, f, Request{KindGet, key}, func(ctx context.Context) (Object, error) {
+		return f.inner.Get(ctx, key)
+	})
+	f.countBytes(len(object.Body), 0)
+	return object, err
+}
+
+// GetRange implements Bucket.
+func (f *Faulty) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
+	body, err := intercept(ctx, f, Request{KindGet, key}, func(ctx context.Context) ([]byte, error) {
+		return f.inner.GetRange(ctx, key, offset, n)
+	})
+	f.countBytes(len(body), 0)
+	return body, err
+}
+
+// Put implements Bucket.
+func (f *Faulty) Put(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
+	f.countBytes(0, len(body))
+	return intercept(ctx, f, Request{KindPut, key}, func(ctx context.Context) (Version, error) {
+		return f.inner.Put(ctx, key, body, cond)
+	})
+}
+
+// List implements Bucket.
+func (f *Faulty) List(ctx context.Context, prefix, after string) (Page, error) {
+	return intercept(ctx, f, Request{KindList, prefix}, func(ctx context.Context) (Page, error) {
+		return f.inner.List(ctx, prefix, after)
+	})
+}
+
+// Delete implements Bucket.
+func (f *Faulty) Delete(ctx context.Context, key string) error {
+	_, err := intercept(ctx, f, Request{KindDelete, key}, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, f.inner.Delete(ctx, key)
+	})
+	return err
+}

@@ -1,0 +1,92 @@
+package bucket
+
+import (
+	"bytes"
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidwall/btree"
+)
+
+// Memory is a bucket in the process. The zero value is an empty one.
+type Memory struct {
+	mu      sync.Mutex
+	objects btree.Map[string, Object]
+}
+
+func (m *Memory) lookup(ctx context.Context, key string) (Object, error) {
+	if err := ctx.Err(); err != nil {
+		return Object{}, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	object, ok := m.objects.Get(key)
+	if !ok {
+		return Object{}, ErrNotFound
+	}
+	return object, nil
+}
+
+// Get implements Bucket.
+func (m *Memory) Get(ctx context.Context, key string) (Object, error) {
+	object, err := m.lookup(ctx, key)
+	object.Body = bytes.Clone(object.Body)
+	return object, err
+}
+
+// GetRange implements Bucket.
+func (m *Memory) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
+	object, err := m.lookup(ctx, key)
+	size := int64(len(object.Body))
+	return bytes.Clone(object.Body[min(offset, size):min(offset+n, size)]), err
+}
+
+// Put implements Bucket.
+func (m *Memory) Put(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
+	if err := ctx.Err(); err != nil {
+		return Absent, err
+	}
+	object := Object{Body: bytes.Clone(body), Version: contentVersion(body), Modified: time.Now().Truncate(time.Second)}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if old, _ := m.objects.Get(key); cond.guarded && old.Version != cond.version {
+		return Absent, ErrCondition
+	}
+	m.objects.Set(key, object)
+	return object.Version, nil
+}
+
+// List implements Bucket.
+func (m *Memory) List(ctx context.Context, prefix, after string) (Page, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var page Page
+	m.objects.Ascend(max(prefix, after+"\x00"), func(key string, object Object) bool {
+		return strings.HasPrefix(key, prefix) && page.add(Entry{key, int64(len(object.Body)), object.Modified})
+	})
+	return page, ctx.Err()
+}
+
+// add reports whether the page had room.
+func (p *Page) add(entry Entry) bool {
+	if p.More = len(p.Entries) == pageSize; !p.More {
+		p.Entries = append(p.Entries, entry)
+	}
+	return !p.More
+}
+
+// Delete implements Bucket.
+func (m *Memory) Delete(ctx context.Context, key string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.objects.Delete(key)
+	return nil
+}
+
+// Close implements Driver. The objects stay.
+func (m *Memory) Close() error { return nil }

@@ -1,0 +1,216 @@
+package bucket
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+)
+
+const (
+	// A request gets replyTimeout, and a second more for each slowestRate bytes.
+	replyTimeout = 8 * time.Second
+	slowestRate  = 128 << 10
+
+	idleConnections = 64
+)
+
+var errNoReply = errors.New("the server did not answer in time")
+
+// S3 is a prefix in a bucket of an S3 server.
+type S3 struct {
+	client    *s3.Client
+	transport *http.Transport
+	bucket    string
+	prefix    string // empty, or ends in a slash
+}
+
+// OpenS3 takes endpoint, region and credentials from the AWS SDK's usual sources.
+func OpenS3(ctx context.Context, bucket, prefix string) (*S3, error) {
+	cfg, err := config.LoadDefaultConfig(ctx,
+		config.WithDefaultRegion("us-east-1"),
+		config.WithLogger(logging.Nop{}),
+		config.WithHTTPClient(awshttp.NewBuildableClient()))
+	if err != nil {
+		return nil, fmt.Errorf("read the AWS configuration: %w", err)
+	}
+	if _, err := cfg.Credentials.Retrieve(ctx); err != nil {
+		return nil, fmt.Errorf("no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE (%w)", err)
+	}
+	b := &S3{bucket: bucket}
+	if prefix != "" {
+		b.prefix = prefix + "/"
+	}
+	b.client = s3.NewFromConfig(cfg, func(o *s3.Options) {
+		o.UsePathStyle = o.BaseEndpoint != nil
+		// The SDK's retry would hide that a conditional write may have landed.
+		o.Retryer = aws.NopRetryer{}
+		// The default checksums break several servers, and every object has its own.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+		// Owning the transport lets Close drop its connections.
+		if built, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
+			b.transport = built.GetTransport()
+			b.transport.MaxIdleConnsPerHost = idleConnections
+			o.HTTPClient = &http.Client{Transport: b.transport, CheckRedirect: refuseRedirect}
+		}
+	})
+	return b, nil
+}
+
+func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+func timeFor(size int64) time.Duration {
+	return replyTimeout + time.Duration(size/slowestRate)*time.Second
+}
+
+// Get implements Bucket.
+func (b *S3) Get(ctx context.Context, key string) (Object, error) { return b.get(ctx, key, nil) }
+
+// GetRange implements Bucket.
+func (b *S3) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
+	object, err := b.get(ctx, key, new(fmt.Sprintf("bytes=%d-%d", offset, offset+n-1)))
+	if status(err) == http.StatusRequestedRangeNotSatisfiable {
+		return nil, nil
+	}
+	return object.Body, err
+}
+
+func (b *S3) get(ctx context.Context, key string, byteRange *string) (Object, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timeout := time.AfterFunc(replyTimeout, func() { cancel(errNoReply) })
+	defer timeout.Stop()
+	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.bucket, Key: new(b.prefix + key), Range: byteRange})
+	if err != nil {
+		return Object{}, b.explain(ctx, err)
+	}
+	size := aws.ToInt64(out.ContentLength)
+	timeout.Reset(timeFor(size))
+	body := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), 1<<30)+bytes.MinRead))
+	_, err = io.Copy(body, out.Body)
+	if err = errors.Join(err, out.Body.Close()); err != nil {
+		return Object{}, b.explain(ctx, err)
+	}
+	return Object{body.Bytes(), Version(aws.ToString(out.ETag)), aws.ToTime(out.LastModified)}, nil
+}
+
+// Put implements Bucket.
+func (b *S3) Put(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeFor(int64(len(body))), errNoReply)
+	defer cancel()
+	in := &s3.PutObjectInput{Bucket: &b.bucket, Key: new(b.prefix + key), Body: bytes.NewReader(body)}
+	switch {
+	case cond.version != Absent:
+		in.IfMatch = new(string(cond.version))
+	case cond.guarded:
+		in.IfNoneMatch = new("*")
+	}
+	out, err := b.client.PutObject(ctx, in)
+	if err != nil {
+		// AWS answers If-Match on a missing key with 404.
+		if err = b.explain(ctx, err); errors.Is(err, ErrNotFound) {
+			err = ErrCondition
+		}
+		return Absent, err
+	}
+	return Version(aws.ToString(out.ETag)), nil
+}
+
+// List implements Bucket.
+func (b *S3) List(ctx context.Context, prefix, after string) (Page, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeFor(1<<20), errNoReply)
+	defer cancel()
+	in := &s3.ListObjectsV2Input{Bucket: &b.bucket, Prefix: new(b.prefix + prefix)}
+	if after != "" {
+		in.StartAfter = new(b.prefix + after)
+	}
+	// A server may send a page that is empty and yet not the last.
+	for pages := s3.NewListObjectsV2Paginator(b.client, in); pages.HasMorePages(); {
+		out, err := pages.NextPage(ctx)
+		if err != nil {
+			return Page{}, b.explain(ctx, err)
+		}
+		page := Page{More: pages.HasMorePages()}
+		for _, item := range out.Contents {
+			// Consoles make an empty object to stand for a folder.
+			if key := aws.ToString(item.Key); !strings.HasSuffix(key, "/") {
+				page.Entries = append(page.Entries,
+					Entry{strings.TrimPrefix(key, b.prefix), aws.ToInt64(item.Size), aws.ToTime(item.LastModified)})
+			}
+		}
+		if len(page.Entries) > 0 {
+			return page, nil
+		}
+	}
+	return Page{}, nil
+}
+
+// Delete implements Bucket.
+func (b *S3) Delete(ctx context.Context, key string) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, replyTimeout, errNoReply)
+	defer cancel()
+	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.bucket, Key: new(b.prefix + key)})
+	if err = b.explain(ctx, err); errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// Close implements Driver.
+func (b *S3) Close() error {
+	if b.transport != nil {
+		b.transport.CloseIdleConnections()
+	}
+	return nil
+}
+
+func status(err error) int {
+	if response, ok := errors.AsType[*awshttp.ResponseError](err); ok {
+		return response.HTTPStatusCode()
+	}
+	return 0
+}
+
+func (b *S3) explain(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	var code string
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		code = api.ErrorCode()
+	}
+	switch status := status(err); {
+	case code == "NoSuchBucket":
+		return fmt.Errorf("the bucket %q %w", b.bucket, ErrNoBucket)
+	case code == "NoSuchKey":
+		return ErrNotFound
+	case status == http.StatusPreconditionFailed:
+		return ErrCondition
+	case status == http.StatusMovedPermanently || code == "AuthorizationHeaderMalformed":
+		return finalError{fmt.Errorf("the bucket %q is in another region: set AWS_REGION (%w)", b.bucket, err)}
+	case status == http.StatusForbidden:
+		return finalError{fmt.Errorf("access denied: check the credentials and the bucket's policy (%w)", err)}
+	// A 409 on a conditional write means "try again", and not "exists".
+	case status == http.StatusConflict, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout,
+		code == "RequestTimeout":
+		return err
+	case status >= 400 && status < 500, status == http.StatusNotImplemented, status == http.StatusInsufficientStorage:
+		return finalError{err}
+	}
+	return err
+}
