@@ -24,6 +24,11 @@ var (
 	ErrNewerFormat = errors.New("newer format")
 )
 
+// IsUnreadable reports whether err is about what an object holds, and not about reaching it.
+func IsUnreadable(err error) bool {
+	return errors.Is(err, ErrDamaged) || errors.Is(err, ErrNewerFormat)
+}
+
 // Damaged names an object and what is wrong with it.
 func Damaged(key string, cause error) error {
 	return fmt.Errorf("%w: object %s: %w", ErrDamaged, key, cause)

@@ -1,0 +1,95 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/hlc"
+)
+
+// maxSkew is the longest that a successor waits for its clock to pass an inherited ceiling.
+const maxSkew = time.Minute
+
+// A Machine is what a holder shares with the others that run on its machine.
+type Machine interface {
+	// Cover records, durably, a short ceiling at or above t for this holder.
+	Cover(t hlc.Timestamp) error
+	// Dead returns a holder's short ceiling, if that very holder is proven dead.
+	Dead(holder string) (hlc.Timestamp, bool)
+}
+
+// A Holder is one run of one node.
+type Holder struct {
+	Node     string
+	ID       string
+	Duration time.Duration
+	Bucket   bucket.Client
+	Clock    *hlc.Clock
+	Machine  Machine // may be nil
+}
+
+// Acquire takes the lease under key and keeps renewing it. It returns once the
+// clock has passed every timestamp that an earlier holder can have used.
+func (h *Holder) Acquire(ctx context.Context, key string) (*Lease, error) {
+	var sent time.Duration
+	stored, err := bucket.UpdateText(ctx, h.Bucket, key, Read, func(current bucket.Text[Record]) (Record, error) {
+		next, err := h.succeed(ctx, current)
+		// The window opens before the PUT is sent, so a slow reply can only shorten it.
+		sent = h.Clock.Monotonic()
+		return next.renewed(h.Clock.Now()), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	l := start(h, key, stored, sent)
+	// Jumping there instead would let one fast clock drag every later one along.
+	if err := h.Clock.WaitPast(ctx, stored.Value.Floor); err != nil {
+		return nil, errors.Join(err, l.Release(context.WithoutCancel(ctx)))
+	}
+	return l, nil
+}
+
+// succeed returns the record that passes the lease to h, if it may have it.
+func (h *Holder) succeed(ctx context.Context, current bucket.Text[Record]) (Record, error) {
+	old := current.Value
+	if old.Holder == h.ID {
+		return old, nil
+	}
+	floor, err := h.inherit(ctx, current)
+	if err != nil {
+		return Record{}, err
+	}
+	if behind := floor.Sub(h.Clock.Physical()); behind > maxSkew {
+		return Record{}, fmt.Errorf("%w (node %q) by %s: correct the clock that is wrong; reading needs no lease",
+			ErrClockBehind, old.Node, behind.Round(time.Second))
+	}
+	return Record{
+		Node: h.Node, Holder: h.ID, Generation: old.Generation + 1,
+		Duration: codec.Duration(h.Duration), Floor: floor, Ceiling: floor,
+	}, nil
+}
+
+// inherit returns the ceiling of a holder that is gone, or says that it is not.
+func (h *Holder) inherit(ctx context.Context, current bucket.Text[Record]) (hlc.Timestamp, error) {
+	old := current.Value
+	if old.State == Released {
+		return old.Ceiling, nil
+	}
+	if h.Machine != nil {
+		if short, dead := h.Machine.Dead(old.Holder); dead {
+			return old.released(short).Ceiling, nil
+		}
+	}
+	now, err := h.Bucket.Now(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if remaining := old.Remaining(current.Modified, now); remaining > 0 {
+		return 0, &HeldError{Node: old.Node, Holder: old.Holder, Remaining: remaining}
+	}
+	return old.Ceiling, nil
+}

@@ -1,0 +1,119 @@
+// Package tables runs Pebble with its sstables in the bucket, behind a bounded local cache.
+//
+// Pebble's own log is off and its other files live in memory. New tables are
+// staged on local disk, where most are compacted away before a checkpoint uploads
+// the rest. Pebble never writes to or deletes from the bucket by itself.
+package tables
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/picketdb/picket/internal/bucket"
+)
+
+const (
+	memTableSize = 8 << 20
+	// A table is read whole into memory for upload.
+	tableSize       = 8 << 20
+	parallelUploads = 4
+	openTables      = 1000
+)
+
+// Resources are what an Env may use.
+type Resources struct {
+	Bucket bucket.Client
+	// Disk and Dir hold staged and cached tables, up to about DiskBytes.
+	Disk      vfs.FS
+	Dir       string
+	DiskBytes int64
+	// MemoryBytes is the block cache. Memtables for as many as Stores come on top of it.
+	MemoryBytes int64
+	Stores      int
+	Comparer    *pebble.Comparer
+	Logger      *slog.Logger
+}
+
+// An Env is the caches that a process's stores share.
+type Env struct {
+	Resources
+	disk    *disk
+	blocks  *pebble.Cache
+	files   *pebble.FileCache
+	uploads *semaphore.Weighted
+}
+
+// NewEnv makes the caches.
+func NewEnv(r Resources) *Env {
+	return &Env{
+		Resources: r,
+		disk:      newDisk(r.Disk, r.Dir, r.DiskBytes, r.Logger),
+		// Pebble charges memtables to the block cache.
+		blocks:  pebble.NewCache(r.MemoryBytes + int64(r.Stores)*memTableSize),
+		files:   pebble.NewFileCache(4, openTables),
+		uploads: semaphore.NewWeighted(parallelUploads),
+	}
+}
+
+// Close frees the caches, once every store is closed.
+func (e *Env) Close() {
+	e.files.Unref()
+	e.blocks.Unref()
+}
+
+func (e *Env) pebbleOptions(fs *tableFS, readOnly bool) *pebble.Options {
+	o := &pebble.Options{
+		FS:                 fs,
+		Cache:              e.blocks,
+		FileCache:          e.files,
+		Comparer:           e.Comparer,
+		Logger:             pebbleLogger{e.Logger},
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		DisableWAL:         true,
+		MemTableSize:       memTableSize,
+		// Each checkpoint copies the manifest, so it is kept short.
+		MaxManifestFileSize: 1,
+		// Statistics would read from every table at each open.
+		DisableTableStats:           true,
+		DisableAutomaticCompactions: readOnly,
+		// Pebble's write stall cannot be cancelled. Store.Settle pushes back in its place.
+		L0StopWritesThreshold: 1 << 30,
+		EventListener: &pebble.EventListener{
+			BackgroundError: func(err error) {
+				if !errors.Is(err, pebble.ErrCancelledCompaction) {
+					fs.fail(err)
+				}
+			},
+			// What comes from the bucket is verified on its way in, so the fault is local and a reopen mends it.
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				fs.fail(fmt.Errorf("the local copy of a table is corrupt: %w", info.Details))
+			},
+		},
+	}
+	o.Experimental.ReadSamplingMultiplier = -1
+	// After one failed read, an excise can drop live keys and report success.
+	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }
+	o.Local.ReadaheadConfig = objstorageprovider.NewReadaheadConfig()
+	o.Local.ReadaheadConfig.Set(objstorageprovider.FadviseSequential, objstorageprovider.NoReadahead)
+	for i := range o.Levels {
+		o.Levels[i] = pebble.LevelOptions{BlockSize: 16 << 10, FilterPolicy: bloom.FilterPolicy(10)}
+		o.TargetFileSizes[i] = tableSize
+	}
+	return o
+}
+
+type pebbleLogger struct{ logger *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any) { l.logger.Debug(fmt.Sprintf(format, args...)) }
+
+func (l pebbleLogger) Errorf(format string, args ...any) { l.logger.Warn(fmt.Sprintf(format, args...)) }
+
+// Fatalf must not return. No fault of disk or bucket leads here, only a broken invariant of Pebble's.
+func (l pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

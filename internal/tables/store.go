@@ -1,0 +1,159 @@
+package tables
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/picketdb/picket/internal/wait"
+)
+
+const liveDir, checkpointDir = "/live", "/checkpoint"
+
+var errClosed = errors.New("the tables are closed")
+
+// A Store is one instance of Pebble. After its first fault it serves nothing more: open another, and replay.
+type Store struct {
+	fs   *tableFS
+	db   *pebble.DB
+	base *Checkpoint // the one that it was opened from or last published
+
+	users     sync.RWMutex // read-locked while db is in use, since Pebble panics once closed
+	mu        sync.Mutex
+	snapshots map[*pebble.Snapshot]struct{}
+}
+
+// Open starts from a checkpoint, which may be empty. New tables go under folder
+// and epoch. With epoch 0 the store is a reader's, and changes to it stay local.
+func (e *Env) Open(base *Checkpoint, folder string, epoch uint64) (*Store, error) {
+	fs := &tableFS{FS: vfs.NewMem(), env: e, prefix: folder + "tables/", epoch: epoch, tables: map[string]*table{}}
+	fs.ctx, fs.fail = context.WithCancelCause(context.Background())
+	s := &Store{fs: fs, base: base, snapshots: map[*pebble.Snapshot]struct{}{}}
+	err := base.restore(fs)
+	if err == nil {
+		s.db, err = pebble.Open(liveDir, e.pebbleOptions(fs, epoch == 0))
+	}
+	if err != nil {
+		fs.fail(fmt.Errorf("open checkpoint %q: %w", base.Key, err))
+		return nil, errors.Join(s.Err(), fs.RemoveAll(liveDir))
+	}
+	return s, nil
+}
+
+// Failed is closed at the first fault, and by Close.
+func (s *Store) Failed() <-chan struct{} { return s.fs.ctx.Done() }
+
+// Err returns the first fault, or nil.
+func (s *Store) Err() error { return context.Cause(s.fs.ctx) }
+
+// Use lends out the database. If it returns an error, what fn read is not to be trusted.
+func (s *Store) Use(fn func(*pebble.DB) error) error {
+	s.users.RLock()
+	defer s.users.RUnlock()
+	if err := s.Err(); err != nil {
+		return err
+	}
+	err := fn(s.db)
+	if fault := s.Err(); fault != nil {
+		return fault
+	}
+	return err
+}
+
+// Apply writes a batch to the memtable.
+func (s *Store) Apply(batch *pebble.Batch) error {
+	return s.Use(func(db *pebble.DB) error { return db.Apply(batch, pebble.NoSync) })
+}
+
+// Snapshot returns the present state, to be read only inside Use, and given back with Release.
+func (s *Store) Snapshot() (snapshot *pebble.Snapshot, err error) {
+	err = s.Use(func(db *pebble.DB) error {
+		snapshot = db.NewSnapshot()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.snapshots[snapshot] = struct{}{}
+		return nil
+	})
+	return snapshot, err
+}
+
+// Release ends a snapshot, unless Close already has.
+func (s *Store) Release(snapshot *pebble.Snapshot) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, open := s.snapshots[snapshot]; !open {
+		return nil
+	}
+	delete(s.snapshots, snapshot)
+	return snapshot.Close()
+}
+
+// Size returns the bytes in the live tables.
+func (s *Store) Size() int64 {
+	var size int64
+	for _, path := range s.fs.paths(liveDir) {
+		if t := s.fs.lookup(path); t != nil {
+			size += t.size.Load()
+		}
+	}
+	return size
+}
+
+const settlePoll = 10 * time.Millisecond
+
+// Settle waits until compaction has brought level 0 down to that many layers.
+func (s *Store) Settle(ctx context.Context, layers int) error {
+	for {
+		var settled bool
+		err := s.Use(func(db *pebble.DB) error {
+			m := db.Metrics()
+			settled = int(m.Levels[0].Sublevels) <= layers || m.Compact.NumInProgress == 0
+			return nil
+		})
+		if err != nil || settled {
+			return err
+		}
+		if err := wait.Sleep(ctx, settlePoll); err != nil {
+			return err
+		}
+	}
+}
+
+// Flush turns the memtables into staged tables.
+func (s *Store) Flush(ctx context.Context) error {
+	return s.Use(func(db *pebble.DB) error {
+		flushed, err := db.AsyncFlush()
+		if err != nil {
+			return err
+		}
+		select {
+		case <-flushed:
+		case <-s.Failed():
+		case <-ctx.Done():
+		}
+		return context.Cause(ctx)
+	})
+}
+
+// Abort makes whatever is using the store fail soon.
+func (s *Store) Abort(cause error) { s.fs.fail(cause) }
+
+// Close drops all that is not in a checkpoint.
+func (s *Store) Close() error {
+	s.Abort(errClosed)
+	s.users.Lock()
+	defer s.users.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var err error
+	for snapshot := range s.snapshots {
+		err = errors.Join(err, snapshot.Close())
+	}
+	clear(s.snapshots)
+	return errors.Join(err, s.db.Close(), s.fs.RemoveAll(liveDir))
+}
