@@ -38,6 +38,9 @@ type Change struct {
 	Prior Head
 }
 
+// Effective is false for the delete of a key that has no value, which makes no version.
+func (c Change) Effective() bool { return !c.Delete || c.Prior.Live() }
+
 // Head describes the version that c makes at revision.
 func (c Change) Head(revision hlc.Timestamp) Head {
 	switch {

@@ -14,7 +14,7 @@ import (
 
 // Stage uploads a checkpoint of all that has been flushed. It counts for nothing
 // until the manifest names it. Tables that it drops are retired as of now, and those
-// retired at or before expiry are let go. Stage, Overdue and Collect take turns.
+// retired at or before expiry are let go. Stage and Collect take turns.
 func (s *Store) Stage(ctx context.Context, now, expiry hlc.Timestamp) (c *Checkpoint, err error) {
 	defer func() { err = errors.Join(err, s.fs.RemoveAll(checkpointDir)) }()
 	if err := s.Use(func(db *pebble.DB) error { return db.Checkpoint(checkpointDir) }); err != nil {
@@ -25,12 +25,12 @@ func (s *Store) Stage(ctx context.Context, now, expiry hlc.Timestamp) (c *Checkp
 	}
 	c.retired = map[string]hlc.Timestamp{}
 	needed := c.needed()
-	for _, o := range s.base.tables {
+	for _, o := range s.base.Load().tables {
 		if !needed[o.key] && now > expiry {
 			c.retired[o.key] = now
 		}
 	}
-	for key, since := range s.base.retired {
+	for key, since := range s.base.Load().retired {
 		if since > expiry {
 			c.retired[key] = since
 		}
@@ -75,7 +75,7 @@ func (s *Store) uploadTables(ctx context.Context) (*Checkpoint, error) {
 
 // Overdue reports whether a new checkpoint would let go of a retired table.
 func (s *Store) Overdue(expiry hlc.Timestamp) bool {
-	for _, since := range s.base.retired {
+	for _, since := range s.base.Load().retired {
 		if since <= expiry {
 			return true
 		}
@@ -89,7 +89,7 @@ func (s *Store) Overdue(expiry hlc.Timestamp) bool {
 // Deletes are not fenced, and a successor may be running by now. It can need only
 // what c names and what it uploaded itself, under a later epoch, and both are spared.
 func (s *Store) Collect(ctx context.Context, c *Checkpoint) error {
-	s.base = c
+	s.base.Store(c)
 	spared := c.needed()
 	for key := range c.retired {
 		spared[key] = true

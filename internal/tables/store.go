@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -21,11 +22,9 @@ var errClosed = errors.New("the tables are closed")
 type Store struct {
 	fs   *tableFS
 	db   *pebble.DB
-	base *Checkpoint // the one that it was opened from or last published
+	base atomic.Pointer[Checkpoint] // the one that it was opened from or last published
 
-	users     sync.RWMutex // read-locked while db is in use, since Pebble panics once closed
-	mu        sync.Mutex
-	snapshots map[*pebble.Snapshot]struct{}
+	users sync.RWMutex // read-locked while db is in use, since Pebble panics once closed
 }
 
 // Open starts from a checkpoint, which may be empty. New tables go under folder
@@ -33,7 +32,8 @@ type Store struct {
 func (e *Env) Open(base *Checkpoint, folder string, epoch uint64) (*Store, error) {
 	fs := &tableFS{FS: vfs.NewMem(), env: e, prefix: folder + "tables/", epoch: epoch, tables: map[string]*table{}}
 	fs.ctx, fs.fail = context.WithCancelCause(context.Background())
-	s := &Store{fs: fs, base: base, snapshots: map[*pebble.Snapshot]struct{}{}}
+	s := &Store{fs: fs}
+	s.base.Store(base)
 	err := base.restore(fs)
 	if err == nil {
 		s.db, err = pebble.Open(liveDir, e.pebbleOptions(fs, epoch == 0))
@@ -68,29 +68,6 @@ func (s *Store) Use(fn func(*pebble.DB) error) error {
 // Apply writes a batch to the memtable.
 func (s *Store) Apply(batch *pebble.Batch) error {
 	return s.Use(func(db *pebble.DB) error { return db.Apply(batch, pebble.NoSync) })
-}
-
-// Snapshot returns the present state, to be read only inside Use, and given back with Release.
-func (s *Store) Snapshot() (snapshot *pebble.Snapshot, err error) {
-	err = s.Use(func(db *pebble.DB) error {
-		snapshot = db.NewSnapshot()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.snapshots[snapshot] = struct{}{}
-		return nil
-	})
-	return snapshot, err
-}
-
-// Release ends a snapshot, unless Close already has.
-func (s *Store) Release(snapshot *pebble.Snapshot) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, open := s.snapshots[snapshot]; !open {
-		return nil
-	}
-	delete(s.snapshots, snapshot)
-	return snapshot.Close()
 }
 
 // Size returns the bytes in the live tables.
@@ -148,12 +125,5 @@ func (s *Store) Close() error {
 	s.Abort(errClosed)
 	s.users.Lock()
 	defer s.users.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var err error
-	for snapshot := range s.snapshots {
-		err = errors.Join(err, snapshot.Close())
-	}
-	clear(s.snapshots)
-	return errors.Join(err, s.db.Close(), s.fs.RemoveAll(liveDir))
+	return errors.Join(s.db.Close(), s.fs.RemoveAll(liveDir))
 }

@@ -1,0 +1,189 @@
+// Package cell is one key range: its writer, and the readers that follow it with no lease.
+//
+// The writer puts requests in order under one lock, validating each against all
+// before it, durable or not. Their records go to the log in batches, and reach
+// Pebble once they are durable. No reply leaves before what it reflects is durable.
+package cell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/tables"
+	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/wal"
+)
+
+// Config is what a writer's cells share.
+type Config struct {
+	Holder    *lease.Holder
+	Tables    *tables.Env
+	Retention time.Duration
+	// CheckpointBytes of log bring on a checkpoint.
+	CheckpointBytes int
+	Logger          *slog.Logger
+}
+
+// A Cell is one writer's instance of a cell, for one epoch. Once it stops it serves nothing more.
+type Cell struct {
+	Config
+	image
+	info  catalog.Cell
+	clock *hlc.Clock
+	lease *lease.Lease
+	term  *wal.Term
+	epoch uint64
+
+	// life ends with service. Requests to the bucket run under io, which outlasts it.
+	life, io      context.Context
+	halt, abortIO context.CancelCauseFunc
+	stopSweeper   context.CancelFunc
+
+	flush, checkpointDue   wait.Signal
+	checkpointing          *semaphore.Weighted // guards term and the store's checkpoints
+	checkpointErr          error               // under checkpointing
+	pipeline, sweeper, all sync.WaitGroup
+
+	mu      sync.Mutex // guards what follows, and the image's state and position
+	recent  *recent
+	claims  map[*lock]struct{}
+	open    *batch // takes new records
+	last    *batch // holds the newest record
+	flight  tally  // sent and not yet applied
+	backlog tally  // applied and in no checkpoint
+	swept   bool   // since the last checkpoint
+	room    chan struct{}
+	logErr  error
+}
+
+// A tally measures a stretch of log.
+type tally struct{ slots, bytes int }
+
+func (t *tally) add(slots, bytes int) { t.slots, t.bytes = t.slots+slots, t.bytes+bytes }
+
+// Open fences the cell's earlier writers and starts serving. The cell takes over
+// the lease: Close releases it, and so does a failure to open.
+func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lease) (*Cell, error) {
+	c := &Cell{
+		Config: config, info: info, clock: config.Holder.Clock, lease: held,
+		flush: wait.NewSignal(), checkpointDue: wait.NewSignal(), checkpointing: semaphore.NewWeighted(1),
+		recent: newRecent(), claims: map[*lock]struct{}{}, open: newBatch(), room: make(chan struct{}),
+	}
+	c.Logger = config.Logger.With("cell", info.ID)
+	if err := c.takeOver(ctx); err != nil {
+		return nil, errors.Join(err, held.Release(context.WithoutCancel(ctx)))
+	}
+	c.clock.Observe(c.state.clock)
+	c.life, c.halt = context.WithCancelCause(context.Background())
+	c.io, c.abortIO = context.WithCancelCause(context.Background())
+	sweeping, stop := context.WithCancel(c.life)
+	c.stopSweeper = stop
+	c.pipeline.Go(c.runPipeline)
+	c.sweeper.Go(func() { c.runSweeper(sweeping) })
+	c.all.Go(c.runCheckpointer)
+	c.all.Go(c.watch)
+	c.Logger.Info("serving", "epoch", c.epoch, "replayed_slots", c.backlog.slots)
+	return c, nil
+}
+
+func (c *Cell) takeOver(ctx context.Context) (err error) {
+	c.term, err = wal.New(c.Tables.Bucket, c.info.Folder()).Begin(ctx, c.Holder.ID, c.lease.Generation())
+	if err != nil {
+		return err
+	}
+	c.epoch = c.term.Manifest().Epoch
+	if c.image, err = openImage(ctx, c.Tables, c.info, c.term.Manifest().Checkpoint, c.epoch); err != nil {
+		return c.term.Explain(ctx, err)
+	}
+	visit := func(p wal.Position, data []byte) error {
+		c.backlog.add(1, len(data))
+		return c.replay(p, data, func(*record) bool { return true })
+	}
+	if err = c.term.Fence(ctx, c.next, visit); err == nil {
+		err = visit(wal.Position{Epoch: c.epoch}, nil)
+	}
+	if err != nil {
+		return errors.Join(c.term.Explain(ctx, err), c.store.Close())
+	}
+	return nil
+}
+
+func (c *Cell) watch() {
+	select {
+	case <-c.life.Done():
+	case <-c.lease.Done():
+		c.halt(c.lease.Err())
+	case <-c.store.Failed():
+		c.halt(c.store.Err())
+	}
+}
+
+// Done is closed when the cell stops serving. Its owner then calls Close.
+func (c *Cell) Done() <-chan struct{} { return c.life.Done() }
+
+func (c *Cell) stopped(cause error) error {
+	return fmt.Errorf("cell %d %w: %w", c.info.ID, ErrStopped, cause)
+}
+
+// serving returns nil if the cell may use timestamp t at this moment.
+func (c *Cell) serving(t hlc.Timestamp) error {
+	if c.life.Err() == nil {
+		err := c.lease.Check(t)
+		if err == nil {
+			return nil
+		}
+		c.halt(err)
+	}
+	return c.stopped(context.Cause(c.life))
+}
+
+// block waits for ch, while ctx lasts and the cell serves.
+func (c *Cell) block(ctx context.Context, ch <-chan struct{}) error {
+	select {
+	case <-ch:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-c.life.Done():
+		return c.stopped(context.Cause(c.life))
+	}
+}
+
+var errClosing = errors.New("it is closing")
+
+// Close ends service, sees the batches in flight to their end, and releases the
+// lease. If the cell had stopped by itself, it returns why. When ctx ends it gives
+// up on the bucket, which loses nothing that was acknowledged.
+func (c *Cell) Close(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() {
+		c.abortIO(context.Cause(ctx))
+		c.store.Abort(context.Cause(ctx))
+	})()
+	c.stopSweeper()
+	c.sweeper.Wait()
+	c.lastSweep(ctx)
+	c.halt(errClosing)
+	c.pipeline.Wait()
+
+	// A fence says more than the lost lease that may have been noticed first.
+	err := c.logErr
+	if cause := context.Cause(c.life); err == nil && !errors.Is(cause, errClosing) {
+		err = cause
+	}
+	if err == nil {
+		err = c.lastCheckpoint(ctx)
+	}
+	c.abortIO(errClosing)
+	c.store.Abort(errClosing)
+	c.all.Wait()
+	return errors.Join(err, c.lease.Release(ctx), c.store.Close())
+}

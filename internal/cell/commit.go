@@ -1,0 +1,115 @@
+package cell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/txn"
+)
+
+// A verdict is the sequencer's answer to a request. It is given once the log has caught up with it.
+type verdict struct {
+	record  *record       // to log, if any
+	at      hlc.Timestamp // of a success
+	err     error         // of a failure
+	waitFor *lock         // before it is judged again
+}
+
+func refuse(cause error) verdict { return verdict{err: txn.RolledBack(cause)} }
+
+var errAborted = errors.New("an abort was logged first")
+
+// Commit validates r and decides it, at a revision above the proposal's prepare timestamps.
+// A refusal is a txn.ErrRolledBack. Any other error but ErrNotLogged leaves the outcome in doubt.
+func (c *Cell) Commit(ctx context.Context, r Request, p txn.Proposal) (hlc.Timestamp, error) {
+	c.clock.Observe(hlc.Timestamp(p.Prepared))
+	return c.submit(ctx, r, true, func(l loaded, now hlc.Timestamp) verdict {
+		// The decision comes before any refusal: a commit that is sent twice has committed.
+		switch decision := c.decided(r.ID, l.decision); decision.Outcome {
+		case txn.Committed:
+			return verdict{at: hlc.Timestamp(decision.Revision)}
+		case txn.Aborted:
+			return refuse(errAborted)
+		case txn.Forgotten:
+			return verdict{err: fmt.Errorf("the transaction is %w to be decided", ErrTooOld)}
+		}
+		v, ok := c.admit(r, l, len(p.Participants) > 0)
+		if ok {
+			v = verdict{at: now, record: &record{kind: commitRecord, id: r.ID, changes: l.changes, participants: p.Participants}}
+		} else if errors.As(v.err, new(*BusyError)) {
+			// This refusal would not last by itself, and the stages are about to be discarded.
+			v.record = &record{kind: abortRecord, id: r.ID}
+		}
+		return v
+	})
+}
+
+// Stage validates r, locks what it reads and writes, logs it, and returns its prepare timestamp.
+func (c *Cell) Stage(ctx context.Context, r Request) (hlc.Timestamp, error) {
+	return c.submit(ctx, r, false, func(l loaded, now hlc.Timestamp) verdict {
+		if staged := c.state.stages[r.ID]; staged != nil {
+			return verdict{at: staged.at}
+		}
+		v, ok := c.admit(r, l, true)
+		if ok {
+			v = verdict{at: now, record: &record{kind: stageRecord, id: r.ID, changes: l.changes, reads: r.Reads, age: r.Age}}
+		}
+		return v
+	})
+}
+
+// admit reports whether r may go ahead, and if not, what becomes of it.
+func (c *Cell) admit(r Request, l loaded, holdsLocks bool) (verdict, bool) {
+	if err := c.validate(r, l); err != nil {
+		return refuse(err), false
+	}
+	switch obstacle := c.obstacle(r, l.changes); {
+	case obstacle == nil:
+		return verdict{}, true
+	case holdsLocks && obstacle.age < r.Age:
+		return refuse(&BusyError{Released: obstacle.released}), false
+	default:
+		return verdict{waitFor: obstacle}, false
+	}
+}
+
+type judge func(l loaded, now hlc.Timestamp) verdict
+
+func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge) (hlc.Timestamp, error) {
+	c.clock.Observe(r.Snapshot)
+	v, b, err := c.judge(ctx, r, deciding, judge)
+	for err == nil && v.waitFor != nil {
+		if err = c.block(ctx, v.waitFor.released); err == nil {
+			v, b, err = c.judge(ctx, r, deciding, judge)
+		}
+	}
+	if err != nil {
+		return 0, notLogged{err}
+	}
+	if err := c.hurry(ctx, b); err != nil {
+		// Once a batch has been sent anywhere, no failure says that it is not in the log.
+		if v.err != nil || v.record != nil && b.neverSent() {
+			err = notLogged{err}
+		}
+		return 0, err
+	}
+	return v.at, v.err
+}
+
+func (c *Cell) judge(ctx context.Context, r Request, deciding bool, judge judge) (v verdict, b *batch, err error) {
+	if ctx.Err() != nil {
+		return v, nil, context.Cause(ctx)
+	}
+	defer c.pin()()
+	l, err := c.load(r, deciding)
+	if err != nil {
+		return v, nil, err
+	}
+	b, err = c.order(ctx, func(now hlc.Timestamp) *record {
+		v = judge(l, now)
+		return v.record
+	})
+	return v, b, err
+}

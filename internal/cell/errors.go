@@ -1,0 +1,45 @@
+package cell
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/picketdb/picket/internal/hlc"
+)
+
+var (
+	// ErrConflict refuses a transaction that read what has changed since its snapshot.
+	ErrConflict = errors.New("conflict with another transaction")
+	// ErrGuarded refuses a transaction whose coordinator has been replaced.
+	ErrGuarded = errors.New("the coordinator has been replaced")
+	// ErrTooOld refuses a snapshot, or a transaction, from before what the cell remembers.
+	ErrTooOld = errors.New("too old")
+	// ErrStopped reports that this instance of a cell no longer serves. It wraps the reason.
+	ErrStopped = errors.New("stopped")
+	// ErrNotLogged reports that a request put nothing in the log. It says nothing of an earlier copy of it.
+	ErrNotLogged = errors.New("nothing was logged")
+)
+
+// A BusyError refuses a transaction that holds locks and would have had to wait for an older one.
+type BusyError struct {
+	// Released is closed when the older one is out of the way, unless the cell stops first.
+	Released <-chan struct{}
+}
+
+func (*BusyError) Error() string { return "an older transaction holds a lock" }
+
+// notLogged is an ErrNotLogged that reads as its cause alone.
+type notLogged struct{ error }
+
+func (e notLogged) Unwrap() []error { return []error{ErrNotLogged, e.error} }
+
+func conflictOn(key []byte) error { return fmt.Errorf("%w on key %.80q", ErrConflict, key) }
+
+func (h horizon) admit(snapshot hlc.Timestamp) error {
+	if snapshot < h.versions {
+		return fmt.Errorf("revision %d is %w: history is kept from revision %d (%s)",
+			snapshot, ErrTooOld, h.versions, h.versions.Time().Format(time.RFC3339))
+	}
+	return nil
+}

@@ -1,0 +1,180 @@
+package cell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/tables"
+	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/txn"
+)
+
+// followTries bounds how often a reader starts over because a writer collected under it.
+const followTries = 16
+
+// A Follower reads a cell from the bucket. It takes no lease and writes nothing.
+// It is not safe for concurrent use, but its snapshots are.
+type Follower struct {
+	env  *tables.Env
+	info catalog.Cell
+	copy *followed
+}
+
+// followed is an image that lives as long as its follower or any snapshot uses it.
+type followed struct {
+	image
+	checkpoint string
+	outdated   bool // the manifest names a later checkpoint
+	users      atomic.Int64
+}
+
+func (f *followed) release() error {
+	if f.users.Add(-1) > 0 {
+		return nil
+	}
+	return f.store.Close()
+}
+
+// NewFollower makes no request.
+func NewFollower(env *tables.Env, info catalog.Cell) *Follower {
+	return &Follower{env: env, info: info}
+}
+
+// Advance reads at least all that was durable when it began. It returns the lowest
+// revision that it had not known of, hlc.Max if there is none, or 0 if it started afresh.
+// With renew set it also starts afresh to get off a checkpoint that has been replaced.
+func (f *Follower) Advance(ctx context.Context, renew bool) (lowest hlc.Timestamp, err error) {
+	for range followTries {
+		if f.copy != nil {
+			if lowest, err = f.follow(ctx, wal.First); err == nil && (!renew || !f.copy.outdated) {
+				return lowest, nil
+			} else if ctx.Err() != nil {
+				break
+			}
+			// A fresh start also tells whether an error is the store's or only this copy's.
+			if err := f.Close(); err != nil {
+				return 0, err
+			}
+		}
+		if err = f.start(ctx); !errors.Is(err, wal.ErrCollected) {
+			lowest = 0
+			break
+		}
+	}
+	if err != nil {
+		return 0, errors.Join(fmt.Errorf("cell %d: %w", f.info.ID, err), f.Close())
+	}
+	return lowest, nil
+}
+
+func (f *Follower) start(ctx context.Context) error {
+	log := wal.New(f.env.Bucket, f.info.Folder())
+	m, err := log.Manifest(ctx)
+	if err != nil {
+		return err
+	}
+	im, err := openImage(ctx, f.env, f.info, m.Checkpoint, 0)
+	if collected(ctx, f.env, log, err) {
+		return wal.ErrCollected
+	} else if err != nil {
+		return err
+	}
+	f.copy = &followed{image: im, checkpoint: m.Checkpoint}
+	f.copy.users.Store(1)
+	if _, err := f.follow(ctx, m.Reached); err != nil {
+		return errors.Join(err, f.Close())
+	}
+	return nil
+}
+
+func (f *Follower) follow(ctx context.Context, reached wal.Position) (hlc.Timestamp, error) {
+	lowest, c := hlc.Max, f.copy
+	keep := func(r *record) bool {
+		if r.kind == commitRecord {
+			lowest = min(lowest, r.at)
+		} else if r.revision > 0 {
+			lowest = min(lowest, r.revision)
+		}
+		// A reader forgets nothing: its copy of another cell may still hold the stage.
+		return r.kind != deliveredRecord && r.kind != horizonRecord
+	}
+	next, m, err := c.log.Follow(ctx, c.next, reached, func(p wal.Position, data []byte) error {
+		return c.replay(p, data, keep)
+	})
+	c.next, c.outdated = next, m.Checkpoint != c.checkpoint
+	if err == nil {
+		err = c.store.Err()
+	}
+	return lowest, err
+}
+
+// collected reports whether err is about an object that the cell no longer needs.
+func collected(ctx context.Context, env *tables.Env, log wal.Log, err error) bool {
+	missing, ok := errors.AsType[*tables.MissingError](err)
+	if !ok {
+		return false
+	}
+	m, err := log.Manifest(ctx)
+	if err != nil || m.Checkpoint == missing.Key {
+		return false
+	}
+	current, err := tables.Load(ctx, env.Bucket, m.Checkpoint)
+	if err != nil {
+		return collected(ctx, env, log, err)
+	}
+	return !current.Names(missing.Key)
+}
+
+// Clock returns the highest timestamp that the follower has seen.
+func (f *Follower) Clock() hlc.Timestamp { return f.copy.state.clock }
+
+// Staged returns the stages whose outcome the follower does not know.
+func (f *Follower) Staged() []Unfinished {
+	var staged []Unfinished
+	for _, u := range f.copy.state.unfinished() {
+		if u.Participants == nil {
+			staged = append(staged, u)
+		}
+	}
+	return staged
+}
+
+// Decision returns what the log so far says of a transaction whose home is this
+// cell, or the zero Decision if it is still open.
+func (f *Follower) Decision(ctx context.Context, id txn.ID) (decision txn.Decision, err error) {
+	err = f.copy.store.Use(func(db *pebble.DB) (err error) {
+		decision, err = loadDecision(db, id)
+		return err
+	})
+	if collected(ctx, f.env, f.copy.log, err) {
+		return decision, wal.ErrCollected
+	}
+	if decision = f.copy.state.decided(id, decision); decision.Outcome == 0 && f.copy.state.guarded(id) {
+		decision.Outcome = txn.Aborted
+	}
+	return decision, err
+}
+
+// Apply commits a stage in the follower's own copy, ahead of the log.
+func (f *Follower) Apply(id txn.ID, revision hlc.Timestamp) error {
+	var batch pebble.Batch
+	if _, _, err := f.copy.state.step(&record{kind: applyRecord, id: id, revision: revision}, &batch); err != nil {
+		return err
+	}
+	return f.copy.store.Apply(&batch)
+}
+
+// Close drops the follower's copy. Its snapshots stay good until they are closed.
+func (f *Follower) Close() error {
+	c := f.copy
+	if f.copy = nil; c == nil {
+		return nil
+	}
+	return c.release()
+}

@@ -1,0 +1,118 @@
+package cell
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
+)
+
+// Get returns key as of a snapshot, which comes from a writer's clock.
+func (c *Cell) Get(ctx context.Context, key []byte, at hlc.Timestamp) (item mvcc.Item, err error) {
+	known, err := c.settle(ctx, span.Point(key), at, true)
+	if err != nil {
+		return item, err
+	}
+	if known != nil {
+		item = *known
+		item.Key, item.Value = key, bytes.Clone(item.Value)
+		return item, nil
+	}
+	err = c.read(at, func(db *pebble.DB) (err error) {
+		item, err = mvcc.Get(db, key, at)
+		return err
+	})
+	return item, err
+}
+
+// Scan returns a page of keys as of a snapshot, which comes from a writer's clock.
+func (c *Cell) Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (page mvcc.Page, err error) {
+	if _, err := c.settle(ctx, q.Span, at, false); err != nil {
+		return page, err
+	}
+	err = c.read(at, func(db *pebble.DB) (err error) {
+		page, err = mvcc.Scan(db, q, at)
+		return err
+	})
+	return page, err
+}
+
+// settle returns once Pebble has every write in s that will ever be at or below the
+// snapshot. For a single key it may return the answer itself, if that is sooner.
+func (c *Cell) settle(ctx context.Context, s span.Span, at hlc.Timestamp, single bool) (*mvcc.Item, error) {
+	// Whatever is sequenced from here on is above the snapshot.
+	c.clock.Observe(at)
+	for ctx.Err() == nil {
+		c.mu.Lock()
+		err := c.serving(at)
+		staged, pending := c.stagedIn(s, at), c.pendingIn(s, at)
+		c.mu.Unlock()
+		switch {
+		case err != nil:
+			return nil, err
+		case staged != nil:
+			if err := c.block(ctx, staged.released); err != nil {
+				return nil, err
+			}
+		case pending == nil:
+			return nil, nil
+		case single && pending.decided && pending.Revision <= at:
+			return &pending.Item, nil
+		default:
+			return nil, c.hurry(ctx, pending.batch)
+		}
+	}
+	return nil, context.Cause(ctx)
+}
+
+// stagedIn returns a stage that writes in s and may yet commit at or below the snapshot.
+func (c *Cell) stagedIn(s span.Span, at hlc.Timestamp) *stage {
+	for _, staged := range c.state.stages {
+		if staged.at <= at && staged.writes.Touches(s) {
+			return staged
+		}
+	}
+	return nil
+}
+
+// pendingIn returns the last write in s that a read at the snapshot has to wait for.
+func (c *Cell) pendingIn(s span.Span, at hlc.Timestamp) (last *recentWrite) {
+	c.recent.each(s, func(write *recentWrite) bool {
+		if !write.batch.applied && write.since <= at && (last == nil || write.batch.first > last.batch.first) {
+			last = write
+		}
+		return true
+	})
+	return last
+}
+
+// read checks the lease and the horizon after fn, since either may have moved while it ran.
+func (c *Cell) read(at hlc.Timestamp, fn func(*pebble.DB) error) error {
+	if err := c.store.Use(fn); err != nil {
+		return c.readError(err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.serving(at); err != nil {
+		return err
+	}
+	return c.state.horizon.admit(at)
+}
+
+// readError makes a failed store's error an ErrStopped, since a reopen may mend it. It cannot mend damage.
+func (c *Cell) readError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case c.store.Err() == nil || codec.IsUnreadable(err):
+		return fmt.Errorf("cell %d: %w", c.info.ID, err)
+	}
+	c.halt(err)
+	return c.stopped(context.Cause(c.life))
+}

@@ -1,0 +1,92 @@
+package cell
+
+import (
+	"github.com/tidwall/btree"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/txn"
+)
+
+// recent lets the sequencer work from memory.
+//
+// A request pins the newest applied batch, reads what it needs from Pebble without
+// the lock, and then finds here all that was sequenced after that batch. A batch's
+// entries go once it is applied and no earlier one is pinned.
+type recent struct {
+	writes    btree.Map[string, *recentWrite] // the last for each key
+	decisions map[txn.ID]txn.Decision
+	applied   []*batch // oldest first; only the first one's entries are gone
+}
+
+type recentWrite struct {
+	mvcc.Item
+	batch *batch
+	// since is at or below every revision of the key that is not yet applied.
+	since hlc.Timestamp
+	// decided is set for a staged write, which is durable, in its stage and its
+	// home's decision, before the batch that applies it is.
+	decided bool
+}
+
+func newRecent() *recent {
+	return &recent{decisions: map[txn.ID]txn.Decision{}, applied: []*batch{{}}}
+}
+
+func (w *recent) addWrite(b *batch, change mvcc.Change, revision hlc.Timestamp, decided bool) {
+	key := string(change.Key)
+	write := &recentWrite{
+		Item:  mvcc.Item{Key: change.Key, Value: change.Value, Lease: change.Lease, Head: change.Head(revision)},
+		batch: b, since: revision, decided: decided,
+	}
+	if old, ok := w.writes.Set(key, write); ok && !old.batch.applied {
+		write.since = old.since
+	}
+	b.keys = append(b.keys, key)
+}
+
+func (w *recent) addDecision(b *batch, id txn.ID, decision txn.Decision) {
+	w.decisions[id] = decision
+	b.ids = append(b.ids, id)
+}
+
+// each calls fn for the writes in s, until it returns false.
+func (w *recent) each(s span.Span, fn func(*recentWrite) bool) {
+	w.writes.Ascend(string(s.Start), func(_ string, write *recentWrite) bool {
+		return s.EndsAfter(write.Key) && fn(write)
+	})
+}
+
+func (w *recent) pin() *batch {
+	b := w.applied[len(w.applied)-1]
+	b.pins++
+	return b
+}
+
+func (w *recent) unpin(b *batch) {
+	b.pins--
+	w.trim()
+}
+
+func (w *recent) markApplied(b *batch) {
+	b.applied = true
+	w.applied = append(w.applied, b)
+	w.trim()
+}
+
+func (w *recent) trim() {
+	for len(w.applied) > 1 && w.applied[0].pins == 0 {
+		w.applied[0], w.applied = nil, w.applied[1:]
+		b := w.applied[0]
+		for _, key := range b.keys {
+			if write, ok := w.writes.Get(key); ok && write.batch == b {
+				w.writes.Delete(key)
+			}
+		}
+		for _, id := range b.ids {
+			delete(w.decisions, id)
+		}
+		b.keys, b.ids = nil, nil
+	}
+}

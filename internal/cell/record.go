@@ -1,0 +1,144 @@
+package cell
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/txn"
+)
+
+type kind byte
+
+// The kinds of record, with the fields that each uses beside at. The letters are stored.
+const (
+	commitRecord    kind = 'C' // id, changes, participants: a decision, with the home's own writes
+	abortRecord     kind = 'A' // id: a decision
+	deliveredRecord kind = 'D' // id: every participant has applied this commit
+	stageRecord     kind = 'S' // id, changes, reads, age
+	applyRecord     kind = 'P' // id, revision: ends a stage; revision 0 discards it
+	guardRecord     kind = 'G' // id's coordinator and epoch: earlier epochs are refused
+	horizonRecord   kind = 'H' // horizon
+)
+
+// A record is one entry of a cell's log.
+type record struct {
+	kind kind
+	// at is the writer's clock. It is a commit's revision, and a stage's prepare timestamp.
+	at           hlc.Timestamp
+	id           txn.ID
+	changes      []mvcc.Change
+	participants []string
+	reads        span.Set
+	age          hlc.Timestamp
+	revision     hlc.Timestamp
+	horizon      horizon
+}
+
+// A horizon says how far back a cell remembers.
+type horizon struct {
+	versions  hlc.Timestamp // no snapshot below it is served
+	decisions hlc.Timestamp // no transaction minted below it is decided
+}
+
+func (r *record) encode(e *codec.Encoder) {
+	e.Byte(byte(r.kind))
+	e.Int(int64(r.at))
+	e.Int(r.id.Minted)
+	e.Uint(uint64(r.id.Epoch))
+	e.Text(r.id.Coordinator)
+	e.Text(r.id.Home)
+	switch r.kind {
+	case commitRecord:
+		encodeChanges(e, r.changes)
+		e.Count(len(r.participants))
+		for _, participant := range r.participants {
+			e.Text(participant)
+		}
+	case stageRecord:
+		encodeChanges(e, r.changes)
+		e.Count(len(r.reads))
+		for _, s := range r.reads {
+			e.Bytes(s.Start)
+			e.Bytes(s.End)
+		}
+		e.Int(int64(r.age))
+	case applyRecord:
+		e.Int(int64(r.revision))
+	case horizonRecord:
+		e.Int(int64(r.horizon.versions))
+		e.Int(int64(r.horizon.decisions))
+	case abortRecord, deliveredRecord, guardRecord:
+	}
+}
+
+const putChange, deleteChange = 'p', 'd'
+
+func encodeChanges(e *codec.Encoder, changes []mvcc.Change) {
+	e.Count(len(changes))
+	for _, c := range changes {
+		e.Bytes(c.Key)
+		if c.Delete {
+			e.Byte(deleteChange)
+		} else {
+			e.Byte(putChange)
+			e.Bytes(c.Value)
+			e.Uint(c.Lease)
+		}
+		e.Int(int64(c.Prior.Revision))
+		e.Int(int64(c.Prior.Created))
+		e.Int(c.Prior.Count)
+		e.Int(c.Prior.Size)
+	}
+}
+
+func decodeTimestamp(d *codec.Decoder) hlc.Timestamp { return hlc.Timestamp(d.Uint(uint64(hlc.Max))) }
+
+func decodeRecord(d *codec.Decoder) *record {
+	r := &record{kind: kind(d.Byte()), at: decodeTimestamp(d)}
+	r.id = txn.ID{Minted: d.Int(), Epoch: uint32(d.Uint(math.MaxUint32)), Coordinator: d.Text(), Home: d.Text()}
+	switch r.kind {
+	case commitRecord:
+		r.changes, r.participants = codec.List(d, decodeChange), codec.List(d, (*codec.Decoder).Text)
+	case stageRecord:
+		r.changes, r.reads, r.age = codec.List(d, decodeChange), codec.List(d, decodeSpan), decodeTimestamp(d)
+	case applyRecord:
+		r.revision = decodeTimestamp(d)
+	case horizonRecord:
+		r.horizon = horizon{decodeTimestamp(d), decodeTimestamp(d)}
+	case abortRecord, deliveredRecord, guardRecord:
+	default:
+		d.Fail(fmt.Errorf("unknown kind of record %q", r.kind))
+	}
+	return r
+}
+
+func decodeSpan(d *codec.Decoder) span.Span { return span.Span{Start: d.Bytes(), End: d.Bytes()} }
+
+func decodeChange(d *codec.Decoder) mvcc.Change {
+	c := mvcc.Change{Write: mvcc.Write{Key: d.Bytes()}}
+	switch d.Byte() {
+	case deleteChange:
+		c.Delete = true
+	case putChange:
+		c.Value, c.Lease = d.Bytes(), d.Uint(math.MaxUint64)
+	default:
+		d.Fail(errors.New("unknown kind of change"))
+	}
+	c.Prior = mvcc.Head{Revision: decodeTimestamp(d), Created: decodeTimestamp(d), Count: d.Int(), Size: d.Int()}
+	return c
+}
+
+// decodeRecords reads a batch. Keys and values alias data.
+func decodeRecords(data []byte) ([]*record, error) {
+	var records []*record
+	d := codec.NewDecoder(data)
+	for d.More() {
+		records = append(records, decodeRecord(d))
+	}
+	return records, d.Finish()
+}

@@ -1,0 +1,153 @@
+package cell
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/txn"
+)
+
+// decided returns id's decision, given what Pebble had under a pin. The caller holds mu.
+func (c *Cell) decided(id txn.ID, stored txn.Decision) txn.Decision {
+	if decision, ok := c.recent.decisions[id]; ok {
+		return decision
+	}
+	return c.state.decided(id, stored)
+}
+
+// decided returns id's decision, or the zero Decision if it can still get one.
+func (s *state) decided(id txn.ID, stored txn.Decision) txn.Decision {
+	switch commit := s.undelivered[id]; {
+	case commit != nil:
+		return decisionAt(commit.at)
+	case stored.Outcome == 0 && hlc.Timestamp(id.Minted) < s.horizon.decisions:
+		return txn.Decision{Outcome: txn.Forgotten}
+	}
+	return stored
+}
+
+func (c *Cell) guardError(id txn.ID) error {
+	return fmt.Errorf("%w: cell %d guards against %q below epoch %d, and this is epoch %d",
+		ErrGuarded, c.info.ID, id.Coordinator, c.state.guards[id.Coordinator], id.Epoch)
+}
+
+// Resolve returns the decision of a transaction whose home is this cell. Where there
+// is none it logs an abort, which queues with any late commit: the first one stands.
+func (c *Cell) Resolve(ctx context.Context, id txn.ID) (txn.Decision, error) {
+	decision, b, err := c.resolve(ctx, id)
+	if err == nil {
+		err = c.hurry(ctx, b)
+	}
+	if err != nil {
+		return txn.Decision{}, err
+	}
+	return decision, nil
+}
+
+func (c *Cell) resolve(ctx context.Context, id txn.ID) (decision txn.Decision, b *batch, err error) {
+	defer c.pin()()
+	err = c.store.Use(func(db *pebble.DB) (err error) {
+		decision, err = loadDecision(db, id)
+		return err
+	})
+	if err != nil {
+		return decision, nil, c.readError(err)
+	}
+	b, err = c.order(ctx, func(hlc.Timestamp) *record {
+		if decision = c.decided(id, decision); decision.Outcome != 0 {
+			return nil
+		}
+		decision.Outcome = txn.Aborted
+		if c.state.guarded(id) {
+			return nil // the guard is the abort
+		}
+		return &record{kind: abortRecord, id: id}
+	})
+	return decision, b, err
+}
+
+// Apply ends a stage as its home decided. Its locks go at once, and the record
+// waits for company. It is logged even if there is no such stage: only a write
+// shows that this is no deposed writer, unaware of a stage that its successor holds.
+func (c *Cell) Apply(ctx context.Context, id txn.ID, decision txn.Decision) error {
+	r := &record{kind: applyRecord, id: id}
+	if decision.Outcome == txn.Committed {
+		r.revision = hlc.Timestamp(decision.Revision)
+		c.clock.Observe(r.revision)
+	}
+	b, err := c.order(ctx, func(hlc.Timestamp) *record { return r })
+	if err != nil {
+		return err
+	}
+	return b.await(ctx)
+}
+
+// Delivered notes that every participant has applied a commit. It does not wait
+// for the log, since losing the note only has the commit delivered again.
+func (c *Cell) Delivered(ctx context.Context, id txn.ID) error {
+	_, err := c.order(ctx, func(hlc.Timestamp) *record {
+		if c.state.undelivered[id] == nil {
+			return nil
+		}
+		return &record{kind: deliveredRecord, id: id}
+	})
+	return err
+}
+
+// Guard refuses, from now on, new stages and new decisions from a coordinator's epochs below epoch.
+func (c *Cell) Guard(ctx context.Context, coordinator string, epoch uint32) error {
+	b, err := c.order(ctx, func(hlc.Timestamp) *record {
+		if epoch <= c.state.guards[coordinator] {
+			return nil
+		}
+		return &record{kind: guardRecord, id: txn.ID{Coordinator: coordinator, Epoch: epoch}}
+	})
+	if err != nil {
+		return err
+	}
+	return c.hurry(ctx, b)
+}
+
+// Unfinished is a transaction that a cell has not seen to its end.
+type Unfinished struct {
+	ID txn.ID
+	// At is the stage's prepare timestamp, or the commit's revision.
+	At hlc.Timestamp
+	// Participants is set for a commit that this cell decided, and nil for a stage that it holds.
+	Participants []string
+}
+
+func (s *state) unfinished() []Unfinished {
+	var all []Unfinished
+	for id, staged := range s.stages {
+		all = append(all, Unfinished{ID: id, At: staged.at})
+	}
+	for id, commit := range s.undelivered {
+		all = append(all, Unfinished{ID: id, At: commit.at, Participants: commit.participants})
+	}
+	return all
+}
+
+// Unfinished returns the cell's stages and undelivered commits, once they are durable.
+func (c *Cell) Unfinished(ctx context.Context) ([]Unfinished, error) {
+	c.mu.Lock()
+	all, b := c.state.unfinished(), c.last
+	c.mu.Unlock()
+	if len(all) == 0 {
+		return nil, nil
+	}
+	if err := b.await(ctx); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Guarded returns the lowest epoch of a coordinator that the cell lets in.
+func (c *Cell) Guarded(coordinator string) uint32 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.state.guards[coordinator]
+}

@@ -1,0 +1,100 @@
+package cell
+
+import (
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/txn"
+)
+
+// A Request is a transaction's work. A cell gets only its own part, and keeps the slices.
+type Request struct {
+	ID txn.ID
+	// Age is when the first attempt began. It settles who waits for whom.
+	Age hlc.Timestamp
+	// Reads must not have changed since Snapshot.
+	Snapshot hlc.Timestamp
+	Reads    span.Set
+	// Writes are sorted, with no key twice.
+	Writes []mvcc.Write
+}
+
+func (r Request) changes() []mvcc.Change {
+	changes := make([]mvcc.Change, len(r.Writes))
+	for i, write := range r.Writes {
+		changes[i].Write = write
+	}
+	return changes
+}
+
+// loaded is what Pebble knows that bears on a request.
+type loaded struct {
+	decision txn.Decision
+	changes  []mvcc.Change
+	conflict []byte // a key that was read and has changed
+}
+
+// load may go to the bucket, so it runs outside the lock, under a pin.
+func (c *Cell) load(r Request, deciding bool) (l loaded, err error) {
+	l.changes = r.changes()
+	err = c.store.Use(func(db *pebble.DB) (err error) {
+		if deciding {
+			if l.decision, err = loadDecision(db, r.ID); err != nil {
+				return err
+			}
+		}
+		return mvcc.Iterate(db, mvcc.PointReads(), func(it *pebble.Iterator) (err error) {
+			for i := 0; i < len(l.changes) && err == nil; i++ {
+				l.changes[i].Prior, err = mvcc.Latest(it, l.changes[i].Key)
+			}
+			for i := 0; i < len(r.Reads) && err == nil && l.conflict == nil; i++ {
+				l.conflict, err = changedSince(db, it, r.Reads[i], r.Snapshot)
+			}
+			return err
+		})
+	})
+	return l, c.readError(err)
+}
+
+func changedSince(db *pebble.DB, points *pebble.Iterator, s span.Span, snapshot hlc.Timestamp) ([]byte, error) {
+	if !s.IsPoint() {
+		return mvcc.ChangedSince(db, s, snapshot)
+	}
+	head, err := mvcc.Latest(points, s.Start)
+	if head.Revision > snapshot {
+		return s.Start, err
+	}
+	return nil, err
+}
+
+// validate finishes what load began, with all that was sequenced since. Any error
+// is a refusal that holds for good: a copy of the request would meet it too.
+func (c *Cell) validate(r Request, l loaded) error {
+	if c.state.guarded(r.ID) {
+		return c.guardError(r.ID)
+	}
+	if len(r.Reads) > 0 {
+		if err := c.state.horizon.admit(r.Snapshot); err != nil {
+			return err
+		}
+	}
+	for i := 0; i < len(r.Reads) && l.conflict == nil; i++ {
+		c.recent.each(r.Reads[i], func(write *recentWrite) bool {
+			if write.Revision > r.Snapshot {
+				l.conflict = write.Key
+			}
+			return l.conflict == nil
+		})
+	}
+	if l.conflict != nil {
+		return conflictOn(l.conflict)
+	}
+	for i := range l.changes {
+		if write, ok := c.recent.writes.Get(string(l.changes[i].Key)); ok {
+			l.changes[i].Prior = write.Head
+		}
+	}
+	return nil
+}

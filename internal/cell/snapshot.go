@@ -1,0 +1,77 @@
+package cell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/tables"
+)
+
+// A Snapshot is a follower's copy of a cell at one moment.
+type Snapshot struct {
+	env     *tables.Env
+	cell    uint64
+	copy    *followed
+	state   *pebble.Snapshot
+	horizon horizon
+}
+
+// Snapshot holds the follower's present state, whatever it reads later.
+func (f *Follower) Snapshot() (*Snapshot, error) {
+	s := &Snapshot{env: f.env, cell: f.info.ID, copy: f.copy, horizon: f.copy.state.horizon}
+	f.copy.users.Add(1)
+	err := f.copy.store.Use(func(db *pebble.DB) error {
+		s.state = db.NewSnapshot()
+		return nil
+	})
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Get returns key as of a revision.
+func (s *Snapshot) Get(ctx context.Context, key []byte, at hlc.Timestamp) (item mvcc.Item, err error) {
+	err = s.read(ctx, at, func() (err error) {
+		item, err = mvcc.Get(s.state, key, at)
+		return err
+	})
+	return item, err
+}
+
+// Scan returns a page of keys as of a revision.
+func (s *Snapshot) Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (page mvcc.Page, err error) {
+	err = s.read(ctx, at, func() (err error) {
+		page, err = mvcc.Scan(s.state, q, at)
+		return err
+	})
+	return page, err
+}
+
+func (s *Snapshot) read(ctx context.Context, at hlc.Timestamp, fn func() error) error {
+	if err := errors.Join(context.Cause(ctx), s.horizon.admit(at)); err != nil {
+		return err
+	}
+	err := s.copy.store.Use(func(*pebble.DB) error { return fn() })
+	if collected(ctx, s.env, s.copy.log, err) {
+		err = fmt.Errorf("the snapshot is %w: the writer has since collected a table that it needs; read again", ErrTooOld)
+	}
+	if err != nil {
+		return fmt.Errorf("cell %d: %w", s.cell, err)
+	}
+	return nil
+}
+
+// Close is called once, when no read is running.
+func (s *Snapshot) Close() error {
+	var err error
+	if s.state != nil {
+		err = s.state.Close()
+	}
+	return errors.Join(err, s.copy.release())
+}
