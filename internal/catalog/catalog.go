@@ -60,6 +60,15 @@ func (cells Cells) Index(key []byte) int {
 	return sort.Search(len(cells), func(i int) bool { return cells[i].Span.EndsAfter(key) })
 }
 
+// Holding returns the cell that holds key.
+func (cells Cells) Holding(key []byte) Cell { return cells[cells.Index(key)] }
+
+// Within returns the cells that hold part of s, which is not empty.
+func (cells Cells) Within(s span.Span) Cells {
+	rest := cells[cells.Index(s.Start):]
+	return rest[:sort.Search(len(rest), func(i int) bool { return !s.EndsAfter(rest[i].Span.Start) })]
+}
+
 // Borders returns the keys at which one cell ends and the next starts.
 func (cells Cells) Borders() [][]byte {
 	var borders [][]byte

@@ -55,12 +55,12 @@ type Cell struct {
 
 	mu      sync.Mutex // guards what follows, and the image's state and position
 	recent  *recent
-	claims  map[*lock]struct{}
-	open    *batch // takes new records
-	last    *batch // holds the newest record
-	flight  tally  // sent and not yet applied
-	backlog tally  // applied and in no checkpoint
-	swept   bool   // since the last checkpoint
+	claims  map[hlc.Timestamp]*claim // by age
+	open    *batch                   // takes new records
+	last    *batch                   // holds the newest record
+	flight  tally                    // sent and not yet applied
+	backlog tally                    // applied and in no checkpoint
+	swept   bool                     // since the last checkpoint
 	room    chan struct{}
 	logErr  error
 }
@@ -76,7 +76,7 @@ func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lea
 	c := &Cell{
 		Config: config, info: info, clock: config.Holder.Clock, lease: held,
 		flush: wait.NewSignal(), checkpointDue: wait.NewSignal(), checkpointing: semaphore.NewWeighted(1),
-		recent: newRecent(), claims: map[*lock]struct{}{}, open: newBatch(), room: make(chan struct{}),
+		recent: newRecent(), claims: map[hlc.Timestamp]*claim{}, open: newBatch(), room: make(chan struct{}),
 	}
 	c.Logger = config.Logger.With("cell", info.ID)
 	if err := c.takeOver(ctx); err != nil {
@@ -129,6 +129,16 @@ func (c *Cell) watch() {
 
 // Done is closed when the cell stops serving. Its owner then calls Close.
 func (c *Cell) Done() <-chan struct{} { return c.life.Done() }
+
+// Err returns nil while the cell serves, and then the cause of its stop.
+func (c *Cell) Err() error {
+	if c.life.Err() == nil {
+		if err := c.lease.Check(0); err != nil {
+			c.halt(err)
+		}
+	}
+	return context.Cause(c.life)
+}
 
 func (c *Cell) stopped(cause error) error {
 	return fmt.Errorf("cell %d %w: %w", c.info.ID, ErrStopped, cause)

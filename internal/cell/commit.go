@@ -67,6 +67,7 @@ func (c *Cell) admit(r Request, l loaded, holdsLocks bool) (verdict, bool) {
 	}
 	switch obstacle := c.obstacle(r, l.changes); {
 	case obstacle == nil:
+		c.unclaim(r.Age)
 		return verdict{}, true
 	case holdsLocks && obstacle.age < r.Age:
 		return refuse(&BusyError{Released: obstacle.released}), false

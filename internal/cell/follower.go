@@ -55,6 +55,7 @@ func (f *Follower) Advance(ctx context.Context, renew bool) (lowest hlc.Timestam
 			if lowest, err = f.follow(ctx, wal.First); err == nil && (!renew || !f.copy.outdated) {
 				return lowest, nil
 			} else if ctx.Err() != nil {
+				err = context.Cause(ctx)
 				break
 			}
 			// A fresh start also tells whether an error is the store's or only this copy's.
@@ -126,7 +127,9 @@ func collected(ctx context.Context, env *tables.Env, log wal.Log, err error) boo
 	}
 	current, err := tables.Load(ctx, env.Bucket, m.Checkpoint)
 	if err != nil {
-		return collected(ctx, env, log, err)
+		// A writer that is this busy is worth another start, which finds any real damage.
+		later, err := log.Manifest(ctx)
+		return err == nil && later.Checkpoint != m.Checkpoint
 	}
 	return !current.Names(missing.Key)
 }

@@ -1,7 +1,7 @@
 package cell
 
 import (
-	"sync"
+	"context"
 	"time"
 
 	"github.com/picketdb/picket/internal/hlc"
@@ -42,9 +42,9 @@ func (c *Cell) obstacle(r Request, changes []mvcc.Change) *lock {
 		return nil
 	}
 	wanted := &lock{reads: r.Reads, writes: keysOf(changes)}
-	for claim := range c.claims {
-		if claim.age < r.Age && claim.excludes(wanted) {
-			return claim
+	for _, claimed := range c.claims {
+		if claimed.age < r.Age && claimed.excludes(wanted) {
+			return &claimed.lock
 		}
 	}
 	var oldest *lock
@@ -56,23 +56,38 @@ func (c *Cell) obstacle(r Request, changes []mvcc.Change) *lock {
 	return oldest
 }
 
-// Claim keeps younger transactions away from what r reads and writes, until release
-// is called or limit has passed. It is how a transaction that keeps losing gets
-// its turn. Claims live in memory alone, since nothing but fairness rests on them.
-func (c *Cell) Claim(r Request, limit time.Duration) (release func()) {
-	claim := new(newLock(r.Age, r.Reads, keysOf(r.changes())))
+// A claim is a lock that is not logged, since nothing but fairness rests on it.
+type claim struct {
+	lock
+	expiry *time.Timer
+}
+
+// Claim keeps younger transactions away from what r reads and writes. It is how a
+// transaction that keeps losing gets its turn. The claim ends when one of r's age
+// is admitted or claims again, or after limit. A limit of zero only ends the last.
+func (c *Cell) Claim(_ context.Context, r Request, limit time.Duration) error {
+	claimed := &claim{lock: newLock(r.Age, r.Reads, keysOf(r.changes()))}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.claims[claim] = struct{}{}
-	drop := sync.OnceFunc(func() {
+	if c.unclaim(r.Age); limit <= 0 {
+		return nil
+	}
+	c.claims[r.Age] = claimed
+	claimed.expiry = time.AfterFunc(limit, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.claims, claim)
-		close(claim.released)
+		if c.claims[r.Age] == claimed {
+			c.unclaim(r.Age)
+		}
 	})
-	expiry := time.AfterFunc(limit, drop)
-	return func() {
-		expiry.Stop()
-		drop()
+	return nil
+}
+
+// unclaim ends the claim of that age, if there is one. The caller holds mu.
+func (c *Cell) unclaim(age hlc.Timestamp) {
+	if claimed := c.claims[age]; claimed != nil {
+		delete(c.claims, age)
+		claimed.expiry.Stop()
+		close(claimed.released)
 	}
 }

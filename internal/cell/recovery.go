@@ -3,6 +3,7 @@ package cell
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -131,12 +132,12 @@ func (s *state) unfinished() []Unfinished {
 	return all
 }
 
-// Unfinished returns the cell's stages and undelivered commits, once they are durable.
-func (c *Cell) Unfinished(ctx context.Context) ([]Unfinished, error) {
+// Unfinished returns the cell's stages and undelivered commits from before a time, once they are durable.
+func (c *Cell) Unfinished(ctx context.Context, before hlc.Timestamp) ([]Unfinished, error) {
 	c.mu.Lock()
 	all, b := c.state.unfinished(), c.last
 	c.mu.Unlock()
-	if len(all) == 0 {
+	if all = slices.DeleteFunc(all, func(u Unfinished) bool { return u.At >= before }); len(all) == 0 {
 		return nil, nil
 	}
 	if err := b.await(ctx); err != nil {

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/node"
+)
+
+// app is what the commands share.
+type app struct {
+	config        node.Config
+	json, verbose bool
+	// A write to out needs no check: its first error stays, and the last flush reports it.
+	out *bufio.Writer
+	// started tells a command's own error from one about how it was called.
+	started bool
+}
+
+func newApp() *app {
+	return &app{config: node.NewConfig(""), out: bufio.NewWriterSize(os.Stdout, 64<<10)}
+}
+
+func (a *app) addFlags(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.config.Store, "store", cmp.Or(os.Getenv("PICKET_STORE"), "./picket-data"),
+		"a directory or s3://bucket/prefix; also PICKET_STORE")
+	flags.StringVar(&a.config.CacheDir, "cache-dir", os.Getenv("PICKET_CACHE_DIR"),
+		"where local files go; also PICKET_CACHE_DIR (default: picket in your cache directory)")
+	flags.BoolVar(&a.json, "json", false, "print results as JSON")
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log to stderr")
+}
+
+// writing adds the flags of a command that becomes the writer.
+func (a *app) writing(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().DurationVar(&a.config.LeaseWait, "wait", 0, "how long to wait for another writer to finish")
+	return cmd
+}
+
+func (a *app) settings() node.Config {
+	config := a.config
+	if a.verbose {
+		config.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	}
+	return config
+}
+
+func (a *app) location() (bucket.Location, error) {
+	location, err := bucket.Parse(a.config.Store)
+	if err != nil {
+		return location, usageError{err}
+	}
+	return location, nil
+}
+
+// withDB opens the database for the length of fn. To only read, it takes no lease.
+func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error) error {
+	db, err := picket.Open(ctx, a.config.Store, func(c *node.Config) {
+		*c = a.settings()
+		c.ReadOnly = !write
+	})
+	if errors.Is(err, picket.ErrNotCellWriter) && a.config.LeaseWait == 0 {
+		return fmt.Errorf("%w (--wait 1m does that)", err)
+	} else if err != nil {
+		return err
+	}
+	err = fn(db)
+	// The exit code says what became of the commit, and closing cannot change that.
+	if closeErr := db.Close(); closeErr != nil && err == nil {
+		fmt.Fprintln(os.Stderr, "picket: warning: the work is done, but closing failed:", closeErr)
+	}
+	return err
+}
+
+// update commits fn, and returns the revision.
+func (a *app) update(ctx context.Context, fn func(*picket.Tx) error) (revision int64, err error) {
+	err = a.withDB(ctx, true, func(db *picket.DB) (err error) {
+		revision, err = commit(ctx, db, fn)
+		return err
+	})
+	return revision, err
+}
+
+func commit(ctx context.Context, db *picket.DB, fn func(*picket.Tx) error) (int64, error) {
+	var last *picket.Tx
+	err := db.Update(ctx, func(tx *picket.Tx) error {
+		last = tx
+		return fn(tx)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return last.Revision(), nil
+}
+
+const atFlag = "at"
+
+// reading adds the flags of a command that calls view.
+func reading(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Int64(atFlag, 0, "read at this past `revision`")
+	return cmd
+}
+
+func (a *app) view(cmd *cobra.Command, fn func(*picket.Tx) error) error {
+	var options []picket.TxOption
+	if cmd.Flags().Changed(atFlag) {
+		at, err := cmd.Flags().GetInt64(atFlag)
+		if err != nil {
+			return err
+		}
+		options = append(options, picket.AtRevision(at))
+	}
+	return a.withDB(cmd.Context(), false, func(db *picket.DB) error { return db.View(cmd.Context(), fn, options...) })
+}

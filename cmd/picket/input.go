@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxLine has room for the largest value with every byte escaped.
+const maxLine = 64 << 20
+
+// A line is one that is not blank. Its text lasts until the next.
+type line struct {
+	number int
+	text   []byte
+}
+
+func (l line) blame(err error) error { return fmt.Errorf("line %d: %w", l.number, err) }
+
+// lines reads text as people save it.
+func lines(ctx context.Context, r io.Reader) iter.Seq2[line, error] {
+	return func(yield func(line, error) bool) {
+		// A read of a terminal or a pipe cannot be interrupted, so it runs apart.
+		pr, pw := io.Pipe()
+		go func() {
+			_, err := io.Copy(pw, transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+			pw.CloseWithError(err)
+		}()
+		defer context.AfterFunc(ctx, func() { pw.CloseWithError(context.Cause(ctx)) })()
+		defer pr.CloseWithError(nil)
+
+		scanner, l := bufio.NewScanner(pr), line{number: 1}
+		scanner.Buffer(make([]byte, 64<<10), maxLine)
+		// After a failed read, the scanner's last line may be only part of one.
+		for ; scanner.Scan() && scanner.Err() == nil; l.number++ {
+			if l.text = scanner.Bytes(); len(bytes.TrimSpace(l.text)) > 0 && !yield(l, nil) {
+				return
+			}
+		}
+		if err := scanner.Err(); errors.Is(err, bufio.ErrTooLong) {
+			yield(l, l.blame(fmt.Errorf("it is longer than the limit of %d MiB", maxLine>>20)))
+		} else if err != nil {
+			yield(l, l.blame(err))
+		}
+	}
+}

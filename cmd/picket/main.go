@@ -1,0 +1,99 @@
+// Picket is a transactional key-value database on an S3 bucket or a directory.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/node"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+	exitUnknown = 3
+)
+
+// A usageError is a wrong call.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// After the first signal, a second one kills.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx))
+}
+
+func run(ctx context.Context) int {
+	a := newApp()
+	cmd, err := a.command().ExecuteContextC(ctx)
+	if err = cmp.Or(err, a.out.Flush()); err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "picket:", err)
+	if unknown, ok := errors.AsType[*picket.UnknownError](err); ok {
+		fmt.Fprintf(os.Stderr, "To settle it, run with the same store: picket outcome %s\n", unknown.ID)
+		return exitUnknown
+	}
+	if !a.started || errors.As(err, new(usageError)) || errors.Is(err, node.ErrConfig) {
+		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailure
+}
+
+func (a *app) command() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "picket",
+		Short: "A transactional key-value database on an S3 bucket or a directory",
+		Long: `Picket is a transactional key-value database on an S3 bucket or a directory.
+
+S3 is configured by AWS_ENDPOINT_URL, AWS_REGION and the usual AWS credentials.
+Exit codes: 0 success, 1 failure, 2 a wrong call, 3 a commit of unknown outcome.`,
+		Version:          version(),
+		SilenceUsage:     true,
+		SilenceErrors:    true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
+	}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w (put -- before arguments that start with a dash)", err)
+	})
+	a.addFlags(root)
+	root.AddCommand(
+		a.initCommand(), a.putCommand(), a.getCommand(), a.delCommand(), a.scanCommand(), a.txnCommand(),
+		a.importCommand(), a.exportCommand(), a.outcomeCommand(), a.statusCommand(), a.checkCommand(), a.drillCommand(),
+	)
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// exactly wants the arguments that the command's usage line names.
+func exactly(n int) cobra.PositionalArgs { return between(n, n) }
+
+func between(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("wrong number of arguments (%d): usage is %s", len(args), cmd.UseLine())
+		}
+		return nil
+	}
+}

@@ -1,0 +1,167 @@
+// Package picket is a transactional key-value database whose only durable
+// dependency is an S3 bucket or a directory.
+//
+// [Open] makes the process the database's one writer. [DB.Update] runs a
+// serializable transaction, and [DB.View] reads a snapshot. A commit that has
+// returned is in the store, and survives the loss of the machine and its disk.
+// Any number of other processes can read at the same time with [ReadOnly].
+//
+// Keys are byte strings in order. They are divided into ranges called cells, each
+// with its own log. A transaction may touch any of them, and is all or nothing.
+package picket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/txn"
+)
+
+// A DB is an open database. It is safe for concurrent use.
+type DB struct {
+	reader reader
+	writer writer // nil if the database is read-only
+}
+
+type reader interface {
+	Snapshot(ctx context.Context, at hlc.Timestamp) (node.Snapshot, error)
+	Outcome(ctx context.Context, id txn.ID) (txn.Decision, error)
+	Close() error
+}
+
+type writer interface {
+	Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error)
+	Claim(ctx context.Context, r cell.Request, limit time.Duration) error
+}
+
+// Open opens the database in a store, and creates it if the store is empty. A store is
+// "s3://bucket/prefix", the path of a directory, or "mem://", which lasts until Close.
+// S3's endpoint, region and credentials come from the AWS SDK's usual sources.
+//
+// While another process is the writer, Open returns an [ErrNotCellWriter] that names it.
+// The context bounds only the opening.
+func Open(ctx context.Context, store string, options ...Option) (*DB, error) {
+	config := node.NewConfig(store)
+	for _, option := range options {
+		option(&config)
+	}
+	if config.ReadOnly {
+		r, err := node.OpenReader(ctx, config)
+		if err != nil {
+			return nil, err
+		}
+		return &DB{reader: r}, nil
+	}
+	n, err := node.Open(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return &DB{reader: n, writer: n}, nil
+}
+
+// Close lets the commits in progress finish, and frees the database for the next
+// writer at once. If it fails, or is never called, no commit is lost.
+func (db *DB) Close() error { return db.reader.Close() }
+
+// Begin starts a transaction, which ends with [Tx.Commit] or [Tx.Rollback]. The
+// context bounds all that it does. Most callers want [DB.Update] or [DB.View].
+func (db *DB) Begin(ctx context.Context, options ...TxOption) (*Tx, error) {
+	tx := &Tx{ctx: ctx, writer: db.writer, at: node.Now}
+	for _, option := range options {
+		option(tx)
+	}
+	if tx.failure != nil {
+		return nil, tx.failure
+	}
+	var err error
+	if tx.snapshot, err = db.reader.Snapshot(ctx, tx.at); err != nil {
+		return nil, err
+	}
+	tx.at = tx.snapshot.Revision()
+	tx.age = tx.at
+	return tx, nil
+}
+
+// View runs fn once, on a snapshot that holds every commit that returned before the call.
+func (db *DB) View(ctx context.Context, fn func(*Tx) error, options ...TxOption) (err error) {
+	tx, err := db.Begin(ctx, options...)
+	if err != nil {
+		return err
+	}
+	defer tx.endInto(&err)
+	tx.writer, tx.managed = nil, true
+	return fn(tx)
+}
+
+const (
+	// After this many conflicts a transaction claims its keys, so that it cannot starve.
+	claimAfter = 3
+	// A claim lasts for twice the last attempt and minClaim more, up to maxClaim.
+	minClaim, maxClaim = time.Second, 10 * time.Second
+)
+
+// Update runs fn in a transaction and commits it. After a conflict it runs fn again
+// on a new snapshot, until it commits or ctx ends, so fn must have no other effects.
+//
+// If fn returns an error, nothing is written and Update returns that error. Any
+// other error is an [ErrRolledBack] or an [ErrUnknown].
+func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOption) error {
+	var (
+		age     hlc.Timestamp
+		claimed *cell.Request
+	)
+	defer func() {
+		if claimed != nil {
+			_ = db.writer.Claim(ctx, *claimed, 0) // a claim that is not withdrawn runs out
+		}
+	}()
+	for conflicts := 1; ; conflicts++ {
+		started := time.Now()
+		tx, err := db.Begin(ctx, options...)
+		if err != nil {
+			return txn.RolledBack(err)
+		}
+		if age == 0 {
+			age = tx.age
+		}
+		tx.age = age
+		request, err := tx.run(fn)
+		if request == nil || !errors.Is(err, ErrConflict) {
+			return err
+		}
+		if conflicts >= claimAfter {
+			claimed = request
+			if err := db.writer.Claim(ctx, *request, min(minClaim+2*time.Since(started), maxClaim)); err != nil {
+				return txn.RolledBack(err)
+			}
+		}
+	}
+}
+
+// Outcome settles a commit that ended in [ErrUnknown], and answers as the commit
+// would have: with its revision, an [ErrRolledBack], or an [ErrUnknown] again. The
+// first two are final. Any process that has the database open may ask, but only the
+// writer can close a case that is still open.
+//
+// Outcomes are kept for the retention, and for at least ten minutes. After that
+// the answer is an ErrUnknown that is also an [ErrTooOld].
+func (db *DB) Outcome(ctx context.Context, id txn.ID) (revision int64, err error) {
+	decision, err := db.reader.Outcome(ctx, id)
+	switch {
+	case err != nil:
+	case decision.Outcome == txn.Committed:
+		return decision.Revision, nil
+	case decision.Outcome == txn.Aborted:
+		return 0, ErrRolledBack
+	case decision.Outcome == txn.Forgotten:
+		err = fmt.Errorf("it is %w to be remembered", ErrTooOld)
+	default:
+		err = errors.New("it is not decided yet, and only the writer can settle it")
+	}
+	return 0, &UnknownError{ID: id, Cause: err}
+}

@@ -1,0 +1,64 @@
+package picket
+
+import (
+	"errors"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/txn"
+)
+
+// A commit that fails is exactly one of these two. It also wraps its cause.
+var (
+	// ErrRolledBack reports that a transaction did not commit, and never will.
+	ErrRolledBack = txn.ErrRolledBack
+	// ErrUnknown reports that a transaction may have committed. The error is an *[UnknownError].
+	ErrUnknown = txn.ErrUnknown
+)
+
+// An UnknownError carries the ID to pass to [DB.Outcome].
+type UnknownError = txn.UnknownError
+
+// The causes of failure. Test for them with [errors.Is].
+var (
+	// ErrNotFound reports that a key has no value.
+	ErrNotFound = errors.New("key not found")
+	// ErrConflict reports that something a transaction read has changed since its snapshot.
+	ErrConflict = cell.ErrConflict
+	// ErrEmptyKey refuses a key of no bytes.
+	ErrEmptyKey = node.ErrEmptyKey
+	// ErrTooLarge refuses a key, value or transaction that is past its limit.
+	ErrTooLarge = node.ErrTooLarge
+	// ErrReadOnly refuses a write in a View, at a past revision, or in a read-only database.
+	ErrReadOnly = errors.New("the transaction is read-only")
+	// ErrTxDone reports the use of a transaction that has ended.
+	ErrTxDone = errors.New("the transaction has ended")
+	// ErrTooOld reports a revision or an outcome from before the retention.
+	ErrTooOld = cell.ErrTooOld
+	// ErrFuture reports a revision that has not come yet.
+	ErrFuture = node.ErrFuture
+	// ErrClosed reports the use of a database after Close.
+	ErrClosed = node.ErrClosed
+
+	// ErrNoDatabase reports that a store opened with [ReadOnly] holds no database.
+	ErrNoDatabase = catalog.ErrNoDatabase
+	// ErrNotCellWriter reports that another process is the writer, and names it.
+	ErrNotCellWriter = lease.ErrNotCellWriter
+	// ErrFenced reports that this process was the writer, and another has taken over.
+	ErrFenced = wal.ErrFenced
+	// ErrDamaged names an object of the store that is missing, or is not what was written.
+	ErrDamaged = codec.ErrDamaged
+	// ErrNewerFormat reports a store that a later version of Picket has written.
+	ErrNewerFormat = codec.ErrNewerFormat
+)
+
+// The limits, in bytes. A transaction's size is the keys and values that it writes, and the keys that it reads.
+const (
+	MaxKeySize   = node.MaxKeySize
+	MaxValueSize = node.MaxValueSize
+	MaxTxSize    = node.MaxTxSize
+)

@@ -1,0 +1,93 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/txn"
+)
+
+// A Cell is a cell's writer. The methods are those of cell.Cell.
+type Cell interface {
+	Get(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item, error)
+	Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (mvcc.Page, error)
+	Stage(ctx context.Context, r cell.Request) (hlc.Timestamp, error)
+	Commit(ctx context.Context, r cell.Request, p txn.Proposal) (hlc.Timestamp, error)
+	Resolve(ctx context.Context, id txn.ID) (txn.Decision, error)
+	Apply(ctx context.Context, id txn.ID, decision txn.Decision) error
+	Delivered(ctx context.Context, id txn.ID) error
+	Guard(ctx context.Context, coordinator string, epoch uint32) error
+	Claim(ctx context.Context, r cell.Request, limit time.Duration) error
+}
+
+// A Router finds the cells' writers.
+type Router interface {
+	Cells() catalog.Cells
+	// Reach waits a bounded time for a writer that has not stopped.
+	Reach(ctx context.Context, info catalog.Cell) (Cell, error)
+}
+
+// reachTries bounds how many of a cell's writers one request outlives.
+const reachTries = 3
+
+// call runs fn, which is safe to repeat, and repeats it on the successor of a writer that stops.
+func call[T any](ctx context.Context, router Router, info catalog.Cell, fn func(Cell) (T, error)) (result T, err error) {
+	for range reachTries {
+		var writer Cell
+		if writer, err = router.Reach(ctx, info); err != nil {
+			break
+		}
+		if result, err = fn(writer); !errors.Is(err, cell.ErrStopped) {
+			break
+		}
+	}
+	return result, err
+}
+
+func tell(ctx context.Context, router Router, info catalog.Cell, fn func(Cell) error) error {
+	_, err := call(ctx, router, info, func(c Cell) (struct{}, error) { return struct{}{}, fn(c) })
+	return err
+}
+
+// cellLog makes the cells the kernel's decision log and its participants.
+// Both are named by keys, so that a name outlives the cell that held them.
+type cellLog struct{ router Router }
+
+func (l cellLog) home(id txn.ID) catalog.Cell { return l.router.Cells().Holding([]byte(id.Home)) }
+
+func (l cellLog) Resolve(ctx context.Context, id txn.ID) (txn.Decision, error) {
+	return call(ctx, l.router, l.home(id), func(c Cell) (txn.Decision, error) { return c.Resolve(ctx, id) })
+}
+
+func (l cellLog) Delivered(ctx context.Context, id txn.ID) error {
+	return tell(ctx, l.router, l.home(id), func(c Cell) error { return c.Delivered(ctx, id) })
+}
+
+func (l cellLog) Apply(ctx context.Context, participant string, id txn.ID, decision txn.Decision) error {
+	d := codec.NewDecoder([]byte(participant))
+	keys := span.Span{Start: d.Bytes(), End: d.Bytes()}
+	if err := d.Finish(); err != nil {
+		return fmt.Errorf("participant %q: %w", participant, err)
+	}
+	for _, info := range l.router.Cells().Within(keys) {
+		if err := tell(ctx, l.router, info, func(c Cell) error { return c.Apply(ctx, id, decision) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func participantName(info catalog.Cell) string {
+	var e codec.Encoder
+	e.Bytes(info.Span.Start)
+	e.Bytes(info.Span.End)
+	return string(e)
+}

@@ -1,0 +1,59 @@
+package coordinator
+
+import (
+	"context"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
+)
+
+// A Snapshot reads the writers' cells at a timestamp from a writer's clock.
+type Snapshot struct {
+	Router Router
+	At     hlc.Timestamp
+}
+
+// Revision returns the timestamp.
+func (s Snapshot) Revision() hlc.Timestamp { return s.At }
+
+// Get returns an item that is not Live if the key has no value.
+func (s Snapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
+	return call(ctx, s.Router, s.Router.Cells().Holding(key), func(c Cell) (mvcc.Item, error) {
+		return c.Get(ctx, key, s.At)
+	})
+}
+
+// Scan returns the next page of a span that is not empty.
+func (s Snapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
+	return ScanPage(s.Router.Cells(), q, func(info catalog.Cell, q mvcc.Query) (mvcc.Page, error) {
+		return call(ctx, s.Router, info, func(c Cell) (mvcc.Page, error) { return c.Scan(ctx, q, s.At) })
+	})
+}
+
+// Close has nothing to free.
+func (Snapshot) Close() error { return nil }
+
+// ScanPage takes a page from the first cell that q comes to, and returns it with all that is left of q.
+func ScanPage(cells catalog.Cells, q mvcc.Query, scan func(catalog.Cell, mvcc.Query) (mvcc.Page, error)) (mvcc.Page, error) {
+	cells = cells.Within(q.Span)
+	info, whole := cells[0], q.Span
+	if q.Reverse {
+		info = cells[len(cells)-1]
+	}
+	q.Span = whole.Intersect(info.Span)
+	page, err := scan(info, q)
+	if err != nil || page.Rest == nil && len(cells) == 1 {
+		return page, err
+	}
+	if page.Rest == nil {
+		page.Rest = &span.Span{Start: info.Span.End, End: info.Span.Start}
+	}
+	if q.Reverse {
+		page.Rest.Start = whole.Start
+	} else {
+		page.Rest.End = whole.End
+	}
+	return page, nil
+}

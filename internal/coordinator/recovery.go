@@ -1,0 +1,59 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/txn"
+)
+
+const parallelRecoveries = 256
+
+// Outcome returns a transaction's decision. Where there is none yet, it logs an abort.
+func (c *Coordinator) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
+	return cellLog{c.router}.Resolve(ctx, id)
+}
+
+// ForceAbort raises the guard against the coordinator's earlier epochs in every
+// cell. What they have not had decided by then, they never will.
+func (c *Coordinator) ForceAbort(ctx context.Context) error {
+	var group errgroup.Group
+	for _, info := range c.router.Cells() {
+		group.Go(func() error {
+			return tell(ctx, c.router, info, func(writer Cell) error { return writer.Guard(ctx, c.name, c.Epoch()) })
+		})
+	}
+	return group.Wait()
+}
+
+// Recover finishes what a cell has left unfinished, as the decision log says. It
+// leaves alone what this coordinator is still seeing through.
+func (c *Coordinator) Recover(ctx context.Context, info catalog.Cell, unfinished []cell.Unfinished) error {
+	var guardErr error
+	if slices.ContainsFunc(unfinished, c.orphaned) {
+		guardErr = c.ForceAbort(ctx)
+	}
+	var group errgroup.Group
+	group.SetLimit(parallelRecoveries)
+	for _, u := range unfinished {
+		switch {
+		case c.domain.Running(u.ID):
+		case u.Participants == nil:
+			group.Go(func() error { return c.domain.Recover(ctx, participantName(info), u.ID) })
+		default:
+			decision := txn.Decision{Outcome: txn.Committed, Revision: int64(u.At)}
+			group.Go(func() error { return c.domain.Deliver(ctx, u.ID, decision, u.Participants) })
+		}
+	}
+	return errors.Join(guardErr, group.Wait())
+}
+
+// orphaned reports whether u is a stage of one of this coordinator's earlier epochs.
+func (c *Coordinator) orphaned(u cell.Unfinished) bool {
+	return u.Participants == nil && u.ID.Coordinator == c.name && u.ID.Epoch < c.Epoch()
+}

@@ -1,0 +1,134 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/tables"
+	"github.com/picketdb/picket/internal/wal"
+)
+
+// checkTries bounds how often a cell is checked again because its writer moved it on meanwhile.
+const checkTries = 4
+
+// A Report is what Check has verified, and what it found wrong.
+type Report struct {
+	Objects int
+	Bytes   int64
+	Damage  []error
+}
+
+type checker struct {
+	Report
+	store    *node.Store
+	progress func(bytes int64)
+}
+
+// Check reads every object that the database needs, and replays every log. It goes
+// on past damage, and returns an error only if it could not finish.
+func Check(ctx context.Context, config node.Config, progress func(bytes int64)) (report Report, err error) {
+	config.ReadOnly = true
+	store, err := node.OpenStore(ctx, config)
+	if codec.IsUnreadable(err) {
+		return Report{Damage: []error{err}}, nil
+	} else if err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	c := checker{Report: Report{Objects: 2}, store: store, progress: progress} // the catalog has been read
+	err = c.coordinators(ctx)
+	for i := 0; err == nil && i < len(store.Catalog.Cells); i++ {
+		err = c.cell(ctx, store.Catalog.Cells[i])
+	}
+	return c.Report, err
+}
+
+func (c *checker) count(size int64, damage error) {
+	c.Objects++
+	c.Bytes += size
+	c.progress(size)
+	c.note(damage)
+}
+
+func (c *checker) note(damage error) {
+	// A replay meets again what was found object by object.
+	if damage != nil && !slices.ContainsFunc(c.Damage, func(known error) bool {
+		return strings.Contains(damage.Error(), known.Error())
+	}) {
+		c.Damage = append(c.Damage, damage)
+	}
+}
+
+// read counts the reading of a small object, and returns err unless it is damage.
+func (c *checker) read(err error) error {
+	if err != nil && !codec.IsUnreadable(err) {
+		return err
+	}
+	c.count(0, err)
+	return nil
+}
+
+func (c *checker) coordinators(ctx context.Context) error {
+	for entry, err := range c.store.Bucket.List(ctx, catalog.CoordinatorPrefix, "") {
+		if err == nil {
+			_, err = bucket.ReadText[catalog.Coordinator](ctx, c.store.Bucket, entry.Key)
+		}
+		if err := c.read(err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *checker) cell(ctx context.Context, info catalog.Cell) error {
+	_, err := lease.Read(ctx, c.store.Bucket, info.LeaseKey())
+	if err := c.read(err); err != nil {
+		return err
+	}
+	log, before := wal.New(c.store.Bucket, info.Folder()), c.Report
+	for range checkTries {
+		c.Report = before
+		m, err := log.Manifest(ctx)
+		if failure := c.read(err); err != nil {
+			return failure
+		}
+		if err := c.contents(ctx, info, log, m); err != nil || len(c.Damage) == len(before.Damage) {
+			return err
+		}
+		// What looks missing may have been collected.
+		if after, err := log.Manifest(ctx); err != nil || after.Checkpoint == m.Checkpoint {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *checker) contents(ctx context.Context, info catalog.Cell, log wal.Log, m wal.Manifest) error {
+	if m.Checkpoint != "" {
+		checkpoint, err := tables.Load(ctx, c.store.Bucket, m.Checkpoint)
+		if err == nil {
+			err = checkpoint.Verify(ctx, c.store.Bucket, c.count)
+		}
+		if err := c.read(err); err != nil {
+			return err
+		}
+	}
+	if err := log.Verify(ctx, m, c.count); err != nil {
+		return err
+	}
+	follower := cell.NewFollower(c.store.Tables, info)
+	_, err := follower.Advance(ctx, false)
+	if codec.IsUnreadable(err) {
+		c.note(err)
+		err = nil
+	}
+	return errors.Join(err, follower.Close())
+}

@@ -1,0 +1,118 @@
+package node
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/hlc"
+)
+
+// The defaults.
+const (
+	DefaultLease       = 30 * time.Second
+	DefaultRetention   = 24 * time.Hour
+	DefaultDiskCache   = 2 << 30
+	DefaultMemoryCache = 64 << 20
+
+	defaultCheckpointBytes = 32 << 20
+)
+
+const (
+	minLease       = time.Second
+	maxLease       = time.Hour
+	minRetention   = time.Second
+	minDiskCache   = 16 << 20
+	minMemoryCache = 1 << 20
+	maxCells       = 1024
+)
+
+// ErrConfig reports a setting that is refused.
+var ErrConfig = errors.New("invalid setting")
+
+// Config says how to open a store. Start from NewConfig.
+type Config struct {
+	Store string
+	// Name is the host's name if it is empty, and CacheDir the user's cache directory.
+	Name, CacheDir string
+	// Borders count only when the database is created.
+	Borders [][]byte
+	// Retention replaces the database's own, unless it is nil.
+	Retention *time.Duration
+	Lease     time.Duration
+	// LeaseWait is how long to wait for another holder to go.
+	LeaseWait              time.Duration
+	DiskCache, MemoryCache int64
+	CheckpointBytes        int
+	ReadOnly               bool
+	Logger                 *slog.Logger
+
+	// Faults enter through the bucket, the clock and the disk.
+	WrapBucket func(bucket.Bucket) bucket.Bucket
+	Clock      hlc.Source
+	Disk       vfs.FS // for tables, in place of a folder in CacheDir
+}
+
+// NewConfig returns the defaults.
+func NewConfig(store string) Config {
+	return Config{
+		Store: store, Lease: DefaultLease, DiskCache: DefaultDiskCache, MemoryCache: DefaultMemoryCache,
+		CheckpointBytes: defaultCheckpointBytes, Logger: slog.New(slog.DiscardHandler), Clock: hlc.System(),
+	}
+}
+
+// A name is part of an object's key.
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+
+// complete fills in what comes from the machine, and refuses what cannot work.
+func (c *Config) complete() error {
+	if c.Name == "" {
+		if c.Name, _ = os.Hostname(); !namePattern.MatchString(c.Name) {
+			c.Name = "picket" // a name need not be unique
+		}
+	}
+	if c.CacheDir == "" {
+		c.CacheDir = filepath.Join(os.TempDir(), fmt.Sprintf("picket-%d", os.Getuid()))
+		if dir, err := os.UserCacheDir(); err == nil {
+			c.CacheDir = filepath.Join(dir, "picket")
+		}
+	}
+	c.Borders = slices.CompactFunc(slices.SortedFunc(slices.Values(c.Borders), bytes.Compare), bytes.Equal)
+	if err := c.validate(); err != nil {
+		return fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	return nil
+}
+
+func (c *Config) validate() error {
+	switch {
+	case !namePattern.MatchString(c.Name):
+		return fmt.Errorf("the name %q must be at most 128 letters, digits, dots, dashes and underscores", c.Name)
+	case c.Lease < minLease || c.Lease > maxLease:
+		return fmt.Errorf("the lease is %s, and must be from %s to %s", c.Lease, minLease, maxLease)
+	case c.LeaseWait < 0:
+		return fmt.Errorf("the wait for a lease is %s, and must not be negative", c.LeaseWait)
+	case c.Retention != nil && *c.Retention < minRetention:
+		return fmt.Errorf("the retention is %s, and must be at least %s", *c.Retention, minRetention)
+	case c.DiskCache < minDiskCache:
+		return fmt.Errorf("the disk cache is %d bytes, and must be at least %d MiB", c.DiskCache, minDiskCache>>20)
+	case c.MemoryCache < minMemoryCache:
+		return fmt.Errorf("the memory cache is %d bytes, and must be at least %d MiB", c.MemoryCache, minMemoryCache>>20)
+	case c.Logger == nil:
+		return errors.New("the logger is nil")
+	case len(c.Borders) >= maxCells:
+		return fmt.Errorf("%d borders make more than the limit of %d cells", len(c.Borders), maxCells)
+	case slices.ContainsFunc(c.Borders, func(key []byte) bool { return len(key) == 0 || len(key) > MaxKeySize }):
+		return fmt.Errorf("a border between cells must be a key of 1 byte to %d KiB", MaxKeySize>>10)
+	}
+	return nil
+}

@@ -1,0 +1,193 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/txn"
+)
+
+// maxPasses bounds the search for a whole set of transactions. Two or three are usual.
+const maxPasses = 64
+
+// A Reader reads a database from the bucket. It takes no lease and writes nothing.
+type Reader struct {
+	*Store
+	calls activity
+
+	turn      *semaphore.Weighted // guards followers
+	followers []*cell.Follower
+
+	mu   sync.Mutex
+	open map[*readerSnapshot]struct{}
+}
+
+// OpenReader reads only the catalog. Each snapshot then catches up with the log.
+func OpenReader(ctx context.Context, config Config) (*Reader, error) {
+	config.ReadOnly = true
+	store, err := OpenStore(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{Store: store, turn: semaphore.NewWeighted(1), open: map[*readerSnapshot]struct{}{}}
+	for _, info := range store.Catalog.Cells {
+		r.followers = append(r.followers, cell.NewFollower(store.Tables, info))
+	}
+	return r, nil
+}
+
+// Snapshot returns the database at a revision, or Now. It holds whole transactions
+// only, and all that were acknowledged before the call.
+func (r *Reader) Snapshot(ctx context.Context, at hlc.Timestamp) (snapshot Snapshot, err error) {
+	err = r.follow(ctx, func(ctx context.Context) (err error) {
+		revision, err := r.catchUp(ctx, at)
+		if err == nil {
+			err = r.applyStages(ctx)
+		}
+		if err == nil {
+			snapshot, err = r.snapshot(revision)
+		}
+		return err
+	})
+	return snapshot, err
+}
+
+// follow gives fn the followers to itself, and runs it again if a writer collects what it needs.
+func (r *Reader) follow(ctx context.Context, fn func(context.Context) error) error {
+	ctx, done, err := r.calls.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	if err := r.turn.Acquire(ctx, 1); err != nil {
+		return context.Cause(ctx)
+	}
+	defer r.turn.Release(1)
+	for range 3 {
+		if err = fn(ctx); !errors.Is(err, wal.ErrCollected) {
+			break
+		}
+	}
+	return r.named(err)
+}
+
+// catchUp reads the logs until a whole pass brings nothing new at or below the snapshot.
+//
+// The logs cannot be read at one instant. But a commit's stages, and every commit
+// that it depends on, are durable before it is, and have lower timestamps. So if a
+// pass adds nothing, what was known before it lacked nothing.
+func (r *Reader) catchUp(ctx context.Context, at hlc.Timestamp) (hlc.Timestamp, error) {
+	if _, err := r.pass(ctx, true); err != nil {
+		return 0, err
+	}
+	var latest hlc.Timestamp
+	for _, f := range r.followers {
+		latest = max(latest, f.Clock())
+	}
+	if at == Now {
+		at = latest
+	} else if at > max(latest, r.clock.Physical().Add(time.Millisecond)) {
+		return 0, futureError(at)
+	}
+	if len(r.followers) == 1 {
+		return at, nil
+	}
+	for range maxPasses {
+		if lowest, err := r.pass(ctx, false); err != nil || lowest > at {
+			return at, err
+		}
+	}
+	return 0, errors.New("the writer moves faster than this reader can follow")
+}
+
+// pass advances every follower, and returns the lowest revision that was new to any.
+func (r *Reader) pass(ctx context.Context, renew bool) (hlc.Timestamp, error) {
+	lowest := make([]hlc.Timestamp, len(r.followers))
+	var group errgroup.Group
+	group.SetLimit(parallelOpens)
+	for i, f := range r.followers {
+		group.Go(func() (err error) {
+			lowest[i], err = f.Advance(ctx, renew)
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.Min(lowest), err
+}
+
+func (r *Reader) decision(ctx context.Context, id txn.ID) (txn.Decision, error) {
+	return r.followers[r.Catalog.Cells.Index([]byte(id.Home))].Decision(ctx, id)
+}
+
+func (r *Reader) applyStages(ctx context.Context) error {
+	for _, f := range r.followers {
+		for _, staged := range f.Staged() {
+			decision, err := r.decision(ctx, staged.ID)
+			if err == nil && decision.Outcome == txn.Committed {
+				err = f.Apply(staged.ID, hlc.Timestamp(decision.Revision))
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Outcome returns what the log says of a transaction so far, or the zero Decision if it is still open.
+func (r *Reader) Outcome(ctx context.Context, id txn.ID) (decision txn.Decision, err error) {
+	err = r.follow(ctx, func(ctx context.Context) (err error) {
+		if _, err = r.pass(ctx, true); err == nil {
+			decision, err = r.decision(ctx, id)
+		}
+		return err
+	})
+	return decision, err
+}
+
+// InDoubt returns, for each cell, the stages that no log has decided yet.
+func (r *Reader) InDoubt(ctx context.Context) (inDoubt [][]cell.Unfinished, err error) {
+	err = r.follow(ctx, func(ctx context.Context) error {
+		if _, err := r.catchUp(ctx, Now); err != nil {
+			return err
+		}
+		inDoubt = make([][]cell.Unfinished, len(r.followers))
+		for i, f := range r.followers {
+			for _, staged := range f.Staged() {
+				if decision, err := r.decision(ctx, staged.ID); err != nil {
+					return err
+				} else if decision.Outcome == 0 {
+					inDoubt[i] = append(inDoubt[i], staged)
+				}
+			}
+		}
+		return nil
+	})
+	return inDoubt, err
+}
+
+// Close also closes the snapshots that are still open.
+func (r *Reader) Close() error {
+	if !r.calls.end(0) {
+		return nil
+	}
+	var err error
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for s := range r.open {
+		err = errors.Join(err, s.free())
+	}
+	for _, f := range r.followers {
+		err = errors.Join(err, f.Close())
+	}
+	return r.named(errors.Join(err, r.Store.Close()))
+}

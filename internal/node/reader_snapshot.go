@@ -1,0 +1,76 @@
+package node
+
+import (
+	"context"
+	"errors"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+)
+
+// A readerSnapshot holds a reader's copy of each cell.
+type readerSnapshot struct {
+	reader *Reader
+	at     hlc.Timestamp
+	cells  []*cell.Snapshot
+}
+
+func (r *Reader) snapshot(at hlc.Timestamp) (Snapshot, error) {
+	s := &readerSnapshot{reader: r, at: at}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, f := range r.followers {
+		held, err := f.Snapshot()
+		if err != nil {
+			return nil, errors.Join(err, s.free())
+		}
+		s.cells = append(s.cells, held)
+	}
+	r.open[s] = struct{}{}
+	return s, nil
+}
+
+func (s *readerSnapshot) Revision() hlc.Timestamp { return s.at }
+
+func (s *readerSnapshot) holding(key []byte) *cell.Snapshot {
+	return s.cells[s.reader.Catalog.Cells.Index(key)]
+}
+
+func (s *readerSnapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
+	ctx, done, err := s.reader.calls.begin(ctx)
+	if err != nil {
+		return mvcc.Item{}, err
+	}
+	defer done()
+	return s.holding(key).Get(ctx, key, s.at)
+}
+
+func (s *readerSnapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
+	ctx, done, err := s.reader.calls.begin(ctx)
+	if err != nil {
+		return mvcc.Page{}, err
+	}
+	defer done()
+	return coordinator.ScanPage(s.reader.Catalog.Cells, q, func(info catalog.Cell, q mvcc.Query) (mvcc.Page, error) {
+		return s.holding(info.Span.Start).Scan(ctx, q, s.at)
+	})
+}
+
+func (s *readerSnapshot) Close() error {
+	s.reader.mu.Lock()
+	defer s.reader.mu.Unlock()
+	return s.free()
+}
+
+// free is called with the reader's mu held.
+func (s *readerSnapshot) free() (err error) {
+	for _, held := range s.cells {
+		err = errors.Join(err, held.Close())
+	}
+	s.cells = nil
+	delete(s.reader.open, s)
+	return err
+}

@@ -1,0 +1,149 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/oklog/ulid/v2"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/local"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/tables"
+)
+
+// A Store is an open bucket with its catalog and the local caches: what writers and readers both need.
+type Store struct {
+	Config
+	Bucket  bucket.Client
+	Catalog catalog.Catalog
+	Tables  *tables.Env
+
+	holder string
+	clock  *hlc.Clock
+	driver bucket.Driver
+	folder *local.Folder // nil if the tables are not on the machine's disk
+}
+
+// connect opens the bucket, and makes no request.
+func connect(ctx context.Context, config Config) (*Store, error) {
+	location, err := bucket.Parse(config.Store)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	if err := config.complete(); err != nil {
+		return nil, err
+	}
+	s := &Store{Config: config, holder: ulid.Make().String()}
+	if s.clock, err = hlc.New(config.Clock); err != nil {
+		return nil, err
+	}
+	if location.InMemory() && s.Disk == nil {
+		s.Disk = vfs.NewMem()
+	}
+	if s.driver, err = location.Open(ctx, !config.ReadOnly); err != nil {
+		return nil, s.named(err)
+	}
+	if s.Bucket = bucket.NewClient(s.driver); s.WrapBucket != nil {
+		s.Bucket = bucket.NewClient(s.WrapBucket(s.driver))
+	}
+	return s, nil
+}
+
+func (s *Store) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("store %s: %w", s.Store, err)
+}
+
+// OpenStore loads the catalog. Unless it is read-only, it also probes the bucket
+// and creates the database if there is none.
+func OpenStore(ctx context.Context, config Config) (*Store, error) {
+	s, err := connect(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if _, err = s.load(ctx); err == nil {
+		err = s.openCaches()
+	}
+	if err != nil {
+		return nil, s.named(errors.Join(err, s.driver.Close()))
+	}
+	return s, nil
+}
+
+func (s *Store) load(ctx context.Context) (created bool, err error) {
+	// The catalog comes before the probe, which must not write among somebody's other files.
+	s.Catalog, err = catalog.Load(ctx, s.Bucket)
+	absent := errors.Is(err, catalog.ErrNoDatabase)
+	if s.ReadOnly || err != nil && !absent {
+		return false, err
+	}
+	if err := s.Bucket.Probe(ctx); err != nil || !absent {
+		return false, err
+	}
+	retention := DefaultRetention
+	if s.Retention != nil {
+		retention = *s.Retention
+	}
+	s.Catalog, err = catalog.Create(ctx, s.Bucket, s.holder, s.Borders, retention)
+	return true, err
+}
+
+// Create makes a database, and fails if there is one.
+func Create(ctx context.Context, config Config) (catalog.Catalog, error) {
+	s, err := connect(ctx, config)
+	if err != nil {
+		return catalog.Catalog{}, err
+	}
+	created, err := s.load(ctx)
+	if err == nil && (!created || !slices.EqualFunc(s.Catalog.Cells.Borders(), s.Borders, bytes.Equal)) {
+		err = errors.New("there is a database already, and it was left as it is")
+	}
+	return s.Catalog, s.named(errors.Join(err, s.driver.Close()))
+}
+
+// settleRetention stores the retention that was asked for, if it is new.
+func (s *Store) settleRetention(ctx context.Context) error {
+	if s.Retention == nil || *s.Retention == time.Duration(s.Catalog.Retention) {
+		return nil
+	}
+	s.Catalog.Retention = codec.Duration(*s.Retention)
+	return catalog.SetRetention(ctx, s.Bucket, s.holder, *s.Retention)
+}
+
+func (s *Store) openCaches() (err error) {
+	resources := tables.Resources{
+		Bucket: s.Bucket, Disk: s.Disk, DiskBytes: s.DiskCache, MemoryBytes: s.MemoryCache,
+		Stores: len(s.Catalog.Cells), Comparer: mvcc.Comparer, Logger: s.Logger,
+	}
+	if s.Disk == nil {
+		if s.folder, err = local.Open(s.CacheDir, s.holder, s.Logger); err != nil {
+			return err
+		}
+		resources.Disk, resources.Dir = vfs.Default, s.folder.Tables()
+	}
+	s.Tables = tables.NewEnv(resources)
+	return nil
+}
+
+// Close frees the store, once all its tables are closed and no lease is held.
+func (s *Store) Close() error { return s.close(true) }
+
+func (s *Store) close(released bool) error {
+	s.Tables.Close()
+	err := s.driver.Close()
+	if s.folder != nil {
+		err = errors.Join(err, s.folder.Close(released))
+	}
+	return err
+}

@@ -1,0 +1,70 @@
+package picket
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/node"
+)
+
+// An Option changes how [Open] opens a database. None is needed.
+type Option func(*node.Config)
+
+// ReadOnly opens a database without becoming its writer. It takes no lease and writes
+// nothing to the store. Each transaction first reads the end of every cell's log.
+func ReadOnly() Option { return func(c *node.Config) { c.ReadOnly = true } }
+
+// SplitAt sets the keys at which cells start. It counts only when Open creates the database.
+func SplitAt(keys ...[]byte) Option {
+	return func(c *node.Config) {
+		for _, key := range keys {
+			c.Borders = append(c.Borders, bytes.Clone(key))
+		}
+	}
+}
+
+// WithName sets the name by which others know this writer. The default is the host's name.
+func WithName(name string) Option { return func(c *node.Config) { c.Name = name } }
+
+// WithLease sets how long a writer that has vanished keeps the next one waiting. The
+// default is 30 seconds. A shorter lease is renewed more often, at one request for each cell.
+func WithLease(d time.Duration) Option { return func(c *node.Config) { c.Lease = d } }
+
+// WithLeaseWait makes Open wait up to d for another writer to go.
+func WithLeaseWait(d time.Duration) Option { return func(c *node.Config) { c.LeaseWait = d } }
+
+// WithRetention sets how long past revisions can be read. The setting is stored
+// with the database, and holds for later writers too. A new database has 24 hours.
+func WithRetention(d time.Duration) Option { return func(c *node.Config) { c.Retention = &d } }
+
+// WithCacheDir sets where local files go. None of them is needed to keep data, and
+// processes may share the directory. The default is "picket" in [os.UserCacheDir].
+func WithCacheDir(dir string) Option { return func(c *node.Config) { c.CacheDir = dir } }
+
+// WithDiskCache bounds the tables in the cache directory, in bytes. The default is 2 GiB.
+func WithDiskCache(size int64) Option { return func(c *node.Config) { c.DiskCache = size } }
+
+// WithMemoryCache bounds the tables' blocks in memory, in bytes. The default is 64 MiB.
+func WithMemoryCache(size int64) Option { return func(c *node.Config) { c.MemoryCache = size } }
+
+// WithLogger sets the logger. By default nothing is logged.
+func WithLogger(logger *slog.Logger) Option { return func(c *node.Config) { c.Logger = logger } }
+
+// A TxOption changes one transaction.
+type TxOption func(*Tx)
+
+// SnapshotIsolation makes a transaction conflict only with another that writes a key
+// that it writes. It is no longer serializable: two may each act on what the other changes.
+func SnapshotIsolation() TxOption { return func(tx *Tx) { tx.writesOnly = true } }
+
+// AtRevision makes a read-only transaction that sees the database as it was at a revision.
+func AtRevision(revision int64) TxOption {
+	return func(tx *Tx) {
+		if tx.at, tx.writer = hlc.Timestamp(revision), nil; revision < 0 {
+			tx.failure = fmt.Errorf("revision %d is %w: none is negative", revision, ErrTooOld)
+		}
+	}
+}

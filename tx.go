@@ -1,0 +1,238 @@
+package picket
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/tidwall/btree"
+
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/txn"
+)
+
+// A Tx is a transaction. It reads one snapshot, with its own writes on top, and
+// keeps its writes to itself until it commits. It is not safe for concurrent use.
+//
+// A Tx copies the slices that it is given, and those that it returns are the
+// caller's to keep. Once a write has failed, the transaction cannot commit.
+type Tx struct {
+	ctx      context.Context
+	snapshot node.Snapshot // nil once it has ended
+	writer   writer        // nil if it is read-only
+	at, age  hlc.Timestamp
+
+	managed    bool // by Update or View
+	writesOnly bool // it conflicts on its writes alone
+
+	writes  btree.Map[string, mvcc.Write]
+	read    map[string]struct{}
+	scanned []*span.Span
+	size    int
+	failure error
+}
+
+// Revision returns the revision that the transaction reads at. Once it has
+// committed any write, it returns the revision of that commit.
+//
+// Revisions rise with time, and have gaps. They stay below 2^53.
+func (tx *Tx) Revision() int64 { return int64(tx.at) }
+
+func (tx *Tx) usable() error {
+	if tx.snapshot == nil {
+		return ErrTxDone
+	}
+	return context.Cause(tx.ctx)
+}
+
+// validates reports whether the commit depends on what is read.
+func (tx *Tx) validates() bool { return tx.writer != nil && !tx.writesOnly }
+
+func (tx *Tx) grow(n int) error {
+	if err := node.CheckTxSize(tx.size + n); err != nil {
+		return err
+	}
+	tx.size += n
+	return nil
+}
+
+// Get returns the value of key, or [ErrNotFound].
+func (tx *Tx) Get(key []byte) ([]byte, error) {
+	if err := cmp.Or(tx.usable(), node.CheckKey(key)); err != nil {
+		return nil, err
+	}
+	if write, ok := tx.writes.Get(string(key)); ok && write.Delete {
+		return nil, ErrNotFound
+	} else if ok {
+		return bytes.Clone(write.Value), nil
+	}
+	if err := tx.noteRead(key); err != nil {
+		return nil, err
+	}
+	item, err := tx.snapshot.Get(tx.ctx, key)
+	switch {
+	case err != nil:
+		return nil, err
+	case !item.Live():
+		return nil, ErrNotFound
+	}
+	return present(item.Value), nil
+}
+
+// present keeps nil for a key that has no value.
+func present(value []byte) []byte {
+	if value == nil {
+		return []byte{}
+	}
+	return value
+}
+
+func (tx *Tx) noteRead(key []byte) error {
+	if _, known := tx.read[string(key)]; known || !tx.validates() {
+		return nil
+	}
+	if err := tx.grow(len(key)); err != nil {
+		return err
+	}
+	if tx.read == nil {
+		tx.read = map[string]struct{}{}
+	}
+	tx.read[string(key)] = struct{}{}
+	return nil
+}
+
+// Put sets the value of key. The value may be empty.
+func (tx *Tx) Put(key, value []byte) error {
+	return tx.fail(tx.write(mvcc.Write{Key: key, Value: present(value)}))
+}
+
+// Delete removes key. It is no error if the key has no value.
+func (tx *Tx) Delete(key []byte) error { return tx.fail(tx.write(mvcc.Write{Key: key, Delete: true})) }
+
+// DeleteRange removes every key in r. The keys count toward [MaxTxSize].
+func (tx *Tx) DeleteRange(r Range) error {
+	if err := tx.writable(); err != nil {
+		return tx.fail(err)
+	}
+	for item, err := range tx.scan(mvcc.Query{Span: r.span(), KeysOnly: true}) {
+		if err == nil {
+			err = tx.Delete(item.Key)
+		}
+		if err != nil {
+			return tx.fail(err)
+		}
+	}
+	return nil
+}
+
+// fail keeps a caller that ignores a write's error from committing the rest.
+func (tx *Tx) fail(err error) error {
+	if tx.failure == nil {
+		tx.failure = err
+	}
+	return err
+}
+
+func (tx *Tx) writable() error {
+	if err := tx.usable(); err != nil || tx.writer != nil {
+		return err
+	}
+	return ErrReadOnly
+}
+
+func (tx *Tx) write(w mvcc.Write) error {
+	if err := cmp.Or(tx.writable(), node.CheckWrite(w.Key, w.Value)); err != nil {
+		return err
+	}
+	old, _ := tx.writes.Get(string(w.Key))
+	if err := tx.grow(len(w.Key) + len(w.Value) - len(old.Key) - len(old.Value)); err != nil {
+		return err
+	}
+	w.Key, w.Value = bytes.Clone(w.Key), bytes.Clone(w.Value)
+	tx.writes.Set(string(w.Key), w)
+	return nil
+}
+
+var errManaged = errors.New("Update and View end their own transaction: return from the function instead")
+
+// Commit ends a transaction from [DB.Begin], and returns once its writes are
+// durable. An error is an [ErrRolledBack] or an [ErrUnknown], unless the
+// transaction had ended already. After [ErrConflict], begin again.
+func (tx *Tx) Commit() (err error) {
+	switch {
+	case tx.snapshot == nil:
+		return ErrTxDone
+	case tx.managed:
+		return tx.fail(errManaged)
+	}
+	defer tx.endInto(&err)
+	_, err = tx.commit()
+	return err
+}
+
+// Rollback ends a transaction from [DB.Begin], and writes nothing. On one that
+// has ended it does nothing, so it can be deferred.
+func (tx *Tx) Rollback() (err error) {
+	if tx.managed && tx.snapshot != nil {
+		return tx.fail(errManaged)
+	}
+	tx.endInto(&err)
+	return err
+}
+
+// endInto frees the snapshot, and leaves any failure in err if that holds none.
+func (tx *Tx) endInto(err *error) {
+	if tx.snapshot == nil {
+		return
+	}
+	if closeErr := tx.snapshot.Close(); *err == nil {
+		*err = closeErr
+	}
+	tx.snapshot, tx.writes, tx.read, tx.scanned = nil, btree.Map[string, mvcc.Write]{}, nil, nil
+}
+
+// run is one attempt of Update. It returns the request that it made, if it came to that.
+func (tx *Tx) run(fn func(*Tx) error) (_ *cell.Request, err error) {
+	defer tx.endInto(&err)
+	tx.managed = true
+	if err := fn(tx); err != nil {
+		return nil, err
+	}
+	return tx.commit()
+}
+
+func (tx *Tx) commit() (*cell.Request, error) {
+	if tx.failure != nil {
+		return nil, txn.RolledBack(tx.failure)
+	}
+	// One that only reads is serialized at its snapshot.
+	if tx.writes.Len() == 0 {
+		return nil, nil
+	}
+	request := cell.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.writes.Values()}
+	request.Reads = tx.mustNotChange(request.Writes)
+	revision, err := tx.writer.Commit(tx.ctx, request)
+	if err == nil {
+		tx.at = revision
+	}
+	return &request, err
+}
+
+func (tx *Tx) mustNotChange(writes []mvcc.Write) span.Set {
+	var spans []span.Span
+	for key := range tx.read {
+		spans = append(spans, span.Point([]byte(key)))
+	}
+	for _, s := range tx.scanned {
+		spans = append(spans, *s)
+	}
+	for i := 0; tx.writesOnly && i < len(writes); i++ {
+		spans = append(spans, span.Point(writes[i].Key))
+	}
+	return span.NewSet(spans...)
+}
