@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/codec"
@@ -50,7 +52,7 @@ type Node struct {
 	holder      *lease.Holder
 	seats       []*seat
 	coordinator *coordinator.Coordinator
-	renewing    sync.Mutex // held while the coordinator takes a new epoch
+	renewing    *semaphore.Weighted // held while the coordinator takes a new epoch
 
 	commits    activity
 	life       context.Context
@@ -65,7 +67,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Store: store}
+	n := &Node{Store: store, renewing: semaphore.NewWeighted(1)}
 	n.holder = &lease.Holder{Node: n.Name, ID: store.holder, Duration: n.Lease, Bucket: n.Bucket, Clock: n.clock}
 	if n.folder != nil {
 		n.holder.Machine = n.folder
@@ -155,8 +157,10 @@ func (n *Node) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error
 }
 
 func (n *Node) renewEpoch(ctx context.Context, refused uint32) error {
-	n.renewing.Lock()
-	defer n.renewing.Unlock()
+	if err := n.renewing.Acquire(ctx, 1); err != nil {
+		return context.Cause(ctx)
+	}
+	defer n.renewing.Release(1)
 	if n.coordinator.Epoch() != refused {
 		return nil
 	}

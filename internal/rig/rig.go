@@ -1,0 +1,168 @@
+// Package rig runs real nodes on one bucket in memory and on virtual time, for tests.
+package rig
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/node"
+)
+
+// Skew brings virtual time, which starts in 2000, into the years that timestamps cover.
+const Skew = 27 * 365 * 24 * time.Hour
+
+// A World is a bucket, and the processes that use it.
+type World struct {
+	T       *testing.T
+	Ctx     context.Context
+	Memory  *bucket.Memory
+	Client  bucket.Client
+	borders [][]byte
+	stalls  []Stall
+}
+
+// Run runs a scenario on a database that will have the given borders.
+func Run(t *testing.T, borders []string, scenario func(w *World)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		// Leases renew for ever, so a scenario that is stuck would not be seen as a deadlock.
+		ctx, cancel := context.WithTimeout(t.Context(), 12*time.Hour)
+		defer cancel()
+		w := &World{T: t, Ctx: ctx, Memory: new(bucket.Memory)}
+		w.Client = bucket.NewClient(w.Memory)
+		for _, border := range borders {
+			w.borders = append(w.borders, []byte(border))
+		}
+		defer func() {
+			for _, stall := range w.stalls {
+				stall.Resume()
+			}
+		}()
+		scenario(w)
+	})
+}
+
+// A Process has its own way to the bucket, and no machine in common with any other.
+type Process struct {
+	*bucket.Faulty
+	Config node.Config
+	world  *World
+}
+
+// Process returns one that waits for a lease that is held.
+func (w *World) Process(name string, options ...picket.Option) *Process {
+	p := &Process{Faulty: bucket.NewFaulty(w.Memory, nil), Config: node.NewConfig("mem://"), world: w}
+	p.Config.Name, p.Config.Borders, p.Config.LeaseWait = name, w.borders, 5*time.Minute
+	p.Config.Clock = hlc.NewRuntime(Skew)
+	p.Config.WrapBucket = func(bucket.Bucket) bucket.Bucket { return p.Faulty }
+	for _, option := range options {
+		option(&p.Config)
+	}
+	return p
+}
+
+// ClockOff sets a process's clock wrong by d.
+func ClockOff(d time.Duration) picket.Option {
+	return func(c *node.Config) { c.Clock = hlc.NewRuntime(Skew + d) }
+}
+
+// TryDB opens the database, and closes it when the test ends.
+func (p *Process) TryDB() (*picket.DB, error) {
+	db, err := picket.Open(p.world.Ctx, p.Config.Store, func(c *node.Config) { *c = p.Config })
+	if err == nil {
+		p.world.T.Cleanup(func() { _ = db.Close() }) // it may have been cut off on purpose
+	}
+	return db, err
+}
+
+// DB is TryDB that must succeed.
+func (p *Process) DB() *picket.DB {
+	p.world.T.Helper()
+	db, err := p.TryDB()
+	require.NoError(p.world.T, err)
+	return db
+}
+
+// TryNode is TryDB for a test that reaches into the cells.
+func (p *Process) TryNode() (Node, error) {
+	n, err := node.Open(p.world.Ctx, p.Config)
+	if err == nil {
+		p.world.T.Cleanup(func() { _ = n.Close() }) // it may have been cut off on purpose
+	}
+	return Node{n, p.world}, err
+}
+
+// Node is TryNode that must succeed.
+func (p *Process) Node() Node {
+	p.world.T.Helper()
+	n, err := p.TryNode()
+	require.NoError(p.world.T, err)
+	return n
+}
+
+// Crash cuts the process off from the bucket for good, which is all that the bucket can know of a crash.
+func (p *Process) Crash() {
+	p.SetPlan(func(bucket.Request) bucket.Fault { return bucket.Fault{Fate: bucket.NeverSend} })
+}
+
+// A Stall holds requests up.
+type Stall struct {
+	// Reached is closed when the first is held.
+	Reached chan struct{}
+	Resume  func()
+}
+
+// Hold holds up the requests that match, and lets the others by.
+func (p *Process) Hold(match func(bucket.Request) bool) Stall {
+	return p.HoldAfter(func(r bucket.Request) (bool, bucket.Fault) { return match(r), bucket.Fault{} })
+}
+
+// Freeze holds up every request from the first that matches.
+func (p *Process) Freeze(match func(bucket.Request) bool) Stall {
+	frozen := false
+	return p.Hold(func(r bucket.Request) bool {
+		frozen = frozen || match(r)
+		return frozen
+	})
+}
+
+// HoldAfter asks plan, for one request at a time, whether to hold it up and what then becomes of it.
+func (p *Process) HoldAfter(plan func(bucket.Request) (hold bool, fault bucket.Fault)) Stall {
+	var mu sync.Mutex
+	resumed := make(chan struct{})
+	stall := Stall{Reached: make(chan struct{}), Resume: sync.OnceFunc(func() { close(resumed) })}
+	reach := sync.OnceFunc(func() { close(stall.Reached) })
+	p.world.stalls = append(p.world.stalls, stall)
+	p.SetPlan(func(r bucket.Request) bucket.Fault {
+		mu.Lock()
+		hold, fault := plan(r)
+		mu.Unlock()
+		if hold {
+			reach()
+			<-resumed
+		}
+		return fault
+	})
+	return stall
+}
+
+// Go runs fn in the background.
+func Go[T any](fn func() T) <-chan T {
+	result := make(chan T, 1)
+	go func() { result <- fn() }()
+	return result
+}
+
+// Pending reports whether result is still to come, once everything that can run has.
+func Pending[T any](result <-chan T) bool {
+	synctest.Wait()
+	return len(result) == 0
+}
