@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/picketdb/picket/internal/wait"
 )
 
 const (
@@ -159,11 +157,7 @@ func (d *Domain) Running(id ID) bool {
 // Close waits for deliveries until ctx ends, and leaves the rest to recovery.
 // No Commit may run during or after it.
 func (d *Domain) Close(ctx context.Context) {
-	done := make(chan error, 1)
-	go func() { done <- d.deliveries.Wait() }()
 	defer d.abandon()
-	if wait.For(ctx, done) != nil {
-		d.abandon()
-		<-done
-	}
+	defer context.AfterFunc(ctx, d.abandon)()
+	_ = d.deliveries.Wait() // each has reported its own failure
 }

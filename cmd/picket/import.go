@@ -89,7 +89,7 @@ func (done *imported) load(ctx context.Context, db *picket.DB, r io.Reader) erro
 	}()
 	defer func() {
 		stop()
-		for range chunks { //nolint:revive // draining lets the reader end
+		for range chunks { // draining lets the reader end
 		}
 	}()
 	for c := range chunks {

@@ -37,11 +37,12 @@ type Config struct {
 type Cell struct {
 	Config
 	image
-	info  catalog.Cell
-	clock *hlc.Clock
-	lease *lease.Lease
-	term  *wal.Term
-	epoch uint64
+	info   catalog.Cell
+	clock  *hlc.Clock
+	lease  *lease.Lease
+	term   *wal.Term
+	epoch  uint64
+	opened hlc.Timestamp
 
 	// life ends with service. Requests to the bucket run under io, which outlasts it.
 	life, io      context.Context
@@ -83,6 +84,7 @@ func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lea
 		return nil, errors.Join(err, held.Release(context.WithoutCancel(ctx)))
 	}
 	c.clock.Observe(c.state.clock)
+	c.opened = c.clock.Now()
 	c.life, c.halt = context.WithCancelCause(context.Background())
 	c.io, c.abortIO = context.WithCancelCause(context.Background())
 	sweeping, stop := context.WithCancel(c.life)
@@ -126,6 +128,9 @@ func (c *Cell) watch() {
 		c.halt(c.store.Err())
 	}
 }
+
+// Opened returns a timestamp above all that the cell inherited, and below all that it has done since.
+func (c *Cell) Opened() hlc.Timestamp { return c.opened }
 
 // Done is closed when the cell stops serving. Its owner then calls Close.
 func (c *Cell) Done() <-chan struct{} { return c.life.Done() }

@@ -87,12 +87,12 @@ func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge
 		}
 	}
 	if err != nil {
-		return 0, notLogged{err}
+		return 0, notLoggedError{err}
 	}
 	if err := c.hurry(ctx, b); err != nil {
 		// Once a batch has been sent anywhere, no failure says that it is not in the log.
 		if v.err != nil || v.record != nil && b.neverSent() {
-			err = notLogged{err}
+			err = notLoggedError{err}
 		}
 		return 0, err
 	}

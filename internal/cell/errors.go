@@ -29,10 +29,10 @@ type BusyError struct {
 
 func (*BusyError) Error() string { return "an older transaction holds a lock" }
 
-// notLogged is an ErrNotLogged that reads as its cause alone.
-type notLogged struct{ error }
+// notLoggedError is an ErrNotLogged that reads as its cause alone.
+type notLoggedError struct{ error }
 
-func (e notLogged) Unwrap() []error { return []error{ErrNotLogged, e.error} }
+func (e notLoggedError) Unwrap() []error { return []error{ErrNotLogged, e.error} }
 
 func conflictOn(key []byte) error { return fmt.Errorf("%w on key %.80q", ErrConflict, key) }
 

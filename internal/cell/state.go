@@ -148,17 +148,17 @@ func mark(batch *pebble.Batch, next wal.Position, clock hlc.Timestamp) error {
 	return batch.Set([]byte(positionKey), e, nil)
 }
 
-// lookup decodes the value of key, and reports whether there is one.
-func lookup(r pebble.Reader, key []byte, decode func(*codec.Decoder)) (bool, error) {
+// lookup decodes the value of key, if there is one.
+func lookup(r pebble.Reader, key []byte, decode func(*codec.Decoder)) error {
 	value, closer, err := r.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
-		return false, nil
+		return nil
 	} else if err != nil {
-		return false, err
+		return err
 	}
 	d := codec.NewDecoder(value)
 	decode(d)
-	return true, errors.Join(d.Finish(), closer.Close())
+	return errors.Join(d.Finish(), closer.Close())
 }
 
 func decisionAt(revision hlc.Timestamp) txn.Decision {
@@ -170,7 +170,7 @@ func decisionAt(revision hlc.Timestamp) txn.Decision {
 
 // loadDecision returns the zero Decision if Pebble has none.
 func loadDecision(r pebble.Reader, id txn.ID) (decision txn.Decision, err error) {
-	_, err = lookup(r, decisionKey(id), func(d *codec.Decoder) { decision = decisionAt(decodeTimestamp(d)) })
+	err = lookup(r, decisionKey(id), func(d *codec.Decoder) { decision = decisionAt(decodeTimestamp(d)) })
 	return decision, err
 }
 
@@ -178,7 +178,7 @@ func loadDecision(r pebble.Reader, id txn.ID) (decision txn.Decision, err error)
 func loadState(r pebble.Reader) (*state, wal.Position, error) {
 	s := &state{stages: map[txn.ID]*stage{}, undelivered: map[txn.ID]*record{}, guards: map[string]uint32{}}
 	next := wal.First
-	_, err := lookup(r, []byte(positionKey), func(d *codec.Decoder) {
+	err := lookup(r, []byte(positionKey), func(d *codec.Decoder) {
 		next, s.clock = wal.Position{Epoch: d.Uint(math.MaxUint64), Slot: d.Uint(math.MaxUint64)}, decodeTimestamp(d)
 	})
 	if err != nil {

@@ -131,15 +131,7 @@ func Scan(r pebble.Reader, q Query, at hlc.Timestamp) (page Page, err error) {
 				return nil
 			}
 			prefix = append(prefix[:0], stored...)
-			if q.Reverse || revision > at {
-				if !it.SeekGE(withRevision(prefix, at)) || !bytes.HasPrefix(it.Key(), prefix) {
-					if it.Error() != nil {
-						return nil // Iterate reports it; another seek would clear it
-					}
-					continue
-				}
-			}
-			item, err := current(it)
+			item, err := visible(it, prefix, at, !q.Reverse && revision <= at)
 			if err != nil {
 				return err
 			}
@@ -154,6 +146,14 @@ func Scan(r pebble.Reader, q Query, at hlc.Timestamp) (page Page, err error) {
 		return nil
 	})
 	return page, err
+}
+
+// visible returns prefix's version as of a revision, and seeks it unless the iterator is there already.
+func visible(it *pebble.Iterator, prefix []byte, at hlc.Timestamp, there bool) (Item, error) {
+	if there || it.SeekGE(withRevision(prefix, at)) && bytes.HasPrefix(it.Key(), prefix) {
+		return current(it)
+	}
+	return Item{}, it.Error() // another seek would clear it
 }
 
 // from returns the part of the span that a scan has left when it comes to key.

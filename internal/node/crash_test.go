@@ -106,7 +106,7 @@ func (tr *trial) recover() {
 			want = whole
 		}
 	}
-	require.Equal(tr.T, early, want, "what a reader saw is what the log says")
+	require.Equal(tr.T, want, early, "what a reader saw is what the log says")
 	tr.land(1)
 	require.Equal(tr.T, want, tr.Read())
 

@@ -130,9 +130,8 @@ func (n *Node) displaced(s *seat) error {
 
 // serve recovers what the cell has in doubt, until it stops or should be given up.
 func (n *Node) serve(s *seat, writer *cell.Cell) error {
-	inherited := n.clock.Now()
 	for {
-		n.recover(s.info, writer, max(inherited, n.clock.Physical().Add(-recoverAfter)))
+		n.recover(s.info, writer, max(writer.Opened(), n.clock.Physical().Add(-recoverAfter)))
 		select {
 		case <-time.After(recoverEvery):
 		case <-writer.Done():

@@ -49,7 +49,9 @@ func connect(ctx context.Context, config Config) (*Store, error) {
 	if location.InMemory() && s.Disk == nil {
 		s.Disk = vfs.NewMem()
 	}
-	if s.driver, err = location.Open(ctx, !config.ReadOnly); err != nil {
+	if s.driver, err = location.Open(ctx, !config.ReadOnly); errors.Is(err, bucket.ErrNoBucket) {
+		return nil, s.named(fmt.Errorf("%w: %w", catalog.ErrNoDatabase, err))
+	} else if err != nil {
 		return nil, s.named(err)
 	}
 	if s.Bucket = bucket.NewClient(s.driver); s.WrapBucket != nil {

@@ -2,8 +2,11 @@ package rig
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"slices"
 	"strings"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
 
@@ -61,6 +64,28 @@ func (w *World) Check() {
 	report, err := inspect.Check(w.Ctx, w.Process("checker").Config, func(int64) {})
 	require.NoError(w.T, err)
 	require.Empty(w.T, report.Damage)
+}
+
+// Save copies the bucket.
+func (w *World) Save() fstest.MapFS {
+	store := fstest.MapFS{}
+	for _, key := range w.Keys("") {
+		object, err := w.Client.Get(w.Ctx, key)
+		require.NoError(w.T, err)
+		store[key] = &fstest.MapFile{Data: object.Body}
+	}
+	return store
+}
+
+// Load copies a stored database into the bucket.
+func (w *World) Load(store fs.FS) {
+	require.NoError(w.T, fs.WalkDir(store, ".", func(key string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		body, err := fs.ReadFile(store, key)
+		return errors.Join(err, w.Client.Put(w.Ctx, key, body))
+	}))
 }
 
 // Keys lists the objects under prefix.

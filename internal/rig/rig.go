@@ -29,6 +29,16 @@ type World struct {
 	stalls  []Stall
 }
 
+// NewWorld is for a test that makes its own bubble. With no T, it gives only the processes' Config.
+func NewWorld(ctx context.Context, borders []string) *World {
+	w := &World{Ctx: ctx, Memory: new(bucket.Memory)}
+	w.Client = bucket.NewClient(w.Memory)
+	for _, border := range borders {
+		w.borders = append(w.borders, []byte(border))
+	}
+	return w
+}
+
 // Run runs a scenario on a database that will have the given borders.
 func Run(t *testing.T, borders []string, scenario func(w *World)) {
 	t.Helper()
@@ -36,11 +46,8 @@ func Run(t *testing.T, borders []string, scenario func(w *World)) {
 		// Leases renew for ever, so a scenario that is stuck would not be seen as a deadlock.
 		ctx, cancel := context.WithTimeout(t.Context(), 12*time.Hour)
 		defer cancel()
-		w := &World{T: t, Ctx: ctx, Memory: new(bucket.Memory)}
-		w.Client = bucket.NewClient(w.Memory)
-		for _, border := range borders {
-			w.borders = append(w.borders, []byte(border))
-		}
+		w := NewWorld(ctx, borders)
+		w.T = t
 		defer func() {
 			for _, stall := range w.stalls {
 				stall.Resume()

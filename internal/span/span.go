@@ -15,7 +15,7 @@ type Span struct {
 }
 
 // Next returns the key that directly follows key.
-func Next(key []byte) []byte { return append(key[:len(key):len(key)], 0) }
+func Next(key []byte) []byte { return append(slices.Clip(key), 0) }
 
 // Point returns the span that holds only key.
 func Point(key []byte) Span {

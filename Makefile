@@ -1,0 +1,37 @@
+export CGO_ENABLED := 0
+export AWS_EC2_METADATA_DISABLED := true
+
+LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+FUZZTIME ?= 20s
+
+.PHONY: build test race lint portable fuzz bench
+
+build:
+	go build -o picket ./cmd/picket
+
+test:
+	go test ./...
+	scripts/install-servers
+	cd test && go test -count=1 ./...
+
+race:
+	CGO_ENABLED=1 go test -race -skip 'AtEveryRequest|LargerThanTheCaches' . ./internal/... ./txn/...
+
+lint: $(LINT)
+	for module in . test; do (cd $$module && go vet ./... && $(LINT) run ./... && go mod tidy -diff) || exit; done
+
+$(LINT):
+	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+portable:
+	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=windows GOARCH=amd64 go build ./...
+
+fuzz:
+	git grep -o '^func Fuzz\w*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; done
+
+bench:
+	go test -run '^$$' -bench . -benchtime 5s -timeout 30m .
+	cd test && go test -run '^$$' -bench . -benchtime 1x -timeout 30m .

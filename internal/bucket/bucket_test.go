@@ -1,0 +1,132 @@
+package bucket_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/buckettest"
+)
+
+func TestMemory(t *testing.T) {
+	buckettest.Run(t, func(*testing.T) bucket.Bucket { return new(bucket.Memory) })
+}
+
+func openDirectory(t *testing.T, path string) *bucket.Directory {
+	d, err := bucket.OpenDirectory(path, true)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, d.Close()) })
+	return d
+}
+
+func TestDirectory(t *testing.T) {
+	buckettest.Run(t, func(t *testing.T) bucket.Bucket { return openDirectory(t, filepath.Join(t.TempDir(), "a", "b")) })
+}
+
+func TestADirectoryThatGoesAwayIsNotStartedAgain(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "store")
+	c := bucket.NewClient(openDirectory(t, path))
+	require.NoError(t, c.Put(t.Context(), "log/1", nil))
+	require.NoError(t, os.RemoveAll(path))
+
+	require.ErrorIs(t, c.Put(t.Context(), "log/2", nil), bucket.ErrNoBucket)
+	_, err := c.Get(t.Context(), "log/1")
+	require.ErrorIs(t, err, bucket.ErrNoBucket)
+	require.NoDirExists(t, path)
+}
+
+func TestSwapReadsBackAfterEveryFailure(t *testing.T) {
+	for name, test := range map[string]struct {
+		fate    bucket.Fate
+		between func(ctx context.Context, f *bucket.Faulty, m *bucket.Memory) error // the PUT and its read-back
+		want    error
+		stored  string
+	}{
+		"mine":      {fate: bucket.LoseReply, stored: "mine"},
+		"unchanged": {fate: bucket.NeverSend, stored: "mine"},
+		"mine, late": {fate: bucket.LandLate, stored: "mine",
+			between: func(ctx context.Context, f *bucket.Faulty, _ *bucket.Memory) error { return f.Land(ctx) }},
+		"superseded": {fate: bucket.LoseReply, want: bucket.ErrSuperseded, stored: "theirs",
+			between: func(ctx context.Context, _ *bucket.Faulty, m *bucket.Memory) error {
+				return bucket.NewClient(m).Put(ctx, "k", []byte("theirs"))
+			}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var (
+					memory   bucket.Memory
+					requests atomic.Int64
+				)
+				faulty := bucket.NewFaulty(&memory, nil)
+				faulty.SetPlan(func(bucket.Request) bucket.Fault {
+					n := requests.Add(1)
+					if n == 1 {
+						return bucket.Fault{Fate: test.fate}
+					} else if n == 2 && test.between != nil {
+						require.NoError(t, test.between(t.Context(), faulty, &memory))
+					}
+					return bucket.Fault{}
+				})
+				_, err := bucket.NewClient(faulty).Swap(t.Context(), "k", []byte("mine"), bucket.Absent)
+				require.ErrorIs(t, err, test.want)
+				object, err := memory.Get(t.Context(), "k")
+				require.NoError(t, err)
+				require.Equal(t, test.stored, string(object.Body))
+			})
+		})
+	}
+}
+
+func TestRetriesAreBoundedAndNameTheKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		down := bucket.NewFaulty(new(bucket.Memory), bucket.Random(1, 0, 1))
+		_, err := bucket.NewClient(down).Get(t.Context(), "cell/1/lease")
+		require.EqualError(t, err, "get cell/1/lease: injected fault")
+		require.Equal(t, 7, down.TakeCounts().Requests[bucket.KindGet])
+	})
+}
+
+// careless drops one kind of condition.
+type careless struct {
+	bucket.Memory
+	dropsIfAbsent bool
+}
+
+func (c *careless) Put(ctx context.Context, key string, body []byte, cond bucket.Condition) (bucket.Version, error) {
+	if (cond == bucket.If(bucket.Absent)) == c.dropsIfAbsent {
+		cond = bucket.Condition{}
+	}
+	return c.Memory.Put(ctx, key, body, cond)
+}
+
+func TestTheProbeRefusesAServerThatIgnoresEitherCondition(t *testing.T) {
+	for header, dropsIfAbsent := range map[string]bool{"If-None-Match": true, "If-Match": false} {
+		err := bucket.NewClient(&careless{dropsIfAbsent: dropsIfAbsent}).Probe(t.Context())
+		require.ErrorIs(t, err, bucket.ErrUnsafe)
+		require.ErrorContains(t, err, header)
+	}
+}
+
+func TestParse(t *testing.T) {
+	for url, want := range map[string]string{
+		"s3://shop": "s3://shop", "s3://shop/": "s3://shop", "s3://shop/a/b/": "s3://shop/a/b",
+		"mem://": "mem://", "./data": "./data", `C:/data`: `C:/data`,
+	} {
+		location, err := bucket.Parse(url)
+		require.NoError(t, err)
+		require.Equal(t, want, location.String())
+	}
+	for _, url := range []string{
+		"", "s3://", "s3:/shop", "s3:shop", "S3://shop", "gs://shop", "http://127.0.0.1:9000/shop", "mem://x",
+		"s3://127.0.0.1:9000/shop", "s3://shop//a", "s3://shop/../a", "s3://shop/a?region=x",
+	} {
+		_, err := bucket.Parse(url)
+		require.Error(t, err, url)
+	}
+}

@@ -1,0 +1,47 @@
+package cell
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/txn"
+)
+
+func encodeAll(records []*record) []byte {
+	var e codec.Encoder
+	for _, r := range records {
+		r.encode(&e)
+	}
+	return e
+}
+
+func FuzzRecords(f *testing.F) {
+	id := txn.ID{Coordinator: "n1", Epoch: 2, Minted: 3, Home: "h"}
+	changes := []mvcc.Change{
+		{Write: mvcc.Write{Key: []byte("a"), Value: []byte("v"), Lease: 9}, Prior: mvcc.Head{Revision: 2, Created: 1, Count: 2, Size: 3}},
+		{Write: mvcc.Write{Key: []byte("b"), Delete: true}},
+	}
+	records := []*record{
+		{kind: commitRecord, at: 5, id: id, changes: changes, participants: []string{"p"}},
+		{kind: stageRecord, at: 6, id: id, changes: changes, reads: span.NewSet(span.Prefix([]byte("r"))), age: 4},
+		{kind: applyRecord, at: 7, id: id, revision: 5},
+		{kind: horizonRecord, at: 8, horizon: horizon{1, 2}},
+		{kind: abortRecord, id: id}, {kind: deliveredRecord, id: id}, {kind: guardRecord, id: id},
+	}
+	decoded, err := decodeRecords(encodeAll(records))
+	require.NoError(f, err)
+	require.Equal(f, records, decoded)
+
+	f.Add(encodeAll(records))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if records, err := decodeRecords(data); err == nil {
+			again, err := decodeRecords(encodeAll(records))
+			require.NoError(t, err)
+			require.Equal(t, records, again)
+		}
+	})
+}

@@ -1,0 +1,23 @@
+package node
+
+import (
+	"io"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/internal/wal"
+)
+
+func TestTheGateBacksOffAndAFenceResetsIt(t *testing.T) {
+	g := gate{heartbeat: 5 * time.Second}
+	for _, want := range []time.Duration{2, 4, 8, 16, 32, 60, 60} {
+		require.Equal(t, want*time.Second, g.after(io.EOF))
+		g.served(time.Second)
+	}
+	require.Equal(t, 5*time.Second, g.after(wal.ErrFenced))
+	require.Equal(t, 2*time.Second, g.after(io.EOF))
+	g.served(time.Hour)
+	require.Equal(t, 2*time.Second, g.after(io.EOF))
+}
