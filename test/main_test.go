@@ -3,6 +3,7 @@ package test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,12 +23,12 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func buildAndRun(m *testing.M) error {
+func buildAndRun(m *testing.M) (err error) {
 	dir, err := os.MkdirTemp("", "picket-test-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	binary = filepath.Join(dir, "picket")
 	build := exec.Command("go", "build", "-o", binary, "./cmd/picket")
 	build.Dir, build.Env = "..", append(os.Environ(), "CGO_ENABLED=0")

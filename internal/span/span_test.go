@@ -2,6 +2,7 @@ package span
 
 import (
 	"bytes"
+	"flag"
 	"slices"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 )
 
 func TestSetsAgreeWithTheirKeys(t *testing.T) {
+	require.NoError(t, flag.Set("rapid.seed", "1"))
 	letters := []byte{0, 1, 0xff}
 	keys := [][]byte{nil}
 	for i := 0; len(keys[i]) < 3; i++ {
