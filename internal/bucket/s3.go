@@ -63,10 +63,23 @@ func OpenS3(ctx context.Context, bucket, prefix string) (*S3, error) {
 		if built, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
 			b.transport = built.GetTransport()
 			b.transport.MaxIdleConnsPerHost = idleConnections
-			o.HTTPClient = &http.Client{Transport: b.transport, CheckRedirect: refuseRedirect}
+			o.HTTPClient = &http.Client{Transport: dropAfterRefusal{b.transport}, CheckRedirect: refuseRedirect}
 		}
 	})
 	return b, nil
+}
+
+// dropAfterRefusal gives up the connection of a write whose condition failed.
+// MinIO closes it without saying so, which would fail the next request.
+type dropAfterRefusal struct{ http.RoundTripper }
+
+func (t dropAfterRefusal) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.RoundTripper.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusPreconditionFailed {
+		_ = response.Body.Close() // the status says it all, and a body left unread ends the connection
+		response.Body, response.ContentLength = http.NoBody, 0
+	}
+	return response, err
 }
 
 func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }

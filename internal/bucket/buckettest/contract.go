@@ -68,7 +68,8 @@ func conditions(t *testing.T, b bucket.Bucket) {
 	require.NoError(t, err)
 	_, err = b.Put(t.Context(), "k", []byte("2"), bucket.If(first))
 	require.NoError(t, err)
-	for _, stale := range []bucket.Version{bucket.Absent, first} {
+	// One refusal must not spoil the request after it.
+	for _, stale := range slices.Repeat([]bucket.Version{bucket.Absent, first}, 100) {
 		_, err = b.Put(t.Context(), "k", []byte("3"), bucket.If(stale))
 		require.ErrorIs(t, err, bucket.ErrCondition)
 	}
