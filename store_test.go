@@ -22,6 +22,7 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/inspect"
 	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/txn"
 )
 
 // noise does not compress.
@@ -232,6 +233,18 @@ func TestAWarmReadMakesNoRequestAndAReaderWritesNothing(t *testing.T) {
 		require.Equal(w.T, want, read(w.T, reader))
 		require.ErrorIs(w.T, rig.Put(w.Ctx, reader, want), picket.ErrReadOnly)
 		require.NotContains(w.T, r.TakeCounts().Requests, bucket.KindPut)
+	})
+}
+
+func TestAnotherDatabasesTransactionIsNotTakenForRolledBack(t *testing.T) {
+	var id txn.ID
+	rig.Run(t, nil, func(w *rig.World) { id = w.Process("writer").Node().Request("", nil).ID })
+	rig.Run(t, nil, func(w *rig.World) {
+		for _, db := range []*picket.DB{w.Process("writer").DB(), w.Process("reader", picket.ReadOnly()).DB()} {
+			_, err := db.Outcome(w.Ctx, id)
+			require.ErrorIs(w.T, err, picket.ErrUnknown)
+			require.ErrorContains(w.T, err, "belongs to another database")
+		}
 	})
 }
 

@@ -13,6 +13,8 @@ import (
 
 // An ID names one attempt at a transaction. A retry gets a new one.
 type ID struct {
+	// Domain tells decision logs apart. One that is asked about another's ID must not answer.
+	Domain uint32
 	// Coordinator and Epoch name who runs it. A coordinator takes a new epoch, durably, at each start.
 	Coordinator string
 	Epoch       uint32
@@ -32,6 +34,7 @@ func (id ID) String() string {
 	e.Uint(uint64(id.Epoch))
 	e.Text(id.Coordinator)
 	e.Text(id.Home)
+	e.Uint(uint64(id.Domain))
 	return strings.ToLower(idEncoding.EncodeToString(binary.BigEndian.AppendUint32(e, crc32.ChecksumIEEE(e))))
 }
 
@@ -40,6 +43,7 @@ func ParseID(text string) (ID, error) {
 	raw, err := idEncoding.DecodeString(strings.ToUpper(text))
 	d := codec.NewDecoder(raw)
 	id := ID{Minted: d.Int(), Epoch: uint32(d.Uint(math.MaxUint32)), Coordinator: d.Text(), Home: d.Text()}
+	id.Domain = uint32(d.Uint(math.MaxUint32))
 	if err != nil || id.String() != text {
 		return ID{}, fmt.Errorf("%q is not a transaction id", text)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/picketdb/picket/txn"
 )
 
-var anID = txn.ID{Coordinator: "n1", Epoch: 7, Minted: 1 << 48, Home: "\x00\xff"}
+var anID = txn.ID{Domain: 1, Coordinator: "n1", Epoch: 7, Minted: 1 << 48, Home: "\x00\xff"}
 
 func TestAMistypedIDIsRefused(t *testing.T) {
 	text := anID.String()

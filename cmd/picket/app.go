@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -34,20 +35,26 @@ func (a *app) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.config.Store, "store", cmp.Or(os.Getenv("PICKET_STORE"), "./picket-data"),
 		"a directory or s3://bucket/prefix; also PICKET_STORE")
-	flags.StringVar(&a.config.CacheDir, "cache-dir", os.Getenv("PICKET_CACHE_DIR"),
+	flags.StringVar(&a.config.CacheDir, "cache-dir", "",
 		"where local files go; also PICKET_CACHE_DIR (default: picket in your cache directory)")
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log to stderr")
 }
 
+// defaultWait lets commands that run at the same moment take turns.
+const defaultWait = 2 * time.Second
+
 // writing adds the flags of a command that becomes the writer.
 func (a *app) writing(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().DurationVar(&a.config.LeaseWait, "wait", 0, "how long to wait for another writer to finish")
+	cmd.Flags().DurationVar(&a.config.LeaseWait, "wait", defaultWait, "how long to wait for another writer to finish")
 	return cmd
 }
 
 func (a *app) settings() node.Config {
 	config := a.config
+	config.CacheDir = cmp.Or(config.CacheDir, os.Getenv("PICKET_CACHE_DIR"))
+	// A mistyped store would otherwise pass for the real one.
+	config.OnCreate = func() { fmt.Fprintln(os.Stderr, "picket: made a new database in", config.Store) }
 	if a.verbose {
 		config.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
 	}
@@ -68,7 +75,7 @@ func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error)
 		*c = a.settings()
 		c.ReadOnly = !write
 	})
-	if errors.Is(err, picket.ErrNotCellWriter) && a.config.LeaseWait == 0 {
+	if errors.Is(err, picket.ErrNotCellWriter) && a.config.LeaseWait == defaultWait {
 		return fmt.Errorf("%w (--wait 1m does that)", err)
 	} else if err != nil {
 		return err
@@ -104,6 +111,9 @@ func commit(ctx context.Context, db *picket.DB, fn func(*picket.Tx) error) (int6
 
 const atFlag = "at"
 
+// leastRevision is in the first days of 2026, and above any Unix time in seconds or milliseconds.
+const leastRevision = 1 << 42
+
 // reading adds the flags of a command that calls view.
 func reading(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().Int64(atFlag, 0, "read at this past `revision`")
@@ -116,6 +126,9 @@ func (a *app) view(cmd *cobra.Command, fn func(*picket.Tx) error) error {
 		at, err := cmd.Flags().GetInt64(atFlag)
 		if err != nil {
 			return err
+		}
+		if at < leastRevision {
+			return usagef("--at %d is not a revision: a write prints its own with --json", at)
 		}
 		options = append(options, picket.AtRevision(at))
 	}

@@ -40,7 +40,13 @@ func lines(ctx context.Context, r io.Reader) iter.Seq2[line, error] {
 		scanner.Buffer(make([]byte, 64<<10), maxLine)
 		// After a failed read, the scanner's last line may be only part of one.
 		for ; scanner.Scan() && scanner.Err() == nil; l.number++ {
-			if l.text = scanner.Bytes(); len(bytes.TrimSpace(l.text)) > 0 && !yield(l, nil) {
+			l.text = scanner.Bytes()
+			text := bytes.TrimSpace(l.text)
+			if bytes.ContainsRune(text, '\r') {
+				yield(l, l.blame(errors.New("it holds a lone carriage return: end lines with LF or CRLF")))
+				return
+			}
+			if len(text) > 0 && !yield(l, nil) {
 				return
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/node"
@@ -45,7 +46,7 @@ func run(ctx context.Context) int {
 	}
 	fmt.Fprintln(os.Stderr, "picket:", err)
 	if unknown, ok := errors.AsType[*picket.UnknownError](err); ok {
-		fmt.Fprintf(os.Stderr, "To settle it, run with the same store: picket outcome %s\n", unknown.ID)
+		fmt.Fprintf(os.Stderr, "To settle it: picket outcome --store %q %s\n", a.config.Store, unknown.ID)
 		return exitUnknown
 	}
 	if !a.started || errors.As(err, new(usageError)) || errors.Is(err, node.ErrConfig) {
@@ -69,7 +70,10 @@ Exit codes: 0 success, 1 failure, 2 a wrong call, 3 a commit of unknown outcome.
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		return fmt.Errorf("%w (put -- before arguments that start with a dash)", err)
+		if errors.As(err, new(*pflag.NotExistError)) {
+			return fmt.Errorf("%w (put -- before arguments that start with a dash)", err)
+		}
+		return err
 	})
 	a.addFlags(root)
 	root.AddCommand(

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/txn"
 )
 
@@ -26,7 +27,10 @@ If the log has not decided yet, this becomes the writer and rolls the transactio
 				revision, err = db.Outcome(cmd.Context(), id)
 				return err
 			}
-			if err = a.withDB(cmd.Context(), false, ask); errors.Is(err, picket.ErrUnknown) && !errors.Is(err, picket.ErrTooOld) {
+			err = a.withDB(cmd.Context(), false, ask)
+			if errors.Is(err, catalog.ErrOtherDatabase) {
+				return usagef("store %s: %w: name the store that the commit went to", a.config.Store, catalog.ErrOtherDatabase)
+			} else if errors.Is(err, picket.ErrUnknown) && !errors.Is(err, picket.ErrTooOld) {
 				err = a.withDB(cmd.Context(), true, ask)
 			}
 			return a.printOutcome(id, revision, err)

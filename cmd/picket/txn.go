@@ -49,7 +49,7 @@ func readOps(ctx context.Context, args []string) (ops []script.Op, err error) {
 	for i, arg := range args {
 		op, err := script.Parse(arg)
 		if err != nil {
-			return nil, usagef("argument %d: %w", i+1, err)
+			return nil, usagef("argument %d: %w; each operation is one argument, like 'put k v'", i+1, err)
 		}
 		ops = append(ops, op)
 	}
@@ -69,8 +69,6 @@ func readOpLines(ctx context.Context) (ops []script.Op, err error) {
 			continue
 		case !utf8.Valid(l.text):
 			return nil, usageError{l.blame(errors.New(`it is not UTF-8: save it as that, or write bytes as "\xff"`))}
-		case bytes.ContainsRune(l.text, '\r'):
-			return nil, usageError{l.blame(errors.New(`it holds a lone carriage return: end lines with LF or CRLF, or write "\r"`))}
 		}
 		op, err := script.Parse(string(l.text))
 		if err != nil {

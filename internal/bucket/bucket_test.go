@@ -123,7 +123,7 @@ func TestParse(t *testing.T) {
 		require.Equal(t, want, location.String())
 	}
 	for _, url := range []string{
-		"", "s3://", "s3:/shop", "s3:shop", "S3://shop", "gs://shop", "http://127.0.0.1:9000/shop", "mem://x",
+		"", "s3://", "s3:/shop", "s3:shop", "s3//shop", "~/db", "S3://shop", "gs://shop", "http://127.0.0.1:9000/shop", "mem://x",
 		"s3://127.0.0.1:9000/shop", "s3://shop//a", "s3://shop/../a", "s3://shop/a?region=x",
 	} {
 		_, err := bucket.Parse(url)

@@ -18,6 +18,8 @@ const (
 	// Seven attempts span two to four seconds.
 	attempts     = 7
 	firstBackoff = 60 * time.Millisecond
+	// An attempt that times out takes far longer than one that fails, so there are fewer.
+	maxSilences = 2
 
 	parallelDeletes = 16
 )
@@ -29,13 +31,16 @@ type Client struct{ bucket Bucket }
 func NewClient(b Bucket) Client { return Client{b} }
 
 func retry[T any](ctx context.Context, verb, key string, attempt func() (T, error)) (T, error) {
-	for n := 0; ; n++ {
+	for n, silences := 0, 0; ; n++ {
 		result, err := attempt()
 		if err == nil {
 			return result, nil
 		}
 		answered := errors.Is(err, ErrNotFound) || errors.Is(err, ErrSuperseded)
-		if answered || isFinal(err) || n == attempts-1 {
+		if errors.Is(err, errNoReply) {
+			silences++
+		}
+		if answered || isFinal(err) || n == attempts-1 || silences == maxSilences {
 			return result, fmt.Errorf("%s %s: %w", verb, key, err)
 		}
 		backoff := firstBackoff << n

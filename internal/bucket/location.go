@@ -28,7 +28,7 @@ type Location struct {
 
 var (
 	// A single letter before a colon is a Windows drive.
-	schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]+:/|(?i:s3|mem):)`)
+	schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]+:/|(?i:s3|mem):|(?i:s3)//)`)
 	bucketPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{1,253}[A-Za-z0-9]$`)
 )
 
@@ -49,6 +49,8 @@ func Parse(url string) (Location, error) {
 			return Location{}, fmt.Errorf("store %q: the prefix must be a plain path, with no empty part, dots, ? or #", url)
 		}
 		return Location{scheme: "s3", bucket: bucket, path: prefix}, nil
+	case strings.HasPrefix(url, "~/"):
+		return Location{}, fmt.Errorf("store %q: only a shell expands ~, so give the whole path", url)
 	case schemePattern.MatchString(url):
 		return Location{}, fmt.Errorf("store %q: want s3://bucket/prefix, mem://, or the path of a directory", url)
 	}

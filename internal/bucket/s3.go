@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,6 +67,9 @@ func OpenS3(ctx context.Context, bucket, prefix string) (*S3, error) {
 			o.HTTPClient = &http.Client{Transport: dropAfterRefusal{b.transport}, CheckRedirect: refuseRedirect}
 		}
 	})
+	if endpoint := b.client.Options().BaseEndpoint; endpoint != nil && !strings.Contains(*endpoint, "://") {
+		return nil, fmt.Errorf("the S3 endpoint %q must start with http:// or https://", *endpoint)
+	}
 	return b, nil
 }
 
@@ -200,7 +204,9 @@ func (b *S3) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	if ctx.Err() != nil {
+	if errors.Is(context.Cause(ctx), errNoReply) {
+		return fmt.Errorf("%w (%s)", errNoReply, cmp.Or(aws.ToString(b.client.Options().BaseEndpoint), "AWS S3"))
+	} else if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	var code string

@@ -59,6 +59,12 @@ func TestS3SaysWhatToMend(t *testing.T) {
 	}
 }
 
+func TestS3WithAnEndpointThatIsNoURL(t *testing.T) {
+	buckettest.UseEndpoint(t, "127.0.0.1:1")
+	_, err := bucket.OpenS3(t.Context(), "shop", "")
+	require.ErrorContains(t, err, "must start with http://")
+}
+
 func TestS3WithoutCredentials(t *testing.T) {
 	buckettest.UseEndpoint(t, "http://127.0.0.1:1")
 	t.Setenv("AWS_ACCESS_KEY_ID", "")

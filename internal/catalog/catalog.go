@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"sort"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/txn"
 )
 
 const (
@@ -27,6 +29,8 @@ const (
 var (
 	// ErrNoDatabase reports a store that is empty.
 	ErrNoDatabase = errors.New("there is no database")
+	// ErrOtherDatabase reports a question that went to the wrong store.
+	ErrOtherDatabase = errors.New("the transaction belongs to another database")
 	// ErrForeign reports a store that holds something other than a database.
 	ErrForeign = errors.New("it is not empty and is not a Picket database")
 )
@@ -38,6 +42,17 @@ type Settings struct {
 	// Holder and Writes make each version differ from all others.
 	Holder string `json:"holder"`
 	Writes uint64 `json:"writes"`
+}
+
+// Domain is what the ids of the database's transactions carry.
+func (s Settings) Domain() uint32 { return crc32.ChecksumIEEE([]byte(s.Database)) }
+
+// CheckID refuses the id of another database's transaction, which would be taken for one that never ran.
+func (s Settings) CheckID(id txn.ID) error {
+	if id.Domain != s.Domain() {
+		return ErrOtherDatabase
+	}
+	return nil
 }
 
 // A Cell is a range of keys. Its ID is never used again.

@@ -52,6 +52,7 @@ func (r *record) encode(e *codec.Encoder) {
 	e.Uint(uint64(r.id.Epoch))
 	e.Text(r.id.Coordinator)
 	e.Text(r.id.Home)
+	e.Uint(uint64(r.id.Domain))
 	switch r.kind {
 	case commitRecord:
 		encodeChanges(e, r.changes)
@@ -101,6 +102,7 @@ func decodeTimestamp(d *codec.Decoder) hlc.Timestamp { return hlc.Timestamp(d.Ui
 func decodeRecord(d *codec.Decoder) *record {
 	r := &record{kind: kind(d.Byte()), at: decodeTimestamp(d)}
 	r.id = txn.ID{Minted: d.Int(), Epoch: uint32(d.Uint(math.MaxUint32)), Coordinator: d.Text(), Home: d.Text()}
+	r.id.Domain = uint32(d.Uint(math.MaxUint32))
 	switch r.kind {
 	case commitRecord:
 		r.changes, r.participants = codec.List(d, decodeChange), codec.List(d, (*codec.Decoder).Text)

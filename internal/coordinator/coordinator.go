@@ -20,16 +20,17 @@ const busyWait = time.Second
 
 // A Coordinator sees transactions through. It keeps nothing that must survive it.
 type Coordinator struct {
-	name   string
-	epoch  atomic.Uint32
-	clock  *hlc.Clock
-	router Router
-	domain *txn.Domain
+	name     string
+	database uint32
+	epoch    atomic.Uint32
+	clock    *hlc.Clock
+	router   Router
+	domain   *txn.Domain
 }
 
 // New starts a coordinator at an epoch that its name has durably taken.
-func New(name string, epoch uint32, clock *hlc.Clock, router Router, logger *slog.Logger) *Coordinator {
-	c := &Coordinator{name: name, clock: clock, router: router}
+func New(settings catalog.Settings, name string, epoch uint32, clock *hlc.Clock, router Router, logger *slog.Logger) *Coordinator {
+	c := &Coordinator{name: name, database: settings.Domain(), clock: clock, router: router}
 	c.domain = txn.NewDomain(cellLog{router}, cellLog{router}, logger)
 	c.epoch.Store(epoch)
 	return c
@@ -74,7 +75,9 @@ func giveWay(ctx context.Context, busy *cell.BusyError) error {
 
 func (c *Coordinator) attempt(parts []part) txn.Transaction {
 	home := parts[0]
-	id := txn.ID{Coordinator: c.name, Epoch: c.Epoch(), Minted: int64(c.clock.Now()), Home: string(home.info.Span.Start)}
+	id := txn.ID{
+		Domain: c.database, Coordinator: c.name, Epoch: c.Epoch(), Minted: int64(c.clock.Now()), Home: string(home.info.Span.Start),
+	}
 	home.ID = id
 	t := txn.Transaction{ID: id, Decide: func(ctx context.Context, p txn.Proposal) (int64, error) {
 		writer, err := c.router.Reach(ctx, home.info)

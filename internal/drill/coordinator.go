@@ -88,7 +88,7 @@ func startTeller(ctx context.Context, n *node.Node, router coordinator.Router) (
 	if err != nil {
 		return nil, err
 	}
-	return coordinator.New(tellerName, epoch, n.Clock(), router, n.Logger), nil
+	return coordinator.New(n.Catalog.Settings, tellerName, epoch, n.Clock(), router, n.Logger), nil
 }
 
 // writeBoth has alice's cell as its home, since that key is the longer.

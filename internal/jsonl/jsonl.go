@@ -71,7 +71,7 @@ func decode(field string, text *string, raw []byte) ([]byte, error) {
 func explain(err error) error {
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
-		return fmt.Errorf("it is not one JSON object in UTF-8: %w", err)
+		return fmt.Errorf("it is not one JSON object, in UTF-8 and all on one line: %w", err)
 	}
 	switch field := semantic.JSONPointer.LastToken(); {
 	case errors.Is(err, json.ErrUnknownName):

@@ -92,7 +92,7 @@ type HeldError struct {
 }
 
 func (e *HeldError) Error() string {
-	return fmt.Sprintf("held by node %q (holder %s) for another %s: stop it, or wait for its lease to run out",
+	return fmt.Sprintf("held by node %q (holder %s) for up to %s more: stop it, or wait for its lease to run out",
 		e.Node, e.Holder, (e.Remaining + time.Second - 1).Truncate(time.Second))
 }
 

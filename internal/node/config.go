@@ -55,6 +55,8 @@ type Config struct {
 	CheckpointBytes        int
 	ReadOnly               bool
 	Logger                 *slog.Logger
+	// OnCreate, if set, is called when opening has made the database.
+	OnCreate func()
 
 	// Faults enter through the bucket, the clock and the disk.
 	WrapBucket func(bucket.Bucket) bucket.Bucket

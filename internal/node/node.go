@@ -82,7 +82,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	if err != nil {
 		return nil, n.named(errors.Join(err, n.closeCells()))
 	}
-	n.coordinator = coordinator.New(n.Name, epoch, n.clock, n, n.Logger)
+	n.coordinator = coordinator.New(n.Catalog.Settings, n.Name, epoch, n.clock, n, n.Logger)
 	n.life, n.end = context.WithCancel(context.Background())
 	for _, s := range n.seats {
 		n.holding.Go(func() { n.hold(s) })
@@ -178,6 +178,9 @@ func (n *Node) Claim(ctx context.Context, r cell.Request, limit time.Duration) e
 
 // Outcome is coordinator.Coordinator's.
 func (n *Node) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
+	if err := n.Catalog.CheckID(id); err != nil {
+		return txn.Decision{}, n.named(err)
+	}
 	return n.coordinator.Outcome(ctx, id)
 }
 

@@ -145,6 +145,9 @@ func (r *Reader) applyStages(ctx context.Context) error {
 
 // Outcome returns what the log says of a transaction so far, or the zero Decision if it is still open.
 func (r *Reader) Outcome(ctx context.Context, id txn.ID) (decision txn.Decision, err error) {
+	if err := r.Catalog.CheckID(id); err != nil {
+		return decision, r.named(err)
+	}
 	err = r.follow(ctx, func(ctx context.Context) (err error) {
 		if _, err = r.pass(ctx, true); err == nil {
 			decision, err = r.decision(ctx, id)

@@ -74,7 +74,11 @@ func OpenStore(ctx context.Context, config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = s.load(ctx); err == nil {
+	created, err := s.load(ctx)
+	if err == nil {
+		if created && s.OnCreate != nil {
+			s.OnCreate()
+		}
 		err = s.openCaches()
 	}
 	if err != nil {

@@ -111,7 +111,8 @@ type Node struct {
 // Request writes data without reading, and has the cell of home as its home.
 func (n Node) Request(home string, data Data) cell.Request {
 	now := n.Clock().Now()
-	r := cell.Request{ID: txn.ID{Coordinator: "by-hand", Epoch: 1, Minted: int64(now), Home: home}, Age: now, Snapshot: now}
+	id := txn.ID{Domain: n.Catalog.Domain(), Coordinator: "by-hand", Epoch: 1, Minted: int64(now), Home: home}
+	r := cell.Request{ID: id, Age: now, Snapshot: now}
 	for key, value := range data {
 		r.Writes = append(r.Writes, mvcc.Write{Key: []byte(key), Value: []byte(value)})
 	}
