@@ -19,6 +19,7 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/txn"
 )
 
@@ -69,8 +70,10 @@ func Open(ctx context.Context, store string, options ...Option) (*DB, error) {
 func (db *DB) Close() error { return db.reader.Close() }
 
 // Begin starts a transaction, which ends with [Tx.Commit] or [Tx.Rollback]. The
-// context bounds all that it does. Most callers want [DB.Update] or [DB.View].
+// context bounds all that it does, except that in a [ReadOnly] database a read of the
+// bucket that is under way runs to its own timeout. Most callers want [DB.Update] or [DB.View].
 func (db *DB) Begin(ctx context.Context, options ...TxOption) (*Tx, error) {
+	ctx = wait.Plain(ctx)
 	tx := &Tx{ctx: ctx, writer: db.writer, at: node.Now}
 	for _, option := range options {
 		option(tx)
@@ -111,6 +114,7 @@ const (
 // If fn returns an error, nothing is written and Update returns that error. Any
 // other error is an [ErrRolledBack] or an [ErrUnknown].
 func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOption) error {
+	ctx = wait.Plain(ctx)
 	var (
 		age     hlc.Timestamp
 		claimed *cell.Request
@@ -151,7 +155,7 @@ func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOptio
 // Outcomes are kept for the retention, and for at least ten minutes. After that
 // the answer is an ErrUnknown that is also an [ErrTooOld].
 func (db *DB) Outcome(ctx context.Context, id txn.ID) (revision int64, err error) {
-	decision, err := db.reader.Outcome(ctx, id)
+	decision, err := db.reader.Outcome(wait.Plain(ctx), id)
 	switch {
 	case err != nil:
 	case decision.Outcome == txn.Committed:

@@ -1,10 +1,12 @@
 package picket_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -181,5 +183,44 @@ func TestASlowTransactionIsNotStarvedByQuickOnes(t *testing.T) {
 		done.Store(true)
 		require.NoError(t, errors.Join(err, quick.Wait()))
 		require.Greater(t, attempts, 1)
+	})
+}
+
+func TestAWriterIsNotStarvedByReadLocksThatOverlap(t *testing.T) {
+	rig.Run(t, []string{"m"}, func(w *rig.World) {
+		p := w.Process("writer")
+		db := p.DB()
+		put(w.T, db, rig.Data{"z": "0"})
+		p.SetPlan(bucket.Latency(20 * time.Millisecond))
+		ctx, stop := context.WithTimeout(w.Ctx, 5*time.Second)
+		defer stop()
+		var readers sync.WaitGroup
+		for i := range 3 {
+			time.Sleep(15 * time.Millisecond)
+			readers.Go(func() {
+				for ctx.Err() == nil {
+					_ = db.Update(ctx, func(tx *picket.Tx) error { // it fails only once it is stopped
+						value, err := tx.Get([]byte("z"))
+						return errors.Join(err, tx.Put(fmt.Append(nil, "a", i), value))
+					})
+				}
+			})
+		}
+		require.NoError(w.T, rig.Put(ctx, db, rig.Data{"z": "1"}))
+		require.NoError(w.T, ctx.Err())
+		stop()
+		readers.Wait()
+	})
+}
+
+func TestAConflictIsNotMissedBecauseItWasSwept(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		db := w.Process("writer", picket.WithRetention(time.Second)).DB()
+		put(w.T, db, rig.Data{"k": "0"})
+		tx := begin(w.T, db)
+		require.NoError(w.T, add(tx, "k", 1))
+		require.NoError(w.T, db.Update(w.Ctx, func(tx *picket.Tx) error { return tx.Delete([]byte("k")) }))
+		time.Sleep(time.Minute)
+		require.ErrorIs(w.T, tx.Commit(), picket.ErrTooOld)
 	})
 }

@@ -218,6 +218,23 @@ func TestOldVersionsLogAndTablesAreCollected(t *testing.T) {
 	})
 }
 
+func TestAWriterThatComesBackKeepsALongerRetention(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		p := w.Process("first", picket.WithRetention(time.Minute))
+		db := p.DB()
+		put(w.T, db, rig.Data{"k": "old"})
+		then := picket.AtRevision(begin(w.T, db).Revision())
+		p.Crash()
+		second := w.Process("second", picket.WithRetention(720*time.Hour)).DB()
+		put(w.T, second, rig.Data{"k": "new"})
+		require.NoError(w.T, second.Close())
+
+		p.SetPlan(nil)
+		time.Sleep(10 * time.Minute)
+		require.Equal(w.T, rig.Data{"k": "old"}, read(w.T, db, then))
+	})
+}
+
 func TestAWarmReadMakesNoRequestAndAReaderWritesNothing(t *testing.T) {
 	rig.Run(t, []string{"m"}, func(w *rig.World) {
 		want := fill(w)

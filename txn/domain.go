@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/picketdb/picket/internal/wait"
 )
 
 const (
@@ -44,7 +46,7 @@ func NewDomain(log Log, participants Participants, logger *slog.Logger) *Domain 
 // wait for the participants to apply it, and their failure never rolls it back.
 // An error is either an ErrRolledBack or an ErrUnknown.
 func (d *Domain) Commit(ctx context.Context, t Transaction) (int64, error) {
-	if len(t.Stages) == 0 {
+	if ctx = wait.Plain(ctx); len(t.Stages) == 0 {
 		decision, err := d.decide(ctx, t, Proposal{})
 		return decision.Revision, err
 	}
@@ -55,7 +57,7 @@ func (d *Domain) Commit(ctx context.Context, t Transaction) (int64, error) {
 	if err == nil {
 		decision, err = d.decide(ctx, t, proposal)
 	}
-	if errors.Is(err, ErrUnknown) {
+	if decision.Outcome == 0 {
 		d.running.Delete(t.ID)
 	} else {
 		d.deliverSoon(t.ID, decision, proposal.Participants)

@@ -163,6 +163,12 @@ func explainAbsence(ctx context.Context, c bucket.Client) error {
 	return ErrNoDatabase
 }
 
+// ReadSettings reads them as they are now.
+func ReadSettings(ctx context.Context, c bucket.Client) (Settings, error) {
+	text, err := bucket.RequireText[Settings](ctx, c, formatKey)
+	return text.Value, err
+}
+
 // SetRetention changes how long old versions are kept.
 func SetRetention(ctx context.Context, c bucket.Client, holder string, retention time.Duration) error {
 	_, err := bucket.UpdateText(ctx, c, formatKey, bucket.RequireText[Settings],

@@ -56,12 +56,12 @@ type Cell struct {
 
 	mu      sync.Mutex // guards what follows, and the image's state and position
 	recent  *recent
-	claims  map[hlc.Timestamp]*claim // by age
-	open    *batch                   // takes new records
-	last    *batch                   // holds the newest record
-	flight  tally                    // sent and not yet applied
-	backlog tally                    // applied and in no checkpoint
-	swept   bool                     // since the last checkpoint
+	claims  map[hlc.Timestamp]*lock // by age
+	open    *batch                  // takes new records
+	last    *batch                  // holds the newest record
+	flight  tally                   // sent and not yet applied
+	backlog tally                   // applied and in no checkpoint
+	swept   bool                    // since the last checkpoint
 	room    chan struct{}
 	logErr  error
 }
@@ -77,7 +77,7 @@ func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lea
 	c := &Cell{
 		Config: config, info: info, clock: config.Holder.Clock, lease: held,
 		flush: wait.NewSignal(), checkpointDue: wait.NewSignal(), checkpointing: semaphore.NewWeighted(1),
-		recent: newRecent(), claims: map[hlc.Timestamp]*claim{}, open: newBatch(), room: make(chan struct{}),
+		recent: newRecent(), claims: map[hlc.Timestamp]*lock{}, open: newBatch(), room: make(chan struct{}),
 	}
 	c.Logger = config.Logger.With("cell", info.ID)
 	if err := c.takeOver(ctx); err != nil {

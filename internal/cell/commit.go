@@ -81,10 +81,8 @@ type judge func(l loaded, now hlc.Timestamp) verdict
 func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge) (hlc.Timestamp, error) {
 	c.clock.Observe(r.Snapshot)
 	v, b, err := c.judge(ctx, r, deciding, judge)
-	for err == nil && v.waitFor != nil {
-		if err = c.block(ctx, v.waitFor.released); err == nil {
-			v, b, err = c.judge(ctx, r, deciding, judge)
-		}
+	if err == nil && v.waitFor != nil {
+		v, b, err = c.queue(ctx, r, deciding, judge, v.waitFor)
 	}
 	if err != nil {
 		return 0, notLoggedError{err}
@@ -99,12 +97,24 @@ func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge
 	return v.at, v.err
 }
 
+// queue judges r again as each lock goes. Meanwhile r has a claim, or read locks that overlap could keep it out for ever.
+func (c *Cell) queue(ctx context.Context, r Request, deciding bool, judge judge, obstacle *lock) (v verdict, b *batch, err error) {
+	claimed := c.claim(r)
+	defer c.withdraw(claimed)
+	for ; err == nil && obstacle != nil; obstacle = v.waitFor {
+		if err = c.block(ctx, obstacle.released); err == nil {
+			v, b, err = c.judge(ctx, r, deciding, judge)
+		}
+	}
+	return v, b, err
+}
+
 func (c *Cell) judge(ctx context.Context, r Request, deciding bool, judge judge) (v verdict, b *batch, err error) {
 	if ctx.Err() != nil {
 		return v, nil, context.Cause(ctx)
 	}
 	defer c.pin()()
-	l, err := c.load(r, deciding)
+	l, err := c.load(ctx, r, deciding)
 	if err != nil {
 		return v, nil, err
 	}

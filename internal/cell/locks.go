@@ -44,7 +44,7 @@ func (c *Cell) obstacle(r Request, changes []mvcc.Change) *lock {
 	wanted := &lock{reads: r.Reads, writes: keysOf(changes)}
 	for _, claimed := range c.claims {
 		if claimed.age < r.Age && claimed.excludes(wanted) {
-			return &claimed.lock
+			return claimed
 		}
 	}
 	var oldest *lock
@@ -56,38 +56,37 @@ func (c *Cell) obstacle(r Request, changes []mvcc.Change) *lock {
 	return oldest
 }
 
-// A claim is a lock that is not logged, since nothing but fairness rests on it.
-type claim struct {
-	lock
-	expiry *time.Timer
-}
-
 // Claim keeps younger transactions away from what r reads and writes. It is how a
 // transaction that keeps losing gets its turn. The claim ends when one of r's age
 // is admitted or claims again, or after limit. A limit of zero only ends the last.
 func (c *Cell) Claim(_ context.Context, r Request, limit time.Duration) error {
-	claimed := &claim{lock: newLock(r.Age, r.Reads, keysOf(r.changes()))}
+	claimed := c.claim(r)
+	time.AfterFunc(limit, func() { c.withdraw(claimed) })
+	return nil
+}
+
+// claim takes a lock that is not logged, since nothing but fairness rests on it.
+func (c *Cell) claim(r Request) *lock {
+	claimed := newLock(r.Age, r.Reads, keysOf(r.changes()))
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.unclaim(r.Age); limit <= 0 {
-		return nil
+	c.unclaim(r.Age)
+	c.claims[r.Age] = &claimed
+	return &claimed
+}
+
+func (c *Cell) withdraw(claimed *lock) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.claims[claimed.age] == claimed {
+		c.unclaim(claimed.age)
 	}
-	c.claims[r.Age] = claimed
-	claimed.expiry = time.AfterFunc(limit, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.claims[r.Age] == claimed {
-			c.unclaim(r.Age)
-		}
-	})
-	return nil
 }
 
 // unclaim ends the claim of that age, if there is one. The caller holds mu.
 func (c *Cell) unclaim(age hlc.Timestamp) {
 	if claimed := c.claims[age]; claimed != nil {
 		delete(c.claims, age)
-		claimed.expiry.Stop()
 		close(claimed.released)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/tables"
 )
 
 // Get returns key as of a snapshot, which comes from a writer's clock.
@@ -24,11 +25,7 @@ func (c *Cell) Get(ctx context.Context, key []byte, at hlc.Timestamp) (item mvcc
 		item.Key, item.Value = key, bytes.Clone(item.Value)
 		return item, nil
 	}
-	err = c.read(at, func(db *pebble.DB) (err error) {
-		item, err = mvcc.Get(db, key, at)
-		return err
-	})
-	return item, err
+	return read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Item, error) { return mvcc.Get(db, key, at) })
 }
 
 // Scan returns a page of keys as of a snapshot, which comes from a writer's clock.
@@ -36,11 +33,7 @@ func (c *Cell) Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (page m
 	if _, err := c.settle(ctx, q.Span, at, false); err != nil {
 		return page, err
 	}
-	err = c.read(at, func(db *pebble.DB) (err error) {
-		page, err = mvcc.Scan(db, q, at)
-		return err
-	})
-	return page, err
+	return read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Page, error) { return mvcc.Scan(db, q, at) })
 }
 
 // settle returns once Pebble has every write in s that will ever be at or below the
@@ -93,16 +86,17 @@ func (c *Cell) pendingIn(s span.Span, at hlc.Timestamp) (last *recentWrite) {
 }
 
 // read checks the lease and the horizon after fn, since either may have moved while it ran.
-func (c *Cell) read(at hlc.Timestamp, fn func(*pebble.DB) error) error {
-	if err := c.store.Use(fn); err != nil {
-		return c.readError(err)
+func read[T any](ctx context.Context, c *Cell, oldest, newest hlc.Timestamp, fn func(*pebble.DB) (T, error)) (T, error) {
+	result, err := tables.Read(ctx, c.store, fn)
+	if err != nil {
+		return result, c.readError(err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.serving(at); err != nil {
-		return err
+	if err := c.serving(newest); err != nil {
+		return result, err
 	}
-	return c.state.horizon.admit(at)
+	return result, c.state.horizon.admit(oldest)
 }
 
 // readError makes a failed store's error an ErrStopped, since a reopen may mend it. It cannot mend damage.

@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/tables"
 	"github.com/picketdb/picket/txn"
 )
 
@@ -50,10 +51,7 @@ func (c *Cell) Resolve(ctx context.Context, id txn.ID) (txn.Decision, error) {
 
 func (c *Cell) resolve(ctx context.Context, id txn.ID) (decision txn.Decision, b *batch, err error) {
 	defer c.pin()()
-	err = c.store.Use(func(db *pebble.DB) (err error) {
-		decision, err = loadDecision(db, id)
-		return err
-	})
+	decision, err = tables.Read(ctx, c.store, func(db *pebble.DB) (txn.Decision, error) { return loadDecision(db, id) })
 	if err != nil {
 		return decision, nil, c.readError(err)
 	}

@@ -1,11 +1,14 @@
 package cell
 
 import (
+	"context"
+
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/tables"
 	"github.com/picketdb/picket/txn"
 )
 
@@ -37,15 +40,14 @@ type loaded struct {
 }
 
 // load may go to the bucket, so it runs outside the lock, under a pin.
-func (c *Cell) load(r Request, deciding bool) (l loaded, err error) {
-	l.changes = r.changes()
-	err = c.store.Use(func(db *pebble.DB) (err error) {
-		if deciding {
+func (c *Cell) load(ctx context.Context, r Request, deciding bool) (loaded, error) {
+	l, err := tables.Read(ctx, c.store, func(db *pebble.DB) (l loaded, err error) {
+		if l.changes = r.changes(); deciding {
 			if l.decision, err = loadDecision(db, r.ID); err != nil {
-				return err
+				return l, err
 			}
 		}
-		return mvcc.Iterate(db, mvcc.PointReads(), func(it *pebble.Iterator) (err error) {
+		err = mvcc.Iterate(db, mvcc.PointReads(), func(it *pebble.Iterator) (err error) {
 			for i := 0; i < len(l.changes) && err == nil; i++ {
 				l.changes[i].Prior, err = mvcc.Latest(it, l.changes[i].Key)
 			}
@@ -54,6 +56,7 @@ func (c *Cell) load(r Request, deciding bool) (l loaded, err error) {
 			}
 			return err
 		})
+		return l, err
 	})
 	return l, c.readError(err)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/wait"
@@ -46,8 +47,16 @@ func (c *Cell) sweepOrHalt(ctx context.Context) {
 
 // sweep logs a new horizon and then removes what lies below it. With nothing there it writes nothing.
 func (c *Cell) sweep(ctx context.Context) error {
-	now := c.clock.Physical()
-	h := horizon{versions: max(0, now.Add(-c.Retention)), decisions: max(0, now.Add(-max(c.Retention, minMemory)))}
+	if stale, err := c.holdsBelow(c.horizonFor(c.Retention)); err != nil || !stale {
+		return err
+	}
+	// Another process may have made the retention longer since this one started.
+	settings, err := catalog.ReadSettings(ctx, c.Tables.Bucket)
+	if err != nil {
+		c.Logger.Warn("old versions are left for the next sweep", "error", err)
+		return nil
+	}
+	h := c.horizonFor(time.Duration(settings.Retention))
 	if stale, err := c.holdsBelow(h); err != nil || !stale {
 		return err
 	}
@@ -73,6 +82,11 @@ func (c *Cell) sweep(ctx context.Context) error {
 	defer c.mu.Unlock()
 	c.swept = true
 	return err
+}
+
+func (c *Cell) horizonFor(retention time.Duration) horizon {
+	now := c.clock.Physical()
+	return horizon{versions: max(0, now.Add(-retention)), decisions: max(0, now.Add(-max(retention, minMemory)))}
 }
 
 func (c *Cell) holdsBelow(h horizon) (found bool, err error) {

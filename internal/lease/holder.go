@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/picketdb/picket/internal/bucket"
@@ -30,6 +31,16 @@ type Holder struct {
 	Bucket   bucket.Client
 	Clock    *hlc.Clock
 	Machine  Machine // may be nil
+
+	unreleased sync.Map // the keys of the leases that may still name it
+}
+
+// AllReleased reports whether no lease can be waiting for this holder to go.
+func (h *Holder) AllReleased() bool {
+	for range h.unreleased.Range {
+		return false
+	}
+	return true
 }
 
 // Acquire takes the lease under key and keeps renewing it. It returns once the
@@ -38,6 +49,9 @@ func (h *Holder) Acquire(ctx context.Context, key string) (*Lease, error) {
 	var sent time.Duration
 	stored, err := bucket.UpdateText(ctx, h.Bucket, key, Read, func(current bucket.Text[Record]) (Record, error) {
 		next, err := h.succeed(ctx, current)
+		if err == nil {
+			h.unreleased.Store(key, struct{}{})
+		}
 		// The window opens before the PUT is sent, so a slow reply can only shorten it.
 		sent = h.Clock.Monotonic()
 		return next.renewed(h.Clock.Now()), err

@@ -140,5 +140,6 @@ func (l *Lease) Release(ctx context.Context) error {
 	if err := l.write(ctx, Record.released); err != nil && !errors.Is(err, ErrLost) {
 		return fmt.Errorf("release the lease: %w", err)
 	}
+	l.holder.unreleased.Delete(l.key)
 	return nil
 }

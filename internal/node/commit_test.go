@@ -297,3 +297,18 @@ func TestCancelledWhileStagingAllIsRolledBack(t *testing.T) {
 		require.Empty(w.T, w.Read())
 	})
 }
+
+func TestAReadWaitsForAPendingWriteThatALaterOneHides(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		p := w.Process("writer")
+		n := p.Node()
+		stall := p.Hold(logWrite)
+		require.True(w.T, rig.Pending(rig.Go(func() error { return n.TryPut(rig.Data{"k": "below"}) })))
+		at := n.Clock().Now()
+		require.True(w.T, rig.Pending(rig.Go(func() error { return n.TryPut(rig.Data{"k": "above"}) })))
+		read := get(w, n, "k", at)
+		require.True(w.T, rig.Pending(read))
+		stall.Resume()
+		require.Equal(w.T, "below", <-read)
+	})
+}

@@ -158,9 +158,5 @@ func (n *Node) recover(info catalog.Cell, writer *cell.Cell, before hlc.Timestam
 func (n *Node) closeCell(writer *cell.Cell) error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	err := writer.Close(ctx)
-	if err != nil {
-		n.unreleased.Store(true)
-	}
-	return err
+	return writer.Close(ctx)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -54,11 +53,10 @@ type Node struct {
 	coordinator *coordinator.Coordinator
 	renewing    *semaphore.Weighted // held while the coordinator takes a new epoch
 
-	commits    activity
-	life       context.Context
-	end        context.CancelFunc
-	holding    sync.WaitGroup
-	unreleased atomic.Bool // some lease may not have been released
+	commits activity
+	life    context.Context
+	end     context.CancelFunc
+	holding sync.WaitGroup
 }
 
 // Open takes every cell of a database, which it creates if there is none.
@@ -146,7 +144,9 @@ func (n *Node) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error
 	defer done()
 	epoch := n.coordinator.Epoch()
 	revision, err := n.coordinator.Commit(ctx, r)
-	if !errors.Is(err, cell.ErrGuarded) {
+	if errors.Is(err, context.Canceled) && n.commits.ended() {
+		return 0, fmt.Errorf("%w: %w", err, ErrClosed)
+	} else if !errors.Is(err, cell.ErrGuarded) {
 		return revision, err
 	}
 	// A process of the same name has come and gone while this one was paused.
@@ -213,5 +213,5 @@ func (n *Node) closeCells() error {
 	}
 	group.Wait()
 	closeSeat(0)
-	return errors.Join(errors.Join(failures...), n.close(!n.unreleased.Load()))
+	return errors.Join(errors.Join(failures...), n.close(n.holder.AllReleased()))
 }

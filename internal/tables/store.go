@@ -65,6 +65,33 @@ func (s *Store) Use(fn func(*pebble.DB) error) error {
 	return err
 }
 
+// Read is Use for a caller that may give up. Pebble's reads cannot be cancelled, so fn then runs on alone.
+func Read[T any](ctx context.Context, s *Store, fn func(*pebble.DB) (T, error)) (T, error) {
+	var (
+		result, none T
+		err          error
+	)
+	read := func() {
+		err = s.Use(func(db *pebble.DB) (err error) {
+			result, err = fn(db)
+			return err
+		})
+	}
+	if ctx.Done() == nil {
+		read()
+		return result, err
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		read()
+	}()
+	if cause := wait.For(ctx, done); cause != nil {
+		return none, cause
+	}
+	return result, err
+}
+
 // Apply writes a batch to the memtable.
 func (s *Store) Apply(batch *pebble.Batch) error {
 	return s.Use(func(db *pebble.DB) error { return db.Apply(batch, pebble.NoSync) })

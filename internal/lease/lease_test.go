@@ -1,0 +1,45 @@
+package lease
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/hlc"
+)
+
+// machine takes every other holder for dead.
+type machine struct{ covered hlc.Timestamp }
+
+func (m *machine) Cover(t hlc.Timestamp) error       { m.covered = max(m.covered, t); return nil }
+func (m *machine) Dead(string) (hlc.Timestamp, bool) { return m.covered, true }
+
+func TestTheCeilingBindsTheHolderAndARestartStartsAboveTheShortOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, m := bucket.NewClient(new(bucket.Memory)), new(machine)
+		require.NoError(t, Create(t.Context(), c, "lease"))
+		acquire := func(id string) (*Holder, *Lease) {
+			clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
+			require.NoError(t, err)
+			h := &Holder{Node: "n", ID: id, Duration: 30 * time.Second, Bucket: c, Clock: clock, Machine: m}
+			l, err := h.Acquire(t.Context(), "lease")
+			require.NoError(t, err)
+			return h, l
+		}
+
+		first, held := acquire("first")
+		used := first.Clock.Now().Add(2 * time.Second)
+		require.NoError(t, held.Check(used))
+		require.ErrorIs(t, held.Check(used.Add(time.Minute)), ErrLost)
+		held.Abandon()
+		require.False(t, first.AllReleased())
+
+		second, held := acquire("second")
+		require.Equal(t, time.Millisecond, second.Clock.Now().Sub(used))
+		require.NoError(t, held.Release(t.Context()))
+		require.True(t, second.AllReleased())
+	})
+}
