@@ -5,6 +5,7 @@
 // serializable transaction, and [DB.View] reads a snapshot. A commit that has
 // returned is in the store, and survives the loss of the machine and its disk.
 // Any number of other processes can read at the same time with [ReadOnly].
+// [Dial] gives the same [DB], served by a cluster, to any number of writers.
 //
 // Keys are byte strings in order. They are divided into ranges called cells, each
 // with its own log. A transaction may touch any of them, and is all or nothing.
@@ -17,8 +18,11 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/txn"
 )
@@ -30,7 +34,8 @@ type DB struct {
 }
 
 type reader interface {
-	Snapshot(ctx context.Context, at hlc.Timestamp) (node.Snapshot, error)
+	Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error)
+	Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error)
 	Outcome(ctx context.Context, id txn.ID) (txn.Decision, error)
 	Close() error
 }
@@ -38,6 +43,7 @@ type reader interface {
 type writer interface {
 	Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error)
 	Claim(ctx context.Context, r cell.Request, limit time.Duration) error
+	Reveal(ctx context.Context, at hlc.Timestamp) error
 }
 
 // Open opens the database in a store, and creates it if the store is empty. A store is
@@ -47,10 +53,7 @@ type writer interface {
 // While another process is the writer, Open returns an [ErrNotCellWriter] that names it.
 // The context bounds only the opening.
 func Open(ctx context.Context, store string, options ...Option) (*DB, error) {
-	config := node.NewConfig(store)
-	for _, option := range options {
-		option(&config)
-	}
+	config := configure(store, options)
 	if config.ReadOnly {
 		r, err := node.OpenReader(ctx, config)
 		if err != nil {
@@ -65,6 +68,22 @@ func Open(ctx context.Context, store string, options ...Option) (*DB, error) {
 	return &DB{reader: n, writer: n}, nil
 }
 
+// Dial connects to the nodes that run picket serve on a database. The endpoints are
+// HOST:PORT, with commas between. One is enough: the others are learned from it, and a
+// request that one node fails goes to another. Of the options, only [ReadOnly], [WithTLS]
+// and [WithLogger] count. The context bounds only the connecting.
+func Dial(ctx context.Context, endpoints string, options ...Option) (*DB, error) {
+	config := configure("", options)
+	c, err := client.Dial(ctx, endpoints, config)
+	switch {
+	case err != nil:
+		return nil, err
+	case config.ReadOnly:
+		return &DB{reader: c}, nil
+	}
+	return &DB{reader: c, writer: c}, nil
+}
+
 // Close lets the commits in progress finish, and frees the database for the next
 // writer at once. If it fails, or is never called, no commit is lost.
 func (db *DB) Close() error { return db.reader.Close() }
@@ -73,6 +92,11 @@ func (db *DB) Close() error { return db.reader.Close() }
 // context bounds all that it does, except that in a [ReadOnly] database a read of the
 // bucket that is under way runs to its own timeout. Most callers want [DB.Update] or [DB.View].
 func (db *DB) Begin(ctx context.Context, options ...TxOption) (*Tx, error) {
+	return db.begin(ctx, false, options)
+}
+
+// begin takes a private snapshot for a caller that will commit above it, or else reveal it.
+func (db *DB) begin(ctx context.Context, private bool, options []TxOption) (*Tx, error) {
 	ctx = wait.Plain(ctx)
 	tx := &Tx{ctx: ctx, writer: db.writer, at: node.Now}
 	for _, option := range options {
@@ -82,7 +106,8 @@ func (db *DB) Begin(ctx context.Context, options ...TxOption) (*Tx, error) {
 		return nil, tx.failure
 	}
 	var err error
-	if tx.snapshot, err = db.reader.Snapshot(ctx, tx.at); err != nil {
+	tx.private = private && tx.writer != nil && !tx.causal
+	if tx.snapshot, err = db.reader.Snapshot(ctx, node.Read{At: tx.at, Private: tx.private, Causal: tx.causal}); err != nil {
 		return nil, err
 	}
 	tx.at = tx.snapshot.Revision()
@@ -104,8 +129,8 @@ func (db *DB) View(ctx context.Context, fn func(*Tx) error, options ...TxOption)
 const (
 	// After this many conflicts a transaction claims its keys, so that it cannot starve.
 	claimAfter = 3
-	// A claim lasts for twice the last attempt and minClaim more, up to maxClaim.
-	minClaim, maxClaim = time.Second, 10 * time.Second
+	// A claim lasts for twice the last attempt and minClaim more.
+	minClaim = time.Second
 )
 
 // Update runs fn in a transaction and commits it. After a conflict it runs fn again
@@ -126,7 +151,7 @@ func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOptio
 	}()
 	for conflicts := 1; ; conflicts++ {
 		started := time.Now()
-		tx, err := db.Begin(ctx, options...)
+		tx, err := db.begin(ctx, true, options)
 		if err != nil {
 			return txn.RolledBack(err)
 		}
@@ -140,7 +165,7 @@ func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOptio
 		}
 		if conflicts >= claimAfter {
 			claimed = request
-			if err := db.writer.Claim(ctx, *request, min(minClaim+2*time.Since(started), maxClaim)); err != nil {
+			if err := db.writer.Claim(ctx, *request, min(minClaim+2*time.Since(started), node.MaxClaim)); err != nil {
 				return txn.RolledBack(err)
 			}
 		}

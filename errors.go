@@ -57,6 +57,7 @@ var (
 )
 
 // The limits, in bytes. A transaction's size is the keys and values that it writes, and the keys that it reads.
+// Each read or write counts as 64 bytes at least.
 const (
 	MaxKeySize   = node.MaxKeySize
 	MaxValueSize = node.MaxValueSize

@@ -2,6 +2,7 @@ package picket
 
 import (
 	"bytes"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"time"
@@ -10,8 +11,16 @@ import (
 	"github.com/picketdb/picket/internal/node"
 )
 
-// An Option changes how [Open] opens a database. None is needed.
+// An Option changes how [Open] or [Dial] opens a database. None is needed.
 type Option func(*node.Config)
+
+func configure(store string, options []Option) node.Config {
+	config := node.NewConfig(store)
+	for _, option := range options {
+		option(&config)
+	}
+	return config
+}
 
 // ReadOnly opens a database without becoming its writer. It takes no lease and writes
 // nothing to the store. Each transaction first reads the end of every cell's log.
@@ -50,6 +59,9 @@ func WithDiskCache(size int64) Option { return func(c *node.Config) { c.DiskCach
 // WithMemoryCache bounds the tables' blocks in memory, in bytes. The default is 64 MiB.
 func WithMemoryCache(size int64) Option { return func(c *node.Config) { c.MemoryCache = size } }
 
+// WithTLS makes [Dial] connect by TLS. A client certificate goes in the same settings.
+func WithTLS(config *tls.Config) Option { return func(c *node.Config) { c.TLS = config } }
+
 // WithLogger sets the logger. By default nothing is logged.
 func WithLogger(logger *slog.Logger) Option { return func(c *node.Config) { c.Logger = logger } }
 
@@ -59,6 +71,11 @@ type TxOption func(*Tx)
 // SnapshotIsolation makes a transaction conflict only with another that writes a key
 // that it writes. It is no longer serializable: two may each act on what the other changes.
 func SnapshotIsolation() TxOption { return func(tx *Tx) { tx.writesOnly = true } }
+
+// Causal takes the snapshot with no word between a cluster's nodes, so it is not slowed by one
+// that is down. It holds all that this DB has written or seen. It may lack what others
+// committed in the last half second, or twice the cluster's max offset. It is still serializable.
+func Causal() TxOption { return func(tx *Tx) { tx.causal = true } }
 
 // AtRevision makes a read-only transaction that sees the database as it was at a revision.
 func AtRevision(revision int64) TxOption {

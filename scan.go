@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
 )
 
@@ -95,7 +96,7 @@ func (tx *Tx) noteScan(s span.Span) (*span.Span, error) {
 	if !tx.validates() {
 		return &s, nil
 	}
-	if err := tx.grow(len(s.Start) + len(s.End) + 1); err != nil {
+	if err := tx.grow(node.EntrySize(len(s.Start) + len(s.End))); err != nil {
 		return nil, err
 	}
 	tx.scanned = append(tx.scanned, &s)

@@ -29,6 +29,8 @@ type Tx struct {
 
 	managed    bool // by Update or View
 	writesOnly bool // it conflicts on its writes alone
+	causal     bool
+	private    bool // its snapshot has not been revealed
 
 	writes  btree.Map[string, mvcc.Write]
 	read    map[string]struct{}
@@ -96,7 +98,7 @@ func (tx *Tx) noteRead(key []byte) error {
 	if _, known := tx.read[string(key)]; known || !tx.validates() {
 		return nil
 	}
-	if err := tx.grow(len(key)); err != nil {
+	if err := tx.grow(node.EntrySize(len(key))); err != nil {
 		return err
 	}
 	if tx.read == nil {
@@ -149,8 +151,11 @@ func (tx *Tx) write(w mvcc.Write) error {
 	if err := cmp.Or(tx.writable(), node.CheckWrite(w.Key, w.Value)); err != nil {
 		return err
 	}
-	old, _ := tx.writes.Get(string(w.Key))
-	if err := tx.grow(len(w.Key) + len(w.Value) - len(old.Key) - len(old.Value)); err != nil {
+	size := node.EntrySize(len(w.Key) + len(w.Value))
+	if old, ok := tx.writes.Get(string(w.Key)); ok {
+		size -= node.EntrySize(len(old.Key) + len(old.Value))
+	}
+	if err := tx.grow(size); err != nil {
 		return err
 	}
 	w.Key, w.Value = bytes.Clone(w.Key), bytes.Clone(w.Value)
@@ -200,10 +205,22 @@ func (tx *Tx) endInto(err *error) {
 func (tx *Tx) run(fn func(*Tx) error) (_ *cell.Request, err error) {
 	defer tx.endInto(&err)
 	tx.managed = true
-	if err := fn(tx); err != nil {
-		return nil, err
+	var request *cell.Request
+	if err = fn(tx); err == nil {
+		request, err = tx.commit()
 	}
-	return tx.commit()
+	if request != nil || !tx.private {
+		return request, err
+	}
+	// What fn has read is about to be shown, and no commit above it says that later readers will see it too.
+	switch revealErr := tx.writer.Reveal(tx.ctx, tx.at); {
+	case revealErr == nil || err != nil && tx.ctx.Err() != nil:
+		return nil, err
+	case err == nil:
+		return nil, txn.RolledBack(revealErr)
+	default:
+		return nil, errors.Join(err, revealErr)
+	}
 }
 
 func (tx *Tx) commit() (*cell.Request, error) {

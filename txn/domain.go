@@ -51,11 +51,16 @@ func (d *Domain) Commit(ctx context.Context, t Transaction) (int64, error) {
 		return decision.Revision, err
 	}
 	d.running.Store(t.ID, struct{}{})
-	// Only this call can propose the commit, so until it has, an abort needs no record.
-	decision := Decision{Outcome: Aborted}
+	var decision Decision
 	proposal, err := stage(ctx, t.Stages)
-	if err == nil {
+	switch {
+	case err == nil:
 		decision, err = d.decide(ctx, t, proposal)
+	case t.Repeated:
+		decision, err = d.ask(ctx, t.ID, err)
+	default:
+		// Only this call can propose the commit, so until it has, an abort needs no record.
+		decision, err = Decision{Outcome: Aborted}, RolledBack(err)
 	}
 	if decision.Outcome == 0 {
 		d.running.Delete(t.ID)
@@ -76,7 +81,7 @@ func stage(ctx context.Context, stages []Stage) (Proposal, error) {
 		group.Go(func() error {
 			prepared, err := s.Run(ctx)
 			if err != nil {
-				return RolledBack(err)
+				return err
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -96,19 +101,27 @@ func (d *Domain) decide(ctx context.Context, t Transaction, proposal Proposal) (
 	case errors.Is(cause, ErrRolledBack):
 		return Decision{Outcome: Aborted}, cause
 	}
-	// The commit may be in the log, even if the caller has gone. Only the log can say.
+	return d.ask(ctx, t.ID, cause)
+}
+
+// ask settles a commit that may be in the log, even if the caller has gone. Only the log can say.
+func (d *Domain) ask(ctx context.Context, id ID, cause error) (Decision, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askTimeout)
 	defer cancel()
-	decision, err := d.log.Resolve(ctx, t.ID)
+	decision, err := d.log.Resolve(ctx, id)
 	switch {
 	case err != nil:
-		d.logger.Warn("the decision log did not answer", "id", t.ID, "error", err)
+		d.logger.Warn("the decision log did not answer", "id", id, "error", err)
 	case decision.Outcome == Committed:
 		return decision, nil
 	case decision.Outcome == Aborted:
 		return decision, RolledBack(cause)
 	}
-	return Decision{}, &UnknownError{ID: t.ID, Cause: cause}
+	// One participant's refusal is no verdict on a transaction that another call may have committed.
+	if errors.Is(cause, ErrRolledBack) {
+		cause = errors.New("the decision log could not say what became of it")
+	}
+	return Decision{}, &UnknownError{ID: id, Cause: cause}
 }
 
 func (d *Domain) deliverSoon(id ID, decision Decision, participants []string) {

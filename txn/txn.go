@@ -68,6 +68,8 @@ type Proposal struct {
 type Transaction struct {
 	ID     ID
 	Stages []Stage
+	// Repeated is set if another call, in any process, may be committing the same ID.
+	Repeated bool
 	// Decide proposes the commit to the log, with any work of the log's own, and
 	// returns its revision once it is durable. An error wraps ErrRolledBack only
 	// if the transaction can never commit.

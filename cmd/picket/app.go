@@ -4,11 +4,9 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +19,8 @@ import (
 type app struct {
 	config        node.Config
 	json, verbose bool
+	endpoints     string
+	tls           tlsFiles
 	// A write to out needs no check: its first error stays, and the last flush reports it.
 	out *bufio.Writer
 	// started tells a command's own error from one about how it was called.
@@ -41,15 +41,6 @@ func (a *app) addFlags(root *cobra.Command) {
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log to stderr")
 }
 
-// defaultWait lets commands that run at the same moment take turns.
-const defaultWait = 2 * time.Second
-
-// writing adds the flags of a command that becomes the writer.
-func (a *app) writing(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().DurationVar(&a.config.LeaseWait, "wait", defaultWait, "how long to wait for another writer to finish")
-	return cmd
-}
-
 func (a *app) settings() node.Config {
 	config := a.config
 	config.CacheDir = cmp.Or(config.CacheDir, os.Getenv("PICKET_CACHE_DIR"))
@@ -61,31 +52,19 @@ func (a *app) settings() node.Config {
 	return config
 }
 
+func keys(texts []string) (keys [][]byte) {
+	for _, text := range texts {
+		keys = append(keys, []byte(text))
+	}
+	return keys
+}
+
 func (a *app) location() (bucket.Location, error) {
 	location, err := bucket.Parse(a.config.Store)
 	if err != nil {
 		return location, usageError{err}
 	}
 	return location, nil
-}
-
-// withDB opens the database for the length of fn. To only read, it takes no lease.
-func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error) error {
-	db, err := picket.Open(ctx, a.config.Store, func(c *node.Config) {
-		*c = a.settings()
-		c.ReadOnly = !write
-	})
-	if errors.Is(err, picket.ErrNotCellWriter) && a.config.LeaseWait == defaultWait {
-		return fmt.Errorf("%w (--wait 1m does that)", err)
-	} else if err != nil {
-		return err
-	}
-	err = fn(db)
-	// The exit code says what became of the commit, and closing cannot change that.
-	if closeErr := db.Close(); closeErr != nil && err == nil {
-		fmt.Fprintln(os.Stderr, "picket: warning: the work is done, but closing failed:", closeErr)
-	}
-	return err
 }
 
 // update commits fn, and returns the revision.
@@ -115,9 +94,9 @@ const atFlag = "at"
 const leastRevision = 1 << 42
 
 // reading adds the flags of a command that calls view.
-func reading(cmd *cobra.Command) *cobra.Command {
+func (a *app) reading(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().Int64(atFlag, 0, "read at this past `revision`")
-	return cmd
+	return a.data(cmd)
 }
 
 func (a *app) view(cmd *cobra.Command, fn func(*picket.Tx) error) error {

@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) exportCommand() *cobra.Command {
-	return reading(&cobra.Command{
+	return a.reading(&cobra.Command{
 		Use:   "export [PREFIX]",
 		Short: "Print one snapshot as JSON Lines",
 		Long:  "Print one snapshot in the form that import reads. Bytes that are not UTF-8 go in key_base64 or value_base64.",

@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) getCommand() *cobra.Command {
-	return reading(&cobra.Command{
+	return a.reading(&cobra.Command{
 		Use:   "get KEY",
 		Short: "Print a key's value",
 		Long:  "Print a key's value and a newline. A missing key exits 1.",

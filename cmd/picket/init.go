@@ -18,9 +18,7 @@ func (a *app) initCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config := a.settings()
 		config.Retention = retention
-		for _, border := range *borders {
-			config.Borders = append(config.Borders, []byte(border))
-		}
+		config.Borders = keys(*borders)
 		made, err := node.Create(cmd.Context(), config)
 		if err != nil {
 			return err

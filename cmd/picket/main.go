@@ -46,7 +46,7 @@ func run(ctx context.Context) int {
 	}
 	fmt.Fprintln(os.Stderr, "picket:", err)
 	if unknown, ok := errors.AsType[*picket.UnknownError](err); ok {
-		fmt.Fprintf(os.Stderr, "To settle it: picket outcome --store %q %s\n", a.config.Store, unknown.ID)
+		fmt.Fprintf(os.Stderr, "To settle it: picket outcome %s %s\n", a.target(), unknown.ID)
 		return exitUnknown
 	}
 	if !a.started || errors.As(err, new(usageError)) || errors.Is(err, node.ErrConfig) {
@@ -79,6 +79,7 @@ Exit codes: 0 success, 1 failure, 2 a wrong call, 3 a commit of unknown outcome.
 	root.AddCommand(
 		a.initCommand(), a.putCommand(), a.getCommand(), a.delCommand(), a.scanCommand(), a.txnCommand(),
 		a.importCommand(), a.exportCommand(), a.outcomeCommand(), a.statusCommand(), a.checkCommand(), a.drillCommand(),
+		a.watchCommand(), a.serveCommand(),
 	)
 	return root
 }

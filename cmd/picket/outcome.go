@@ -29,7 +29,7 @@ If the log has not decided yet, this becomes the writer and rolls the transactio
 			}
 			err = a.withDB(cmd.Context(), false, ask)
 			if errors.Is(err, catalog.ErrOtherDatabase) {
-				return usagef("store %s: %w: name the store that the commit went to", a.config.Store, catalog.ErrOtherDatabase)
+				return usagef("%w than that of %s", catalog.ErrOtherDatabase, a.target())
 			} else if errors.Is(err, picket.ErrUnknown) && !errors.Is(err, picket.ErrTooOld) {
 				err = a.withDB(cmd.Context(), true, ask)
 			}

@@ -11,7 +11,7 @@ import (
 )
 
 func (a *app) scanCommand() *cobra.Command {
-	cmd := reading(&cobra.Command{
+	cmd := a.reading(&cobra.Command{
 		Use:   "scan [PREFIX]",
 		Short: "List keys and values",
 		Long: `Print a line for each key: key, tab, value. Either is put in double quotes, with

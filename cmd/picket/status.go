@@ -18,9 +18,19 @@ import (
 type statusReport struct {
 	Database  string        `json:"database"`
 	Retention string        `json:"retention"`
-	Nodes     []string      `json:"nodes"`
+	Nodes     []nodeReport  `json:"nodes"`
 	Cells     []cellReport  `json:"cells"`
 	InDoubt   []doubtReport `json:"in_doubt"`
+}
+
+// A nodeReport has no Address for a process that embeds the database.
+type nodeReport struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+}
+
+func (n nodeReport) String() string {
+	return fmt.Sprintf("%s (%s)", n.Name, cmp.Or(n.Address, "embedded"))
 }
 
 type cellReport struct {
@@ -63,6 +73,9 @@ func (a *app) statusCommand() *cobra.Command {
 
 func newStatusReport(status inspect.Status) statusReport {
 	report := statusReport{Database: status.Database, Retention: time.Duration(status.Retention).String()}
+	for _, n := range status.Nodes {
+		report.addNode(nodeReport{n.Name, n.Address})
+	}
 	for _, c := range status.Cells {
 		r := cellReport{
 			ID: c.ID, Start: script.Quote(c.Span.Start), End: script.Quote(c.Span.End), Epoch: c.Epoch,
@@ -70,7 +83,7 @@ func newStatusReport(status inspect.Status) statusReport {
 		}
 		if c.Remaining > 0 {
 			r.Writer, r.Holder = c.Lease.Node, c.Lease.Holder
-			report.Nodes = append(report.Nodes, r.Writer)
+			report.addNode(nodeReport{r.Writer, c.Lease.Address})
 		} else if c.Lease.State == lease.Active {
 			r.Lease = "expired"
 		}
@@ -79,14 +92,22 @@ func newStatusReport(status inspect.Status) statusReport {
 			report.InDoubt = append(report.InDoubt, doubtReport{u.ID.String(), c.ID, u.ID.Coordinator, u.At.Time()})
 		}
 	}
-	slices.Sort(report.Nodes)
-	report.Nodes = slices.Compact(report.Nodes)
 	return report
 }
 
+func (r *statusReport) addNode(n nodeReport) {
+	if !slices.Contains(r.Nodes, n) {
+		r.Nodes = append(r.Nodes, n)
+	}
+}
+
 func (a *app) printStatus(r statusReport) error {
+	var nodes []string
+	for _, n := range r.Nodes {
+		nodes = append(nodes, n.String())
+	}
 	a.printf("database   %s\nretention  %s\nnodes      %s\nin doubt   %d\n\n",
-		r.Database, r.Retention, cmp.Or(strings.Join(r.Nodes, ", "), "none"), len(r.InDoubt))
+		r.Database, r.Retention, cmp.Or(strings.Join(nodes, ", "), "none"), len(r.InDoubt))
 	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "CELL\tFROM\tBELOW\tEPOCH\tWRITER\tLEASE")
 	for _, c := range r.Cells {

@@ -74,7 +74,7 @@ func readOpLines(ctx context.Context) (ops []script.Op, err error) {
 		if err != nil {
 			return nil, usageError{l.blame(err)}
 		}
-		size += len(op.Key) + len(op.Value)
+		size += node.EntrySize(len(op.Key) + len(op.Value))
 		if err := node.CheckTxSize(size); err != nil {
 			return nil, l.blame(err)
 		}

@@ -17,6 +17,8 @@ import (
 type Driver interface {
 	Bucket
 	io.Closer
+	// Place tells a store from a copy of it.
+	Place() (string, error)
 }
 
 // A Location says where a store is.

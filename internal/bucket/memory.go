@@ -88,5 +88,8 @@ func (m *Memory) Delete(ctx context.Context, key string) error {
 	return nil
 }
 
+// Place implements Driver.
+func (*Memory) Place() (string, error) { return "", nil }
+
 // Close implements Driver. The objects stay.
 func (m *Memory) Close() error { return nil }

@@ -185,6 +185,9 @@ func (b *S3) Delete(ctx context.Context, key string) error {
 	return err
 }
 
+// Place implements Driver. It leaves out the endpoint, which may have several names.
+func (b *S3) Place() (string, error) { return b.bucket + "/" + b.prefix, nil }
+
 // Close implements Driver.
 func (b *S3) Close() error {
 	if b.transport != nil {

@@ -67,6 +67,12 @@ func (c Cell) Folder() string { return fmt.Sprintf("cell/%d/", c.ID) }
 // LeaseKey returns the object that holds the cell's lease.
 func (c Cell) LeaseKey() string { return c.Folder() + "lease" }
 
+// ResiduePrefix is where the leases on residues are.
+const ResiduePrefix = "residues/"
+
+// ResidueKey returns the lease on one.
+func ResidueKey(number int) string { return fmt.Sprint(ResiduePrefix, number) }
+
 // Cells are in key order and cover every key.
 type Cells []Cell
 
@@ -93,7 +99,8 @@ func (cells Cells) Borders() [][]byte {
 	return borders
 }
 
-func (cells Cells) valid() bool {
+// Valid reports whether the cells cover every key once.
+func (cells Cells) Valid() bool {
 	var next []byte
 	for i, cell := range cells {
 		if !bytes.Equal(cell.Span.Start, next) || cell.Span.Empty() || (len(cell.Span.End) == 0) != (i == len(cells)-1) {
@@ -137,7 +144,7 @@ func Load(ctx context.Context, c bucket.Client) (Catalog, error) {
 
 func loadLayout(ctx context.Context, c bucket.Client) (layout, error) {
 	text, err := bucket.RequireText[layout](ctx, c, cellsKey)
-	if err == nil && !text.Value.Cells.valid() {
+	if err == nil && !text.Value.Cells.Valid() {
 		err = codec.Damaged(cellsKey, errors.New("its cells do not cover the keys"))
 	}
 	return text.Value, err

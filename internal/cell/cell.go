@@ -31,6 +31,16 @@ type Config struct {
 	// CheckpointBytes of log bring on a checkpoint.
 	CheckpointBytes int
 	Logger          *slog.Logger
+	Residue         Residue
+	// Minted hears of each revision while its commit is on the way to the log. It may be nil, and must not block.
+	Minted func(hlc.Timestamp)
+}
+
+// A Residue is a writer's share of the revisions. The zero Residue is that of a
+// process that holds every cell, and needs no lease.
+type Residue struct {
+	Number int
+	Lease  *lease.Lease
 }
 
 // A Cell is one writer's instance of a cell, for one epoch. Once it stops it serves nothing more.
@@ -54,16 +64,17 @@ type Cell struct {
 	checkpointErr          error               // under checkpointing
 	pipeline, sweeper, all sync.WaitGroup
 
-	mu      sync.Mutex // guards what follows, and the image's state and position
-	recent  *recent
-	claims  map[hlc.Timestamp]*lock // by age
-	open    *batch                  // takes new records
-	last    *batch                  // holds the newest record
-	flight  tally                   // sent and not yet applied
-	backlog tally                   // applied and in no checkpoint
-	swept   bool                    // since the last checkpoint
-	room    chan struct{}
-	logErr  error
+	mu       sync.Mutex // guards what follows, and the image's state and position
+	recent   *recent
+	claims   map[hlc.Timestamp]*lock // by age
+	watchers map[*watcher]struct{}
+	open     *batch // takes new records
+	last     *batch // holds the newest record
+	flight   tally  // sent and not yet applied
+	backlog  tally  // applied and in no checkpoint
+	swept    bool   // since the last checkpoint
+	room     wait.Broadcast
+	logErr   error
 }
 
 // A tally measures a stretch of log.
@@ -77,7 +88,8 @@ func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lea
 	c := &Cell{
 		Config: config, info: info, clock: config.Holder.Clock, lease: held,
 		flush: wait.NewSignal(), checkpointDue: wait.NewSignal(), checkpointing: semaphore.NewWeighted(1),
-		recent: newRecent(), claims: map[hlc.Timestamp]*lock{}, open: newBatch(), room: make(chan struct{}),
+		recent: newRecent(), claims: map[hlc.Timestamp]*lock{}, watchers: map[*watcher]struct{}{},
+		open: newBatch(),
 	}
 	c.Logger = config.Logger.With("cell", info.ID)
 	if err := c.takeOver(ctx); err != nil {
@@ -135,6 +147,9 @@ func (c *Cell) Opened() hlc.Timestamp { return c.opened }
 // Done is closed when the cell stops serving. Its owner then calls Close.
 func (c *Cell) Done() <-chan struct{} { return c.life.Done() }
 
+// AfterStop runs f once the cell has stopped, unless it is told not to.
+func (c *Cell) AfterStop(f func()) (stop func() bool) { return context.AfterFunc(c.life, f) }
+
 // Err returns nil while the cell serves, and then the cause of its stop.
 func (c *Cell) Err() error {
 	if c.life.Err() == nil {
@@ -149,10 +164,22 @@ func (c *Cell) stopped(cause error) error {
 	return fmt.Errorf("cell %d %w: %w", c.info.ID, ErrStopped, cause)
 }
 
+// Confirm promises that this writer, and every later one, has a clock at or above t.
+func (c *Cell) Confirm(t hlc.Timestamp) error {
+	c.clock.Observe(t)
+	return c.serving(t)
+}
+
+// Generation is that of the cell's lease.
+func (c *Cell) Generation() uint64 { return c.lease.Generation() }
+
 // serving returns nil if the cell may use timestamp t at this moment.
 func (c *Cell) serving(t hlc.Timestamp) error {
 	if c.life.Err() == nil {
 		err := c.lease.Check(t)
+		if err == nil && c.Residue.Lease != nil {
+			err = c.Residue.Lease.Check(t)
+		}
 		if err == nil {
 			return nil
 		}
@@ -178,14 +205,26 @@ var errClosing = errors.New("it is closing")
 // Close ends service, sees the batches in flight to their end, and releases the
 // lease. If the cell had stopped by itself, it returns why. When ctx ends it gives
 // up on the bucket, which loses nothing that was acknowledged.
-func (c *Cell) Close(ctx context.Context) error {
+func (c *Cell) Close(ctx context.Context) error { return c.close(ctx, true) }
+
+// HandOver is Close for a cell that another writer is waiting for. It does its
+// tidying while it still serves, so that the cell is out of service only briefly.
+func (c *Cell) HandOver(ctx context.Context) error {
+	if c.life.Err() == nil && c.untidy() {
+		_ = c.Checkpoint(ctx) // a failure stops the cell, and close returns it
+	}
+	return c.close(ctx, false)
+}
+
+func (c *Cell) close(ctx context.Context, tidy bool) error {
 	defer context.AfterFunc(ctx, func() {
 		c.abortIO(context.Cause(ctx))
 		c.store.Abort(context.Cause(ctx))
 	})()
 	c.stopSweeper()
-	c.sweeper.Wait()
-	c.lastSweep(ctx)
+	if c.sweeper.Wait(); tidy {
+		c.lastSweep(ctx)
+	}
 	c.halt(errClosing)
 	c.pipeline.Wait()
 
@@ -195,7 +234,7 @@ func (c *Cell) Close(ctx context.Context) error {
 		err = cause
 	}
 	if err == nil {
-		err = c.lastCheckpoint(ctx)
+		err = c.lastCheckpoint(ctx, tidy)
 	}
 	c.abortIO(errClosing)
 	c.store.Abort(errClosing)

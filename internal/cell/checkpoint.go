@@ -104,7 +104,7 @@ func (c *Cell) checkpoint(ctx context.Context, compactFor time.Duration) error {
 	}
 	c.mu.Lock()
 	c.backlog.add(-covered.slots, -covered.bytes)
-	c.makeRoom()
+	c.room.Wake()
 	c.mu.Unlock()
 	if err := errors.Join(c.store.Collect(ctx, staged), c.log.Collect(ctx, replay)); err != nil {
 		c.Logger.Warn("old objects are left for the next checkpoint to collect", "error", err)
@@ -125,7 +125,7 @@ func (c *Cell) flushTables(ctx context.Context, compactFor time.Duration) error 
 }
 
 // lastCheckpoint leaves a cell that has stopped cleanly quick to open, with the end of its log on record.
-func (c *Cell) lastCheckpoint(ctx context.Context) error {
+func (c *Cell) lastCheckpoint(ctx context.Context, tidy bool) error {
 	if err := c.checkpointing.Acquire(ctx, 1); err != nil {
 		return context.Cause(ctx)
 	}
@@ -133,7 +133,7 @@ func (c *Cell) lastCheckpoint(ctx context.Context) error {
 	switch {
 	case c.checkpointErr != nil:
 		return c.checkpointErr
-	case c.untidy():
+	case tidy && c.untidy():
 		return c.checkpoint(ctx, tidyTime)
 	}
 	return c.term.Finish(ctx, c.next)

@@ -19,8 +19,6 @@ type verdict struct {
 
 func refuse(cause error) verdict { return verdict{err: txn.RolledBack(cause)} }
 
-var errAborted = errors.New("an abort was logged first")
-
 // Commit validates r and decides it, at a revision above the proposal's prepare timestamps.
 // A refusal is a txn.ErrRolledBack. Any other error but ErrNotLogged leaves the outcome in doubt.
 func (c *Cell) Commit(ctx context.Context, r Request, p txn.Proposal) (hlc.Timestamp, error) {
@@ -31,7 +29,7 @@ func (c *Cell) Commit(ctx context.Context, r Request, p txn.Proposal) (hlc.Times
 		case txn.Committed:
 			return verdict{at: hlc.Timestamp(decision.Revision)}
 		case txn.Aborted:
-			return refuse(errAborted)
+			return refuse(ErrAborted)
 		case txn.Forgotten:
 			return verdict{err: fmt.Errorf("the transaction is %w to be decided", ErrTooOld)}
 		}
@@ -69,7 +67,7 @@ func (c *Cell) admit(r Request, l loaded, holdsLocks bool) (verdict, bool) {
 	case obstacle == nil:
 		c.unclaim(r.Age)
 		return verdict{}, true
-	case holdsLocks && obstacle.age < r.Age:
+	case holdsLocks && obstacle.age <= r.Age:
 		return refuse(&BusyError{Released: obstacle.released}), false
 	default:
 		return verdict{waitFor: obstacle}, false
@@ -85,12 +83,15 @@ func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge
 		v, b, err = c.queue(ctx, r, deciding, judge, v.waitFor)
 	}
 	if err != nil {
-		return 0, notLoggedError{err}
+		return 0, NotLogged(err)
+	}
+	if deciding && v.err == nil && c.Minted != nil {
+		c.Minted(v.at)
 	}
 	if err := c.hurry(ctx, b); err != nil {
 		// Once a batch has been sent anywhere, no failure says that it is not in the log.
 		if v.err != nil || v.record != nil && b.neverSent() {
-			err = notLoggedError{err}
+			err = NotLogged(err)
 		}
 		return 0, err
 	}

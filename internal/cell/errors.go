@@ -13,6 +13,10 @@ var (
 	ErrConflict = errors.New("conflict with another transaction")
 	// ErrGuarded refuses a transaction whose coordinator has been replaced.
 	ErrGuarded = errors.New("the coordinator has been replaced")
+	// ErrAborted refuses a commit that came after its abort.
+	ErrAborted = errors.New("an abort was logged first")
+	// ErrBusy refuses a transaction that holds locks and would have had to wait for one that is no younger.
+	ErrBusy = errors.New("an older transaction holds a lock")
 	// ErrTooOld refuses a snapshot, or a transaction, from before what the cell remembers.
 	ErrTooOld = errors.New("too old")
 	// ErrStopped reports that this instance of a cell no longer serves. It wraps the reason.
@@ -21,15 +25,20 @@ var (
 	ErrNotLogged = errors.New("nothing was logged")
 )
 
-// A BusyError refuses a transaction that holds locks and would have had to wait for an older one.
+// A BusyError is an ErrBusy from a cell in this process.
 type BusyError struct {
 	// Released is closed when the older one is out of the way, unless the cell stops first.
 	Released <-chan struct{}
 }
 
-func (*BusyError) Error() string { return "an older transaction holds a lock" }
+func (*BusyError) Error() string { return ErrBusy.Error() }
 
-// notLoggedError is an ErrNotLogged that reads as its cause alone.
+// Unwrap returns ErrBusy.
+func (*BusyError) Unwrap() error { return ErrBusy }
+
+// NotLogged returns an ErrNotLogged that reads as its cause alone.
+func NotLogged(cause error) error { return notLoggedError{cause} }
+
 type notLoggedError struct{ error }
 
 func (e notLoggedError) Unwrap() []error { return []error{ErrNotLogged, e.error} }

@@ -133,7 +133,7 @@ func (c *Cell) send(slot wal.Position) *batch {
 	b.slot, b.put = slot, make(chan error, 1)
 	c.open = newBatch()
 	c.flight.add(1, len(b.records))
-	c.makeRoom()
+	c.room.Wake()
 	err := mark(b.effects, slot.Next(), c.state.clock)
 	go func() {
 		if err == nil {
@@ -165,6 +165,7 @@ func (c *Cell) acknowledge(sent <-chan *batch) {
 		c.next = b.slot.Next()
 		c.flight.add(-1, -len(b.records))
 		c.backlog.add(1, len(b.records))
+		c.wakeWatchers(b)
 		c.recent.markApplied(b)
 		if c.overgrown() {
 			c.checkpointDue.Raise()

@@ -130,12 +130,14 @@ func (s *state) unfinished() []Unfinished {
 	return all
 }
 
-// Unfinished returns the cell's stages and undelivered commits from before a time, once they are durable.
+// Unfinished returns the cell's stages and undelivered commits, once they are
+// durable: those from before a time, and those whose coordinator has been replaced.
 func (c *Cell) Unfinished(ctx context.Context, before hlc.Timestamp) ([]Unfinished, error) {
 	c.mu.Lock()
-	all, b := c.state.unfinished(), c.last
+	all := slices.DeleteFunc(c.state.unfinished(), func(u Unfinished) bool { return u.At >= before && !c.state.guarded(u.ID) })
+	b := c.last
 	c.mu.Unlock()
-	if all = slices.DeleteFunc(all, func(u Unfinished) bool { return u.At >= before }); len(all) == 0 {
+	if len(all) == 0 {
 		return nil, nil
 	}
 	if err := b.await(ctx); err != nil {
@@ -149,4 +151,11 @@ func (c *Cell) Guarded(coordinator string) uint32 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.state.guards[coordinator]
+}
+
+// Stages returns how many stages the cell holds.
+func (c *Cell) Stages() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.state.stages)
 }

@@ -21,7 +21,7 @@ func (c *Cell) order(ctx context.Context, step func(now hlc.Timestamp) *record) 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.open.records) >= batchBytes || c.backlog.bytes >= backlogLimit*c.CheckpointBytes {
-		room := c.room
+		room := c.room.Next()
 		c.mu.Unlock()
 		err := c.block(ctx, room)
 		c.mu.Lock()
@@ -29,7 +29,7 @@ func (c *Cell) order(ctx context.Context, step func(now hlc.Timestamp) *record) 
 			return nil, err
 		}
 	}
-	now := c.clock.Now()
+	now := c.clock.Mint(c.Residue.Number)
 	if err := c.serving(now); err != nil {
 		return nil, err
 	}
@@ -66,12 +66,6 @@ func (c *Cell) append(r *record) error {
 		c.flush.Raise()
 	}
 	return nil
-}
-
-// makeRoom wakes the requests that wait to be ordered. The caller holds mu.
-func (c *Cell) makeRoom() {
-	close(c.room)
-	c.room = make(chan struct{})
 }
 
 // pin lets the caller read Pebble without the lock, and miss nothing: see recent.

@@ -56,6 +56,9 @@ func (d *Decoder) Fail(err error) {
 // More reports whether anything is left to read.
 func (d *Decoder) More() bool { return len(d.rest) > 0 }
 
+// Err returns the first failure so far.
+func (d *Decoder) Err() error { return d.err }
+
 // Finish returns the first failure. Bytes left unread are one.
 func (d *Decoder) Finish() error {
 	if d.More() {

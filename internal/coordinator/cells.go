@@ -19,6 +19,8 @@ import (
 type Cell interface {
 	Get(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item, error)
 	Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (mvcc.Page, error)
+	History(ctx context.Context, s span.Span, after, through hlc.Timestamp) (mvcc.History, error)
+	Await(ctx context.Context, s span.Span, after hlc.Timestamp) error
 	Stage(ctx context.Context, r cell.Request) (hlc.Timestamp, error)
 	Commit(ctx context.Context, r cell.Request, p txn.Proposal) (hlc.Timestamp, error)
 	Resolve(ctx context.Context, id txn.ID) (txn.Decision, error)
@@ -31,25 +33,33 @@ type Cell interface {
 // A Router finds the cells' writers.
 type Router interface {
 	Cells() catalog.Cells
-	// Reach waits a bounded time for a writer that has not stopped.
+	// Reach waits, for its Patience at most, for a writer that is not known to have gone.
 	Reach(ctx context.Context, info catalog.Cell) (Cell, error)
+	Patience() time.Duration
 }
 
-// reachTries bounds how many of a cell's writers one request outlives.
-const reachTries = 3
+// ErrMissed reports that a request to another process brought no answer from
+// the cell's writer. It may have arrived, or may still.
+var ErrMissed = errors.New("no answer from the writer")
 
-// call runs fn, which is safe to repeat, and repeats it on the successor of a writer that stops.
-func call[T any](ctx context.Context, router Router, info catalog.Cell, fn func(Cell) (T, error)) (result T, err error) {
-	for range reachTries {
-		var writer Cell
-		if writer, err = router.Reach(ctx, info); err != nil {
-			break
+func writerGone(err error) bool { return errors.Is(err, cell.ErrStopped) || errors.Is(err, ErrMissed) }
+
+// call runs fn, which is safe to repeat, and repeats it on the successor of a writer that has gone.
+func call[T any](ctx context.Context, router Router, info catalog.Cell, fn func(Cell) (T, error)) (T, error) {
+	return callWhile(ctx, router, info, writerGone, fn)
+}
+
+func callWhile[T any](ctx context.Context, router Router, info catalog.Cell, again func(error) bool, fn func(Cell) (T, error),
+) (result T, err error) {
+	for began := time.Now(); ; {
+		writer, err := router.Reach(ctx, info)
+		if err != nil {
+			return result, err
 		}
-		if result, err = fn(writer); !errors.Is(err, cell.ErrStopped) {
-			break
+		if result, err = fn(writer); !again(err) || ctx.Err() != nil || time.Since(began) > router.Patience() {
+			return result, err
 		}
 	}
-	return result, err
 }
 
 func tell(ctx context.Context, router Router, info catalog.Cell, fn func(Cell) error) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -12,11 +13,17 @@ import (
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/txn"
 )
 
-// busyWait is the longest that a transaction that gave way waits before it tries again.
-const busyWait = time.Second
+const (
+	// A transaction that gave way waits for up to busyWait. Where it cannot see the
+	// lock, it tries again after firstPause, and then after twice as long each time.
+	busyWait, firstPause = time.Second, 4 * time.Millisecond
+	// abortTries bounds how often a transaction starts over because recovery or a failover got in its way.
+	abortTries = 3
+)
 
 // A Coordinator sees transactions through. It keeps nothing that must survive it.
 type Coordinator struct {
@@ -46,49 +53,79 @@ func (c *Coordinator) SetEpoch(epoch uint32) { c.epoch.Store(epoch) }
 // attempt its own ID. An error is either a txn.ErrRolledBack or a txn.ErrUnknown.
 func (c *Coordinator) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
 	parts := split(c.router.Cells(), r)
-	for stops := 0; ; {
-		revision, err := c.domain.Commit(ctx, c.attempt(parts))
-		if !errors.Is(err, txn.ErrRolledBack) {
-			return hlc.Timestamp(revision), err
-		}
-		// The attempt keeps its age, so in the end nothing is older and it cannot be busy.
-		if busy, ok := errors.AsType[*cell.BusyError](err); ok {
-			if err := giveWay(ctx, busy); err != nil {
+	return Insist(ctx, func() (hlc.Timestamp, error) {
+		id := txn.ID{Domain: c.database, Coordinator: c.name, Epoch: c.Epoch(), Minted: int64(c.clock.Now())}
+		id.Home = string(parts[0].info.Span.Start)
+		revision, err := c.domain.Commit(ctx, c.attempt(id, parts, false))
+		return hlc.Timestamp(revision), err
+	})
+}
+
+// Attempt is one try at Commit under r's own ID, whose maker may send it to any number of coordinators.
+func (c *Coordinator) Attempt(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+	parts, home := split(c.router.Cells(), r), c.router.Cells().Holding([]byte(r.ID.Home))
+	if i := slices.IndexFunc(parts, func(p part) bool { return p.info.ID == home.ID }); i >= 0 {
+		parts[0], parts[i] = parts[i], parts[0]
+	} else {
+		parts = slices.Insert(parts, 0, part{info: home, Request: cell.Request{Age: r.Age, Snapshot: r.Snapshot}})
+	}
+	revision, err := c.domain.Commit(ctx, c.attempt(r.ID, parts, true))
+	return hlc.Timestamp(revision), err
+}
+
+// Home returns the key that names the best home for r.
+func Home(cells catalog.Cells, r cell.Request) []byte { return split(cells, r)[0].info.Span.Start }
+
+// Insist repeats attempt, which takes a new ID each time, while it is rolled back through no fault of its own.
+func Insist(ctx context.Context, attempt func() (hlc.Timestamp, error)) (hlc.Timestamp, error) {
+	for aborts, pause := 0, firstPause; ; pause = min(2*pause, busyWait/4) {
+		revision, err := attempt()
+		switch {
+		case !errors.Is(err, txn.ErrRolledBack):
+			return revision, err
+		case errors.Is(err, cell.ErrBusy):
+			// The attempt keeps its age, so in the end nothing is older and it cannot be busy.
+			if err := giveWay(ctx, err, pause); err != nil {
 				return 0, txn.RolledBack(err)
 			}
-		} else if stops++; !errors.Is(err, cell.ErrStopped) || stops == reachTries {
-			return 0, err
+		default:
+			if aborts++; aborts == abortTries || !errors.Is(err, cell.ErrStopped) && !errors.Is(err, cell.ErrAborted) {
+				return 0, err
+			}
 		}
 	}
 }
 
-func giveWay(ctx context.Context, busy *cell.BusyError) error {
-	timer := time.NewTimer(busyWait)
-	defer timer.Stop()
-	select {
-	case <-busy.Released:
-	case <-timer.C:
-	case <-ctx.Done():
+func giveWay(ctx context.Context, refusal error, pause time.Duration) error {
+	var released <-chan struct{}
+	if busy, ok := errors.AsType[*cell.BusyError](refusal); ok {
+		released, pause = busy.Released, busyWait
 	}
-	return context.Cause(ctx)
+	return wait.AtMost(ctx, released, pause/2+rand.N(pause/2))
 }
 
-func (c *Coordinator) attempt(parts []part) txn.Transaction {
-	home := parts[0]
-	id := txn.ID{
-		Domain: c.database, Coordinator: c.name, Epoch: c.Epoch(), Minted: int64(c.clock.Now()), Home: string(home.info.Span.Start),
+func (c *Coordinator) decide(ctx context.Context, home part, p txn.Proposal, repeated bool) (int64, error) {
+	// A writer that stops with the commit in its hands has failed, and that is not hidden.
+	again := func(err error) bool {
+		return errors.Is(err, ErrMissed) || errors.Is(err, cell.ErrStopped) && errors.Is(err, cell.ErrNotLogged)
 	}
-	home.ID = id
-	t := txn.Transaction{ID: id, Decide: func(ctx context.Context, p txn.Proposal) (int64, error) {
-		writer, err := c.router.Reach(ctx, home.info)
-		if err != nil {
-			return 0, txn.RolledBack(err)
-		}
+	mayLand := repeated
+	revision, err := callWhile(ctx, c.router, home.info, again, func(writer Cell) (hlc.Timestamp, error) {
 		revision, err := writer.Commit(ctx, home.Request, p)
-		if errors.Is(err, cell.ErrNotLogged) {
-			err = txn.RolledBack(err) // this was the only copy
-		}
-		return int64(revision), err
+		mayLand = mayLand || !errors.Is(err, cell.ErrNotLogged)
+		return revision, err
+	})
+	if err != nil && !mayLand {
+		err = txn.RolledBack(err)
+	}
+	return int64(revision), err
+}
+
+func (c *Coordinator) attempt(id txn.ID, parts []part, repeated bool) txn.Transaction {
+	home := parts[0]
+	home.ID = id
+	t := txn.Transaction{ID: id, Repeated: repeated, Decide: func(ctx context.Context, p txn.Proposal) (int64, error) {
+		return c.decide(ctx, home, p, repeated)
 	}}
 	for _, p := range parts[1:] {
 		p.ID = id

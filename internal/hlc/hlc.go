@@ -4,6 +4,7 @@ package hlc
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,9 @@ const (
 
 	// Max is above every timestamp that a clock gives out.
 	Max Timestamp = 1<<53 - 1
+
+	// Residues is how many writers can mint at once. Each can mint 256,000 times a second.
+	Residues = 32
 
 	// maxLead is how far the counter may carry a clock past physical time before Pace stalls.
 	maxLead = 250 * time.Millisecond
@@ -43,11 +47,13 @@ func (t Timestamp) Sub(u Timestamp) time.Duration {
 }
 
 // A Clock gives out rising timestamps. It reads the wall clock once and runs on
-// the monotonic clock from then on, so a step of wall time does not reach it.
+// the monotonic clock from then on, so a step of wall time does not reach it. Steer changes its rate.
 type Clock struct {
 	source Source
-	zero   time.Time // wall time at which the source's monotonic reading was zero
 	last   atomic.Int64
+
+	mu     sync.RWMutex
+	course course
 }
 
 // New starts a clock, unless the wall clock is outside the years that timestamps cover.
@@ -57,14 +63,20 @@ func New(source Source) (*Clock, error) {
 		return nil, fmt.Errorf("the system clock reads %s, outside the years %d to %d: set it",
 			wall.Format(time.RFC3339), origin.Year(), Max.Time().Year())
 	}
-	return &Clock{source: source, zero: wall.Add(-source.Monotonic())}, nil
+	return &Clock{source: source, course: course{from: source.Monotonic(), start: wall}}, nil
 }
 
 // Monotonic returns a reading that never steps and runs during suspend.
 func (c *Clock) Monotonic() time.Duration { return c.source.Monotonic() }
 
 // Physical returns physical time alone, and does not tick.
-func (c *Clock) Physical() Timestamp { return At(c.zero.Add(c.source.Monotonic())) }
+func (c *Clock) Physical() Timestamp { return At(c.physical()) }
+
+func (c *Clock) physical() time.Time {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.course.at(c.source.Monotonic())
+}
 
 // Now returns a timestamp above all that the clock has given out or observed.
 // A full counter overflows into the milliseconds.
@@ -77,6 +89,22 @@ func (c *Clock) Now() Timestamp {
 		}
 	}
 }
+
+// Mint is Now for a revision: the timestamp leaves that residue when divided by Residues.
+// Writers that hold different residues never mint the same one.
+func (c *Clock) Mint(residue int) Timestamp {
+	physical := int64(c.Physical())
+	for {
+		last := c.last.Load()
+		next := max(last+1, physical)
+		if next += (int64(residue) - next) & (Residues - 1); c.last.CompareAndSwap(last, next) {
+			return Timestamp(next)
+		}
+	}
+}
+
+// Last returns the highest timestamp given out or observed, and does not tick.
+func (c *Clock) Last() Timestamp { return Timestamp(c.last.Load()) }
 
 // Observe merges a timestamp from a log or another writer, never one from a client.
 func (c *Clock) Observe(t Timestamp) {
@@ -100,5 +128,5 @@ func (c *Clock) WaitPast(ctx context.Context, t Timestamp) error {
 
 // Pace stalls while the clock is far ahead of physical time.
 func (c *Clock) Pace(ctx context.Context) error {
-	return c.WaitPast(ctx, Timestamp(c.last.Load()).Add(-maxLead))
+	return c.WaitPast(ctx, c.Last().Add(-maxLead))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/peer"
 	"github.com/picketdb/picket/internal/tables"
 	"github.com/picketdb/picket/internal/wal"
 )
@@ -44,7 +45,10 @@ func Check(ctx context.Context, config node.Config, progress func(bytes int64)) 
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
 	c := checker{Report: Report{Objects: 2}, store: store, progress: progress} // the catalog has been read
-	err = c.coordinators(ctx)
+	err = errors.Join(
+		checkTexts[catalog.Coordinator](ctx, &c, catalog.CoordinatorPrefix),
+		checkTexts[lease.Record](ctx, &c, catalog.ResiduePrefix),
+		checkTexts[peer.Authority](ctx, &c, peer.AuthorityKey))
 	for i := 0; err == nil && i < len(store.Catalog.Cells); i++ {
 		err = c.cell(ctx, store.Catalog.Cells[i])
 	}
@@ -76,10 +80,10 @@ func (c *checker) read(err error) error {
 	return nil
 }
 
-func (c *checker) coordinators(ctx context.Context) error {
-	for entry, err := range c.store.Bucket.List(ctx, catalog.CoordinatorPrefix, "") {
+func checkTexts[T any](ctx context.Context, c *checker, prefix string) error {
+	for entry, err := range c.store.Bucket.List(ctx, prefix, "") {
 		if err == nil {
-			_, err = bucket.ReadText[catalog.Coordinator](ctx, c.store.Bucket, entry.Key)
+			_, err = bucket.ReadText[T](ctx, c.store.Bucket, entry.Key)
 		}
 		if err := c.read(err); err != nil {
 			return err

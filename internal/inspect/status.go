@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/placement"
 	"github.com/picketdb/picket/internal/wal"
 )
 
@@ -22,6 +23,8 @@ const parallelCells = 16
 // A Status is what the bucket says of a database.
 type Status struct {
 	catalog.Settings
+	// Nodes are those with a live heartbeat, by this machine's clock.
+	Nodes placement.View
 	Cells []CellStatus
 }
 
@@ -47,6 +50,9 @@ func ReadStatus(ctx context.Context, config node.Config) (status Status, err err
 		return status, err
 	}
 	status = Status{Settings: r.Catalog.Settings, Cells: make([]CellStatus, len(r.Catalog.Cells))}
+	if status.Nodes, err = placement.Look(ctx, r.Bucket, time.Now()); err != nil {
+		return status, err
+	}
 	var group errgroup.Group
 	group.SetLimit(parallelCells)
 	for i, info := range r.Catalog.Cells {

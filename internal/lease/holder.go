@@ -27,6 +27,7 @@ type Machine interface {
 type Holder struct {
 	Node     string
 	ID       string
+	Address  string // empty for a holder that serves no one
 	Duration time.Duration
 	Bucket   bucket.Client
 	Clock    *hlc.Clock
@@ -82,7 +83,7 @@ func (h *Holder) succeed(ctx context.Context, current bucket.Text[Record]) (Reco
 			ErrClockBehind, old.Node, behind.Round(time.Second))
 	}
 	return Record{
-		Node: h.Node, Holder: h.ID, Generation: old.Generation + 1,
+		Node: h.Node, Holder: h.ID, Address: h.Address, Generation: old.Generation + 1,
 		Duration: codec.Duration(h.Duration), Floor: floor, Ceiling: floor,
 	}, nil
 }
@@ -103,7 +104,7 @@ func (h *Holder) inherit(ctx context.Context, current bucket.Text[Record]) (hlc.
 		return 0, err
 	}
 	if remaining := old.Remaining(current.Modified, now); remaining > 0 {
-		return 0, &HeldError{Node: old.Node, Holder: old.Holder, Remaining: remaining}
+		return 0, &HeldError{Node: old.Node, Holder: old.Holder, Address: old.Address, Remaining: remaining}
 	}
 	return old.Ceiling, nil
 }

@@ -28,6 +28,7 @@ const (
 type Record struct {
 	Node       string         `json:"node"`
 	Holder     string         `json:"holder"`
+	Address    string         `json:"address,omitempty"`
 	Generation uint64         `json:"generation"` // one more at each change of holder
 	Renewals   uint64         `json:"renewals"`   // one more at each write
 	Duration   codec.Duration `json:"duration"`
@@ -87,13 +88,17 @@ var (
 
 // A HeldError names the holder of a live lease.
 type HeldError struct {
-	Node, Holder string
-	Remaining    time.Duration
+	Node, Holder, Address string
+	Remaining             time.Duration
 }
 
 func (e *HeldError) Error() string {
-	return fmt.Sprintf("held by node %q (holder %s) for up to %s more: stop it, or wait for its lease to run out",
-		e.Node, e.Holder, (e.Remaining + time.Second - 1).Truncate(time.Second))
+	remedy := "wait for its lease to run out"
+	if e.Address != "" {
+		remedy = "connect to it at " + e.Address
+	}
+	return fmt.Sprintf("held by node %q (holder %s) for up to %s more: stop it, or %s",
+		e.Node, e.Holder, (e.Remaining + time.Second - 1).Truncate(time.Second), remedy)
 }
 
 // Unwrap returns ErrNotCellWriter.

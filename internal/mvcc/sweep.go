@@ -2,7 +2,6 @@ package mvcc
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -58,10 +57,10 @@ func Sweep(db *pebble.DB, horizon hlc.Timestamp) (more bool, err error) {
 }
 
 func sweepEntry(batch *pebble.Batch, stored, entry []byte) (freed int64, err error) {
-	if len(stored) < 1+revisionSize {
-		return 0, errMalformedKey
+	revision, key, err := cutIndexKey(stored)
+	if err != nil {
+		return 0, err
 	}
-	revision, key := hlc.Timestamp(binary.BigEndian.Uint64(stored[1:])), stored[1+revisionSize:]
 	d := codec.NewDecoder(entry)
 	deleted, prior, priorSize := d.Int() == 0, hlc.Timestamp(d.Int()), d.Int()
 	if err := d.Finish(); err != nil {

@@ -2,13 +2,17 @@ package node
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// An activity is the calls that must be over before their owner closes. The zero value is ready.
-type activity struct {
+// ErrClosed reports a call after Close.
+var ErrClosed = errors.New("the database is closed")
+
+// An Activity is the calls that must be over before their owner closes. The zero value is ready.
+type Activity struct {
 	closed  atomic.Bool
 	running sync.WaitGroup
 
@@ -16,11 +20,11 @@ type activity struct {
 	calls map[*context.CancelCauseFunc]struct{}
 }
 
-// begin admits a call. It runs under the returned context, and calls done at its end.
-func (a *activity) begin(ctx context.Context) (_ context.Context, done func(), err error) {
+// Begin admits a call. It runs under the returned context, and calls done at its end.
+func (a *Activity) Begin(ctx context.Context) (_ context.Context, done func(), err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.ended() {
+	if a.Ended() {
 		return nil, nil, ErrClosed
 	}
 	if a.calls == nil {
@@ -38,11 +42,12 @@ func (a *activity) begin(ctx context.Context) (_ context.Context, done func(), e
 	}, nil
 }
 
-func (a *activity) ended() bool { return a.closed.Load() }
+// Ended reports whether End has been called.
+func (a *Activity) Ended() bool { return a.closed.Load() }
 
-// end admits no more calls, and waits for those that run, which it cancels after
+// End admits no more calls, and waits for those that run, which it cancels after
 // a grace. It returns false, at once, if it has been called before.
-func (a *activity) end(grace time.Duration) bool {
+func (a *Activity) End(grace time.Duration) bool {
 	a.mu.Lock()
 	first := !a.closed.Swap(true)
 	a.mu.Unlock()

@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,11 +16,15 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/peer"
 )
 
 // The defaults.
 const (
 	DefaultLease       = 30 * time.Second
+	DefaultHeartbeat   = 5 * time.Second
+	DefaultMaxOffset   = 250 * time.Millisecond
 	DefaultRetention   = 24 * time.Hour
 	DefaultDiskCache   = 2 << 30
 	DefaultMemoryCache = 64 << 20
@@ -58,10 +63,15 @@ type Config struct {
 	// OnCreate, if set, is called when opening has made the database.
 	OnCreate func()
 
-	// Faults enter through the bucket, the clock and the disk.
+	// TLS is for a client of a cluster.
+	TLS *tls.Config
+
+	// Faults enter through the bucket, the clock, the disk and the network.
 	WrapBucket func(bucket.Bucket) bucket.Bucket
 	Clock      hlc.Source
-	Disk       vfs.FS // for tables, in place of a folder in CacheDir
+	Disk       vfs.FS        // for tables, in place of a folder in CacheDir
+	Machine    lease.Machine // counts only with Disk
+	Network    peer.Network
 }
 
 // NewConfig returns the defaults.

@@ -281,7 +281,7 @@ func TestTrapSuccessorWithASlowClockCommitsBelowAServedSnapshot(t *testing.T) {
 				n := p.Node()
 				time.Sleep(10 * time.Second)
 				// A read leaves no trace in the log.
-				served, err := n.Snapshot(w.Ctx, node.Now)
+				served, err := n.Snapshot(w.Ctx, node.Read{At: node.Now})
 				require.NoError(w.T, err)
 				_, err = served.Get(w.Ctx, []byte("k"))
 				require.NoError(w.T, err)

@@ -8,30 +8,28 @@ import (
 )
 
 const (
-	defaultHeartbeat = 5 * time.Second
-
 	firstBackoff, maxBackoff = 2 * time.Second, time.Minute
 )
 
-// A gate paces the reopening of a cell. It says nothing of who should hold it.
-type gate struct {
-	heartbeat time.Duration
+// A Gate paces the reopening of a cell. It says nothing of who should hold it.
+type Gate struct {
+	Heartbeat time.Duration
 	backoff   time.Duration
 }
 
-// after returns how long to wait after a cell has stopped or failed to open.
-func (g *gate) after(err error) time.Duration {
+// After returns how long to wait after a cell has stopped or failed to open.
+func (g *Gate) After(err error) time.Duration {
 	// In one heartbeat the node learns whether it is still meant to hold the cell.
 	if errors.Is(err, wal.ErrFenced) {
 		g.backoff = 0
-		return g.heartbeat
+		return g.Heartbeat
 	}
 	g.backoff = min(max(2*g.backoff, firstBackoff), maxBackoff)
 	return g.backoff
 }
 
-// served notes how long the cell was open. One that fails as soon as it opens keeps backing off.
-func (g *gate) served(d time.Duration) {
+// Served notes how long the cell was open. One that fails as soon as it opens keeps backing off.
+func (g *Gate) Served(d time.Duration) {
 	if d >= g.backoff {
 		g.backoff = 0
 	}

@@ -11,13 +11,13 @@ import (
 )
 
 func TestTheGateBacksOffAndAFenceResetsIt(t *testing.T) {
-	g := gate{heartbeat: 5 * time.Second}
+	g := Gate{Heartbeat: 5 * time.Second}
 	for _, want := range []time.Duration{2, 4, 8, 16, 32, 60, 60} {
-		require.Equal(t, want*time.Second, g.after(io.EOF))
-		g.served(time.Second)
+		require.Equal(t, want*time.Second, g.After(io.EOF))
+		g.Served(time.Second)
 	}
-	require.Equal(t, 5*time.Second, g.after(wal.ErrFenced))
-	require.Equal(t, 2*time.Second, g.after(io.EOF))
-	g.served(time.Hour)
-	require.Equal(t, 2*time.Second, g.after(io.EOF))
+	require.Equal(t, 5*time.Second, g.After(wal.ErrFenced))
+	require.Equal(t, 2*time.Second, g.After(io.EOF))
+	g.Served(time.Hour)
+	require.Equal(t, 2*time.Second, g.After(io.EOF))
 }

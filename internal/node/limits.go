@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // The limits, in bytes.
@@ -10,7 +11,17 @@ const (
 	MaxKeySize   = 16 << 10
 	MaxValueSize = 8 << 20
 	MaxTxSize    = 64 << 20
+
+	// minEntrySize bounds how many keys a transaction has, since each costs memory beyond its bytes.
+	minEntrySize = 64
+	MaxTxEntries = MaxTxSize / minEntrySize
 )
+
+// MaxClaim is the longest that a claim lasts.
+const MaxClaim = 10 * time.Second
+
+// EntrySize is what a read or write of that many bytes counts for in a transaction's size.
+func EntrySize(bytes int) int { return max(bytes, minEntrySize) }
 
 var (
 	// ErrEmptyKey refuses a key of no bytes.
@@ -41,7 +52,8 @@ func CheckWrite(key, value []byte) error {
 // CheckTxSize refuses a transaction of that many bytes if it is too large.
 func CheckTxSize(size int) error {
 	if size > MaxTxSize {
-		return fmt.Errorf("the transaction is %w: the limit is %d MiB", ErrTooLarge, MaxTxSize>>20)
+		return fmt.Errorf("the transaction is %w: the limit is %d MiB, and a key counts as %d bytes at least",
+			ErrTooLarge, MaxTxSize>>20, minEntrySize)
 	}
 	return nil
 }

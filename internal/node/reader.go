@@ -22,7 +22,7 @@ const maxPasses = 64
 // A Reader reads a database from the bucket. It takes no lease and writes nothing.
 type Reader struct {
 	*Store
-	calls activity
+	calls Activity
 
 	turn      *semaphore.Weighted // guards followers
 	followers []*cell.Follower
@@ -45,11 +45,11 @@ func OpenReader(ctx context.Context, config Config) (*Reader, error) {
 	return r, nil
 }
 
-// Snapshot returns the database at a revision, or Now. It holds whole transactions
+// Snapshot holds whole transactions
 // only, and all that were acknowledged before the call.
-func (r *Reader) Snapshot(ctx context.Context, at hlc.Timestamp) (snapshot Snapshot, err error) {
+func (r *Reader) Snapshot(ctx context.Context, read Read) (snapshot Snapshot, err error) {
 	err = r.follow(ctx, func(ctx context.Context) (err error) {
-		revision, err := r.catchUp(ctx, at)
+		revision, err := r.catchUp(ctx, read.At)
 		if err == nil {
 			err = r.applyStages(ctx)
 		}
@@ -63,7 +63,7 @@ func (r *Reader) Snapshot(ctx context.Context, at hlc.Timestamp) (snapshot Snaps
 
 // follow gives fn the followers to itself, and runs it again if a writer collects what it needs.
 func (r *Reader) follow(ctx context.Context, fn func(context.Context) error) error {
-	ctx, done, err := r.calls.begin(ctx)
+	ctx, done, err := r.calls.Begin(ctx)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (r *Reader) follow(ctx context.Context, fn func(context.Context) error) err
 			break
 		}
 	}
-	return r.named(err)
+	return r.Named(err)
 }
 
 // catchUp reads the logs until a whole pass brings nothing new at or below the snapshot.
@@ -96,7 +96,7 @@ func (r *Reader) catchUp(ctx context.Context, at hlc.Timestamp) (hlc.Timestamp, 
 	if at == Now {
 		at = latest
 	} else if at > max(latest, r.clock.Physical().Add(time.Millisecond)) {
-		return 0, futureError(at)
+		return 0, FutureError(at)
 	}
 	if len(r.followers) == 1 {
 		return at, nil
@@ -146,7 +146,7 @@ func (r *Reader) applyStages(ctx context.Context) error {
 // Outcome returns what the log says of a transaction so far, or the zero Decision if it is still open.
 func (r *Reader) Outcome(ctx context.Context, id txn.ID) (decision txn.Decision, err error) {
 	if err := r.Catalog.CheckID(id); err != nil {
-		return decision, r.named(err)
+		return decision, r.Named(err)
 	}
 	err = r.follow(ctx, func(ctx context.Context) (err error) {
 		if _, err = r.pass(ctx, true); err == nil {
@@ -180,7 +180,7 @@ func (r *Reader) InDoubt(ctx context.Context) (inDoubt [][]cell.Unfinished, err 
 
 // Close also closes the snapshots that are still open.
 func (r *Reader) Close() error {
-	if !r.calls.end(0) {
+	if !r.calls.End(0) {
 		return nil
 	}
 	var err error
@@ -192,5 +192,5 @@ func (r *Reader) Close() error {
 	for _, f := range r.followers {
 		err = errors.Join(err, f.Close())
 	}
-	return r.named(errors.Join(err, r.Store.Close()))
+	return r.Named(errors.Join(err, r.Store.Close()))
 }

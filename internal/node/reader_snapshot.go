@@ -40,7 +40,7 @@ func (s *readerSnapshot) holding(key []byte) *cell.Snapshot {
 }
 
 func (s *readerSnapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
-	ctx, done, err := s.reader.calls.begin(ctx)
+	ctx, done, err := s.reader.calls.Begin(ctx)
 	if err != nil {
 		return mvcc.Item{}, err
 	}
@@ -49,7 +49,7 @@ func (s *readerSnapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error)
 }
 
 func (s *readerSnapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
-	ctx, done, err := s.reader.calls.begin(ctx)
+	ctx, done, err := s.reader.calls.Begin(ctx)
 	if err != nil {
 		return mvcc.Page{}, err
 	}

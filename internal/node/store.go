@@ -3,6 +3,7 @@ package node
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/local"
 	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/peer"
 	"github.com/picketdb/picket/internal/tables"
 )
 
@@ -50,9 +52,9 @@ func connect(ctx context.Context, config Config) (*Store, error) {
 		s.Disk = vfs.NewMem()
 	}
 	if s.driver, err = location.Open(ctx, !config.ReadOnly); errors.Is(err, bucket.ErrNoBucket) {
-		return nil, s.named(fmt.Errorf("%w: %w", catalog.ErrNoDatabase, err))
+		return nil, s.Named(fmt.Errorf("%w: %w", catalog.ErrNoDatabase, err))
 	} else if err != nil {
-		return nil, s.named(err)
+		return nil, s.Named(err)
 	}
 	if s.Bucket = bucket.NewClient(s.driver); s.WrapBucket != nil {
 		s.Bucket = bucket.NewClient(s.WrapBucket(s.driver))
@@ -60,7 +62,8 @@ func connect(ctx context.Context, config Config) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) named(err error) error {
+// Named puts the store in front of an error, which may be nil.
+func (s *Store) Named(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -82,7 +85,7 @@ func OpenStore(ctx context.Context, config Config) (*Store, error) {
 		err = s.openCaches()
 	}
 	if err != nil {
-		return nil, s.named(errors.Join(err, s.driver.Close()))
+		return nil, s.Named(errors.Join(err, s.driver.Close()))
 	}
 	return s, nil
 }
@@ -115,11 +118,11 @@ func Create(ctx context.Context, config Config) (catalog.Catalog, error) {
 	if err == nil && (!created || !slices.EqualFunc(s.Catalog.Cells.Borders(), s.Borders, bytes.Equal)) {
 		err = errors.New("there is a database already, and it was left as it is")
 	}
-	return s.Catalog, s.named(errors.Join(err, s.driver.Close()))
+	return s.Catalog, s.Named(errors.Join(err, s.driver.Close()))
 }
 
-// settleRetention stores the retention that was asked for, if it is new.
-func (s *Store) settleRetention(ctx context.Context) error {
+// SettleRetention stores the retention that was asked for, if it is new.
+func (s *Store) SettleRetention(ctx context.Context) error {
 	if s.Retention == nil || *s.Retention == time.Duration(s.Catalog.Retention) {
 		return nil
 	}
@@ -136,10 +139,15 @@ func (s *Store) openCaches() (err error) {
 		if s.folder, err = local.Open(s.CacheDir, s.holder, s.Logger); err != nil {
 			return err
 		}
-		resources.Disk, resources.Dir = vfs.Default, s.folder.Tables()
+		resources.Disk, resources.Dir, s.Machine = vfs.Default, s.folder.Tables(), s.folder
 	}
 	s.Tables = tables.NewEnv(resources)
 	return nil
+}
+
+// Identity returns the settings with which a node and its peers trust each other.
+func (s *Store) Identity(ctx context.Context) (*tls.Config, error) {
+	return peer.Identity(ctx, s.Bucket, s.driver, s.Name)
 }
 
 // Close frees the store, once all its tables are closed and no lease is held.

@@ -81,9 +81,12 @@ func ClockOff(d time.Duration) picket.Option {
 	return func(c *node.Config) { c.Clock = hlc.NewRuntime(Skew + d) }
 }
 
+// Using replaces all settings.
+func Using(config node.Config) picket.Option { return func(c *node.Config) { *c = config } }
+
 // TryDB opens the database, and closes it when the test ends.
 func (p *Process) TryDB() (*picket.DB, error) {
-	db, err := picket.Open(p.world.Ctx, p.Config.Store, func(c *node.Config) { *c = p.Config })
+	db, err := picket.Open(p.world.Ctx, p.Config.Store, Using(p.Config))
 	if err == nil {
 		p.world.T.Cleanup(func() { _ = db.Close() }) // it may have been cut off on purpose
 	}

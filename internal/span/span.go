@@ -47,6 +47,11 @@ func (s Span) Empty() bool { return !s.EndsAfter(s.Start) }
 // Contains reports whether s holds key.
 func (s Span) Contains(key []byte) bool { return bytes.Compare(key, s.Start) >= 0 && s.EndsAfter(key) }
 
+// Covers reports whether s holds all of t, which is not Empty.
+func (s Span) Covers(t Span) bool {
+	return s.Contains(t.Start) && (len(s.End) == 0 || len(t.End) > 0 && bytes.Compare(t.End, s.End) <= 0)
+}
+
 // Intersect returns the keys in both spans. The result may be Empty.
 func (s Span) Intersect(t Span) Span {
 	if bytes.Compare(t.Start, s.Start) > 0 {

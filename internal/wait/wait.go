@@ -3,6 +3,7 @@ package wait
 
 import (
 	"context"
+	"sync"
 	"time"
 )
 
@@ -35,4 +36,40 @@ func (s Signal) Raise() {
 	case s <- struct{}{}:
 	default:
 	}
+}
+
+// A Broadcast wakes all who wait. The zero value is ready.
+type Broadcast struct {
+	mu   sync.Mutex
+	next chan struct{}
+}
+
+// Next is closed by the next Wake. Take it before looking at what may change.
+func (b *Broadcast) Next() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next == nil {
+		b.next = make(chan struct{})
+	}
+	return b.next
+}
+
+// Wake never blocks.
+func (b *Broadcast) Wake() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next != nil {
+		close(b.next)
+		b.next = nil
+	}
+}
+
+// AtMost waits for ch for d at most. It fails only if ctx ends.
+func AtMost[T any](ctx context.Context, ch <-chan T, d time.Duration) error {
+	select {
+	case <-ch:
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
 }

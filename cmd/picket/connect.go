@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/inspect"
+	"github.com/picketdb/picket/internal/node"
+)
+
+// defaultWait lets commands that run at the same moment take turns.
+const defaultWait = 2 * time.Second
+
+// data adds the flags of a command that can reach a cluster in place of a store.
+func (a *app) data(cmd *cobra.Command) *cobra.Command {
+	flags := cmd.Flags()
+	flags.StringVar(&a.endpoints, "endpoints", "", "nodes to connect to in place of a store, as `HOST:PORT,...`; also PICKET_ENDPOINTS")
+	flags.StringVar(&a.tls.ca, "cacert", "", "connect by TLS, and trust the authority in this `file`")
+	flags.StringVar(&a.tls.cert, "cert", "", "connect by TLS, and show the certificate in this `file`")
+	flags.StringVar(&a.tls.key, "key", "", "the `file` with the key of --cert")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if !flags.Changed("store") {
+			a.endpoints = cmp.Or(a.endpoints, os.Getenv("PICKET_ENDPOINTS"))
+		} else if a.endpoints != "" {
+			return usagef("give --store or --endpoints, not both")
+		}
+		return nil
+	}
+	return cmd
+}
+
+// writing adds the flags of a command that may become the writer.
+func (a *app) writing(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().DurationVar(&a.config.LeaseWait, "wait", defaultWait, "how long to wait for another writer to finish")
+	return a.data(cmd)
+}
+
+// target is the flag that names where the command went.
+func (a *app) target() string {
+	if a.endpoints != "" {
+		return fmt.Sprintf("--endpoints %q", a.endpoints)
+	}
+	return fmt.Sprintf("--store %q", a.config.Store)
+}
+
+// withDB opens the database for the length of fn. To only read, it takes no lease.
+func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error) error {
+	db, err := a.connect(ctx, write)
+	if err != nil {
+		return err
+	}
+	err = fn(db)
+	// The exit code says what became of the commit, and closing cannot change that.
+	if closeErr := db.Close(); closeErr != nil && err == nil {
+		fmt.Fprintln(os.Stderr, "picket: warning: the work is done, but closing failed:", closeErr)
+	}
+	return err
+}
+
+func (a *app) connect(ctx context.Context, write bool) (db *picket.DB, err error) {
+	config := a.settings()
+	config.ReadOnly = !write
+	using := func(c *node.Config) { *c = config }
+	if a.endpoints != "" {
+		if config.TLS, err = a.tls.load(); err != nil {
+			return nil, err
+		}
+		return picket.Dial(ctx, a.endpoints, using)
+	}
+
+	// Whoever has the store has a node's certificate. If no node answers, the store itself may do.
+	nodes, err := inspect.FindNodes(ctx, config)
+	if config.TLS = nodes.TLS; len(nodes.Addresses) > 0 {
+		if db, err = picket.Dial(ctx, strings.Join(nodes.Addresses, ","), using); err == nil {
+			return db, nil
+		}
+	} else if err != nil && !errors.Is(err, inspect.ErrNoCertificate) {
+		return nil, err
+	}
+	db, openErr := picket.Open(ctx, config.Store, using)
+	switch {
+	case !errors.Is(openErr, picket.ErrNotCellWriter):
+		return db, openErr
+	case a.config.LeaseWait == defaultWait:
+		openErr = fmt.Errorf("%w (--wait 1m waits longer)", openErr)
+	}
+	return nil, errors.Join(openErr, err)
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/placement"
+	"github.com/picketdb/picket/internal/server"
+)
+
+// serveFlags are those that do not go straight into the settings.
+type serveFlags struct {
+	server.Config
+	borders        []string
+	retention      time.Duration
+	tls            tlsFiles
+	clientCertAuth bool
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a node",
+		Long: `Run a node. Nodes that have the same --store find each other through it and share its cells,
+and any of them takes any request. On one machine, each needs its own --name and --listen.
+SIGTERM or Ctrl-C hands its cells to the others.`,
+		Args: exactly(0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := f.complete(a, cmd); err != nil {
+				return err
+			}
+			s, err := server.Start(cmd.Context(), f.Config)
+			if err != nil {
+				return err
+			}
+			s.Logger.Info("listening", "address", s.Listening, "name", s.Name, "store", a.config.Store)
+			<-cmd.Context().Done()
+			s.Logger.Info("stopping")
+			return s.Close()
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.Listen, "listen", server.DefaultListen, "the `address` for clients, other nodes and HTTP")
+	flags.StringVar(&f.Cluster.Address, "advertise", "", "the `address` at which others reach this node (default: that of --listen, or this host's name)")
+	flags.StringVar(&a.config.Name, "name", "", "this node's name, which it keeps across restarts (default: this host's)")
+	flags.StringSliceVar(&f.borders, "split-at", nil, "the `keys` at which cells start, if this node makes the database")
+	flags.DurationVar(&a.config.Lease, "lease", node.DefaultLease, "how long the cells of a node that has died stay out of service")
+	flags.DurationVar(&f.Cluster.Heartbeat, "heartbeat", node.DefaultHeartbeat, "how often to tell the others that it lives; a short --lease shortens the default")
+	flags.DurationVar(&f.Cluster.MaxOffset, "max-offset", node.DefaultMaxOffset, "how far its clock may be from the others'; the same on all nodes")
+	flags.DurationVar(&f.retention, "retention", node.DefaultRetention, "how long past revisions can be read; if given, it is stored with the database")
+	flags.StringVar(&f.tls.cert, "cert-file", "", "serve clients by TLS, with this certificate")
+	flags.StringVar(&f.tls.key, "key-file", "", "the key of --cert-file")
+	flags.StringVar(&f.tls.ca, "trusted-ca-file", "", "require clients to show a certificate from this authority")
+	flags.BoolVar(&f.clientCertAuth, "client-cert-auth", false, "require clients to show a certificate from --trusted-ca-file")
+	flags.BoolVar(&f.Insecure, "insecure", false, "listen beyond loopback though clients are not authenticated")
+	return cmd
+}
+
+func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
+	f.Node = a.settings()
+	f.Node.Borders = keys(f.borders)
+	if cmd.Flags().Changed("retention") {
+		f.Node.Retention = &f.retention
+	}
+	// A cell moves only once its dead writer has left the view.
+	if !cmd.Flags().Changed("heartbeat") {
+		f.Cluster.Heartbeat = max(time.Second, min(f.Cluster.Heartbeat, f.Node.Lease/placement.LiveIntervals))
+	}
+	options := new(slog.HandlerOptions)
+	if a.verbose {
+		options.Level = slog.LevelDebug
+	}
+	if f.Node.Logger = slog.New(slog.NewTextHandler(os.Stderr, options)); a.json {
+		f.Node.Logger = slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	f.Node.OnCreate = func() { f.Node.Logger.Info("made a new database", "store", f.Node.Store) }
+	f.TLS, err = f.tls.forServer(f.clientCertAuth)
+	return err
+}

@@ -1,0 +1,17 @@
+//go:build unix
+
+package bucket
+
+import (
+	"fmt"
+	"syscall"
+)
+
+// Place implements Driver. An inode is the same wherever the directory is mounted, and differs in a copy.
+func (d *Directory) Place() (string, error) {
+	info, err := d.root.Stat(".")
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino), nil
+}

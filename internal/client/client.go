@@ -1,0 +1,183 @@
+// Package client is a database that a cluster serves.
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/peer"
+	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/wire"
+	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/txn"
+)
+
+// closeGrace is how long Close waits for commits.
+const closeGrace = 5 * time.Second
+
+// A Client sends each request to the writer that it concerns, or failing that to any node.
+type Client struct {
+	network peer.Network
+	nodes   *directory
+	domain  *txn.Domain
+	// name and attempts make its ids. With an id of its own it can send a commit again, and ask what became of it.
+	name     string
+	attempts atomic.Uint32
+	seen     atomic.Int64 // the highest revision
+
+	calls, commits node.Activity
+	refreshing     wait.Group
+}
+
+// ParseEndpoints reads HOST:PORT,HOST:PORT.
+func ParseEndpoints(list string) (endpoints []string, err error) {
+	for endpoint := range strings.SplitSeq(list, ",") {
+		endpoint = strings.TrimSpace(endpoint)
+		if _, port, err := net.SplitHostPort(endpoint); err != nil || port == "" || strings.Contains(endpoint, "/") {
+			return nil, fmt.Errorf("%w: the endpoint %q is not HOST:PORT", node.ErrConfig, endpoint)
+		}
+		endpoints = append(endpoints, endpoint)
+	}
+	return endpoints, nil
+}
+
+// Dial returns once any endpoint has answered.
+func Dial(ctx context.Context, list string, config node.Config) (*Client, error) {
+	endpoints, err := ParseEndpoints(list)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{network: config.Network, nodes: newDirectory(endpoints), name: wire.ClientPrefix + rand.Text()[:16]}
+	if c.network == nil {
+		c.network = peer.NewClient(config.TLS)
+	}
+	c.domain = txn.NewDomain(outcomes{c}, nil, config.Logger)
+	if err := c.refresh(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// Close lets the commits in progress finish.
+func (c *Client) Close() error {
+	if !c.commits.End(closeGrace) {
+		return nil
+	}
+	c.calls.End(0)
+	c.refreshing.Close()
+	c.domain.Close(context.Background())
+	return c.network.Close()
+}
+
+func (c *Client) see(t hlc.Timestamp, err error) (hlc.Timestamp, error) {
+	for seen := c.seen.Load(); int64(t) > seen && !c.seen.CompareAndSwap(seen, int64(t)); {
+		seen = c.seen.Load()
+	}
+	return t, err
+}
+
+// Snapshot asks a node for a timestamp.
+func (c *Client) Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error) {
+	request := &pb.Snapshot{At: int64(read.At), Private: read.Private, Causal: read.Causal}
+	if read.Causal {
+		request.Seen = c.seen.Load()
+	}
+	at, err := c.see(wire.ToRevision(c.call(ctx, nil, peer.Work, &pb.Request{Body: &pb.Request_Snapshot{Snapshot: request}})))
+	if err != nil {
+		return nil, err
+	}
+	return snapshot{c, at}, nil
+}
+
+// Reveal returns once a private snapshot may be shown.
+func (c *Client) Reveal(ctx context.Context, at hlc.Timestamp) error {
+	_, err := c.call(ctx, nil, peer.Work, &pb.Request{Body: &pb.Request_Reveal{Reveal: int64(at)}})
+	return err
+}
+
+type snapshot struct {
+	c  *Client
+	at hlc.Timestamp
+}
+
+func (s snapshot) Revision() hlc.Timestamp { return s.at }
+func (snapshot) Close() error              { return nil }
+
+func (s snapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
+	return wire.ToItem(s.c.call(ctx, key, peer.Work, &pb.Request{Body: &pb.Request_Get{Get: &pb.Get{Key: key, At: int64(s.at)}}}))
+}
+
+func (s snapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
+	cells := s.c.nodes.cells().Within(q.Span)
+	first := cells[0]
+	if q.Reverse {
+		first = cells[len(cells)-1]
+	}
+	key := append([]byte{}, first.Span.Start...)
+	return wire.ToPage(s.c.call(ctx, key, peer.Work, &pb.Request{Body: &pb.Request_Scan{Scan: wire.FromQuery(q, s.at)}}))
+}
+
+// Watch returns the next page of history.
+func (c *Client) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+	request := &pb.Request{Body: &pb.Request_Watch{Watch: &pb.History{Span: wire.FromSpan(keys), After: int64(after)}}}
+	h, err := wire.ToHistory(c.call(ctx, append([]byte{}, keys.Start...), peer.Idle, request))
+	h.Through, err = c.see(h.Through, err)
+	return h, err
+}
+
+// Commit commits r, which writes something. An error is either a txn.ErrRolledBack or a txn.ErrUnknown.
+func (c *Client) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+	ctx, done, err := c.commits.Begin(ctx)
+	if err != nil {
+		return 0, txn.RolledBack(err)
+	}
+	defer done()
+	home := append([]byte{}, coordinator.Home(c.nodes.cells(), r)...)
+	return c.see(coordinator.Insist(ctx, func() (hlc.Timestamp, error) {
+		domain, now := c.nodes.database()
+		r.ID = txn.ID{Domain: domain, Coordinator: c.name, Epoch: c.attempts.Add(1), Minted: int64(now), Home: string(home)}
+		revision, err := c.domain.Commit(ctx, txn.Transaction{ID: r.ID, Decide: func(ctx context.Context, _ txn.Proposal) (int64, error) {
+			reply, err := c.call(ctx, home, peer.Work, &pb.Request{Body: &pb.Request_Commit{Commit: wire.FromWork(r)}})
+			if errors.Is(err, cell.ErrNotLogged) {
+				err = txn.RolledBack(err)
+			}
+			return reply.GetRevision(), err
+		}})
+		return hlc.Timestamp(revision), err
+	}))
+}
+
+// Claim keeps younger transactions away from what r reads and writes.
+func (c *Client) Claim(ctx context.Context, r cell.Request, limit time.Duration) error {
+	claim := &pb.Claim{Work: wire.FromWork(r), Nanoseconds: int64(limit)}
+	_, err := c.call(ctx, nil, peer.Urgent, &pb.Request{Body: &pb.Request_Claim{Claim: claim}})
+	return err
+}
+
+// Outcome returns a transaction's decision. Where there is none yet, it logs an abort.
+func (c *Client) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
+	request := &pb.Request{Body: &pb.Request_Outcome{Outcome: wire.FromID(id)}}
+	decision, err := wire.ToDecision(c.call(ctx, []byte(id.Home), peer.Urgent, request))
+	_, err = c.see(hlc.Timestamp(decision.Revision), err)
+	return decision, err
+}
+
+// outcomes is the cluster as the kernel's decision log. The nodes see to the participants.
+type outcomes struct{ *Client }
+
+func (o outcomes) Resolve(ctx context.Context, id txn.ID) (txn.Decision, error) {
+	return o.Outcome(ctx, id)
+}
+func (outcomes) Delivered(context.Context, txn.ID) error { return nil }

@@ -1,0 +1,148 @@
+package client
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/wire"
+	"github.com/picketdb/picket/internal/wire/pb"
+)
+
+const (
+	// Routes are asked for again after routesLife, or after routesGap once a node has failed.
+	routesLife, routesGap = 5 * time.Second, 250 * time.Millisecond
+	// A node that has failed is the last to be tried, for a time that doubles while it keeps failing.
+	firstShun, lastShun = 2 * time.Second, time.Minute
+)
+
+// A directory is what a client knows of the cluster. Any of it may be out of date.
+type directory struct {
+	endpoints []string
+
+	mu      sync.Mutex
+	domain  uint32
+	layout  catalog.Cells
+	writers []string // by cell
+	// order is the addresses to try: writers first, since a snapshot comes from one.
+	order    []string
+	shunned  map[string]shun
+	asked    time.Time
+	troubled bool
+	// heard is the cluster's time at heardAt.
+	heard   hlc.Timestamp
+	heardAt time.Time
+}
+
+type shun struct {
+	since  time.Time
+	length time.Duration
+}
+
+func newDirectory(endpoints []string) *directory {
+	return &directory{endpoints: endpoints, order: endpoints, shunned: map[string]shun{}, asked: time.Now()}
+}
+
+func (d *directory) learn(reply *pb.Reply) error {
+	var (
+		layout  catalog.Cells
+		writers []string
+	)
+	routes := reply.GetRoutes()
+	for _, route := range routes.GetCells() {
+		s, _ := wire.ToSpan(route.GetSpan()) // Valid judges it
+		layout, writers = append(layout, catalog.Cell{ID: route.GetCell(), Span: s}), append(writers, route.GetAddress())
+	}
+	if !layout.Valid() {
+		return errors.Join(errors.New("a node's routes do not cover the keys"), wire.Err(reply))
+	}
+	spread := slices.Clone(writers)
+	rand.Shuffle(len(spread), func(i, j int) { spread[i], spread[j] = spread[j], spread[i] })
+	var order []string
+	for _, address := range slices.Concat(spread, d.endpoints, routes.GetNodes()) {
+		if address != "" && !slices.Contains(order, address) {
+			order = append(order, address)
+		}
+	}
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// A node that is not ready knows of no others.
+	if d.layout == nil || len(routes.GetNodes()) > 0 {
+		d.domain, d.layout, d.writers, d.order = routes.GetDomain(), layout, writers, order
+	}
+	return nil
+}
+
+func (d *directory) cells() catalog.Cells {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.layout
+}
+
+// database returns its domain, and about what its clock reads. The client's own wall clock may be anything.
+func (d *directory) database() (domain uint32, now hlc.Timestamp) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.domain, d.heard.Add(time.Since(d.heardAt))
+}
+
+// stale reports that the caller should refresh the routes.
+func (d *directory) stale() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if age := time.Since(d.asked); age < routesGap || age < routesLife && !d.troubled {
+		return false
+	}
+	d.asked, d.troubled = time.Now(), false
+	return true
+}
+
+// pick returns the best address that has not been tried, or "".
+func (d *directory) pick(key []byte, tried map[string]bool) string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	good := func(address string) bool {
+		s := d.shunned[address]
+		return address != "" && !tried[address] && time.Since(s.since) >= s.length
+	}
+	if key != nil && good(d.writers[d.layout.Index(key)]) {
+		return d.writers[d.layout.Index(key)]
+	}
+	if i := slices.IndexFunc(d.order, good); i >= 0 {
+		return d.order[i]
+	}
+	// Of those that have failed, the one that did so longest ago is the likeliest to be back.
+	best := ""
+	for _, address := range d.order {
+		if !tried[address] && (best == "" || d.shunned[address].since.Before(d.shunned[best].since)) {
+			best = address
+		}
+	}
+	return best
+}
+
+func (d *directory) answered(reply *pb.Reply) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.heard, d.heardAt = wire.Timestamp(reply.GetClock()), time.Now()
+}
+
+func (d *directory) failed(address string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.troubled = true
+	switch s := d.shunned[address]; {
+	case time.Since(s.since) > s.length+lastShun:
+		s.length = firstShun
+		fallthrough
+	case time.Since(s.since) < s.length:
+		d.shunned[address] = shun{time.Now(), s.length}
+	default:
+		d.shunned[address] = shun{time.Now(), min(2*s.length, lastShun)}
+	}
+}

@@ -1,0 +1,93 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/txn"
+)
+
+// admit returns once the clock has reached a timestamp that a client has brought,
+// which never moves the clock itself. If another node gave it out, a round brings it here.
+func (m *Member) admit(ctx context.Context, t hlc.Timestamp) error {
+	for asked := false; t > m.Clock().Last(); asked = true {
+		changed, ahead := m.spreader.changed.Next(), t.Sub(m.Clock().Physical())
+		if now := m.Clock().Now(); now >= t {
+			return nil
+		} else if ahead > m.epsilon {
+			return node.FutureError(t)
+		} else if !asked && ahead > time.Millisecond {
+			m.spreader.begin(now)
+		}
+		if err := wait.AtMost(ctx, changed, ahead+time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Snapshot returns one that holds all that had finished, on any node, before the call.
+func (m *Member) Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error) {
+	var err error
+	switch {
+	case read.At != node.Now:
+		err = m.admit(ctx, read.At)
+	case !read.Causal:
+		err = m.spreader.touch(ctx)
+	}
+	if read.At == node.Now {
+		read.At = m.Clock().Now()
+	}
+	if err == nil && !read.Private && !read.Causal {
+		err = m.spreader.spread(ctx, read.At)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return coordinator.Snapshot{Router: m, At: read.At}, nil
+}
+
+// Commit is node.Core's, and returns once the revision has spread.
+func (m *Member) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+	began := time.Now()
+	revision, err := m.Core.Commit(ctx, r)
+	if err == nil {
+		// It has committed whatever the caller wants now, and the wait is short.
+		err = m.spreader.spread(context.WithoutCancel(ctx), revision)
+	}
+	m.Metrics.observeCommit(time.Since(began), err)
+	return revision, err
+}
+
+// Outcome is node.Core's, and returns once a commit's revision has spread.
+func (m *Member) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
+	decision, err := m.Core.Outcome(ctx, id)
+	if err == nil {
+		err = m.spreader.spread(ctx, hlc.Timestamp(decision.Revision))
+	}
+	return decision, err
+}
+
+// Watch returns the next page of history, all of which has spread.
+func (m *Member) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+	return m.Poll(ctx, keys, after, m.Snapshot)
+}
+
+// Healthy returns nil if this member is ready, and every cell has a writer that answers it.
+func (m *Member) Healthy(ctx context.Context) error {
+	if err := m.Ready(); err != nil {
+		return err
+	}
+	now := m.Clock().Now()
+	if err := m.spreader.spread(ctx, now); err != nil {
+		return err
+	}
+	return m.spreader.unconfirmed(now)
+}

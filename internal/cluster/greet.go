@@ -1,0 +1,172 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/peer"
+	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/wire"
+	"github.com/picketdb/picket/internal/wire/pb"
+)
+
+const (
+	// Of this many exchanges with a peer, the one with the shortest trip counts.
+	clockSamples = 3
+	helloTimeout = time.Second
+	// announceGap lets cells that move together share an announcement.
+	announceGap = 20 * time.Millisecond
+)
+
+// A greeting is a peer's answer to a hello.
+type greeting struct {
+	*pb.Hello
+	offset hlc.Offset
+}
+
+func (m *Member) hello(lookAgain bool) *pb.Hello {
+	h := &pb.Hello{
+		Name: m.Name, Holder: m.Holder.ID, Address: m.self.Address, LookAgain: lookAgain,
+		Ready: m.Ready() == nil, MaxOffsetNanoseconds: int64(m.epsilon / 2),
+	}
+	for _, s := range m.Seats {
+		if writer, err := s.Serving(); err == nil {
+			h.Held = append(h.Held, &pb.Hold{Cell: s.Info.ID, Generation: writer.Generation()})
+		}
+	}
+	now := m.Clock().Read()
+	h.PhysicalUnixNanoseconds, h.WallUnixNanoseconds = now.Physical.UnixNano(), now.Wall.UnixNano()
+	return h
+}
+
+func (m *Member) answerHello(h *pb.Hello) *pb.Reply {
+	if m.routes.learn(h.GetAddress(), h.GetHeld()); h.GetLookAgain() {
+		m.lookAgain.Raise()
+	}
+	return &pb.Reply{Hello: m.hello(false)}
+}
+
+func (m *Member) sayHello(ctx context.Context, address string, lookAgain bool) (greeting, error) {
+	request := &pb.Request{Body: &pb.Request_Peer{Peer: &pb.Peer{Body: &pb.Peer_Hello{Hello: m.hello(lookAgain)}}}}
+	sent := m.Clock().Read().Physical
+	reply, err := wire.Call(ctx, m.network, address, peer.Urgent, request)
+	if err == nil {
+		err = wire.Err(reply)
+	}
+	h := reply.GetHello()
+	reading := hlc.Reading{Physical: time.Unix(0, h.GetPhysicalUnixNanoseconds()), Wall: time.Unix(0, h.GetWallUnixNanoseconds())}
+	return greeting{h, hlc.Measure(sent, m.Clock().Read().Physical, reading)}, err
+}
+
+// eachPeer calls fn in parallel for the other addresses of the last view, however old that is.
+func (m *Member) eachPeer(ctx context.Context, fn func(ctx context.Context, address string)) {
+	m.mu.Lock()
+	view := m.standing.view
+	m.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	var group sync.WaitGroup
+	seen := map[string]bool{m.self.Address: true}
+	for _, n := range view {
+		if !seen[n.Address] {
+			seen[n.Address] = true
+			group.Go(func() { fn(ctx, n.Address) })
+		}
+	}
+	group.Wait()
+}
+
+// greet measures the clocks of the peers that are ready, and learns what they hold.
+func (m *Member) greet(ctx context.Context) (greetings []greeting) {
+	var mu sync.Mutex
+	answering := map[string]bool{}
+	m.eachPeer(ctx, func(ctx context.Context, address string) {
+		var best greeting
+		for range clockSamples {
+			g, err := m.sayHello(ctx, address, false)
+			if err != nil {
+				m.Logger.Debug("a peer did not answer", "address", address, "error", err)
+				break
+			}
+			if best.Hello == nil || g.offset.Trip < best.offset.Trip {
+				best = g
+			}
+		}
+		if best.GetReady() && best.GetHolder() != m.Holder.ID {
+			m.routes.learn(address, best.GetHeld())
+			mu.Lock()
+			defer mu.Unlock()
+			greetings, answering[address] = append(greetings, best), true
+		}
+	})
+	m.update(func(s *standing) { s.answering = answering })
+	return greetings
+}
+
+func (m *Member) checkNewcomer(greetings []greeting) error {
+	for _, g := range greetings {
+		if g.GetName() == m.Name {
+			return fmt.Errorf("%w: a node named %q is running at %s: give each its own name", node.ErrConfig, m.Name, g.GetAddress())
+		}
+		if theirs := time.Duration(g.GetMaxOffsetNanoseconds()); theirs != m.epsilon/2 {
+			return fmt.Errorf("%w: the max offset is %s, and node %q has %s: all must agree", node.ErrConfig, m.epsilon/2, g.GetName(), theirs)
+		}
+	}
+	return nil
+}
+
+// keepTime steers the clock toward the cluster's, and fails if it is too far off to serve by.
+func (m *Member) keepTime(greetings []greeting) error {
+	var offsets []hlc.Offset
+	for _, g := range greetings {
+		offsets = append(offsets, g.offset)
+	}
+	ahead, astray := hlc.Astray(offsets, m.epsilon/2)
+
+	// A long trip says too little to steer by.
+	own := m.Clock().Read()
+	offsets = slices.DeleteFunc(offsets, func(o hlc.Offset) bool { return o.Trip > m.epsilon/4 })
+	target := hlc.Median(append(offsets, hlc.Offset{Wall: own.Wall.Sub(own.Physical)}), m.epsilon)
+	m.Clock().Steer(target)
+	m.Metrics.clockOffset.Set(-target.Seconds())
+	if !astray {
+		return nil
+	}
+	direction := "ahead of"
+	if ahead < 0 {
+		direction = "behind"
+	}
+	return fmt.Errorf("the clock is %s %s most other nodes', and the max offset is %s: set it",
+		ahead.Abs().Round(10*time.Millisecond), direction, m.epsilon/2)
+}
+
+// watchClock keeps time until ctx ends, or the clock is astray.
+func (m *Member) watchClock(ctx context.Context) (err error) {
+	for err == nil {
+		if err = wait.Sleep(ctx, m.self.Interval); err == nil {
+			err = m.keepTime(m.greet(ctx))
+		}
+	}
+	return err
+}
+
+// tellAll says what this member holds. One that does not hear it finds out from the bucket.
+func (m *Member) tellAll(lookAgain bool) {
+	m.eachPeer(m.reach, func(ctx context.Context, address string) { _, _ = m.sayHello(ctx, address, lookAgain) })
+}
+
+func (m *Member) runAnnouncer() {
+	for wait.For(m.reach, m.announce) == nil {
+		m.mu.Lock()
+		released := m.released
+		m.released = false
+		m.mu.Unlock()
+		m.tasks.Go(func() { m.tellAll(released) })
+		_ = wait.Sleep(m.reach, announceGap) // the loop looks at the context
+	}
+}

@@ -1,0 +1,118 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/placement"
+	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/wal"
+)
+
+const (
+	// steadyBeats is how many heartbeats another node must have been a cell's candidate for before it gets the cell.
+	steadyBeats = 2
+	leasePoll   = 100 * time.Millisecond
+	// openGrace lets a takeover that is under way finish, since one that is cut short may leave its lease held.
+	openGrace = 3 * time.Second
+)
+
+// A closeError is a failure to close a cell, or the fault that had stopped it.
+type closeError struct{ error }
+
+func (e closeError) Unwrap() error { return e.error }
+
+// hold contends for a cell whenever this member is its candidate, until ctx ends.
+func (m *Member) hold(ctx context.Context, i int, residue cell.Residue) {
+	s, gate := m.Seats[i], node.Gate{Heartbeat: m.self.Interval}
+	for ctx.Err() == nil {
+		viewed := m.viewed.Next()
+		if view, _ := m.view(); view.Candidate(s.Info.ID) != m.self {
+			s.Set(nil, nil)
+			_ = wait.For(ctx, viewed) // the loop looks at ctx
+			continue
+		}
+
+		began := time.Now()
+		err := m.holdOnce(ctx, s, residue)
+		if s.Set(nil, err); errors.Is(err, wal.ErrFenced) {
+			m.Metrics.fences.Inc()
+			m.Logger.Warn("this node was fenced", "cell", s.Info.ID, "error", err)
+		}
+		if held, ok := errors.AsType[*lease.HeldError](err); ok {
+			// The bucket's clock may be up to a second further on than it shows.
+			_ = wait.AtMost(ctx, viewed, max(held.Remaining-time.Second, leasePoll))
+		} else if err != nil && ctx.Err() == nil {
+			gate.Served(time.Since(began))
+			pause := gate.After(err)
+			m.Logger.Warn("a cell is out of service", "cell", s.Info.ID, "error", err, "retry_in", pause)
+			_ = wait.Sleep(ctx, pause)
+		}
+	}
+}
+
+// holdOnce opens a cell and serves it. It returns nil if it has handed the cell over.
+func (m *Member) holdOnce(ctx context.Context, s *node.Seat, residue cell.Residue) error {
+	writer, err := m.open(ctx, s, residue)
+	if err != nil {
+		return node.CellError(s.Info, err)
+	}
+	s.Set(writer, nil)
+	m.announce.Raise()
+
+	var (
+		rival placement.Node
+		since time.Time
+	)
+	why := m.Tend(ctx, s.Info, writer, func() error {
+		if candidate := m.rival(s.Info.ID); candidate != rival {
+			rival, since = candidate, time.Now()
+		}
+		if rival.Name == "" || time.Since(since) < steadyBeats*m.self.Interval {
+			return nil
+		}
+		return fmt.Errorf("node %q is its candidate", rival.Name)
+	})
+	if why != nil {
+		m.Logger.Info("handing a cell over", "cell", s.Info.ID, "why", why)
+	}
+
+	closing, cancel := context.WithTimeout(context.Background(), node.CloseTimeout)
+	defer cancel()
+	err = writer.HandOver(closing)
+	m.mu.Lock()
+	m.released = true
+	m.mu.Unlock()
+	if m.announce.Raise(); err != nil {
+		return closeError{node.CellError(s.Info, err)}
+	}
+	return nil
+}
+
+func (m *Member) open(ctx context.Context, s *node.Seat, residue cell.Residue) (*cell.Cell, error) {
+	ctx, cancel := wait.Linger(ctx, openGrace)
+	defer cancel()
+	held, err := m.Holder.Acquire(ctx, s.Info.LeaseKey())
+	if err != nil {
+		return nil, err
+	}
+	config := m.CellConfig()
+	config.Residue, config.Minted = residue, m.spreader.begin
+	return cell.Open(ctx, config, s.Info, held)
+}
+
+// rival returns a cell's candidate, if that is another node and it answers.
+func (m *Member) rival(cell uint64) placement.Node {
+	view, _ := m.view()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if candidate := view.Candidate(cell); m.standing.answering[candidate.Address] {
+		return candidate
+	}
+	return placement.Node{}
+}

@@ -1,0 +1,183 @@
+// Package cluster is a node that shares a database's cells with others.
+//
+// Members find each other through the store, and none is in charge. Placement
+// recommends a writer for each cell, the lease admits it, and the fence enforces
+// it. Any member takes any request, and passes on what it does not hold.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/peer"
+	"github.com/picketdb/picket/internal/placement"
+	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/wire"
+)
+
+// Config is what a member needs beside its store.
+type Config struct {
+	// Address is where other members reach this one.
+	Address   string
+	Heartbeat time.Duration
+	// MaxOffset is how far a clock may be from most others. All members must agree on it.
+	MaxOffset time.Duration
+}
+
+// Validate refuses settings that cannot keep the promises.
+func (c Config) Validate(store node.Config) error {
+	var err error
+	switch {
+	case c.Heartbeat < time.Second:
+		err = fmt.Errorf("the heartbeat is %s, and must be at least 1s, which is how finely a bucket tells time", c.Heartbeat)
+	case c.MaxOffset < time.Millisecond:
+		err = fmt.Errorf("the max offset is %s, and must be at least 1ms", c.MaxOffset)
+	case store.Lease < 8*c.MaxOffset:
+		// Another node's timestamp must fit under the ceiling until the renewal.
+		err = fmt.Errorf("the lease is %s, and must be at least 8 times the max offset of %s", store.Lease, c.MaxOffset)
+	case store.Retention != nil && *store.Retention < 4*c.MaxOffset:
+		err = fmt.Errorf("the retention is %s, and must be at least 4 times the max offset of %s", *store.Retention, c.MaxOffset)
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: %w", node.ErrConfig, err)
+}
+
+// A Member is one node of a cluster.
+type Member struct {
+	*node.Core
+	Metrics *Metrics
+
+	self    placement.Node
+	network peer.Network
+	// epsilon is the most by which two healthy clocks differ.
+	epsilon  time.Duration
+	routes   *routes
+	spreader *spreader
+
+	// The member holds cells while life lasts. What it asks of others ends with reach.
+	life, reach    context.Context
+	retire, hangUp context.CancelFunc
+	holding, tasks wait.Group
+	clients        node.Activity
+
+	lookAgain, announce wait.Signal
+	viewed              wait.Broadcast
+
+	mu       sync.Mutex // guards what follows
+	standing standing
+	released bool // a cell, since the last announcement
+}
+
+// A standing is what a member knows of its place in the cluster.
+type standing struct {
+	// unready says why it is out of the view. It is nil while the member is in.
+	unready  error
+	view     placement.View
+	viewedAt time.Duration // monotonic
+	viewErr  error
+	// answering is the addresses of the peers that were ready at the last greeting.
+	answering map[string]bool
+}
+
+var errStarting, errStopping = errors.New("it is starting"), errors.New("it is stopping")
+
+// New makes no request. The member takes over the store and the network, and answers requests at once, as one that is not ready.
+func New(store *node.Store, network peer.Network, config Config) *Member {
+	m := &Member{
+		network: network, epsilon: 2 * config.MaxOffset,
+		self:      placement.Node{Name: store.Name, Address: config.Address, Interval: config.Heartbeat},
+		lookAgain: wait.NewSignal(), announce: wait.NewSignal(), standing: standing{unready: errStarting},
+	}
+	m.Core = node.NewCore(store, config.Address, m)
+	m.life, m.retire = context.WithCancel(context.Background())
+	m.reach, m.hangUp = context.WithCancel(context.Background())
+	m.routes, m.spreader = newRoutes(m), newSpreader(m)
+	m.Metrics = newMetrics(m)
+	return m
+}
+
+// Start joins the cluster, or says why this node must not. Either way, the caller calls Close.
+func (m *Member) Start(ctx context.Context) error {
+	err := m.fit(ctx, true)
+	if err == nil {
+		err = m.SettleRetention(ctx)
+	}
+	if err == nil {
+		err = m.TakeEpoch(ctx, 0)
+	}
+	if err != nil {
+		return m.Named(err)
+	}
+	m.holding.Go(m.run)
+	m.tasks.Go(m.runAnnouncer)
+	if m.Coordinator().Epoch() > 1 {
+		m.tasks.Go(m.forceAbort)
+	}
+	return nil
+}
+
+// forceAbort frees at once the locks that this name's last run left. If it fails, they time out.
+func (m *Member) forceAbort() {
+	if err := m.Coordinator().ForceAbort(m.life); err != nil && m.life.Err() == nil {
+		m.Logger.Warn("the last run's transactions are left to time out", "error", err)
+	}
+}
+
+func (m *Member) update(change func(*standing)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(&m.standing)
+}
+
+// view returns the live nodes, or why this one should not act on them.
+func (m *Member) view() (placement.View, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch s := m.standing; {
+	case s.unready != nil:
+		return nil, s.unready
+	case m.Clock().Monotonic()-s.viewedAt > placement.LiveIntervals*m.self.Interval:
+		return nil, errors.Join(errors.New("its heartbeat is overdue"), s.viewErr)
+	default:
+		return s.view, nil
+	}
+}
+
+// Ready returns nil while the member serves clients.
+func (m *Member) Ready() error {
+	_, err := m.view()
+	if m.clients.Ended() {
+		err = errStopping
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %q: %w", wire.ErrUnready, m.Name, err)
+	}
+	return nil
+}
+
+// clientGrace is how long a member that stops lets its clients' requests run. They then go to another.
+const clientGrace = 200 * time.Millisecond
+
+// Close finishes the commits in progress, and hands the cells to the members that stay.
+func (m *Member) Close() error {
+	if !m.clients.End(clientGrace) {
+		return nil
+	}
+	m.Drain()
+	m.retire()
+	m.holding.Close()
+	m.hangUp()
+	m.tasks.Close()
+	var err error
+	for _, s := range m.Seats {
+		if _, failure := s.Get(); errors.As(failure, new(closeError)) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return m.Named(errors.Join(err, m.network.Close(), m.Free()))
+}

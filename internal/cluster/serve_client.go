@@ -1,0 +1,143 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/wire"
+	"github.com/picketdb/picket/internal/wire/pb"
+)
+
+var errPeersOnly = errors.New("only a node of this database may send that request")
+
+// ServeClient trusts nothing in a request.
+func (m *Member) ServeClient(ctx context.Context, request *pb.Request) *pb.Reply {
+	reply, err := m.admitClient(ctx, request)
+	if err != nil {
+		reply = wire.Failure(err)
+	}
+	reply.Clock = int64(m.Clock().Physical())
+	return reply
+}
+
+func (m *Member) admitClient(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
+	switch domain := request.GetDomain(); {
+	case request.GetPeer() != nil:
+		return nil, errPeersOnly
+	case domain != 0 && domain != m.Catalog.Domain():
+		return nil, fmt.Errorf("%w: %q serves another database", wire.ErrUnready, m.Name)
+	case request.GetRoutes() != nil:
+		return &pb.Reply{Routes: m.describeRoutes()}, nil
+	}
+	ctx, done, err := m.BeginClient(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	reply, err := m.serveClient(ctx, request)
+	if err != nil && ctx.Err() != nil && m.clients.Ended() {
+		return nil, m.Ready()
+	}
+	return reply, err
+}
+
+// BeginClient admits a client's request, unless the member is not ready. It is cancelled if the member stops.
+func (m *Member) BeginClient(ctx context.Context) (_ context.Context, done func(), err error) {
+	if err := m.Ready(); err != nil {
+		return nil, nil, err
+	}
+	if ctx, done, err = m.clients.Begin(ctx); err != nil {
+		return nil, nil, m.Ready()
+	}
+	return ctx, done, nil
+}
+
+func (m *Member) serveClient(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
+	at := wire.Timestamp(max(request.GetGet().GetAt(), request.GetScan().GetAt(), request.GetCommit().GetSnapshot(),
+		request.GetReveal(), request.GetSnapshot().GetSeen()))
+	if err := m.admit(ctx, at); err != nil {
+		return nil, err
+	}
+	switch body := request.GetBody().(type) {
+	case *pb.Request_Snapshot:
+		return wire.FromRevision(m.serveSnapshot(ctx, body.Snapshot))
+	case *pb.Request_Reveal:
+		return new(pb.Reply), m.spreader.spread(ctx, at)
+	case *pb.Request_Get:
+		return wire.FromItem(coordinator.Snapshot{Router: m, At: at}.Get(ctx, body.Get.GetKey()))
+	case *pb.Request_Scan:
+		s, err := wire.ToSpan(body.Scan.GetSpan())
+		if err != nil {
+			return nil, err
+		}
+		return wire.FromPage(coordinator.Snapshot{Router: m, At: at}.Scan(ctx, wire.ToQuery(body.Scan, s)))
+	case *pb.Request_Commit:
+		return wire.FromRevision(m.serveCommit(ctx, body.Commit))
+	case *pb.Request_Claim:
+		r, err := wire.ToWork(body.Claim.GetWork())
+		if err != nil {
+			return nil, err
+		}
+		return new(pb.Reply), m.Claim(ctx, r, min(time.Duration(body.Claim.GetNanoseconds()), node.MaxClaim))
+	case *pb.Request_Outcome:
+		id, err := wire.ToID(body.Outcome)
+		if err != nil {
+			return nil, err
+		}
+		return wire.FromDecision(m.Outcome(ctx, id))
+	case *pb.Request_Watch:
+		s, err := wire.ToSpan(body.Watch.GetSpan())
+		if err != nil {
+			return nil, err
+		}
+		return wire.FromHistory(m.Watch(ctx, s, wire.Timestamp(body.Watch.GetAfter())))
+	}
+	return nil, errUnknownRequest
+}
+
+func (m *Member) serveSnapshot(ctx context.Context, request *pb.Snapshot) (hlc.Timestamp, error) {
+	read := node.Read{At: max(node.Now, hlc.Timestamp(request.GetAt())), Private: request.GetPrivate(), Causal: request.GetCausal()}
+	snapshot, err := m.Snapshot(ctx, read)
+	if err != nil {
+		return 0, err
+	}
+	return snapshot.Revision(), nil
+}
+
+func (m *Member) serveCommit(ctx context.Context, work *pb.Work) (hlc.Timestamp, error) {
+	r, err := wire.ToWork(work)
+	switch {
+	case err != nil:
+		return 0, err
+	case !strings.HasPrefix(r.ID.Coordinator, wire.ClientPrefix) || len(r.Writes) == 0:
+		return 0, fmt.Errorf("%w: a commit needs a client's id, and a write", wire.ErrMalformed)
+	case r.ID.Domain != m.Catalog.Domain():
+		return 0, catalog.ErrOtherDatabase
+	}
+	return m.Commit(ctx, r)
+}
+
+func (m *Member) describeRoutes() *pb.Routes {
+	routes := &pb.Routes{Domain: m.Catalog.Domain()}
+	view, _ := m.view()
+	for _, n := range view {
+		routes.Nodes = append(routes.Nodes, n.Address)
+	}
+	for _, s := range m.Seats {
+		route := &pb.Route{Cell: s.Info.ID, Span: wire.FromSpan(s.Info.Span)}
+		if _, err := s.Serving(); err == nil {
+			route.Address = m.self.Address
+		} else if address, doubt := m.routes.peek(s.Info.ID); doubt == nil {
+			route.Address = address
+		}
+		routes.Cells = append(routes.Cells, route)
+	}
+	return routes
+}

@@ -1,0 +1,202 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/peer"
+	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/wire/pb"
+)
+
+// A spreader makes real time agree with the order of revisions.
+//
+// A timestamp has spread once no writer, now or later, has a clock below it: each
+// cell's writer has confirmed it under a valid lease, or this node's physical time has
+// passed it by epsilon. Nothing is shown to a client before its revision has spread,
+// and snapshots come from a writer's clock. So whatever starts later is above it.
+type spreader struct {
+	m *Member
+	// mark has spread. That holds for every node, so messages carry it.
+	mark    atomic.Int64
+	changed wait.Broadcast
+
+	mu        sync.Mutex
+	want      hlc.Timestamp
+	wantAny   hlc.Timestamp   // of any one writer, even if it has spread
+	confirmed []hlc.Timestamp // by seat
+	asking    map[string]bool // one round at a time with each peer, which is what batches them
+	finding   map[int]bool
+}
+
+func newSpreader(m *Member) *spreader {
+	return &spreader{m: m, confirmed: make([]hlc.Timestamp, len(m.Seats)), asking: map[string]bool{}, finding: map[int]bool{}}
+}
+
+func (s *spreader) raise(t hlc.Timestamp) {
+	for mark := s.mark.Load(); int64(t) > mark; mark = s.mark.Load() {
+		if s.mark.CompareAndSwap(mark, int64(t)) {
+			s.changed.Wake()
+		}
+	}
+}
+
+// left returns how long t would take to spread by time alone, or 0 if it has spread.
+func (s *spreader) left(t hlc.Timestamp) time.Duration {
+	if int64(t) <= s.mark.Load() {
+		return 0
+	}
+	return max(0, t.Add(s.m.epsilon).Sub(s.m.Clock().Physical())+time.Millisecond)
+}
+
+// begin starts t on its way.
+func (s *spreader) begin(t hlc.Timestamp) {
+	s.m.Clock().Observe(t)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t > s.want {
+		s.want = t
+		s.advance()
+	}
+}
+
+// spread returns once t has spread, which takes epsilon at most beyond t.
+func (s *spreader) spread(ctx context.Context, t hlc.Timestamp) error {
+	if s.left(t) > 0 {
+		s.begin(t)
+	}
+	for s.left(t) > 0 {
+		changed := s.changed.Next()
+		if err := wait.AtMost(ctx, changed, s.left(t)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// touch returns once this node's clock is at or above what some writer's was during the call.
+func (s *spreader) touch(ctx context.Context) error {
+	if slices.ContainsFunc(s.m.Seats, func(seat *node.Seat) bool { _, err := seat.Serving(); return err == nil }) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, s.m.Patience(), fmt.Errorf("no cell's writer has answered in %s", s.m.Patience()))
+	defer cancel()
+	for began := s.m.Clock().Now(); ; {
+		changed := s.changed.Next()
+		s.mu.Lock()
+		s.want, s.wantAny = max(s.want, began), max(s.wantAny, began)
+		s.advance()
+		answered := slices.Max(s.confirmed) >= began
+		s.mu.Unlock()
+		if answered {
+			return nil
+		}
+		if err := wait.For(ctx, changed); err != nil {
+			return err
+		}
+	}
+}
+
+// advance asks each cell that has not confirmed what is wanted. The caller holds mu.
+func (s *spreader) advance() {
+	if s.left(s.want) == 0 && slices.Max(s.confirmed) >= s.wantAny {
+		return
+	}
+	for i, seat := range s.m.Seats {
+		if s.confirmed[i] >= s.want {
+			continue
+		}
+		if writer, _ := seat.Get(); writer != nil && writer.Confirm(s.want) == nil {
+			s.confirmed[i] = s.want
+		} else if address, doubt := s.m.routes.peek(seat.Info.ID); doubt == nil {
+			s.ask(address, s.want)
+		} else {
+			s.find(i)
+		}
+	}
+	s.raise(slices.Min(s.confirmed))
+}
+
+// then runs work in the background, and what it returns under mu.
+func (s *spreader) then(work func(context.Context) (finish func())) {
+	s.m.tasks.Go(func() {
+		ctx, cancel := context.WithTimeout(s.m.reach, max(s.m.epsilon, time.Second))
+		defer cancel()
+		finish := work(ctx)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		defer s.changed.Wake()
+		if finish(); s.m.reach.Err() == nil {
+			s.advance()
+		}
+	})
+}
+
+func (s *spreader) ask(address string, t hlc.Timestamp) {
+	if s.asking[address] {
+		return
+	}
+	s.asking[address] = true
+	s.then(func(ctx context.Context) func() {
+		reply, err := s.m.send(ctx, address, peer.Urgent, &pb.Peer{Body: &pb.Peer_Confirm{Confirm: int64(t)}})
+		if s.m.routes.learn(address, reply.GetHeld()); err == nil {
+			err = lease.ErrNotCellWriter
+		}
+		held := map[uint64]bool{}
+		for _, hold := range reply.GetHeld() {
+			held[hold.GetCell()] = true
+		}
+		return func() {
+			delete(s.asking, address)
+			// A node that has handed a cell over still answers, so only what it lists counts.
+			for i, seat := range s.m.Seats {
+				if held[seat.Info.ID] {
+					s.confirmed[i] = max(s.confirmed[i], t)
+				} else {
+					s.m.routes.doubt(seat.Info.ID, address, err)
+				}
+			}
+		}
+	})
+}
+
+func (s *spreader) find(i int) {
+	if s.finding[i] {
+		return
+	}
+	s.finding[i] = true
+	s.then(func(ctx context.Context) func() {
+		if _, err := s.m.Reach(ctx, s.m.Seats[i].Info); err != nil {
+			<-ctx.Done()
+		}
+		return func() { delete(s.finding, i) }
+	})
+}
+
+// unconfirmed names a cell whose writer has not confirmed t, if there is one.
+func (s *spreader) unconfirmed(t hlc.Timestamp) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.IndexFunc(s.confirmed, func(c hlc.Timestamp) bool { return c < t }); i >= 0 && int64(t) > s.mark.Load() {
+		return fmt.Errorf("cell %d has no writer that answers", s.m.Seats[i].Info.ID)
+	}
+	return nil
+}
+
+// confirm lists the cells that this node holds under a lease that covers t.
+func (m *Member) confirm(t hlc.Timestamp) *pb.Reply {
+	reply := new(pb.Reply)
+	for _, s := range m.Seats {
+		if writer, _ := s.Get(); writer != nil && writer.Confirm(t) == nil {
+			reply.Held = append(reply.Held, &pb.Hold{Cell: s.Info.ID, Generation: writer.Generation()})
+		}
+	}
+	return reply
+}

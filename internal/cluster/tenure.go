@@ -1,0 +1,132 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/placement"
+	"github.com/picketdb/picket/internal/wait"
+)
+
+// run keeps the member in the cluster whenever it is fit to be.
+func (m *Member) run() {
+	for err := error(nil); ; err = m.fit(m.life, false) {
+		if err == nil {
+			err = m.serveTenure()
+		}
+		if m.life.Err() != nil {
+			return
+		}
+		m.update(func(s *standing) { s.unready = err })
+		m.Logger.Warn("this node is out of the cluster", "error", err)
+		if wait.Sleep(m.life, m.self.Interval) != nil {
+			return
+		}
+	}
+}
+
+// fit returns nil if a member that is not in the view may enter it.
+func (m *Member) fit(ctx context.Context, starting bool) error {
+	now, err := m.Bucket.Now(ctx)
+	if err != nil {
+		return err
+	}
+	view, err := placement.Look(ctx, m.Bucket, now)
+	if err != nil {
+		return err
+	}
+	m.update(func(s *standing) { s.view = view })
+	greetings := m.greet(ctx)
+	if starting {
+		if err := m.checkNewcomer(greetings); err != nil {
+			return err
+		}
+	}
+	return m.keepTime(greetings)
+}
+
+// serveTenure holds a residue, a place in the view, and cells. It gives up all three before it returns why.
+func (m *Member) serveTenure() error {
+	residue, err := m.acquireResidue()
+	if err != nil {
+		return err
+	}
+	tenure, end := context.WithCancelCause(m.life)
+	defer end(nil)
+	// The cells go only after the heartbeat has, so that their next writers know themselves at once.
+	seated, unseat := context.WithCancel(context.WithoutCancel(tenure))
+	var group sync.WaitGroup
+	for i := range m.Seats {
+		group.Go(func() { m.hold(seated, i, residue) })
+	}
+	group.Go(func() { end(m.watchClock(tenure)) })
+	group.Go(func() {
+		if wait.For(tenure, residue.Lease.Done()) == nil {
+			end(fmt.Errorf("residue %d: %w", residue.Number, residue.Lease.Err()))
+		}
+	})
+
+	m.beat(tenure)
+	cause := context.Cause(tenure)
+	m.update(func(s *standing) { s.unready = cause })
+	leaving, cancel := context.WithTimeout(m.reach, m.self.Interval)
+	defer cancel()
+	if err := m.self.Leave(leaving, m.Bucket); err != nil {
+		m.Logger.Warn("the heartbeat is left to run out", "error", err)
+	}
+	unseat()
+	group.Wait()
+	m.tellAll(true)
+	if err := residue.Lease.Release(m.reach); err != nil {
+		m.Logger.Warn("the residue is left to run out", "error", err)
+	}
+	return cause
+}
+
+// beat keeps the heartbeat and the view fresh until ctx ends.
+func (m *Member) beat(ctx context.Context) {
+	// A heartbeat in flight is seen through, or it could land after the one that removes it.
+	lingering, stop := wait.Linger(ctx, m.self.Interval)
+	defer stop()
+	for ctx.Err() == nil {
+		began := m.Clock().Monotonic()
+		attempt, cancel := context.WithTimeout(lingering, placement.LiveIntervals*m.self.Interval)
+		view, err := m.self.Beat(attempt, m.Bucket)
+		cancel()
+		m.update(func(s *standing) {
+			if s.viewErr = err; err == nil {
+				s.view, s.viewedAt, s.unready = view, began, nil
+			}
+		})
+		if err != nil && ctx.Err() == nil {
+			m.Logger.Warn("a heartbeat failed", "error", err)
+		}
+		m.viewed.Wake()
+		_ = wait.AtMost(ctx, m.lookAgain, began+m.self.Interval-m.Clock().Monotonic()) // the loop looks at ctx
+	}
+}
+
+// acquireResidue starts from one that follows from the name, which a restart is likely to find free.
+// Residue 0 is for a process that holds every cell.
+func (m *Member) acquireResidue() (cell.Residue, error) {
+	const leased = hlc.Residues - 1
+	for i := range uint64(leased) {
+		number := 1 + int((xxhash.Sum64String(m.Name)%leased+i)%leased)
+		key := catalog.ResidueKey(number)
+		if err := lease.Create(m.life, m.Bucket, key); err != nil {
+			return cell.Residue{}, err
+		}
+		if held, err := m.Holder.Acquire(m.life, key); !errors.Is(err, lease.ErrNotCellWriter) {
+			return cell.Residue{Number: number, Lease: held}, err
+		}
+	}
+	return cell.Residue{}, fmt.Errorf("%d nodes are running, and a cluster has room for no more", leased)
+}

@@ -1,0 +1,224 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/txn"
+)
+
+const (
+	// drainTime is how long Drain waits for commits, and then for their delivery.
+	drainTime = 5 * time.Second
+
+	// A transaction that has been unfinished for recoverAfter is taken to have lost its coordinator.
+	recoverAfter = 5 * time.Second
+	recoverEvery = time.Second
+
+	// CloseTimeout bounds a cell's last checkpoint. Without one, the next open replays more.
+	CloseTimeout = time.Minute
+
+	// maxPoll is the longest that a watch goes without moving on.
+	maxPoll = 10 * time.Second
+)
+
+// A Core is what every writer has, whether it holds all cells or shares them with a cluster.
+type Core struct {
+	*Store
+	Holder *lease.Holder
+	// Seats are in the order of the cells.
+	Seats []*Seat
+
+	router      coordinator.Router
+	coordinator *coordinator.Coordinator
+	renewing    *semaphore.Weighted // held while the coordinator takes a new epoch
+	commits     Activity
+}
+
+// NewCore makes no request. The address is where others reach the process, if they can.
+func NewCore(store *Store, address string, router coordinator.Router) *Core {
+	c := &Core{Store: store, router: router, renewing: semaphore.NewWeighted(1)}
+	c.Holder = &lease.Holder{
+		Node: c.Name, ID: store.holder, Address: address, Duration: c.Lease, Bucket: c.Bucket, Clock: c.clock, Machine: c.Machine,
+	}
+	c.coordinator = coordinator.New(c.Catalog.Settings, c.Name, 0, c.clock, router, c.Logger)
+	for _, info := range c.Catalog.Cells {
+		c.Seats = append(c.Seats, &Seat{Info: info})
+	}
+	return c
+}
+
+// Cells implements coordinator.Router.
+func (c *Core) Cells() catalog.Cells { return c.Catalog.Cells }
+
+// Seat returns the place of a cell.
+func (c *Core) Seat(info catalog.Cell) *Seat { return c.Seats[c.Cells().Index(info.Span.Start)] }
+
+// Clock returns the node's clock.
+func (c *Core) Clock() *hlc.Clock { return c.clock }
+
+// Coordinator commits nothing before TakeEpoch.
+func (c *Core) Coordinator() *coordinator.Coordinator { return c.coordinator }
+
+// TakeEpoch moves the coordinator past an epoch, unless it has left that one. It
+// stays above the guards too, in case the coordinator's object was lost.
+func (c *Core) TakeEpoch(ctx context.Context, past uint32) error {
+	if err := c.renewing.Acquire(ctx, 1); err != nil {
+		return context.Cause(ctx)
+	}
+	defer c.renewing.Release(1)
+	if c.coordinator.Epoch() != past {
+		return nil
+	}
+	var floor uint32
+	for _, s := range c.Seats {
+		if writer, _ := s.Get(); writer != nil {
+			floor = max(floor, writer.Guarded(c.Name))
+		}
+	}
+	epoch, err := catalog.NextEpoch(ctx, c.Bucket, c.Name, c.Holder.ID, floor)
+	if err == nil {
+		c.coordinator.SetEpoch(epoch)
+	}
+	return err
+}
+
+// CellConfig is for cell.Open.
+func (c *Core) CellConfig() cell.Config {
+	return cell.Config{
+		Holder: c.Holder, Tables: c.Tables, Retention: time.Duration(c.Catalog.Retention),
+		CheckpointBytes: c.CheckpointBytes, Logger: c.Logger,
+	}
+}
+
+// Tend recovers what a cell has in doubt, until it stops, ctx ends, or keep says why it should be given up.
+func (c *Core) Tend(ctx context.Context, info catalog.Cell, writer *cell.Cell, keep func() error) error {
+	for {
+		c.recover(ctx, info, writer)
+		select {
+		case <-time.After(recoverEvery):
+		case <-writer.Done():
+			return nil
+		case <-ctx.Done():
+			return nil
+		}
+		if err := keep(); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Core) recover(life context.Context, info catalog.Cell, writer *cell.Cell) {
+	// One home that is out of reach must not hold up the stages that come after.
+	ctx, cancel := context.WithTimeout(life, recoverAfter)
+	defer cancel()
+	defer writer.AfterStop(cancel)()
+	before := c.clock.Physical().Add(-recoverAfter)
+	if c.Holder.Address == "" {
+		before = max(before, writer.Opened()) // no other coordinator can be alive
+	}
+	unfinished, err := writer.Unfinished(ctx, before)
+	if err == nil {
+		err = c.coordinator.Recover(ctx, info, unfinished)
+	}
+	if err != nil && writer.Err() == nil && life.Err() == nil {
+		c.Logger.Warn("transactions stay in doubt", "cell", info.ID, "error", err)
+	}
+}
+
+// Commit commits r, which writes something, under r's ID if it has one. An error is either a txn.ErrRolledBack
+// or a txn.ErrUnknown, except that a closed node gives no verdict on an ID that others may commit.
+func (c *Core) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+	ctx, done, err := c.commits.Begin(ctx)
+	switch {
+	case err != nil && r.ID == txn.ID{}:
+		return 0, txn.RolledBack(err)
+	case err != nil:
+		return 0, err
+	}
+	defer done()
+	revision, err := c.commit(ctx, r)
+	if errors.Is(err, context.Canceled) && c.commits.Ended() {
+		err = fmt.Errorf("%w: %w", err, ErrClosed)
+	}
+	return revision, err
+}
+
+func (c *Core) commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+	if r.ID != (txn.ID{}) {
+		return c.coordinator.Attempt(ctx, r)
+	}
+	epoch := c.coordinator.Epoch()
+	revision, err := c.coordinator.Commit(ctx, r)
+	if !errors.Is(err, cell.ErrGuarded) || !errors.Is(err, txn.ErrRolledBack) {
+		return revision, err
+	}
+	// A process of the same name has started since this one did.
+	if err := c.TakeEpoch(ctx, epoch); err != nil {
+		return 0, txn.RolledBack(err)
+	}
+	return c.coordinator.Commit(ctx, r)
+}
+
+// Claim is coordinator.Coordinator's.
+func (c *Core) Claim(ctx context.Context, r cell.Request, limit time.Duration) error {
+	return c.coordinator.Claim(ctx, r, limit)
+}
+
+// Outcome is coordinator.Coordinator's.
+func (c *Core) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
+	if err := c.Catalog.CheckID(id); err != nil {
+		return txn.Decision{}, c.Named(err)
+	}
+	return c.coordinator.Outcome(ctx, id)
+}
+
+// Poll waits a while for a write in keys above after, and returns the history from there up to a snapshot that now takes.
+func (c *Core) Poll(ctx context.Context, keys span.Span, after hlc.Timestamp, now func(context.Context, Read) (Snapshot, error),
+) (mvcc.History, error) {
+	// An idle watch keeps moving, so that it does not fall behind the retention.
+	waiting, cancel := context.WithTimeout(ctx, min(maxPoll, time.Duration(c.Catalog.Retention)/4))
+	defer cancel()
+	coordinator.Await(waiting, c.router, keys, after)
+	snapshot, err := now(ctx, Read{At: Now})
+	if err != nil {
+		return mvcc.History{}, err
+	}
+	return coordinator.Snapshot{Router: c.router, At: snapshot.Revision()}.History(ctx, keys, after)
+}
+
+// Drain admits no more commits, and lets those that run finish. It returns false if it has been called before.
+func (c *Core) Drain() bool {
+	if !c.commits.End(drainTime) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), drainTime)
+	defer cancel()
+	c.coordinator.Close(ctx)
+	return true
+}
+
+// Free closes the store, once every cell is closed.
+func (c *Core) Free() error { return c.close(c.Holder.AllReleased()) }
+
+// CellError names the cell in an error from opening or closing it.
+func CellError(info catalog.Cell, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, lease.ErrNotCellWriter):
+		return fmt.Errorf("cell %d is %w", info.ID, err)
+	}
+	return fmt.Errorf("cell %d: %w", info.ID, err)
+}

@@ -1,0 +1,41 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/wait"
+)
+
+// logPoll is how often a reader that watches looks at an idle log.
+const logPoll = 500 * time.Millisecond
+
+// Only its writer can say that nothing more will commit in an idle cell, and without that, two cells cannot be merged in order.
+var errWatchAcrossCells = errors.New("a reader with no lease can watch only keys that lie in one cell: watch through the writer, or run picket serve")
+
+// Watch returns the next page of history.
+func (r *Reader) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (h mvcc.History, err error) {
+	if len(r.Catalog.Cells.Within(keys)) > 1 {
+		return h, errWatchAcrossCells
+	}
+	f := r.followers[r.Catalog.Cells.Index(keys.Start)]
+	err = r.follow(ctx, func(ctx context.Context) error {
+		if _, err := f.Advance(ctx, true); err != nil {
+			return err
+		}
+		snapshot, err := f.Snapshot()
+		if err != nil {
+			return err
+		}
+		h, err = snapshot.History(ctx, keys, after)
+		return errors.Join(err, snapshot.Close())
+	})
+	if err == nil && h.Through <= after {
+		err = wait.Sleep(ctx, logPoll)
+	}
+	return h, err
+}

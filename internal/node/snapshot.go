@@ -1,0 +1,39 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+)
+
+// A Snapshot is the database at one revision.
+type Snapshot interface {
+	Revision() hlc.Timestamp
+	// Get returns an item that is not Live if the key has no value.
+	Get(ctx context.Context, key []byte) (mvcc.Item, error)
+	// Scan returns the next page of a span that is not empty.
+	Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error)
+	Close() error
+}
+
+// A Read asks for a snapshot.
+type Read struct {
+	// At is a revision, or Now.
+	At hlc.Timestamp
+	// Private is set if the caller shows nothing of the snapshot until it has committed above it, or has had it revealed.
+	Private bool
+	// Causal asks only for what the caller has already seen, and so for no word with other nodes.
+	Causal bool
+}
+
+// Now asks for the latest snapshot, in place of a revision.
+const Now hlc.Timestamp = -1
+
+// ErrFuture reports a read at a revision that has not come yet.
+var ErrFuture = errors.New("in the future")
+
+// FutureError is an ErrFuture.
+func FutureError(at hlc.Timestamp) error { return fmt.Errorf("revision %d is %w", at, ErrFuture) }

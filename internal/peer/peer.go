@@ -1,0 +1,44 @@
+// Package peer carries requests to nodes, from other nodes and from clients.
+//
+// All calls to one address share one gRPC stream, and those that are ready at
+// the same moment share a frame. The package does not look inside them.
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// A Network makes calls. It is safe for concurrent use.
+type Network interface {
+	// Call returns the reply. After any error but ErrNotSent the request may have arrived, or may still.
+	Call(ctx context.Context, address string, lane Lane, request []byte) ([]byte, error)
+	Close() error
+}
+
+// A Handler answers a request. Its context ends when the caller gives up.
+type Handler func(ctx context.Context, request []byte) (reply []byte)
+
+// A Lane has its own share of a server, so that calls that wait cannot keep out those that they wait for.
+type Lane byte
+
+// The lanes.
+const (
+	Work   Lane = iota // reads and commits, which may wait for a lock
+	Urgent             // what frees locks, or keeps clocks together
+	Idle               // watches
+	lanes
+)
+
+// MaxMessage is the size of the largest request or reply. It has room for the largest transaction.
+const MaxMessage = 96 << 20
+
+var (
+	// ErrNotSent reports that a request never left.
+	ErrNotSent = errors.New("cannot connect")
+	// ErrOverloaded reports that the server had no room for the request, or for its reply.
+	ErrOverloaded = errors.New("the node is overloaded")
+	// ErrTooLarge refuses a request above MaxMessage.
+	ErrTooLarge = fmt.Errorf("a message is limited to %d MiB", MaxMessage>>20)
+)

@@ -1,0 +1,63 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/txn"
+)
+
+var (
+	// ErrMalformed refuses a request that no correct sender makes.
+	ErrMalformed = errors.New("malformed request")
+	// ErrUnready reports that a node serves no client at present, and another may.
+	ErrUnready = errors.New("the node is not ready")
+)
+
+// kinds are the errors that keep their identity on the way. Their names are part of the protocol.
+//
+// cell.ErrNotLogged is not one: it says nothing of a copy that the network has repeated.
+// Nor is txn.ErrUnknown: every commit that is not rolled back is, and its sender knows the id.
+var kinds = map[string]error{
+	"rolled_back": txn.ErrRolledBack, "conflict": cell.ErrConflict, "busy": cell.ErrBusy, "aborted": cell.ErrAborted,
+	"guarded": cell.ErrGuarded, "too_old": cell.ErrTooOld, "future": node.ErrFuture, "stopped": cell.ErrStopped,
+	"too_large": node.ErrTooLarge, "empty_key": node.ErrEmptyKey, "other_database": catalog.ErrOtherDatabase,
+	"not_writer": lease.ErrNotCellWriter, "fenced": wal.ErrFenced, "damaged": codec.ErrDamaged,
+	"newer_format": codec.ErrNewerFormat, "malformed": ErrMalformed, "unready": ErrUnready, "deadline": context.DeadlineExceeded,
+}
+
+// Failure returns the reply that carries err.
+func Failure(err error) *pb.Reply {
+	e := &pb.Error{Message: strings.ToValidUTF8(err.Error(), "?")}
+	for name, kind := range kinds {
+		if errors.Is(err, kind) {
+			e.Kinds = append(e.Kinds, name)
+		}
+	}
+	return &pb.Reply{Error: e}
+}
+
+// Err returns the error that a reply carries, or nil.
+func Err(reply *pb.Reply) error {
+	if reply.GetError() == nil {
+		return nil
+	}
+	return &remoteError{reply.GetError()}
+}
+
+type remoteError struct{ wire *pb.Error }
+
+func (e *remoteError) Error() string { return e.wire.GetMessage() }
+
+func (e *remoteError) Is(target error) bool {
+	return slices.ContainsFunc(e.wire.GetKinds(), func(name string) bool { return kinds[name] == target }) //nolint:errorlint // this is Is
+}
