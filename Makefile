@@ -4,8 +4,10 @@ export AWS_EC2_METADATA_DISABLED := true
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 FUZZTIME ?= 20s
+SEEDS ?= 300
+SOAK ?= 10m
 
-.PHONY: build test race lint portable fuzz bench
+.PHONY: build test race lint portable sim soak mutants fuzz bench
 
 build:
 	go build -o picket ./cmd/picket
@@ -16,7 +18,8 @@ test:
 	cd test && go test -count=1 ./...
 
 race:
-	CGO_ENABLED=1 go test -race -skip 'AtEveryRequest|LargerThanTheCaches' . ./internal/... ./txn/...
+	CGO_ENABLED=1 go test -race -skip 'AtEveryRequest|LargerThanTheCaches|Simulation|AgreesWithAMap' . ./internal/... ./txn/...
+	CGO_ENABLED=1 go test -race -run Simulation ./internal/sim -seeds 4
 
 lint: $(LINT)
 	for module in . test; do (cd $$module && go vet ./... && $(LINT) run ./... && go mod tidy -diff) || exit; done
@@ -27,6 +30,15 @@ $(LINT):
 portable:
 	GOOS=darwin GOARCH=arm64 go build ./...
 	GOOS=windows GOARCH=amd64 go build ./...
+
+sim:
+	go test -count=1 -timeout 0 -run Simulation ./internal/sim -seeds $(SEEDS)
+
+soak:
+	go test -count=1 -timeout 0 -run Simulation ./internal/sim -soak $(SOAK) -seed $$(date +%s)000
+
+mutants:
+	go test -count=1 -timeout 0 -v -run Mutants ./internal/sim -mutants
 
 fuzz:
 	git grep -o '^func Fuzz\w*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \

@@ -177,7 +177,7 @@ func TestASlowTransactionIsNotStarvedByQuickOnes(t *testing.T) {
 			if attempts++; attempts > 8 {
 				return fmt.Errorf("starved for %d attempts", attempts)
 			}
-			defer time.Sleep(time.Second)
+			defer time.Sleep(300 * time.Millisecond)
 			return errors.Join(add(tx, "a", 1), add(tx, "z", 1))
 		})
 		done.Store(true)

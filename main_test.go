@@ -4,12 +4,15 @@ import (
 	"flag"
 	"strconv"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/server"
+	"github.com/picketdb/picket/internal/sim"
 )
 
 func TestMain(m *testing.M) {
@@ -20,13 +23,36 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// eachWay runs a test of the API on one cell, and on cells that part "a", "m" and "z".
+// eachWay runs a test of the API on one cell, and on cells that part "a", "m" and "z":
+// embedded, dialled to three nodes on virtual time, and dialled to one over gRPC.
 func eachWay(t *testing.T, test func(t *testing.T, db *picket.DB)) {
-	for name, borders := range map[string][]string{"one cell": nil, "three cells": {"h", "q"}} {
+	borders := []string{"h", "q"}
+	for name, borders := range map[string][]string{"one cell": nil, "three cells": borders} {
 		t.Run(name, func(t *testing.T) {
 			rig.Run(t, borders, func(w *rig.World) { test(w.T, w.Process("writer").DB()) })
 		})
 	}
+	t.Run("three nodes", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			c := sim.NewCluster(t.Context(), 1, borders)
+			defer c.Close()
+			require.NoError(t, c.StartAll("n1", "n2", "n3"))
+			db, err := c.Dial(t.Context(), "client")
+			require.NoError(t, err)
+			test(t, db)
+		})
+	})
+	t.Run("gRPC", func(t *testing.T) {
+		config := server.NewConfig("mem://")
+		config.Listen, config.Node.Borders = "127.0.0.1:0", [][]byte{[]byte(borders[0]), []byte(borders[1])}
+		s, err := server.Start(t.Context(), config)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, s.Close()) }()
+		db, err := picket.Dial(t.Context(), s.Listening)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, db.Close()) }()
+		test(t, db)
+	})
 }
 
 func put(t *testing.T, db *picket.DB, data rig.Data) {

@@ -1,0 +1,161 @@
+package server
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/inspect"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/peer"
+	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/wire"
+	"github.com/picketdb/picket/internal/wire/pb"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func start(t *testing.T, store string, clients *tls.Config) *Server {
+	config := NewConfig(store)
+	config.Listen, config.TLS, config.Node.CacheDir = "127.0.0.1:0", clients, t.TempDir()
+	s, err := Start(t.Context(), config)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	return s
+}
+
+func tryPut(t *testing.T, address string, config *tls.Config) error {
+	db, err := picket.Dial(t.Context(), address, picket.WithTLS(config))
+	if err != nil {
+		return err
+	}
+	defer func() { require.NoError(t, db.Close()) }()
+	return rig.Put(t.Context(), db, rig.Data{"k": "v"})
+}
+
+// selfSigned returns settings for both ends that trust one certificate, which is for loopback.
+func selfSigned(t *testing.T) *tls.Config {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	require.NoError(t, err)
+	certificate, err := x509.ParseCertificate(der)
+	require.NoError(t, err)
+	pool := x509.NewCertPool()
+	pool.AddCert(certificate)
+	return &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}},
+		RootCAs:      pool, ClientCAs: pool, ClientAuth: tls.RequireAndVerifyClientCert,
+	}
+}
+
+func get(t *testing.T, url string, config *tls.Config) (int, string) {
+	transport := &http.Transport{TLSClientConfig: config.Clone(), ForceAttemptHTTP2: true}
+	defer transport.CloseIdleConnections()
+	response, err := (&http.Client{Transport: transport}).Get(url)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, response.Body.Close()) }()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	return response.StatusCode, string(body)
+}
+
+func TestAClientWithoutTheRightCertificateIsRefused(t *testing.T) {
+	trusted := selfSigned(t)
+	s := start(t, "mem://", trusted)
+	require.NoError(t, tryPut(t, s.Listening, trusted))
+
+	stranger := &tls.Config{RootCAs: trusted.RootCAs, Certificates: selfSigned(t).Certificates}
+	for _, config := range []*tls.Config{nil, {RootCAs: trusted.RootCAs}, stranger} {
+		require.ErrorIs(t, tryPut(t, s.Listening, config), peer.ErrNotSent)
+	}
+	code, _ := get(t, "https://"+s.Listening+"/livez", trusted)
+	require.Equal(t, http.StatusOK, code)
+	code, body := get(t, "http://"+s.Listening+"/metrics", nil)
+	require.Equal(t, []any{http.StatusBadRequest, "This node speaks only TLS.\n"}, []any{code, body})
+}
+
+func hello(t *testing.T, address string, config *tls.Config) error {
+	network := peer.NewClient(config)
+	defer func() { require.NoError(t, network.Close()) }()
+	request := &pb.Request{Body: &pb.Request_Peer{Peer: &pb.Peer{Body: &pb.Peer_Hello{Hello: new(pb.Hello)}}}}
+	reply, err := wire.Call(t.Context(), network, address, peer.Urgent, request)
+	if err != nil {
+		return err
+	}
+	return wire.Err(reply)
+}
+
+func TestOnlyWhoeverHasTheStoreIsAPeer(t *testing.T) {
+	store, copied := t.TempDir(), filepath.Join(t.TempDir(), "copy")
+	s := start(t, store, nil)
+	require.NoError(t, tryPut(t, s.Listening, nil))
+	nodes, err := inspect.FindNodes(t.Context(), node.NewConfig(store))
+	require.NoError(t, err)
+	require.Equal(t, []string{s.Listening}, nodes.Addresses)
+	require.NoError(t, hello(t, s.Listening, nodes.TLS))
+
+	require.ErrorContains(t, hello(t, s.Listening, nil), "only a node of this database")
+	other, err := start(t, "mem://", nil).Identity(t.Context())
+	require.NoError(t, err)
+	for _, certificates := range [][]tls.Certificate{nil, other.Certificates} {
+		config := nodes.TLS.Clone()
+		config.Certificates = certificates
+		require.ErrorIs(t, hello(t, s.Listening, config), peer.ErrNotSent)
+	}
+
+	// A copy has the authority and the heartbeats, and must not lead to the original's nodes.
+	require.NoError(t, os.CopyFS(copied, os.DirFS(store)))
+	nodes, err = inspect.FindNodes(t.Context(), node.NewConfig(copied))
+	require.NoError(t, err)
+	require.ErrorContains(t, hello(t, nodes.Addresses[0], nodes.TLS), "certificate")
+}
+
+func TestListeningBeyondLoopbackNeedsAuthenticationOrConsent(t *testing.T) {
+	for _, clients := range []*tls.Config{nil, {ClientAuth: tls.VerifyClientCertIfGiven}} {
+		for _, address := range []string{":0", "0.0.0.0:0", "[::]:0"} {
+			config := NewConfig("mem://")
+			config.Listen, config.TLS = address, clients
+			_, err := Start(t.Context(), config)
+			require.ErrorContains(t, err, "--insecure")
+		}
+	}
+}
+
+func TestHealthAndMetrics(t *testing.T) {
+	s := start(t, "mem://", nil)
+	require.NoError(t, tryPut(t, s.Listening, nil))
+	for path, want := range map[string][]string{
+		"/livez": {"ok"}, "/readyz": {"ok"}, "/health": {`"health":"true"`},
+		"/metrics": {
+			`picket_commit_duration_seconds_count{outcome="committed"} 1`, `picket_bucket_requests_total{kind="PUT"}`,
+			"picket_route_refreshes_total", "picket_fences_total 0", "picket_stages_in_doubt 0", "picket_clock_offset_seconds",
+		},
+	} {
+		code, body := get(t, "http://"+s.Listening+path, nil)
+		require.Equal(t, http.StatusOK, code, body)
+		for _, part := range want {
+			require.Contains(t, body, part)
+		}
+	}
+
+	require.NoError(t, s.Member.Close())
+	for path, want := range map[string]int{"/livez": 200, "/readyz": 503, "/health": 503} {
+		code, _ := get(t, "http://"+s.Listening+path, nil)
+		require.Equal(t, want, code, path)
+	}
+}

@@ -1,0 +1,108 @@
+package sim
+
+import (
+	"sync"
+	"time"
+)
+
+// A fault begins, and returns what ends it.
+type fault struct {
+	name  string
+	begin func(s *simulation, m *Machine, d *dice) (end func())
+}
+
+func nothing() {}
+
+var faults = []fault{
+	{"crashes", func(_ *simulation, m *Machine, d *dice) func() { m.Crash(d.percent(50)); return nothing }},
+	{"crashes with messages that are still on their way", func(s *simulation, m *Machine, d *dice) func() {
+		p := m.process()
+		p.lagging.Store(true)
+		s.later(d.between(time.Second, 2*time.Second), func() {
+			if m.process() == p {
+				m.Crash(true)
+			}
+		})
+		return func() { p.lagging.Store(false) }
+	}},
+	{"is told to stop", func(_ *simulation, m *Machine, _ *dice) func() { m.Stop(); return nothing }},
+	{"pauses", func(s *simulation, m *Machine, d *dice) func() {
+		m.Pause()
+		if s.badClocks && d.percent(50) {
+			m.Clock.SetRate(0.001, 0) // it will wake believing in its leases
+		}
+		return func() { m.Clock.SetRate(1, 0); m.Resume() }
+	}},
+	{"cannot send to another node", func(s *simulation, m *Machine, d *dice) func() {
+		other := s.Machines[d.below(len(s.Machines))]
+		s.Cut(m.Name, other.Name, true)
+		return func() { s.Cut(m.Name, other.Name, false) }
+	}},
+	{"is cut off from the other nodes", func(s *simulation, m *Machine, _ *dice) func() {
+		cut := func(cut bool) {
+			for _, other := range s.Machines {
+				s.Cut(m.Name, other.Name, cut)
+				s.Cut(other.Name, m.Name, cut)
+			}
+		}
+		cut(true)
+		return func() { cut(false) }
+	}},
+	{"is cut off from the bucket", func(_ *simulation, m *Machine, _ *dice) func() {
+		m.FailBucket(100)
+		return func() { m.FailBucket(0) }
+	}},
+	{"gets errors from the bucket", func(_ *simulation, m *Machine, d *dice) func() {
+		m.FailBucket(5 + d.below(60))
+		return func() { m.FailBucket(0) }
+	}},
+	{"and all others have messages lost, late and repeated", func(s *simulation, _ *Machine, d *dice) func() {
+		s.network.mishaps.Store(int64(1 + d.below(25)))
+		return func() { s.network.mishaps.Store(0) }
+	}},
+	{"has its clock jump", func(s *simulation, m *Machine, d *dice) func() {
+		if s.redrawClock(m, d); s.badClocks {
+			m.Clock.SetRate(0.8+float64(d.below(40))/100, d.between(0, time.Second))
+		}
+		return nothing
+	}},
+}
+
+func (s *simulation) redrawClock(m *Machine, d *dice) {
+	limit := 110 * time.Millisecond
+	if s.badClocks && d.percent(60) {
+		limit = 8 * time.Second
+	}
+	m.Clock.SetSkew(d.between(-limit, limit))
+	m.Clock.SetRate(1+float64(d.below(400)-200)*1e-6, 0)
+}
+
+// breakThings runs faults that overlap. Each seed leaves some kinds out, which makes the rest more frequent.
+func (s *simulation) breakThings(schedule *dice) {
+	var chosen []fault
+	for len(chosen) == 0 {
+		for _, f := range faults {
+			if schedule.percent(50) {
+				chosen = append(chosen, f)
+			}
+		}
+	}
+	var ending sync.WaitGroup
+	time.Sleep(time.Second)
+	for began := time.Now(); time.Since(began) < faultTime; time.Sleep(schedule.between(0, 5*time.Second)) {
+		f, m := chosen[schedule.below(len(chosen))], s.Machines[schedule.below(len(s.Machines))]
+		length := schedule.between(50*time.Millisecond, 10*time.Second)
+		s.history.note("%s %s, for %s", m.Name, f.name, length)
+		end := f.begin(s, m, schedule)
+		ending.Go(func() { time.Sleep(length); end() })
+	}
+	ending.Wait()
+	if s.badClocks {
+		for _, m := range s.Machines {
+			m.Clock.SetSkew(0)
+			m.Clock.SetRate(1, 0)
+			m.Crash(false)
+		}
+	}
+	s.history.note("the faults have stopped")
+}

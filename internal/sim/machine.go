@@ -1,0 +1,284 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/cluster"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/wait"
+)
+
+// A Cluster is machines that share a bucket and a network, inside a synctest bubble.
+type Cluster struct {
+	World    *rig.World
+	Machines []*Machine
+	network  *network
+	dice     *dice
+
+	ctx        context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	clients    sync.Map // of *picket.DB
+}
+
+// NewCluster has no machines yet. The caller calls Close.
+func NewCluster(ctx context.Context, seed uint64, borders []string) *Cluster {
+	c := &Cluster{World: rig.NewWorld(ctx, borders), dice: newDice(seed, 0)}
+	c.ctx, c.end = context.WithCancel(ctx)
+	c.network = &network{cluster: c, listening: map[string]*process{}, cut: map[[2]string]bool{}}
+	return c
+}
+
+// StartAll adds machines and starts them, and lets the cells settle.
+func (c *Cluster) StartAll(names ...string) (err error) {
+	for _, name := range names {
+		err = errors.Join(err, c.Add(name).Start())
+	}
+	time.Sleep(10 * time.Second)
+	return err
+}
+
+// Dial connects a client to every machine.
+func (c *Cluster) Dial(ctx context.Context, name string, options ...picket.Option) (*picket.DB, error) {
+	endpoints := c.Machines[0].Address()
+	for _, m := range c.Machines[1:] {
+		endpoints += "," + m.Address()
+	}
+	db, err := picket.Dial(ctx, endpoints, append(options, func(config *node.Config) { config.Network = port{c.network, name, nil} })...)
+	if err == nil {
+		c.clients.Store(db, nil)
+	}
+	return db, err
+}
+
+// Close returns once all that the cluster started has ended.
+func (c *Cluster) Close() {
+	for db := range c.clients.Range {
+		_ = db.(*picket.DB).Close() // a client's Close reports only its network's
+	}
+	c.end()
+	for _, m := range c.Machines {
+		m.Halt()
+	}
+	c.background.Wait()
+}
+
+// Settings are those of one start of a node.
+type Settings struct {
+	Node    node.Config
+	Cluster cluster.Config
+}
+
+// A Machine runs one node at a time.
+type Machine struct {
+	Name  string
+	Clock *Clock
+	// Tune, if set, changes the settings of each start.
+	Tune func(*Settings)
+
+	cluster  *Cluster
+	failures atomic.Int64 // the percentage of its bucket requests that fail
+	halted   atomic.Bool
+
+	mu      sync.Mutex
+	running *process
+	dead    map[string]hlc.Timestamp // the short ceilings on its disk
+	resumed chan struct{}            // nil unless it is paused
+}
+
+// Add returns a machine that is not running.
+func (c *Cluster) Add(name string) *Machine {
+	m := &Machine{Name: name, Clock: newClock(), cluster: c, dead: map[string]hlc.Timestamp{}}
+	c.Machines = append(c.Machines, m)
+	return m
+}
+
+// Address is where its node listens.
+func (m *Machine) Address() string { return m.Name + ":2379" }
+
+// A process is one run of a node. A crash cuts it off from everything, which is all that others can know of one.
+type process struct {
+	machine *Machine
+	member  atomic.Pointer[cluster.Member]
+	bucket  *bucket.Faulty
+	life    context.Context
+	die     context.CancelCauseFunc
+	stop    wait.Signal
+	gone    chan struct{}
+	lagging atomic.Bool   // many of its messages take seconds
+	covered hlc.Timestamp // under the machine's mu
+}
+
+var errCrashed = errors.New("the process has crashed")
+
+// Cover implements lease.Machine.
+func (p *process) Cover(t hlc.Timestamp) error {
+	p.machine.mu.Lock()
+	defer p.machine.mu.Unlock()
+	p.covered = max(p.covered, t)
+	return context.Cause(p.life)
+}
+
+// Dead implements lease.Machine.
+func (p *process) Dead(holder string) (hlc.Timestamp, bool) {
+	p.machine.mu.Lock()
+	defer p.machine.mu.Unlock()
+	ceiling, ok := p.machine.dead[holder]
+	return ceiling, ok
+}
+
+func (p *process) plan(bucket.Request) bucket.Fault {
+	p.machine.awake()
+	d := p.machine.cluster.dice
+	fault := bucket.Fault{Delay: d.between(2*time.Millisecond, 20*time.Millisecond)}
+	switch failures := int(p.machine.failures.Load()); {
+	case p.life.Err() != nil, failures == 100:
+		fault.Fate = bucket.NeverSend
+	case d.percent(failures):
+		fault.Fate = bucket.NeverSend + bucket.Fate(d.below(3))
+		p.machine.cluster.later(d.between(time.Second, 10*time.Second), func() {
+			_ = p.bucket.Land(context.Background()) // a bucket in memory does not fail
+		})
+	}
+	return fault
+}
+
+func (c *Cluster) later(d time.Duration, f func()) {
+	c.background.Go(func() {
+		if wait.Sleep(c.ctx, d) == nil {
+			f()
+		}
+	})
+}
+
+// Start runs a node, and returns once it has joined or been refused.
+func (m *Machine) Start() error {
+	p := &process{machine: m, stop: wait.NewSignal(), gone: make(chan struct{})}
+	p.life, p.die = context.WithCancelCause(m.cluster.ctx)
+	base := m.cluster.World.Process(m.Name, picket.WithLease(2*time.Second))
+	p.bucket = base.Faulty
+	p.bucket.SetPlan(p.plan)
+	settings := Settings{base.Config, cluster.Config{Address: m.Address(), Heartbeat: time.Second, MaxOffset: node.DefaultMaxOffset}}
+	if settings.Node.Clock, settings.Node.Machine = m.Clock, p; m.Tune != nil {
+		m.Tune(&settings)
+	}
+	m.mu.Lock()
+	m.running = p
+	m.mu.Unlock()
+
+	started := make(chan error, 1)
+	m.cluster.background.Go(func() {
+		defer close(p.gone)
+		defer p.die(errCrashed)
+		store, err := node.OpenStore(p.life, settings.Node)
+		if err != nil {
+			started <- err
+			return
+		}
+		member := cluster.New(store, port{m.cluster.network, m.Name, p}, settings.Cluster)
+		p.member.Store(member)
+		m.cluster.network.listen(p)
+		err = member.Start(p.life)
+		if started <- err; err == nil {
+			_ = wait.For(p.life, p.stop) // either ends it
+		}
+		_ = member.Close() // it may have been cut off on purpose
+	})
+	return <-started
+}
+
+// Supervise starts a node, and another whenever one has ended, until Halt.
+func (m *Machine) Supervise() {
+	m.cluster.background.Go(func() {
+		for !m.halted.Load() {
+			_ = m.Start() // one that is refused ends, and is started again
+			<-m.process().life.Done()
+			if wait.Sleep(m.cluster.ctx, m.cluster.dice.between(100*time.Millisecond, 8*time.Second)>>m.cluster.dice.below(4)) != nil {
+				return
+			}
+		}
+	})
+}
+
+func (m *Machine) process() *process {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.running
+}
+
+// Member returns the node that is running, or nil.
+func (m *Machine) Member() *cluster.Member {
+	if p := m.process(); p != nil && p.life.Err() == nil {
+		return p.member.Load()
+	}
+	return nil
+}
+
+// Stop is SIGTERM. The channel is closed when the process has ended.
+func (m *Machine) Stop() <-chan struct{} {
+	p := m.process()
+	p.stop.Raise()
+	return p.gone
+}
+
+// Crash is kill -9. With its disk kept, the next start can prove this one dead.
+func (m *Machine) Crash(keepDisk bool) {
+	defer m.Resume()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p := m.running; p != nil {
+		p.die(errCrashed)
+		if member := p.member.Load(); member != nil {
+			m.dead[member.Holder.ID] = p.covered
+		}
+	}
+	if !keepDisk {
+		clear(m.dead)
+	}
+}
+
+// Halt crashes the machine for good.
+func (m *Machine) Halt() {
+	m.halted.Store(true)
+	m.Crash(false)
+}
+
+// Pause holds up all that goes in or out, until Resume. Goroutines cannot be
+// stopped from outside, so the node's timers still fire.
+func (m *Machine) Pause() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.resumed == nil {
+		m.resumed = make(chan struct{})
+	}
+}
+
+// Resume ends a Pause.
+func (m *Machine) Resume() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.resumed != nil {
+		close(m.resumed)
+		m.resumed = nil
+	}
+}
+
+func (m *Machine) awake() {
+	m.mu.Lock()
+	resumed := m.resumed
+	m.mu.Unlock()
+	if resumed != nil {
+		<-resumed
+	}
+}
+
+// FailBucket has that percentage of its requests fail, in each of the three ways. With 100, none arrives.
+func (m *Machine) FailBucket(percent int) { m.failures.Store(int64(percent)) }

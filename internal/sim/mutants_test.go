@@ -1,0 +1,59 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var mutate = flag.Bool("mutants", false, "break each rule in turn, and require the simulation to notice")
+
+// A mutant is the product with one rule broken.
+type mutant struct{ name, file, rule, broken string }
+
+var mutants = []mutant{
+	{"seals collected", "internal/wal/log.go", " && entry.Size > sealSize", ""},
+	{
+		"a participant aborts by itself", "txn/domain.go",
+		`return fmt.Errorf("ask the decision log about %s: %w", id, err)`, "decision, _ = Decision{Outcome: Aborted}, fmt.Sprint()",
+	},
+	{"the coordinator guard off", "internal/cell/request.go", "if c.state.guarded(r.ID) {", "if false {"},
+	{"read locks dropped", "internal/cell/state.go", "newLock(r.age, r.reads,", "newLock(r.age, nil,"},
+	{"no ceiling", "internal/lease/holder.go", "h.Clock.WaitPast(ctx, stored.Value.Floor)", "h.Clock.WaitPast(ctx, 0)"},
+	{"no spreading", "internal/cluster/database.go", "err = m.spreader.spread(context.WithoutCancel(ctx), revision)", ""},
+}
+
+var verdict = regexp.MustCompile(`seed \d+: (P\d|a watch).*`)
+
+// Without -mutants it only sees that each still fits the code.
+func TestMutants(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			path, err := filepath.Abs(filepath.Join("..", "..", m.file))
+			require.NoError(t, err)
+			source, err := os.ReadFile(path)
+			require.NoError(t, err)
+			require.Equal(t, 1, strings.Count(string(source), m.rule))
+			if !*mutate {
+				return
+			}
+
+			broken, overlay := filepath.Join(t.TempDir(), "broken.go"), filepath.Join(t.TempDir(), "overlay.json")
+			replace, err := json.Marshal(map[string]map[string]string{"Replace": {path: broken}})
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(overlay, replace, 0o600))
+			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), m.rule, m.broken, 1)), 0o600))
+			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-timeout", "0",
+				"-run", "Simulation", ".", "-seeds", "300").CombinedOutput() // it is meant to fail
+			require.True(t, verdict.Match(out), "%.2000s", out)
+			t.Logf("caught by %.150s", verdict.Find(out))
+		})
+	}
+}

@@ -1,0 +1,174 @@
+// Package sim runs a cluster of real nodes on virtual time, under a seeded
+// schedule of faults, and checks what its clients saw against the promises.
+//
+// A seed fixes the faults and the workload. Go's scheduler is not seeded, so a
+// seed that failed once may need a few runs to fail again.
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/wait"
+)
+
+const (
+	faultTime = 30 * time.Second
+	// Once the faults stop, commits must resume within healTime, and settleTime later nothing may be in doubt.
+	healTime, settleTime = 30 * time.Second, 30 * time.Second
+)
+
+var borders = []string{"b", "c", "d"}
+
+// dice are safe for concurrent use.
+type dice struct {
+	mu     sync.Mutex
+	random *rand.Rand
+}
+
+func newDice(seed, stream uint64) *dice { return &dice{random: rand.New(rand.NewPCG(seed, stream))} }
+
+func (d *dice) below(n int) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.random.IntN(n)
+}
+
+func (d *dice) percent(p int) bool { return d.below(100) < p }
+
+func (d *dice) between(low, high time.Duration) time.Duration {
+	return low + time.Duration(d.below(int((high-low)/time.Microsecond)+1))*time.Microsecond
+}
+
+// A simulation is one run.
+type simulation struct {
+	*Cluster
+	seed uint64
+	// badClocks lets clocks go beyond the max offset, which voids only the promise of real-time order.
+	badClocks bool
+	history   *history
+}
+
+// Run must be called in a synctest bubble. Every fourth seed has bad clocks. An error ends with the history.
+func Run(ctx context.Context, seed uint64) (summary Summary, err error) {
+	s := &simulation{Cluster: NewCluster(ctx, seed, borders), seed: seed, badClocks: seed%4 == 3, history: newHistory()}
+	if summary, err = s.run(); err != nil {
+		err = fmt.Errorf("seed %d: %w\n\n%s", seed, err, s.history)
+	}
+	return summary, err
+}
+
+func (s *simulation) run() (Summary, error) {
+	defer s.Close()
+	schedule := newDice(s.seed, 1)
+	for i := range 2 + schedule.below(3) {
+		m := s.Add(fmt.Sprint("n", i+1))
+		m.Tune = func(c *Settings) { c.Node.CheckpointBytes = []int{1 << 10, 8 << 10, 1 << 20}[s.seed%3] }
+		s.redrawClock(m, schedule)
+		m.Supervise()
+	}
+
+	working, stopWork := context.WithCancel(s.ctx)
+	watching, stopWatching := context.WithCancel(s.ctx)
+	var workers, watchers sync.WaitGroup
+	defer watchers.Wait()
+	defer stopWatching()
+	s.startWork(working, &workers)
+	watches := s.startWatches(watching, &watchers)
+
+	s.breakThings(schedule)
+	err := s.awaitProgress()
+	stopWork()
+	workers.Wait()
+	if err == nil {
+		err = s.settle()
+	}
+	if err != nil {
+		return Summary{}, err
+	}
+	stopWatching()
+	watchers.Wait()
+
+	// What counts is what the bucket alone holds.
+	for _, m := range s.Machines {
+		m.Halt()
+	}
+	truth, err := s.readTruth()
+	if err != nil {
+		return Summary{}, fmt.Errorf("P2: the store does not open: %w", err)
+	}
+	return s.history.summary(), s.check(truth, watches)
+}
+
+func (s *simulation) awaitProgress() error {
+	ctx, cancel := context.WithTimeout(s.ctx, healTime)
+	defer cancel()
+	var last error
+	for w := s.newWorker("healer", s.dialled("healer")); wait.Sleep(ctx, 100*time.Millisecond) == nil; {
+		if last = w.appendEverywhere(ctx); last == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("commits did not resume within %s of the last fault: %w", healTime, last)
+}
+
+func (s *simulation) settle() error {
+	time.Sleep(settleTime)
+	held := 0
+	for _, m := range s.Machines {
+		member := m.Member()
+		if member == nil {
+			return fmt.Errorf("%s has not come back", m.Name)
+		} else if err := member.Healthy(s.ctx); err != nil {
+			return err
+		}
+		for _, seat := range member.Seats {
+			if writer, _ := seat.Serving(); writer != nil {
+				held++
+				if unfinished, err := writer.Unfinished(s.ctx, hlc.Max); err != nil || len(unfinished) > 0 {
+					return errors.Join(fmt.Errorf("cell %d still has in doubt: %v", seat.Info.ID, unfinished), err)
+				}
+			}
+		}
+	}
+	if held != len(borders)+1 {
+		return fmt.Errorf("P1: %d writers serve %d cells", held, len(borders)+1)
+	}
+	return nil
+}
+
+// readTruth opens the store in a new process, and settles each unknown outcome there.
+func (s *simulation) readTruth() (t *truth, err error) {
+	config := s.World.Process("auditor").Config
+	db, err := picket.Open(s.ctx, config.Store, rig.Using(config))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	t = new(truth)
+	if t.final, err = rig.Read(s.ctx, db); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+	defer cancel()
+	for commit, err := range db.Watch(ctx, picket.Range{}, picket.AfterRevision(0)) {
+		if err == nil {
+			t.commits = append(t.commits, commit)
+		} else if ctx.Err() == nil {
+			return nil, err
+		}
+	}
+	for _, o := range s.history.operations {
+		if unknown, ok := errors.AsType[*picket.UnknownError](o.err); ok {
+			o.settled, o.settledErr = db.Outcome(s.ctx, unknown.ID)
+		}
+	}
+	return t, nil
+}

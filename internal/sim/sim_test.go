@@ -1,0 +1,49 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 0, "the first seed")
+	seeds     = flag.Uint64("seeds", 40, "how many seeds to run")
+	soak      = flag.Duration("soak", 0, "run seeds for this long, in place of a number of them")
+)
+
+func TestSimulation(t *testing.T) {
+	var (
+		next, began = atomic.Uint64{}, time.Now()
+		mu          sync.Mutex
+		total       Summary
+		ran         int
+		group       sync.WaitGroup
+	)
+	runSeed := func(t *testing.T, seed uint64) {
+		summary, err := Run(t.Context(), seed)
+		if err != nil {
+			t.Fatalf("%v\nTo run it again: go test ./internal/sim -run Simulation -seed %d -seeds 1 -count 20 -failfast", err, seed)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		ran++
+		total = Summary{total.Succeeded + summary.Succeeded, total.Failed + summary.Failed, total.Unknown + summary.Unknown}
+	}
+	for range flag.Lookup("test.parallel").Value.(flag.Getter).Get().(int) {
+		group.Go(func() {
+			for n := next.Add(1) - 1; !t.Failed() && (time.Since(began) < *soak || *soak == 0 && n < *seeds); n = next.Add(1) - 1 {
+				t.Run(fmt.Sprint(*firstSeed+n), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runSeed(t, *firstSeed+n) }) })
+			}
+		})
+	}
+	group.Wait()
+	t.Logf("%d seeds passed, with operations: %+v", ran, total)
+	require.Greater(t, total.Succeeded, 20*ran, "too little got done for the checks to mean anything")
+}
