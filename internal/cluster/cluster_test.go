@@ -43,7 +43,7 @@ func run(t *testing.T, names []string, scenario func(h harness)) {
 var three = []string{"n1", "n2", "n3"}
 
 func (h harness) dial() *picket.DB {
-	db, err := h.Cluster.Dial(h.t.Context(), "client")
+	db, err := h.Dial(h.t.Context(), "client")
 	require.NoError(h.t, err)
 	return db
 }
@@ -294,7 +294,7 @@ func TestRoutingIsCountedApartFromFences(t *testing.T) {
 		})
 		require.NoError(h.t, rig.Put(h.t.Context(), h.dial(), everywhere("v")))
 		zombie.Resume()
-		<-late
+		require.NotErrorIs(h.t, <-late, lease.ErrNotCellWriter)
 		time.Sleep(10 * time.Second)
 		for i, want := range []int{1, 0, 0} {
 			require.NoError(h.t, testutil.GatherAndCompare(h.Machines[i].Member().Metrics, strings.NewReader(fmt.Sprintf(`

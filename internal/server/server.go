@@ -135,7 +135,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	s := &Server{Member: cluster.New(store, peer.NewClient(identity), config.Cluster), Listening: listener.Addr().String()}
 	s.Metrics.MustRegister(requests, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.serve(peer.OpenDoor(listener, identity, config.TLS, s.Logger))
-	if err := s.Member.Start(ctx); err != nil {
+	if err := s.Start(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil

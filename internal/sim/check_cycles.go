@@ -56,11 +56,11 @@ func checkCycles(operations []*operation, final rig.Data, realTime bool) error {
 	if cycle == nil {
 		return nil
 	}
-	text := promise + ": each of these must come before the next, and the last before the first:"
+	var lines []string
 	for _, o := range slices.DeleteFunc(cycle, func(o *operation) bool { return o.id == "" }) {
-		text += "\n  " + o.String()
+		lines = append(lines, o.String())
 	}
-	return fmt.Errorf("%s", text)
+	return fmt.Errorf("%s: each of these must come before the next, and the last before the first:\n%s", promise, strings.Join(lines, "\n"))
 }
 
 // addRealTime chains a stand-in for each return, so that the edges grow with the operations and not with their pairs.

@@ -40,10 +40,11 @@ func sortedKeys(m map[string]string) []string { return slices.Sorted(maps.Keys(m
 func lastOf(list string) string { return list[strings.LastIndex(list, " ")+1:] }
 
 func (o *operation) String() string {
-	text := fmt.Sprintf("%s by %s, %s to %s, at %d:", o.id, o.client, o.start.time, o.end.time, o.snapshot)
+	var reads []string
 	for _, key := range sortedKeys(o.reads) {
-		text += fmt.Sprintf(" %s is %q", key, lastOf(o.reads[key]))
+		reads = append(reads, key+":"+lastOf(o.reads[key]))
 	}
+	text := fmt.Sprintf("%s by %s, %s to %s, at %d: reads %v", o.id, o.client, o.start.time, o.end.time, o.snapshot, reads)
 	if len(o.writes) > 0 {
 		text += fmt.Sprint(" writes ", sortedKeys(o.writes))
 	}

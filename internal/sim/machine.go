@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,11 +49,12 @@ func (c *Cluster) StartAll(names ...string) (err error) {
 
 // Dial connects a client to every machine.
 func (c *Cluster) Dial(ctx context.Context, name string, options ...picket.Option) (*picket.DB, error) {
-	endpoints := c.Machines[0].Address()
-	for _, m := range c.Machines[1:] {
-		endpoints += "," + m.Address()
+	var endpoints []string
+	for _, m := range c.Machines {
+		endpoints = append(endpoints, m.Address())
 	}
-	db, err := picket.Dial(ctx, endpoints, append(options, func(config *node.Config) { config.Network = port{c.network, name, nil} })...)
+	options = append(options, func(config *node.Config) { config.Network = port{c.network, name, nil} })
+	db, err := picket.Dial(ctx, strings.Join(endpoints, ","), options...)
 	if err == nil {
 		c.clients.Store(db, nil)
 	}

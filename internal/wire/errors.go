@@ -59,5 +59,5 @@ type remoteError struct{ wire *pb.Error }
 func (e *remoteError) Error() string { return e.wire.GetMessage() }
 
 func (e *remoteError) Is(target error) bool {
-	return slices.ContainsFunc(e.wire.GetKinds(), func(name string) bool { return kinds[name] == target }) //nolint:errorlint // this is Is
+	return slices.ContainsFunc(e.wire.GetKinds(), func(name string) bool { return kinds[name] == target })
 }
