@@ -12,10 +12,10 @@
 package picket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/client"
@@ -41,8 +41,7 @@ type reader interface {
 }
 
 type writer interface {
-	Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error)
-	Claim(ctx context.Context, r cell.Request, limit time.Duration) error
+	node.Writer
 	Reveal(ctx context.Context, at hlc.Timestamp) error
 }
 
@@ -126,13 +125,6 @@ func (db *DB) View(ctx context.Context, fn func(*Tx) error, options ...TxOption)
 	return fn(tx)
 }
 
-const (
-	// After this many conflicts a transaction claims its keys, so that it cannot starve.
-	claimAfter = 3
-	// A claim lasts for twice the last attempt and minClaim more.
-	minClaim = time.Second
-)
-
 // Update runs fn in a transaction and commits it. After a conflict it runs fn again
 // on a new snapshot, until it commits or ctx ends, so fn must have no other effects.
 //
@@ -140,36 +132,14 @@ const (
 // other error is an [ErrRolledBack] or an [ErrUnknown].
 func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOption) error {
 	ctx = wait.Plain(ctx)
-	var (
-		age     hlc.Timestamp
-		claimed *cell.Request
-	)
-	defer func() {
-		if claimed != nil {
-			_ = db.writer.Claim(ctx, *claimed, 0) // a claim that is not withdrawn runs out
-		}
-	}()
-	for conflicts := 1; ; conflicts++ {
-		started := time.Now()
+	return node.Rerun(ctx, db.writer, func(age hlc.Timestamp) (*cell.Request, error) {
 		tx, err := db.begin(ctx, true, options)
 		if err != nil {
-			return txn.RolledBack(err)
+			return nil, txn.RolledBack(err)
 		}
-		if age == 0 {
-			age = tx.age
-		}
-		tx.age = age
-		request, err := tx.run(fn)
-		if request == nil || !errors.Is(err, ErrConflict) {
-			return err
-		}
-		if conflicts >= claimAfter {
-			claimed = request
-			if err := db.writer.Claim(ctx, *request, min(minClaim+2*time.Since(started), node.MaxClaim)); err != nil {
-				return txn.RolledBack(err)
-			}
-		}
-	}
+		tx.age = cmp.Or(age, tx.age)
+		return tx.run(fn)
+	})
 }
 
 // Outcome settles a commit that ended in [ErrUnknown], and answers as the commit

@@ -74,7 +74,8 @@ func SnapshotIsolation() TxOption { return func(tx *Tx) { tx.writesOnly = true }
 
 // Causal takes the snapshot with no word between a cluster's nodes, so it is not slowed by one
 // that is down. It holds all that this DB has written or seen. It may lack what others
-// committed in the last half second, or twice the cluster's max offset. It is still serializable.
+// committed in the last half second, or twice the cluster's max offset. And others may
+// not see for that long what it has seen. It is still serializable.
 func Causal() TxOption { return func(tx *Tx) { tx.causal = true } }
 
 // AtRevision makes a read-only transaction that sees the database as it was at a revision.

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
@@ -18,7 +19,7 @@ type Range struct{ Start, End []byte }
 func Prefix(prefix []byte) Range { return Range(span.Prefix(prefix)) }
 
 func (r Range) span() span.Span {
-	return span.Span{Start: bytes.Clone(r.Start), End: bytes.Clone(r.End)}
+	return keyspace.Span(span.Span{Start: bytes.Clone(r.Start), End: bytes.Clone(r.End)})
 }
 
 // An Item is a key with its value.
@@ -84,7 +85,7 @@ func (tx *Tx) merge(q mvcc.Query, yield func(Item) bool) error {
 		} else {
 			seen.End = span.Next(item.Key)
 		}
-		if !yield(item) {
+		if item.Key = keyspace.User(item.Key); !yield(item) {
 			return nil
 		}
 		*seen = q.Span

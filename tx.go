@@ -10,6 +10,7 @@ import (
 
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
@@ -68,6 +69,7 @@ func (tx *Tx) Get(key []byte) ([]byte, error) {
 	if err := cmp.Or(tx.usable(), node.CheckKey(key)); err != nil {
 		return nil, err
 	}
+	key = keyspace.Stored(key)
 	if write, ok := tx.writes.Get(string(key)); ok && write.Delete {
 		return nil, ErrNotFound
 	} else if ok {
@@ -151,6 +153,7 @@ func (tx *Tx) write(w mvcc.Write) error {
 	if err := cmp.Or(tx.writable(), node.CheckWrite(w.Key, w.Value)); err != nil {
 		return err
 	}
+	w.Key = keyspace.Stored(w.Key)
 	size := node.EntrySize(len(w.Key) + len(w.Value))
 	if old, ok := tx.writes.Get(string(w.Key)); ok {
 		size -= node.EntrySize(len(old.Key) + len(old.Value))

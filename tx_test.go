@@ -118,8 +118,10 @@ func TestReadingThePast(t *testing.T) {
 		require.ErrorIs(t, begin(t, db, picket.AtRevision(tx.Revision())).Delete([]byte("a")), picket.ErrReadOnly)
 
 		// No revision that a caller supplies moves the clock.
-		_, err := db.Begin(t.Context(), picket.AtRevision(1<<52))
-		require.ErrorIs(t, err, picket.ErrFuture)
+		for _, revision := range []int64{1 << 52, 1_800_000_000e9, 1<<63 - 1} {
+			_, err := db.Begin(t.Context(), picket.AtRevision(revision))
+			require.ErrorIs(t, err, picket.ErrFuture)
+		}
 		require.Less(t, begin(t, db).Revision(), int64(1<<52))
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/wait"
@@ -81,7 +82,7 @@ func (w *watch) next() Commit {
 	}
 	commit := Commit{Revision: int64(revision), Changes: make([]Change, n)}
 	for i, item := range w.pending[:n] {
-		if commit.Changes[i] = (Change{Key: item.Key, Deleted: !item.Live()}); item.Live() {
+		if commit.Changes[i] = (Change{Key: keyspace.User(item.Key), Deleted: !item.Live()}); item.Live() {
 			commit.Changes[i].Value = present(item.Value)
 		}
 	}

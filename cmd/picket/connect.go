@@ -53,7 +53,12 @@ func (a *app) target() string {
 
 // withDB opens the database for the length of fn. To only read, it takes no lease.
 func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error) error {
-	db, err := a.connect(ctx, write)
+	using := func(config node.Config) picket.Option { return func(c *node.Config) { *c = config } }
+	db, err := connect(ctx, a, write,
+		func(endpoints string, config node.Config) (*picket.DB, error) {
+			return picket.Dial(ctx, endpoints, using(config))
+		},
+		func(config node.Config) (*picket.DB, error) { return picket.Open(ctx, config.Store, using(config)) })
 	if err != nil {
 		return err
 	}
@@ -65,32 +70,33 @@ func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error)
 	return err
 }
 
-func (a *app) connect(ctx context.Context, write bool) (db *picket.DB, err error) {
+// connect goes through the nodes, if there are any, and otherwise opens the store.
+func connect[DB any](ctx context.Context, a *app, write bool, dial func(string, node.Config) (DB, error), open func(node.Config) (DB, error),
+) (db DB, err error) {
 	config := a.settings()
 	config.ReadOnly = !write
-	using := func(c *node.Config) { *c = config }
 	if a.endpoints != "" {
 		if config.TLS, err = a.tls.load(); err != nil {
-			return nil, err
+			return db, err
 		}
-		return picket.Dial(ctx, a.endpoints, using)
+		return dial(a.endpoints, config)
 	}
 
 	// Whoever has the store has a node's certificate. If no node answers, the store itself may do.
 	nodes, err := inspect.FindNodes(ctx, config)
 	if config.TLS = nodes.TLS; len(nodes.Addresses) > 0 {
-		if db, err = picket.Dial(ctx, strings.Join(nodes.Addresses, ","), using); err == nil {
+		if db, err = dial(strings.Join(nodes.Addresses, ","), config); err == nil {
 			return db, nil
 		}
 	} else if err != nil && !errors.Is(err, inspect.ErrNoCertificate) {
-		return nil, err
+		return db, err
 	}
-	db, openErr := picket.Open(ctx, config.Store, using)
+	db, openErr := open(config)
 	switch {
 	case !errors.Is(openErr, picket.ErrNotCellWriter):
 		return db, openErr
 	case a.config.LeaseWait == defaultWait:
 		openErr = fmt.Errorf("%w (--wait 1m waits longer)", openErr)
 	}
-	return nil, errors.Join(openErr, err)
+	return db, errors.Join(openErr, err)
 }

@@ -18,14 +18,23 @@ import (
 const importBytes, importKeys = 4 << 20, 20_000
 
 func (a *app) importCommand() *cobra.Command {
-	return a.writing(&cobra.Command{
-		Use:   "import FILE",
-		Short: "Load JSON Lines from a file, or from stdin with -",
+	source := new(etcdSource)
+	cmd := a.writing(&cobra.Command{
+		Use:   "import FILE | --from-etcd ENDPOINT",
+		Short: "Load JSON Lines from a file or from stdin with -, or copy an etcd",
 		Long: `Load lines like {"key": "k", "value": "v"}. For bytes that are not text, use key_base64
 or value_base64. Lines are committed in order, a few megabytes at a time. At a bad line the
 import stops, with all before it committed. It is safe to run again.`,
-		Args: exactly(1),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if source.endpoint != "" {
+				return exactly(0)(cmd, args)
+			}
+			return exactly(1)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if source.endpoint != "" {
+				return a.importEtcd(cmd.Context(), source)
+			}
 			file := os.Stdin
 			if args[0] != "-" {
 				if file, err = os.Open(args[0]); err != nil {
@@ -36,6 +45,8 @@ import stops, with all before it committed. It is safe to run again.`,
 			return a.importFile(cmd.Context(), file)
 		},
 	})
+	source.addFlags(cmd.Flags())
+	return cmd
 }
 
 // imported is what has been committed.

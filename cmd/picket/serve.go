@@ -1,12 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"log/slog"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/picketdb/picket/internal/etcdapi"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/placement"
 	"github.com/picketdb/picket/internal/server"
@@ -39,6 +42,9 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 				return err
 			}
 			s.Logger.Info("listening", "address", s.Listening, "name", s.Name, "store", a.config.Store)
+			if len(f.borders) > 0 && !slices.EqualFunc(s.Cells().Borders(), s.Borders, bytes.Equal) {
+				s.Logger.Warn("--split-at is passed over: the database was made with other borders")
+			}
 			<-cmd.Context().Done()
 			s.Logger.Info("stopping")
 			return s.Close()
@@ -53,6 +59,8 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 	flags.DurationVar(&f.Cluster.Heartbeat, "heartbeat", node.DefaultHeartbeat, "how often to tell the others that it lives; a short --lease shortens the default")
 	flags.DurationVar(&f.Cluster.MaxOffset, "max-offset", node.DefaultMaxOffset, "how far its clock may be from the others'; the same on all nodes")
 	flags.DurationVar(&f.retention, "retention", node.DefaultRetention, "how long past revisions can be read; if given, it is stored with the database")
+	flags.DurationVar(&f.ProgressInterval, "watch-progress-notify-interval", etcdapi.DefaultProgressInterval,
+		"how often an idle etcd watch that asks for it is told how far it has come")
 	flags.StringVar(&f.tls.cert, "cert-file", "", "serve clients by TLS, with this certificate")
 	flags.StringVar(&f.tls.key, "key-file", "", "the key of --cert-file")
 	flags.StringVar(&f.tls.ca, "trusted-ca-file", "", "require clients to show a certificate from this authority")

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket/internal/inspect"
+	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/script"
 )
@@ -78,7 +79,7 @@ func newStatusReport(status inspect.Status) statusReport {
 	}
 	for _, c := range status.Cells {
 		r := cellReport{
-			ID: c.ID, Start: script.Quote(c.Span.Start), End: script.Quote(c.Span.End), Epoch: c.Epoch,
+			ID: c.ID, Start: script.Quote(keyspace.User(c.Span.Start)), End: script.Quote(keyspace.User(c.Span.End)), Epoch: c.Epoch,
 			Lease: string(c.Lease.State), Generation: c.Lease.Generation, LeaseSeconds: c.Remaining.Round(time.Second).Seconds(),
 		}
 		if c.Remaining > 0 {

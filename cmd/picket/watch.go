@@ -1,6 +1,10 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
@@ -19,26 +23,35 @@ With --json, print a line for each commit. It runs until Ctrl-C, or for --limit 
 	after := cmd.Flags().Int64("after", 0, "start with the first commit above this `revision`; 0 is the very first")
 	limit := cmd.Flags().Uint("limit", 0, "stop after this many commits")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var options []picket.WatchOption
-		if cmd.Flags().Changed("after") {
-			options = append(options, picket.AfterRevision(*after))
-		}
-		return a.withDB(cmd.Context(), false, func(db *picket.DB) error {
-			count := uint(0)
-			for commit, err := range db.Watch(cmd.Context(), prefixRange(args), options...) {
-				if err == nil {
-					err = a.printCommit(commit)
-				} else if cmd.Context().Err() != nil {
-					break // that is how a watch is meant to end
-				}
-				if count++; err != nil || count == *limit {
-					return err
-				}
+		return a.withDB(cmd.Context(), false, func(db *picket.DB) (err error) {
+			if !cmd.Flags().Changed("after") {
+				err = db.View(cmd.Context(), func(tx *picket.Tx) error { *after = tx.Revision(); return nil })
 			}
-			return nil
+			if err != nil {
+				return err
+			}
+			return a.watch(cmd.Context(), db, prefixRange(args), *after, *limit)
 		})
 	}
 	return cmd
+}
+
+func (a *app) watch(ctx context.Context, db *picket.DB, r picket.Range, after int64, limit uint) error {
+	count := uint(0)
+	for commit, err := range db.Watch(ctx, r, picket.AfterRevision(after)) {
+		switch {
+		case err == nil:
+			err, after = a.printCommit(commit), commit.Revision
+		case ctx.Err() != nil:
+			return nil //nolint:nilerr // that is how a watch is meant to end
+		case !errors.Is(err, picket.ErrTooOld) && !errors.Is(err, picket.ErrFuture):
+			return fmt.Errorf("%w\nTo carry on, add: --after %d", err, after)
+		}
+		if count++; err != nil || count == limit {
+			return err
+		}
+	}
+	return nil
 }
 
 type changeReport struct {

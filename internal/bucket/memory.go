@@ -12,6 +12,9 @@ import (
 
 // Memory is a bucket in the process. The zero value is an empty one.
 type Memory struct {
+	// Skew is how far its clock is ahead of package time's.
+	Skew time.Duration
+
 	mu      sync.Mutex
 	objects btree.Map[string, Object]
 }
@@ -48,7 +51,7 @@ func (m *Memory) Put(ctx context.Context, key string, body []byte, cond Conditio
 	if err := ctx.Err(); err != nil {
 		return Absent, err
 	}
-	object := Object{Body: bytes.Clone(body), Version: contentVersion(body), Modified: time.Now().Truncate(time.Second)}
+	object := Object{Body: bytes.Clone(body), Version: contentVersion(body), Modified: time.Now().Add(m.Skew).Truncate(time.Second)}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if old, _ := m.objects.Get(key); cond.guarded && old.Version != cond.version {

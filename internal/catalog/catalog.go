@@ -14,6 +14,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/txn"
 )
@@ -94,7 +95,7 @@ func (cells Cells) Within(s span.Span) Cells {
 func (cells Cells) Borders() [][]byte {
 	var borders [][]byte
 	for _, cell := range cells[1:] {
-		borders = append(borders, cell.Span.Start)
+		borders = append(borders, keyspace.User(cell.Span.Start))
 	}
 	return borders
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/internal/wal"
@@ -22,6 +23,7 @@ const parallelCreates = 16
 func Create(ctx context.Context, c bucket.Client, holder string, borders [][]byte, retention time.Duration) (Catalog, error) {
 	cells := Cells{{ID: 1}}
 	for i, border := range borders {
+		border = keyspace.Stored(border)
 		cells[i].Span.End = border
 		cells = append(cells, Cell{ID: cells[i].ID + 1, Span: span.Span{Start: border}})
 	}

@@ -67,6 +67,7 @@ type Cell struct {
 	mu       sync.Mutex // guards what follows, and the image's state and position
 	recent   *recent
 	claims   map[hlc.Timestamp]*lock // by age
+	claimed  int                     // their bytes
 	watchers map[*watcher]struct{}
 	open     *batch // takes new records
 	last     *batch // holds the newest record
@@ -75,6 +76,8 @@ type Cell struct {
 	swept    bool   // since the last checkpoint
 	room     wait.Broadcast
 	logErr   error
+	// revealed is at or above every revision that this cell has decided and acknowledged, or been told was shown.
+	revealed hlc.Timestamp
 }
 
 // A tally measures a stretch of log.
@@ -96,7 +99,9 @@ func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lea
 		return nil, errors.Join(err, held.Release(context.WithoutCancel(ctx)))
 	}
 	c.clock.Observe(c.state.clock)
+	// Its predecessor revealed nothing above the ceiling, which the clock has passed.
 	c.opened = c.clock.Now()
+	c.revealed = c.opened
 	c.life, c.halt = context.WithCancelCause(context.Background())
 	c.io, c.abortIO = context.WithCancelCause(context.Background())
 	sweeping, stop := context.WithCancel(c.life)
@@ -169,6 +174,20 @@ func (c *Cell) Confirm(t hlc.Timestamp) error {
 	c.clock.Observe(t)
 	return c.serving(t)
 }
+
+// Reveal raises the cell's revealed mark to t, and returns the mark. It counts only if a Confirm follows.
+func (c *Cell) Reveal(t hlc.Timestamp) hlc.Timestamp {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.revealed = max(c.revealed, t)
+	return c.revealed
+}
+
+// Epoch rises with each writer.
+func (c *Cell) Epoch() uint64 { return c.epoch }
+
+// Size returns the bytes in the cell's tables.
+func (c *Cell) Size() int64 { return c.store.Size() }
 
 // Generation is that of the cell's lease.
 func (c *Cell) Generation() uint64 { return c.lease.Generation() }

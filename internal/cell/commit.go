@@ -35,7 +35,7 @@ func (c *Cell) Commit(ctx context.Context, r Request, p txn.Proposal) (hlc.Times
 		}
 		v, ok := c.admit(r, l, len(p.Participants) > 0)
 		if ok {
-			v = verdict{at: now, record: &record{kind: commitRecord, id: r.ID, changes: l.changes, participants: p.Participants}}
+			v = verdict{at: now, record: &record{kind: commitRecord, id: r.ID, changes: l.changes, participants: p.Participants, quiet: r.Quiet}}
 		} else if errors.As(v.err, new(*BusyError)) {
 			// This refusal would not last by itself, and the stages are about to be discarded.
 			v.record = &record{kind: abortRecord, id: r.ID}

@@ -2,11 +2,13 @@ package cell
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/wait"
 )
 
 // A lock is what one transaction reads and writes in a cell.
@@ -14,6 +16,7 @@ type lock struct {
 	age           hlc.Timestamp // lower is older
 	reads, writes span.Set
 	released      chan struct{}
+	size          int // of a claim
 }
 
 func newLock(age hlc.Timestamp, reads, writes span.Set) lock {
@@ -56,29 +59,41 @@ func (c *Cell) obstacle(r Request, changes []mvcc.Change) *lock {
 	return oldest
 }
 
+const maxClaims, maxClaimBytes = 4096, 16 << 20
+
 // Claim keeps younger transactions away from what r reads and writes. It is how a
 // transaction that keeps losing gets its turn. The claim ends when one of r's age
 // is admitted or claims again, or after limit. A limit of zero only ends the last.
 func (c *Cell) Claim(_ context.Context, r Request, limit time.Duration) error {
-	claimed := c.claim(r)
-	time.AfterFunc(limit, func() { c.withdraw(claimed) })
+	if claimed := c.claim(r); claimed != nil {
+		// The timer must not keep the keys of a claim that has ended.
+		go func() {
+			defer c.withdraw(claimed)
+			_ = wait.AtMost(c.life, claimed.released, limit) // it ends either way
+		}()
+	}
 	return nil
 }
 
-// claim takes a lock that is not logged, since nothing but fairness rests on it.
+// claim takes a lock that is not logged, since nothing but fairness rests on it. It returns nil if there is no room.
 func (c *Cell) claim(r Request) *lock {
 	claimed := newLock(r.Age, r.Reads, keysOf(r.changes()))
+	for _, s := range slices.Concat(claimed.reads, claimed.writes) {
+		claimed.size += len(s.Start) + len(s.End) + 64
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.unclaim(r.Age)
-	c.claims[r.Age] = &claimed
+	if c.unclaim(r.Age); len(c.claims) == maxClaims || c.claimed+claimed.size > maxClaimBytes {
+		return nil
+	}
+	c.claims[r.Age], c.claimed = &claimed, c.claimed+claimed.size
 	return &claimed
 }
 
 func (c *Cell) withdraw(claimed *lock) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.claims[claimed.age] == claimed {
+	if claimed != nil && c.claims[claimed.age] == claimed {
 		c.unclaim(claimed.age)
 	}
 }
@@ -87,6 +102,7 @@ func (c *Cell) withdraw(claimed *lock) {
 func (c *Cell) unclaim(age hlc.Timestamp) {
 	if claimed := c.claims[age]; claimed != nil {
 		delete(c.claims, age)
+		c.claimed -= claimed.size
 		close(claimed.released)
 	}
 }

@@ -33,6 +33,7 @@ type batch struct {
 	first   hlc.Timestamp // of its first record
 	opened  time.Time     // when that came
 	urgent  atomic.Bool
+	reveals hlc.Timestamp
 
 	// For recent, under Cell.mu:
 	keys    []string
@@ -165,6 +166,7 @@ func (c *Cell) acknowledge(sent <-chan *batch) {
 		c.next = b.slot.Next()
 		c.flight.add(-1, -len(b.records))
 		c.backlog.add(1, len(b.records))
+		c.revealed = max(c.revealed, b.reveals)
 		c.wakeWatchers(b)
 		c.recent.markApplied(b)
 		if c.overgrown() {

@@ -22,6 +22,8 @@ type Request struct {
 	Reads    span.Set
 	// Writes are sorted, with no key twice.
 	Writes []mvcc.Write
+	// Quiet is set if the transaction writes only Picket's own keys, so that etcd's clients are shown no new revision.
+	Quiet bool
 }
 
 func (r Request) changes() []mvcc.Change {

@@ -57,6 +57,10 @@ func (c *Cell) append(r *record) error {
 	if r.kind == commitRecord || r.kind == abortRecord {
 		c.recent.addDecision(b, r.id, decisionAt(revision))
 	}
+	// The latest revision must stay readable, so it keeps above the horizon.
+	if b.reveals = max(b.reveals, r.horizon.versions); r.kind == commitRecord && !r.quiet {
+		b.reveals = r.at
+	}
 	first := len(b.records) == 0
 	r.encode(&b.records)
 	if first {

@@ -29,7 +29,7 @@ func (c *Client) call(ctx context.Context, key []byte, lane peer.Lane, request *
 		return nil, cell.NotLogged(err)
 	}
 	defer done()
-	request.Domain, _ = c.nodes.database()
+	request.Store = c.nodes.instance()
 
 	var (
 		sent   bool
@@ -92,7 +92,7 @@ func (c *Client) refresh(ctx context.Context) error {
 	}
 	defer done()
 	request := &pb.Request{Body: &pb.Request_Routes{Routes: new(pb.Empty)}}
-	request.Domain, _ = c.nodes.database()
+	request.Store = c.nodes.instance()
 	for tried := map[string]bool{}; ctx.Err() == nil; {
 		address := c.nodes.pick(nil, tried)
 		if address == "" {
@@ -100,7 +100,7 @@ func (c *Client) refresh(ctx context.Context) error {
 		}
 		reply, failure := c.try(ctx, address, peer.Urgent, request)
 		if failure == nil {
-			if failure = c.nodes.learn(reply); failure == nil {
+			if failure = c.nodes.learn(address, reply); failure == nil {
 				return nil
 			}
 		}

@@ -90,10 +90,7 @@ func (c *Client) see(t hlc.Timestamp, err error) (hlc.Timestamp, error) {
 
 // Snapshot asks a node for a timestamp.
 func (c *Client) Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error) {
-	request := &pb.Snapshot{At: int64(read.At), Private: read.Private, Causal: read.Causal}
-	if read.Causal {
-		request.Seen = c.seen.Load()
-	}
+	request := &pb.Snapshot{At: int64(read.At), Private: read.Private, Causal: read.Causal, Seen: c.seen.Load()}
 	at, err := c.see(wire.ToRevision(c.call(ctx, nil, peer.Work, &pb.Request{Body: &pb.Request_Snapshot{Snapshot: request}})))
 	if err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package client
 
 import (
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +25,7 @@ type directory struct {
 
 	mu      sync.Mutex
 	domain  uint32
+	store   uint64
 	layout  catalog.Cells
 	writers []string // by cell
 	// order is the addresses to try: writers first, since a snapshot comes from one.
@@ -47,7 +47,7 @@ func newDirectory(endpoints []string) *directory {
 	return &directory{endpoints: endpoints, order: endpoints, shunned: map[string]shun{}, asked: time.Now()}
 }
 
-func (d *directory) learn(reply *pb.Reply) error {
+func (d *directory) learn(from string, reply *pb.Reply) error {
 	var (
 		layout  catalog.Cells
 		writers []string
@@ -60,10 +60,12 @@ func (d *directory) learn(reply *pb.Reply) error {
 	if !layout.Valid() {
 		return errors.Join(errors.New("a node's routes do not cover the keys"), wire.Err(reply))
 	}
-	spread := slices.Clone(writers)
-	rand.Shuffle(len(spread), func(i, j int) { spread[i], spread[j] = spread[j], spread[i] })
+	// The node that has just answered is known to be alive.
 	var order []string
-	for _, address := range slices.Concat(spread, d.endpoints, routes.GetNodes()) {
+	if slices.Contains(writers, from) {
+		order = append(order, from)
+	}
+	for _, address := range slices.Concat(writers, d.endpoints, routes.GetNodes()) {
 		if address != "" && !slices.Contains(order, address) {
 			order = append(order, address)
 		}
@@ -73,7 +75,7 @@ func (d *directory) learn(reply *pb.Reply) error {
 	defer d.mu.Unlock()
 	// A node that is not ready knows of no others.
 	if d.layout == nil || len(routes.GetNodes()) > 0 {
-		d.domain, d.layout, d.writers, d.order = routes.GetDomain(), layout, writers, order
+		d.domain, d.store, d.layout, d.writers, d.order = routes.GetDomain(), routes.GetStore(), layout, writers, order
 	}
 	return nil
 }
@@ -82,6 +84,12 @@ func (d *directory) cells() catalog.Cells {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.layout
+}
+
+func (d *directory) instance() uint64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.store
 }
 
 // database returns its domain, and about what its clock reads. The client's own wall clock may be anything.

@@ -20,6 +20,7 @@ import (
 	"github.com/picketdb/picket/internal/rig"
 	"github.com/picketdb/picket/internal/sim"
 	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/txn"
 )
 
 // The times in these tests are virtual. The lease is 2 s, and the heartbeat 1 s.
@@ -138,11 +139,12 @@ func TestNamesakesDoNotFenceEachOther(t *testing.T) {
 		twin.Tune = func(s *sim.Settings) { s.Node.Name = "n1" }
 		require.ErrorContains(h.t, twin.Start(), `a node named "n1" is running at n1:2379`)
 
-		// One that cannot see its namesake as it starts is let in.
+		// One that cannot see its namesake as it starts is let in, and leaves when it does.
 		h.Cut("twin", "n1", true)
 		require.NoError(h.t, twin.Start())
 		h.Cut("twin", "n1", false)
 		time.Sleep(10 * time.Second)
+		require.ErrorContains(h.t, twin.Member().Ready(), "give each its own name")
 		before := h.leases()
 		for range 30 {
 			for _, m := range h.Machines {
@@ -194,7 +196,7 @@ func TestANodeWhoseClockJumpsLeavesDragsNoOneAlongAndComesBack(t *testing.T) {
 			require.NotEqual(h.t, jumper.Name, l.Node)
 		}
 		require.NoError(h.t, rig.Put(h.t.Context(), db, everywhere("v")))
-		require.Less(h.t, h.Machines[1].Member().Clock().Now().Sub(hlc.At(time.Now().Add(rig.Skew))), 10*time.Millisecond)
+		require.Less(h.t, h.Machines[1].Member().Clock().Physical().Sub(hlc.At(time.Now().Add(rig.Skew))), 10*time.Millisecond)
 
 		time.Sleep(30 * time.Second)
 		h.keyOn(jumper.Name)
@@ -303,5 +305,85 @@ func TestRoutingIsCountedApartFromFences(t *testing.T) {
 picket_fences_total %d
 `, want)), "picket_fences_total"))
 		}
+	})
+}
+
+func TestANodeThatHasOnlyJustStartedTakesTheCellsOfOneThatStops(t *testing.T) {
+	run(t, nil, func(h harness) {
+		for _, name := range three[:2] {
+			m := h.Add(name)
+			m.Tune = func(s *sim.Settings) { s.Cluster.Heartbeat = 5 * time.Second }
+			require.NoError(h.t, m.Start())
+			m.Member().AwaitStart(h.t.Context())
+			time.Sleep(300 * time.Millisecond)
+		}
+		db := h.dial()
+		require.NoError(h.t, rig.Put(h.t.Context(), db, everywhere("1")))
+		began := time.Now()
+		<-h.Machines[0].Stop()
+		require.NoError(h.t, rig.Put(h.t.Context(), db, everywhere("2")))
+		require.Less(h.t, time.Since(began), time.Second)
+	})
+}
+
+func TestAClockFarFromTheStoresIsRefusedThoughNoPeerAnswers(t *testing.T) {
+	run(t, nil, func(h harness) {
+		m := h.Add("n1")
+		m.Clock.SetSkew(time.Hour)
+		require.ErrorContains(h.t, m.Start(), "ahead of the store's")
+	})
+}
+
+func TestOfNodesThatStartedUnseenWithDifferentMaxOffsetsTheStricterLeaves(t *testing.T) {
+	run(t, []string{"n1"}, func(h harness) {
+		m := h.Add("n2")
+		m.Tune = func(s *sim.Settings) { s.Cluster.MaxOffset = 10 * time.Millisecond }
+		h.Cut("n2", "n1", true)
+		require.NoError(h.t, m.Start())
+		h.Cut("n2", "n1", false)
+		time.Sleep(5 * time.Second)
+		require.ErrorContains(h.t, m.Member().Ready(), "all must agree")
+		require.NoError(h.t, h.Machines[0].Member().Healthy(h.t.Context()))
+	})
+}
+
+func TestACellOutOfReachHoldsUpNoOtherCellsRecovery(t *testing.T) {
+	run(t, three, func(h harness) {
+		n1, key := h.Machines[0].Member(), h.keyOn("n1")
+		h.Cut("n1", "n3", true)
+		writer, err := n1.Seat(n1.Cells().Holding(key)).Serving()
+		require.NoError(h.t, err)
+		orphan := txn.ID{Coordinator: "n1", Minted: int64(n1.Clock().Now()), Home: string(h.keyOn("n2"))}
+		_, err = writer.Stage(h.t.Context(), cell.Request{ID: orphan, Writes: []mvcc.Write{{Key: key}}})
+		require.NoError(h.t, err)
+		time.Sleep(15 * time.Second)
+		require.Zero(h.t, writer.Stages())
+	})
+}
+
+func TestTrapTheRevealedMarkIsLostAtFailover(t *testing.T) {
+	run(t, three, func(h harness) {
+		var shown hlc.Timestamp
+		look := func(m *sim.Machine) {
+			latest, err := m.Member().Latest(h.t.Context())
+			require.NoError(h.t, err)
+			require.GreaterOrEqual(h.t, latest, shown)
+			shown = latest
+		}
+		revision, err := h.Machines[0].Member().Commit(h.t.Context(), cell.Request{Writes: []mvcc.Write{{Key: h.keyOn("n3")}}})
+		require.NoError(h.t, err)
+		look(h.Machines[1])
+		require.Equal(h.t, revision, shown)
+
+		// A round that cannot complete shows a revision that no commit has. Only n1 has heard of it when it dies.
+		for _, other := range three[1:] {
+			h.Cut("n1", other, true)
+		}
+		look(h.Machines[0])
+		require.Greater(h.t, shown, revision)
+		h.Machines[0].Crash(false)
+		look(h.Machines[1])
+		time.Sleep(10 * time.Second)
+		look(h.Machines[2])
 	})
 }

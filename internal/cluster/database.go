@@ -17,6 +17,9 @@ import (
 // admit returns once the clock has reached a timestamp that a client has brought,
 // which never moves the clock itself. If another node gave it out, a round brings it here.
 func (m *Member) admit(ctx context.Context, t hlc.Timestamp) error {
+	if t > hlc.Max {
+		return node.FutureError(t)
+	}
 	for asked := false; t > m.Clock().Last(); asked = true {
 		changed, ahead := m.spreader.changed.Next(), t.Sub(m.Clock().Physical())
 		if now := m.Clock().Now(); now >= t {
@@ -51,13 +54,26 @@ func (m *Member) Snapshot(ctx context.Context, read node.Read) (node.Snapshot, e
 	if err != nil {
 		return nil, err
 	}
-	return coordinator.Snapshot{Router: m, At: read.At}, nil
+	return m.At(read.At), nil
 }
+
+// At returns the database at a timestamp that this node's clock has reached.
+func (m *Member) At(t hlc.Timestamp) coordinator.Snapshot {
+	return coordinator.Snapshot{Router: m, At: t}
+}
+
+// Latest is for a read that must report a revision. It is at or above all that any client had been
+// shown before the call, and nothing more will be ordered below it.
+func (m *Member) Latest(ctx context.Context) (hlc.Timestamp, error) { return m.spreader.latest(ctx) }
 
 // Commit is node.Core's, and returns once the revision has spread.
 func (m *Member) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+	return m.commit(ctx, r, m.Core.Commit)
+}
+
+func (m *Member) commit(ctx context.Context, r cell.Request, run func(context.Context, cell.Request) (hlc.Timestamp, error)) (hlc.Timestamp, error) {
 	began := time.Now()
-	revision, err := m.Core.Commit(ctx, r)
+	revision, err := run(ctx, r)
 	if err == nil {
 		// It has committed whatever the caller wants now, and the wait is short.
 		err = m.spreader.spread(context.WithoutCancel(ctx), revision)
@@ -77,7 +93,17 @@ func (m *Member) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
 
 // Watch returns the next page of history, all of which has spread.
 func (m *Member) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
-	return m.Poll(ctx, keys, after, m.Snapshot)
+	m.Await(ctx, keys, after)
+	return m.History(ctx, keys, after)
+}
+
+// History is Watch that does not wait for a write.
+func (m *Member) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+	now, err := m.Snapshot(ctx, node.Read{At: node.Now})
+	if err != nil {
+		return mvcc.History{}, err
+	}
+	return m.At(now.Revision()).History(ctx, keys, after)
 }
 
 // Healthy returns nil if this member is ready, and every cell has a writer that answers it.

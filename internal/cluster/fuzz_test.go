@@ -42,7 +42,7 @@ func FuzzClientRequests(f *testing.F) {
 			reply := wire.Handler(func(ctx context.Context, request *pb.Request) *pb.Reply {
 				for _, id := range []*pb.ID{request.GetCommit().GetId(), request.GetOutcome()} {
 					if id != nil {
-						id.Domain = m.Catalog.Domain()
+						id.Domain, id.Minted = m.Catalog.Domain(), min(id.GetMinted(), int64(m.Clock().Now()))
 					}
 				}
 				return m.ServeClient(ctx, request)

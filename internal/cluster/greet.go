@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -108,16 +109,26 @@ func (m *Member) greet(ctx context.Context) (greetings []greeting) {
 	return greetings
 }
 
-func (m *Member) checkNewcomer(greetings []greeting) error {
+// checkPeers finds a peer that this node cannot run beside. A newcomer gives way. Of two
+// that started unseen by each other, it is the younger, or the one with the smaller max offset.
+func (m *Member) checkPeers(greetings []greeting, newcomer bool) error {
 	for _, g := range greetings {
-		if g.GetName() == m.Name {
+		if g.GetName() == m.Name && (newcomer || m.Holder.ID > g.GetHolder()) {
 			return fmt.Errorf("%w: a node named %q is running at %s: give each its own name", node.ErrConfig, m.Name, g.GetAddress())
 		}
-		if theirs := time.Duration(g.GetMaxOffsetNanoseconds()); theirs != m.epsilon/2 {
+		if theirs := time.Duration(g.GetMaxOffsetNanoseconds()); theirs > m.epsilon/2 || newcomer && theirs != m.epsilon/2 {
 			return fmt.Errorf("%w: the max offset is %s, and node %q has %s: all must agree", node.ErrConfig, m.epsilon/2, g.GetName(), theirs)
 		}
 	}
 	return nil
+}
+
+// checkAddress only warns, since some networks do not let a machine reach its own public address.
+func (m *Member) checkAddress() {
+	g, err := m.sayHello(m.life, m.self.Address, false)
+	if m.life.Err() == nil && (err != nil || g.GetHolder() != m.Holder.ID) {
+		m.Logger.Warn("this node does not answer at the address that it gives to others: check --advertise", "address", m.self.Address, "error", err)
+	}
 }
 
 // keepTime steers the clock toward the cluster's, and fails if it is too far off to serve by.
@@ -137,19 +148,22 @@ func (m *Member) keepTime(greetings []greeting) error {
 	if !astray {
 		return nil
 	}
-	direction := "ahead of"
-	if ahead < 0 {
-		direction = "behind"
+	return fmt.Errorf("the clock is %s most other nodes', and the max offset is %s: set it", describeOffset(ahead), m.epsilon/2)
+}
+
+func describeOffset(ahead time.Duration) string {
+	if ahead = ahead.Round(10 * time.Millisecond); ahead < 0 {
+		return fmt.Sprint(-ahead, " behind")
 	}
-	return fmt.Errorf("the clock is %s %s most other nodes', and the max offset is %s: set it",
-		ahead.Abs().Round(10*time.Millisecond), direction, m.epsilon/2)
+	return fmt.Sprint(ahead, " ahead of")
 }
 
 // watchClock keeps time until ctx ends, or the clock is astray.
 func (m *Member) watchClock(ctx context.Context) (err error) {
 	for err == nil {
 		if err = wait.Sleep(ctx, m.self.Interval); err == nil {
-			err = m.keepTime(m.greet(ctx))
+			greetings := m.greet(ctx)
+			err = errors.Join(m.checkPeers(greetings, false), m.keepTime(greetings))
 		}
 	}
 	return err

@@ -32,7 +32,7 @@ func (m *Member) hold(ctx context.Context, i int, residue cell.Residue) {
 	s, gate := m.Seats[i], node.Gate{Heartbeat: m.self.Interval}
 	for ctx.Err() == nil {
 		viewed := m.viewed.Next()
-		if view, _ := m.view(); view.Candidate(s.Info.ID) != m.self {
+		if view, _ := m.View(); view.Candidate(s.Info.ID) != m.self {
 			s.Set(nil, nil)
 			_ = wait.For(ctx, viewed) // the loop looks at ctx
 			continue
@@ -63,7 +63,9 @@ func (m *Member) holdOnce(ctx context.Context, s *node.Seat, residue cell.Residu
 		return node.CellError(s.Info, err)
 	}
 	s.Set(writer, nil)
-	m.announce.Raise()
+	if m.announce.Raise(); s == m.Seats[0] && m.Keeper != nil {
+		m.startKeeper(writer)
+	}
 
 	var (
 		rival placement.Node
@@ -108,7 +110,7 @@ func (m *Member) open(ctx context.Context, s *node.Seat, residue cell.Residue) (
 
 // rival returns a cell's candidate, if that is another node and it answers.
 func (m *Member) rival(cell uint64) placement.Node {
-	view, _ := m.view()
+	view, _ := m.View()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if candidate := view.Candidate(cell); m.standing.answering[candidate.Address] {

@@ -6,6 +6,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,6 +52,8 @@ func (c Config) Validate(store node.Config) error {
 type Member struct {
 	*node.Core
 	Metrics *Metrics
+	// Keeper, if there is one, is set before Start.
+	Keeper Keeper
 
 	self    placement.Node
 	network peer.Network
@@ -103,7 +106,12 @@ func New(store *node.Store, network peer.Network, config Config) *Member {
 
 // Start joins the cluster, or says why this node must not. Either way, the caller calls Close.
 func (m *Member) Start(ctx context.Context) error {
-	err := m.fit(ctx, true)
+	settings := m.Config
+	settings.Retention = cmp.Or(m.Retention, new(time.Duration(m.Catalog.Retention)))
+	err := Config{Heartbeat: m.self.Interval, MaxOffset: m.epsilon / 2}.Validate(settings)
+	if err == nil {
+		err = m.fit(ctx)
+	}
 	if err == nil {
 		err = m.SettleRetention(ctx)
 	}
@@ -115,6 +123,7 @@ func (m *Member) Start(ctx context.Context) error {
 	}
 	m.holding.Go(m.run)
 	m.tasks.Go(m.runAnnouncer)
+	m.tasks.Go(m.checkAddress)
 	if m.Coordinator().Epoch() > 1 {
 		m.tasks.Go(m.forceAbort)
 	}
@@ -134,8 +143,8 @@ func (m *Member) update(change func(*standing)) {
 	change(&m.standing)
 }
 
-// view returns the live nodes, or why this one should not act on them.
-func (m *Member) view() (placement.View, error) {
+// View returns the live nodes, or why this one should not act on them.
+func (m *Member) View() (placement.View, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch s := m.standing; {
@@ -150,7 +159,7 @@ func (m *Member) view() (placement.View, error) {
 
 // Ready returns nil while the member serves clients.
 func (m *Member) Ready() error {
-	_, err := m.view()
+	_, err := m.View()
 	if m.clients.Ended() {
 		err = errStopping
 	}
@@ -159,6 +168,22 @@ func (m *Member) Ready() error {
 	}
 	return nil
 }
+
+// startTime is how long a request that cannot go elsewhere waits for a member that is starting.
+const startTime = 3 * time.Second
+
+// AwaitStart returns at once unless the member is starting.
+func (m *Member) AwaitStart(ctx context.Context) {
+	for began := time.Now(); time.Since(began) < startTime; {
+		viewed := m.viewed.Next()
+		if _, err := m.View(); !errors.Is(err, errStarting) || wait.AtMost(ctx, viewed, startTime-time.Since(began)) != nil {
+			return
+		}
+	}
+}
+
+// Go runs f, which must end once the member's cells and clients have gone, and has Close wait for it.
+func (m *Member) Go(f func()) { m.tasks.Go(f) }
 
 // clientGrace is how long a member that stops lets its clients' requests run. They then go to another.
 const clientGrace = 200 * time.Millisecond

@@ -110,7 +110,7 @@ func (r *routes) lookUp(info catalog.Cell, rt *route, pause time.Duration) {
 	address := stored.Value.Address
 	if stored.Value.State == lease.Released {
 		// If the candidate cannot open the cell, it will say why.
-		view, _ := r.m.view()
+		view, _ := r.m.View()
 		address = view.Candidate(info.ID).Address
 	}
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,11 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/wire"
 	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/txn"
 )
 
 var errPeersOnly = errors.New("only a node of this database may send that request")
@@ -28,10 +29,10 @@ func (m *Member) ServeClient(ctx context.Context, request *pb.Request) *pb.Reply
 }
 
 func (m *Member) admitClient(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
-	switch domain := request.GetDomain(); {
+	switch store := request.GetStore(); {
 	case request.GetPeer() != nil:
 		return nil, errPeersOnly
-	case domain != 0 && domain != m.Catalog.Domain():
+	case store != 0 && store != m.Instance:
 		return nil, fmt.Errorf("%w: %q serves another database", wire.ErrUnready, m.Name)
 	case request.GetRoutes() != nil:
 		return &pb.Reply{Routes: m.describeRoutes()}, nil
@@ -71,13 +72,13 @@ func (m *Member) serveClient(ctx context.Context, request *pb.Request) (*pb.Repl
 	case *pb.Request_Reveal:
 		return new(pb.Reply), m.spreader.spread(ctx, at)
 	case *pb.Request_Get:
-		return wire.FromItem(coordinator.Snapshot{Router: m, At: at}.Get(ctx, body.Get.GetKey()))
+		return wire.FromItem(m.At(at).Get(ctx, body.Get.GetKey()))
 	case *pb.Request_Scan:
 		s, err := wire.ToSpan(body.Scan.GetSpan())
 		if err != nil {
 			return nil, err
 		}
-		return wire.FromPage(coordinator.Snapshot{Router: m, At: at}.Scan(ctx, wire.ToQuery(body.Scan, s)))
+		return wire.FromPage(m.At(at).Scan(ctx, wire.ToQuery(body.Scan, s)))
 	case *pb.Request_Commit:
 		return wire.FromRevision(m.serveCommit(ctx, body.Commit))
 	case *pb.Request_Claim:
@@ -88,7 +89,7 @@ func (m *Member) serveClient(ctx context.Context, request *pb.Request) (*pb.Repl
 		return new(pb.Reply), m.Claim(ctx, r, min(time.Duration(body.Claim.GetNanoseconds()), node.MaxClaim))
 	case *pb.Request_Outcome:
 		id, err := wire.ToID(body.Outcome)
-		if err != nil {
+		if err = cmp.Or(err, m.checkMinted(id)); err != nil {
 			return nil, err
 		}
 		return wire.FromDecision(m.Outcome(ctx, id))
@@ -113,7 +114,7 @@ func (m *Member) serveSnapshot(ctx context.Context, request *pb.Snapshot) (hlc.T
 
 func (m *Member) serveCommit(ctx context.Context, work *pb.Work) (hlc.Timestamp, error) {
 	r, err := wire.ToWork(work)
-	switch {
+	switch err = cmp.Or(err, m.checkMinted(r.ID)); {
 	case err != nil:
 		return 0, err
 	case !strings.HasPrefix(r.ID.Coordinator, wire.ClientPrefix) || len(r.Writes) == 0:
@@ -121,12 +122,25 @@ func (m *Member) serveCommit(ctx context.Context, work *pb.Work) (hlc.Timestamp,
 	case r.ID.Domain != m.Catalog.Domain():
 		return 0, catalog.ErrOtherDatabase
 	}
-	return m.Commit(ctx, r)
+	r.Quiet = false
+	revision, err := m.commit(ctx, r, m.Attempt)
+	if unknown, ok := errors.AsType[*txn.UnknownError](err); ok {
+		err = unknown.Cause // the client knows the id, and that no verdict is no verdict
+	}
+	return revision, err
+}
+
+// checkMinted keeps out a decision that would never be old enough to forget.
+func (m *Member) checkMinted(id txn.ID) error {
+	if wire.Timestamp(id.Minted).Sub(m.Clock().Physical()) > time.Hour {
+		return fmt.Errorf("the transaction's id is %w", node.ErrFuture)
+	}
+	return nil
 }
 
 func (m *Member) describeRoutes() *pb.Routes {
-	routes := &pb.Routes{Domain: m.Catalog.Domain()}
-	view, _ := m.view()
+	routes := &pb.Routes{Domain: m.Catalog.Domain(), Store: m.Instance}
+	view, _ := m.View()
 	for _, n := range view {
 		routes.Nodes = append(routes.Nodes, n.Address)
 	}

@@ -43,12 +43,12 @@ func (m *Member) servePeer(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 		return nil, err
 	}
 	// These move the clock, so none may be above the sender's own, which has been checked.
-	if max(p.GetConfirm(), p.GetGet().GetAt(), p.GetScan().GetAt(), p.GetHistory().GetThrough(), p.GetStage().GetSnapshot(),
+	if max(p.GetConfirm(), p.GetRevealed(), p.GetGet().GetAt(), p.GetScan().GetAt(), p.GetHistory().GetThrough(), p.GetStage().GetSnapshot(),
 		p.GetDecide().GetPrepared(), p.GetDecide().GetWork().GetSnapshot(), p.GetApply().GetRevision()) > p.GetClock() {
 		return nil, fmt.Errorf("%w: a timestamp is above its sender's clock", wire.ErrMalformed)
 	}
 	if p.GetConfirm() != 0 {
-		return m.confirm(wire.Timestamp(p.GetConfirm())), nil
+		return m.confirm(wire.Timestamp(p.GetConfirm()), wire.Timestamp(p.GetRevealed())), nil
 	}
 
 	i := slices.IndexFunc(m.Seats, func(s *node.Seat) bool { return s.Info.ID == p.GetCell() })
@@ -59,7 +59,14 @@ func (m *Member) servePeer(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 	if codec.IsUnreadable(err) {
 		return nil, err
 	} else if err != nil {
+		if errors.Is(err, lease.ErrNotCellWriter) {
+			err = cmp.Or(m.Ready(), errors.New("it has not taken the cell"))
+		}
 		return nil, notWriterError{fmt.Sprintf("node %q is not its writer: %v", m.Name, err)}
+	}
+	if p.GetCountdown() != nil && i == 0 && m.Keeper != nil {
+		left, err := m.Keeper.Countdown(ctx, writer, p.GetCountdown())
+		return &pb.Reply{TimeLeft: left}, err
 	}
 	h := held{writer, m.Seats[i].Info.Span}
 	if reply, err := h.read(ctx, p); !errors.Is(err, errUnknownRequest) {

@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/peer"
 	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/wire"
 	"github.com/picketdb/picket/internal/wire/pb"
 )
 
@@ -28,9 +29,12 @@ type spreader struct {
 	mark    atomic.Int64
 	changed wait.Broadcast
 
-	mu        sync.Mutex
-	want      hlc.Timestamp
-	wantAny   hlc.Timestamp   // of any one writer, even if it has spread
+	mu      sync.Mutex
+	want    hlc.Timestamp
+	wantAny hlc.Timestamp // of any one writer, even if it has spread
+	wantAll hlc.Timestamp // of every writer, even if it has spread
+	// revealed is the highest of the cells' marks that this node has heard of.
+	revealed  hlc.Timestamp
 	confirmed []hlc.Timestamp // by seat
 	asking    map[string]bool // one round at a time with each peer, which is what batches them
 	finding   map[int]bool
@@ -53,6 +57,10 @@ func (s *spreader) left(t hlc.Timestamp) time.Duration {
 	if int64(t) <= s.mark.Load() {
 		return 0
 	}
+	return s.byTime(t)
+}
+
+func (s *spreader) byTime(t hlc.Timestamp) time.Duration {
 	return max(0, t.Add(s.m.epsilon).Sub(s.m.Clock().Physical())+time.Millisecond)
 }
 
@@ -86,6 +94,11 @@ func (s *spreader) touch(ctx context.Context) error {
 	if slices.ContainsFunc(s.m.Seats, func(seat *node.Seat) bool { _, err := seat.Serving(); return err == nil }) {
 		return nil
 	}
+	return s.askAny(ctx)
+}
+
+// askAny returns once some writer has answered a round that began during the call.
+func (s *spreader) askAny(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.m.Patience(), fmt.Errorf("no cell's writer has answered in %s", s.m.Patience()))
 	defer cancel()
 	for began := s.m.Clock().Now(); ; {
@@ -104,17 +117,48 @@ func (s *spreader) touch(ctx context.Context) error {
 	}
 }
 
+// latest returns a revision that has spread, and is at or above all that any client had been shown before the call.
+// While every writer answers, it is that of the last commit, or of the last change of writer.
+func (s *spreader) latest(ctx context.Context) (hlc.Timestamp, error) {
+	if err := s.touch(ctx); err != nil {
+		return 0, err
+	}
+	began := s.m.Clock().Now()
+	for {
+		changed, left := s.changed.Next(), s.byTime(began)
+		s.mu.Lock()
+		s.want, s.wantAll = max(s.want, began), max(s.wantAll, began)
+		s.advance()
+		complete := slices.Min(s.confirmed) >= began
+		if !complete && left == 0 {
+			s.revealed = max(s.revealed, began)
+		}
+		revealed := s.revealed
+		s.mu.Unlock()
+		switch {
+		case complete:
+			return revealed, s.spread(ctx, revealed)
+		case left == 0:
+			// A later round must not come out below this, so some writer has to have it first.
+			return began, s.askAny(ctx)
+		}
+		if err := wait.AtMost(ctx, changed, left); err != nil {
+			return 0, err
+		}
+	}
+}
+
 // advance asks each cell that has not confirmed what is wanted. The caller holds mu.
 func (s *spreader) advance() {
-	if s.left(s.want) == 0 && slices.Max(s.confirmed) >= s.wantAny {
+	if s.left(s.want) == 0 && slices.Max(s.confirmed) >= s.wantAny && (slices.Min(s.confirmed) >= s.wantAll || s.byTime(s.wantAll) == 0) {
 		return
 	}
 	for i, seat := range s.m.Seats {
 		if s.confirmed[i] >= s.want {
 			continue
 		}
-		if writer, _ := seat.Get(); writer != nil && writer.Confirm(s.want) == nil {
-			s.confirmed[i] = s.want
+		if _, revealed, ok := confirmSeat(seat, s.want, s.revealed); ok {
+			s.confirmed[i], s.revealed = s.want, revealed
 		} else if address, doubt := s.m.routes.peek(seat.Info.ID); doubt == nil {
 			s.ask(address, s.want)
 		} else {
@@ -144,8 +188,9 @@ func (s *spreader) ask(address string, t hlc.Timestamp) {
 		return
 	}
 	s.asking[address] = true
+	request := &pb.Peer{Body: &pb.Peer_Confirm{Confirm: int64(t)}, Revealed: int64(s.revealed)}
 	s.then(func(ctx context.Context) func() {
-		reply, err := s.m.send(ctx, address, peer.Urgent, &pb.Peer{Body: &pb.Peer_Confirm{Confirm: int64(t)}})
+		reply, err := s.m.send(ctx, address, peer.Urgent, request)
 		if s.m.routes.learn(address, reply.GetHeld()); err == nil {
 			err = lease.ErrNotCellWriter
 		}
@@ -155,6 +200,7 @@ func (s *spreader) ask(address string, t hlc.Timestamp) {
 		}
 		return func() {
 			delete(s.asking, address)
+			s.revealed = max(s.revealed, wire.Timestamp(reply.GetRevision()))
 			// A node that has handed a cell over still answers, so only what it lists counts.
 			for i, seat := range s.m.Seats {
 				if held[seat.Info.ID] {
@@ -185,17 +231,29 @@ func (s *spreader) unconfirmed(t hlc.Timestamp) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if i := slices.IndexFunc(s.confirmed, func(c hlc.Timestamp) bool { return c < t }); i >= 0 && int64(t) > s.mark.Load() {
-		return fmt.Errorf("cell %d has no writer that answers", s.m.Seats[i].Info.ID)
+		address, _ := s.m.routes.peek(s.m.Seats[i].Info.ID)
+		return fmt.Errorf("cell %d has no writer that answers (the last known is at %q)", s.m.Seats[i].Info.ID, address)
 	}
 	return nil
 }
 
-// confirm lists the cells that this node holds under a lease that covers t.
-func (m *Member) confirm(t hlc.Timestamp) *pb.Reply {
+// confirmSeat has a seat's writer, if it has one, confirm t and raise its revealed mark.
+func confirmSeat(s *node.Seat, t, revealed hlc.Timestamp) (generation uint64, mark hlc.Timestamp, ok bool) {
+	writer, _ := s.Get()
+	if writer == nil {
+		return 0, 0, false
+	}
+	mark = writer.Reveal(revealed)
+	return writer.Generation(), mark, writer.Confirm(max(t, mark)) == nil
+}
+
+// confirm lists the cells that this node holds under a lease that covers t, with the highest of their revealed marks.
+func (m *Member) confirm(t, revealed hlc.Timestamp) *pb.Reply {
 	reply := new(pb.Reply)
 	for _, s := range m.Seats {
-		if writer, _ := s.Get(); writer != nil && writer.Confirm(t) == nil {
-			reply.Held = append(reply.Held, &pb.Hold{Cell: s.Info.ID, Generation: writer.Generation()})
+		if generation, mark, ok := confirmSeat(s, t, revealed); ok {
+			reply.Held = append(reply.Held, &pb.Hold{Cell: s.Info.ID, Generation: generation})
+			reply.Revision = max(reply.GetRevision(), int64(mark))
 		}
 	}
 	return reply

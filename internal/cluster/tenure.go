@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -16,9 +18,11 @@ import (
 	"github.com/picketdb/picket/internal/wait"
 )
 
+const maxStoreOffset = 30 * time.Second
+
 // run keeps the member in the cluster whenever it is fit to be.
 func (m *Member) run() {
-	for err := error(nil); ; err = m.fit(m.life, false) {
+	for err := error(nil); ; err = m.fit(m.life) {
 		if err == nil {
 			err = m.serveTenure()
 		}
@@ -34,23 +38,33 @@ func (m *Member) run() {
 }
 
 // fit returns nil if a member that is not in the view may enter it.
-func (m *Member) fit(ctx context.Context, starting bool) error {
+func (m *Member) fit(ctx context.Context) error {
 	now, err := m.Bucket.Now(ctx)
 	if err != nil {
 		return err
 	}
-	view, err := placement.Look(ctx, m.Bucket, now)
-	if err != nil {
+	ahead := m.Clock().Read().Physical.Sub(now)
+	if err := m.look(ctx, now); err != nil {
 		return err
 	}
-	m.update(func(s *standing) { s.view = view })
 	greetings := m.greet(ctx)
-	if starting {
-		if err := m.checkNewcomer(greetings); err != nil {
-			return err
-		}
+	if err := errors.Join(m.checkPeers(greetings, true), m.keepTime(greetings)); err != nil {
+		return err
 	}
-	return m.keepTime(greetings)
+	// No peer may have answered. A lease taken by a clock that is far ahead would keep every later writer waiting for as long.
+	if ahead.Abs() > maxStoreOffset {
+		return fmt.Errorf("the clock is %s the store's, and the limit is %s: set the one that is wrong", describeOffset(ahead), maxStoreOffset)
+	}
+	return nil
+}
+
+// look refreshes the view of a member that is not in it.
+func (m *Member) look(ctx context.Context, now time.Time) error {
+	view, err := placement.Look(ctx, m.Bucket, now)
+	if err == nil {
+		m.update(func(s *standing) { s.view = view })
+	}
+	return err
 }
 
 // serveTenure holds a residue, a place in the view, and cells. It gives up all three before it returns why.
@@ -70,7 +84,7 @@ func (m *Member) serveTenure() error {
 	group.Go(func() { end(m.watchClock(tenure)) })
 	group.Go(func() {
 		if wait.For(tenure, residue.Lease.Done()) == nil {
-			end(fmt.Errorf("residue %d: %w", residue.Number, residue.Lease.Err()))
+			end(fmt.Errorf("its share of the revisions: %w", residue.Lease.Err()))
 		}
 	})
 
@@ -79,14 +93,15 @@ func (m *Member) serveTenure() error {
 	m.update(func(s *standing) { s.unready = cause })
 	leaving, cancel := context.WithTimeout(m.reach, m.self.Interval)
 	defer cancel()
-	if err := m.self.Leave(leaving, m.Bucket); err != nil {
+	// It looks once more, since a node that has only just come must hear of the cells too.
+	if err := errors.Join(m.self.Leave(leaving, m.Bucket), m.look(leaving, m.Clock().Read().Physical.Add(-maxStoreOffset))); err != nil {
 		m.Logger.Warn("the heartbeat is left to run out", "error", err)
 	}
 	unseat()
 	group.Wait()
 	m.tellAll(true)
 	if err := residue.Lease.Release(m.reach); err != nil {
-		m.Logger.Warn("the residue is left to run out", "error", err)
+		m.Logger.Warn("the lease on its share of the revisions is left to run out", "error", err)
 	}
 	return cause
 }
@@ -101,13 +116,20 @@ func (m *Member) beat(ctx context.Context) {
 		attempt, cancel := context.WithTimeout(lingering, placement.LiveIntervals*m.self.Interval)
 		view, err := m.self.Beat(attempt, m.Bucket)
 		cancel()
+		old, out := m.View()
 		m.update(func(s *standing) {
 			if s.viewErr = err; err == nil {
 				s.view, s.viewedAt, s.unready = view, began, nil
 			}
 		})
-		if err != nil && ctx.Err() == nil {
+		switch {
+		case err != nil && ctx.Err() == nil:
 			m.Logger.Warn("a heartbeat failed", "error", err)
+		case err == nil && out != nil:
+			m.Logger.Info("this node is in the cluster", "nodes", view)
+			m.Go(func() { m.tellAll(true) })
+		case err == nil && !slices.Equal(old, view):
+			m.Logger.Info("the cluster has changed", "nodes", view)
 		}
 		m.viewed.Wake()
 		_ = wait.AtMost(ctx, m.lookAgain, began+m.self.Interval-m.Clock().Monotonic()) // the loop looks at ctx
@@ -124,7 +146,7 @@ func (m *Member) acquireResidue() (cell.Residue, error) {
 		if err := lease.Create(m.life, m.Bucket, key); err != nil {
 			return cell.Residue{}, err
 		}
-		if held, err := m.Holder.Acquire(m.life, key); !errors.Is(err, lease.ErrNotCellWriter) {
+		if held, err := m.Holder.Acquire(m.life, key); !errors.Is(err, lease.ErrNotCellWriter) && !errors.Is(err, lease.ErrClockBehind) {
 			return cell.Residue{Number: number, Lease: held}, err
 		}
 	}

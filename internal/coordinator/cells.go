@@ -44,8 +44,8 @@ var ErrMissed = errors.New("no answer from the writer")
 
 func writerGone(err error) bool { return errors.Is(err, cell.ErrStopped) || errors.Is(err, ErrMissed) }
 
-// call runs fn, which is safe to repeat, and repeats it on the successor of a writer that has gone.
-func call[T any](ctx context.Context, router Router, info catalog.Cell, fn func(Cell) (T, error)) (T, error) {
+// Call runs fn, which is safe to repeat, and repeats it on the successor of a writer that has gone.
+func Call[T any](ctx context.Context, router Router, info catalog.Cell, fn func(Cell) (T, error)) (T, error) {
 	return callWhile(ctx, router, info, writerGone, fn)
 }
 
@@ -63,7 +63,7 @@ func callWhile[T any](ctx context.Context, router Router, info catalog.Cell, aga
 }
 
 func tell(ctx context.Context, router Router, info catalog.Cell, fn func(Cell) error) error {
-	_, err := call(ctx, router, info, func(c Cell) (struct{}, error) { return struct{}{}, fn(c) })
+	_, err := Call(ctx, router, info, func(c Cell) (struct{}, error) { return struct{}{}, fn(c) })
 	return err
 }
 
@@ -74,7 +74,7 @@ type cellLog struct{ router Router }
 func (l cellLog) home(id txn.ID) catalog.Cell { return l.router.Cells().Holding([]byte(id.Home)) }
 
 func (l cellLog) Resolve(ctx context.Context, id txn.ID) (txn.Decision, error) {
-	return call(ctx, l.router, l.home(id), func(c Cell) (txn.Decision, error) { return c.Resolve(ctx, id) })
+	return Call(ctx, l.router, l.home(id), func(c Cell) (txn.Decision, error) { return c.Resolve(ctx, id) })
 }
 
 func (l cellLog) Delivered(ctx context.Context, id txn.ID) error {

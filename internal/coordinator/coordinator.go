@@ -67,7 +67,7 @@ func (c *Coordinator) Attempt(ctx context.Context, r cell.Request) (hlc.Timestam
 	if i := slices.IndexFunc(parts, func(p part) bool { return p.info.ID == home.ID }); i >= 0 {
 		parts[0], parts[i] = parts[i], parts[0]
 	} else {
-		parts = slices.Insert(parts, 0, part{info: home, Request: cell.Request{Age: r.Age, Snapshot: r.Snapshot}})
+		parts = slices.Insert(parts, 0, part{info: home, Request: cell.Request{Age: r.Age, Snapshot: r.Snapshot, Quiet: r.Quiet}})
 	}
 	revision, err := c.domain.Commit(ctx, c.attempt(r.ID, parts, true))
 	return hlc.Timestamp(revision), err
@@ -130,7 +130,7 @@ func (c *Coordinator) attempt(id txn.ID, parts []part, repeated bool) txn.Transa
 	for _, p := range parts[1:] {
 		p.ID = id
 		t.Stages = append(t.Stages, txn.Stage{Participant: participantName(p.info), Run: func(ctx context.Context) (int64, error) {
-			prepared, err := call(ctx, c.router, p.info, func(c Cell) (hlc.Timestamp, error) { return c.Stage(ctx, p.Request) })
+			prepared, err := Call(ctx, c.router, p.info, func(c Cell) (hlc.Timestamp, error) { return c.Stage(ctx, p.Request) })
 			return int64(prepared), err
 		}})
 	}

@@ -21,7 +21,7 @@ func (s Snapshot) History(ctx context.Context, keys span.Span, after hlc.Timesta
 	group.SetLimit(parallelHistories)
 	for i, info := range cells {
 		group.Go(func() (err error) {
-			pages[i], err = call(ctx, s.Router, info, func(c Cell) (mvcc.History, error) {
+			pages[i], err = Call(ctx, s.Router, info, func(c Cell) (mvcc.History, error) {
 				return c.History(ctx, keys.Intersect(info.Span), after, s.At)
 			})
 			return err

@@ -20,7 +20,7 @@ func (s Snapshot) Revision() hlc.Timestamp { return s.At }
 
 // Get returns an item that is not Live if the key has no value.
 func (s Snapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
-	return call(ctx, s.Router, s.Router.Cells().Holding(key), func(c Cell) (mvcc.Item, error) {
+	return Call(ctx, s.Router, s.Router.Cells().Holding(key), func(c Cell) (mvcc.Item, error) {
 		return c.Get(ctx, key, s.At)
 	})
 }
@@ -28,7 +28,7 @@ func (s Snapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
 // Scan returns the next page of a span that is not empty.
 func (s Snapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
 	return ScanPage(s.Router.Cells(), q, func(info catalog.Cell, q mvcc.Query) (mvcc.Page, error) {
-		return call(ctx, s.Router, info, func(c Cell) (mvcc.Page, error) { return c.Scan(ctx, q, s.At) })
+		return Call(ctx, s.Router, info, func(c Cell) (mvcc.Page, error) { return c.Scan(ctx, q, s.At) })
 	})
 }
 

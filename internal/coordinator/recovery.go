@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -36,7 +37,14 @@ func (c *Coordinator) ForceAbort(ctx context.Context) error {
 func (c *Coordinator) Recover(ctx context.Context, info catalog.Cell, unfinished []cell.Unfinished) error {
 	var guardErr error
 	if slices.ContainsFunc(unfinished, c.orphaned) {
-		guardErr = c.ForceAbort(ctx)
+		// A cell that is out of reach must leave time for the rest, which needs no guard.
+		guarding := ctx
+		if deadline, ok := ctx.Deadline(); ok {
+			var cancel context.CancelFunc
+			guarding, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+			defer cancel()
+		}
+		guardErr = c.ForceAbort(guarding)
 	}
 	var group errgroup.Group
 	group.SetLimit(parallelRecoveries)

@@ -97,6 +97,8 @@ type Query struct {
 	Span     span.Span
 	Reverse  bool
 	KeysOnly bool
+	// CountOnly asks for the page's Count in place of its Items.
+	CountOnly bool
 	// Limit is the most keys to look at, live or not.
 	Limit int
 }
@@ -104,6 +106,7 @@ type Query struct {
 // A Page is the live keys in part of a span.
 type Page struct {
 	Items []Item
+	Count int64
 	// Rest is what is left to scan, or nil.
 	Rest *span.Span
 }
@@ -135,7 +138,9 @@ func Scan(r pebble.Reader, q Query, at hlc.Timestamp) (page Page, err error) {
 			if err != nil {
 				return err
 			}
-			if item.Live() {
+			if item.Live() && q.CountOnly {
+				page.Count++
+			} else if item.Live() {
 				if q.KeysOnly {
 					item.Value = nil
 				}

@@ -13,7 +13,6 @@ import (
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/lease"
-	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/txn"
 )
@@ -137,15 +136,11 @@ func (c *Core) recover(life context.Context, info catalog.Cell, writer *cell.Cel
 	}
 }
 
-// Commit commits r, which writes something, under r's ID if it has one. An error is either a txn.ErrRolledBack
-// or a txn.ErrUnknown, except that a closed node gives no verdict on an ID that others may commit.
+// Commit implements Writer.
 func (c *Core) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
 	ctx, done, err := c.commits.Begin(ctx)
-	switch {
-	case err != nil && r.ID == txn.ID{}:
+	if err != nil {
 		return 0, txn.RolledBack(err)
-	case err != nil:
-		return 0, err
 	}
 	defer done()
 	revision, err := c.commit(ctx, r)
@@ -155,10 +150,17 @@ func (c *Core) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error
 	return revision, err
 }
 
-func (c *Core) commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
-	if r.ID != (txn.ID{}) {
-		return c.coordinator.Attempt(ctx, r)
+// Attempt is coordinator.Coordinator's. A node that is closed gives no verdict, since others may commit the ID.
+func (c *Core) Attempt(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+	ctx, done, err := c.commits.Begin(ctx)
+	if err != nil {
+		return 0, err
 	}
+	defer done()
+	return c.coordinator.Attempt(ctx, r)
+}
+
+func (c *Core) commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
 	epoch := c.coordinator.Epoch()
 	revision, err := c.coordinator.Commit(ctx, r)
 	if !errors.Is(err, cell.ErrGuarded) || !errors.Is(err, txn.ErrRolledBack) {
@@ -184,18 +186,11 @@ func (c *Core) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
 	return c.coordinator.Outcome(ctx, id)
 }
 
-// Poll waits a while for a write in keys above after, and returns the history from there up to a snapshot that now takes.
-func (c *Core) Poll(ctx context.Context, keys span.Span, after hlc.Timestamp, now func(context.Context, Read) (Snapshot, error),
-) (mvcc.History, error) {
-	// An idle watch keeps moving, so that it does not fall behind the retention.
-	waiting, cancel := context.WithTimeout(ctx, min(maxPoll, time.Duration(c.Catalog.Retention)/4))
+// Await waits a while for a write in keys above after. Not for long, so that an idle watch does not fall behind the retention.
+func (c *Core) Await(ctx context.Context, keys span.Span, after hlc.Timestamp) {
+	ctx, cancel := context.WithTimeout(ctx, min(maxPoll, time.Duration(c.Catalog.Retention)/4))
 	defer cancel()
-	coordinator.Await(waiting, c.router, keys, after)
-	snapshot, err := now(ctx, Read{At: Now})
-	if err != nil {
-		return mvcc.History{}, err
-	}
-	return coordinator.Snapshot{Router: c.router, At: snapshot.Revision()}.History(ctx, keys, after)
+	coordinator.Await(ctx, c.router, keys, after)
 }
 
 // Drain admits no more commits, and lets those that run finish. It returns false if it has been called before.

@@ -3,7 +3,8 @@ package node
 import (
 	"errors"
 	"fmt"
-	"time"
+
+	"github.com/picketdb/picket/internal/keyspace"
 )
 
 // The limits, in bytes.
@@ -16,9 +17,6 @@ const (
 	minEntrySize = 64
 	MaxTxEntries = MaxTxSize / minEntrySize
 )
-
-// MaxClaim is the longest that a claim lasts.
-const MaxClaim = 10 * time.Second
 
 // EntrySize is what a read or write of that many bytes counts for in a transaction's size.
 func EntrySize(bytes int) int { return max(bytes, minEntrySize) }
@@ -47,6 +45,14 @@ func CheckWrite(key, value []byte) error {
 		return fmt.Errorf("the value of %.80q is %w: %d bytes, and the limit is %d MiB", key, ErrTooLarge, len(value), MaxValueSize>>20)
 	}
 	return CheckKey(key)
+}
+
+// CheckStored is CheckWrite for a key as it is stored.
+func CheckStored(key, value []byte) error {
+	if len(key) > MaxKeySize && len(key) <= MaxKeySize+keyspace.Overhead {
+		key = key[:MaxKeySize]
+	}
+	return CheckWrite(key, value)
 }
 
 // CheckTxSize refuses a transaction of that many bytes if it is too large.

@@ -105,7 +105,12 @@ func (*Node) Reveal(context.Context, hlc.Timestamp) error { return nil }
 
 // Watch returns the next page of history.
 func (n *Node) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
-	return n.Poll(ctx, keys, after, n.Snapshot)
+	n.Await(ctx, keys, after)
+	now, err := n.Snapshot(ctx, Read{At: Now})
+	if err != nil {
+		return mvcc.History{}, err
+	}
+	return coordinator.Snapshot{Router: n, At: now.Revision()}.History(ctx, keys, after)
 }
 
 // Close lets commits finish, and releases the cells. Its failure loses nothing that was acknowledged.

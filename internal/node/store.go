@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/oklog/ulid/v2"
 
@@ -28,6 +29,8 @@ type Store struct {
 	Bucket  bucket.Client
 	Catalog catalog.Catalog
 	Tables  *tables.Env
+	// Instance tells the database from every other, and from a copy of it.
+	Instance uint64
 
 	holder string
 	clock  *hlc.Clock
@@ -79,9 +82,14 @@ func OpenStore(ctx context.Context, config Config) (*Store, error) {
 	}
 	created, err := s.load(ctx)
 	if err == nil {
-		if created && s.OnCreate != nil {
+		if created && s.Catalog.Database == s.holder && s.OnCreate != nil {
 			s.OnCreate()
 		}
+		var place string
+		place, err = s.driver.Place()
+		s.Instance = xxhash.Sum64String(s.Catalog.Database + place)
+	}
+	if err == nil {
 		err = s.openCaches()
 	}
 	if err != nil {

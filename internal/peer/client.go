@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -83,7 +84,7 @@ func (c *Client) link(address string) *link {
 	c.links[address] = l
 	c.running.Go(l.watch)
 	c.running.Go(func() {
-		l.end(errors.New(status.Convert(l.run(address, c.credentials)).Message()))
+		l.end(explain(l.run(address, c.credentials)))
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.links[address] == l {
@@ -91,6 +92,21 @@ func (c *Client) link(address string) *link {
 		}
 	})
 	return l
+}
+
+// explain adds what gRPC's own words leave out when the two ends disagree about TLS.
+func explain(err error) error {
+	text := status.Convert(err).Message()
+	for symptom, hint := range map[string]string{
+		"frame too large":      "the node may speak only TLS",
+		"tls: internal error":  "the node may have no certificate, and speak plain text",
+		"certificate required": "the node wants a certificate from the authority that it trusts",
+	} {
+		if strings.Contains(text, symptom) {
+			return fmt.Errorf("%s (%s)", hint, text)
+		}
+	}
+	return errors.New(text)
 }
 
 // Close implements Network.

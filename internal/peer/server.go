@@ -16,8 +16,9 @@ import (
 
 // What a server takes on. Beyond it, a call gets ErrOverloaded.
 const (
-	laneCalls = 4096
-	laneBytes = 2 * MaxMessage
+	// A watch is a call for each of its cells.
+	laneCalls, idleCalls = 4096, 32_768
+	laneBytes            = 2 * MaxMessage
 	// Above streamBacklog of replies that its client has not read, a stream is no longer read either.
 	streamBacklog, serverBacklog = 16 << 20, 128 << 20
 	// A reply this small is never dropped, so a commit's verdict is not.
@@ -47,6 +48,7 @@ func register(registrar grpc.ServiceRegistrar, handler Handler) *server {
 	for i := range s.lanes {
 		s.lanes[i].calls, s.lanes[i].bytes = semaphore.NewWeighted(laneCalls), semaphore.NewWeighted(laneBytes)
 	}
+	s.lanes[Idle].calls = semaphore.NewWeighted(idleCalls)
 	method := exchange
 	method.Handler = func(_ any, stream grpc.ServerStream) error { return s.serve(stream) }
 	registrar.RegisterService(&grpc.ServiceDesc{ServiceName: serviceName, Streams: []grpc.StreamDesc{method}}, nil)

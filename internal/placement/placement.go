@@ -28,6 +28,8 @@ type Node struct {
 	Interval      time.Duration
 }
 
+func (n Node) String() string { return n.Name + "@" + n.Address }
+
 func (n Node) key() string {
 	return fmt.Sprintf("%s%s@%s@%s", prefix, n.Name, url.QueryEscape(n.Address), n.Interval)
 }

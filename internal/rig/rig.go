@@ -31,7 +31,7 @@ type World struct {
 
 // NewWorld is for a test that makes its own bubble. With no T, it gives only the processes' Config.
 func NewWorld(ctx context.Context, borders []string) *World {
-	w := &World{Ctx: ctx, Memory: new(bucket.Memory)}
+	w := &World{Ctx: ctx, Memory: &bucket.Memory{Skew: Skew}}
 	w.Client = bucket.NewClient(w.Memory)
 	for _, border := range borders {
 		w.borders = append(w.borders, []byte(border))

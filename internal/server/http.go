@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/netip"
+	"net/url"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 // A failure to write a response is the client's to notice.
-func (s *Server) routes() http.Handler {
+func (s *Server) routes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
@@ -39,4 +41,17 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	_ = json.NewEncoder(w).Encode(answer)
+}
+
+// keepBrowsersOut stops a web page from using a visitor's access to a node. A node that trusts
+// whoever is on its machine also refuses a name that someone else could point at loopback.
+func keepBrowsersOut(next http.Handler, trustsLoopback bool) http.Handler {
+	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		if _, err := netip.ParseAddr(host); trustsLoopback && err != nil && host != "localhost" {
+			http.Error(w, "Reach this node as localhost or by its IP address, or start it with TLS or --insecure.", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}))
 }

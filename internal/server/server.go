@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"os"
@@ -17,17 +18,22 @@ import (
 	"golang.org/x/net/netutil"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cluster"
+	"github.com/picketdb/picket/internal/etcdapi"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/peer"
 	"github.com/picketdb/picket/internal/wire"
 )
 
 const (
-	maxConnections = 16_384
-	httpTimeout    = 10 * time.Second
+	maxConnections      = 16_384
+	httpTimeout         = 10 * time.Second
+	minProgressInterval = 100 * time.Millisecond
+	gatewayBuffer       = 64 << 10
 )
 
 // Config is all of a node's settings.
@@ -40,6 +46,8 @@ type Config struct {
 	TLS *tls.Config
 	// Insecure lets clients that are not authenticated connect from other machines.
 	Insecure bool
+	// ProgressInterval is for the watches of etcd's clients.
+	ProgressInterval time.Duration
 }
 
 // DefaultListen is etcd's port, on loopback.
@@ -48,7 +56,7 @@ const DefaultListen = "127.0.0.1:2379"
 // NewConfig returns the defaults.
 func NewConfig(store string) Config {
 	return Config{
-		Node: node.NewConfig(store), Listen: DefaultListen,
+		Node: node.NewConfig(store), Listen: DefaultListen, ProgressInterval: etcdapi.DefaultProgressInterval,
 		Cluster: cluster.Config{Heartbeat: node.DefaultHeartbeat, MaxOffset: node.DefaultMaxOffset},
 	}
 }
@@ -62,6 +70,7 @@ type Server struct {
 	door           *peer.Door
 	peers, clients *grpc.Server
 	web            *http.Server
+	gateway        *grpc.ClientConn
 	serving        errgroup.Group
 }
 
@@ -118,6 +127,9 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if err := config.Cluster.Validate(config.Node); err != nil {
 		return nil, err
 	}
+	if config.ProgressInterval < minProgressInterval {
+		return nil, fmt.Errorf("%w: the interval of progress notifications must be at least %s", node.ErrConfig, minProgressInterval)
+	}
 	listener, err := config.listen()
 	if err != nil {
 		return nil, err
@@ -134,22 +146,38 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 
 	s := &Server{Member: cluster.New(store, peer.NewClient(identity), config.Cluster), Listening: listener.Addr().String()}
 	s.Metrics.MustRegister(requests, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.serve(peer.OpenDoor(listener, identity, config.TLS, s.Logger))
-	if err := s.Start(ctx); err != nil {
+	s.door = peer.OpenDoor(listener, identity, config.TLS, s.Logger)
+	if err = s.serve(ctx, config); err == nil {
+		err = s.Start(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *Server) serve(door *peer.Door) {
-	s.door, s.peers, s.clients = door, grpc.NewServer(peer.ServerOptions()...), grpc.NewServer(peer.ServerOptions()...)
+// serve leaves the server fit to be closed, also if it fails.
+func (s *Server) serve(ctx context.Context, config Config) (err error) {
+	etcd := etcdapi.New(s.Member, etcdapi.Config{ProgressInterval: config.ProgressInterval, TLS: config.TLS != nil})
+	s.peers, s.clients = grpc.NewServer(peer.ServerOptions()...), grpc.NewServer(append(peer.ServerOptions(), etcd.ServerOptions()...)...)
 	peer.Register(s.peers, wire.Handler(s.ServePeer))
 	peer.Register(s.clients, wire.Handler(s.ServeClient))
+	etcd.Register(s.clients)
+
+	mux, inside := s.routes(), bufconn.Listen(gatewayBuffer)
 	s.web = &http.Server{
-		Handler: s.routes(), ReadHeaderTimeout: httpTimeout, IdleTimeout: time.Minute,
+		Handler: keepBrowsersOut(mux, config.TLS == nil && !config.Insecure), ReadHeaderTimeout: httpTimeout, IdleTimeout: time.Minute,
 		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelInfo),
 	}
-	for queue, serve := range map[net.Listener]func(net.Listener) error{door.Peers: s.peers.Serve, door.GRPC: s.clients.Serve, door.HTTP: s.web.Serve} {
+	s.gateway, err = grpc.NewClient("passthrough:///gateway", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return inside.DialContext(ctx) }),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+	if err == nil {
+		err = etcdapi.AddGateway(ctx, mux, s.gateway)
+	}
+	for queue, serve := range map[net.Listener]func(net.Listener) error{
+		s.door.Peers: s.peers.Serve, s.door.GRPC: s.clients.Serve, inside: s.clients.Serve, s.door.HTTP: s.web.Serve,
+	} {
 		s.serving.Go(func() error {
 			if err := serve(queue); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, grpc.ErrServerStopped) {
 				return err
@@ -157,11 +185,17 @@ func (s *Server) serve(door *peer.Door) {
 			return nil
 		})
 	}
+	return err
 }
 
 // Close hands the cells over before it stops listening.
 func (s *Server) Close() error {
+	// This tells clients to send their next requests elsewhere, while those that run finish.
+	s.serving.Go(func() error { s.clients.GracefulStop(); return nil })
 	err := errors.Join(s.Member.Close(), s.door.Close(), s.web.Close())
+	if s.gateway != nil {
+		err = errors.Join(err, s.gateway.Close())
+	}
 	s.peers.Stop()
 	s.clients.Stop()
 	return errors.Join(err, s.serving.Wait())

@@ -38,7 +38,7 @@ func (t *truth) valueAt(key string, revision int64) string {
 // check goes first by what the clients saw alone, and then by the revisions too.
 func (s *simulation) check(t *truth, watches []*watch) error {
 	operations := s.history.operations
-	if err := t.index(operations); err != nil {
+	if err := cmp.Or(s.checkLeases(t, watches), t.index(operations)); err != nil {
 		return err
 	}
 	var effective []*operation
@@ -50,7 +50,7 @@ func (s *simulation) check(t *truth, watches []*watch) error {
 			effective = append(effective, o)
 		}
 	}
-	err := errors.Join(checkCycles(effective, t.final, !s.badClocks), t.checkReads(operations), t.checkWatches(watches))
+	err := errors.Join(checkCycles(effective, t.final, !s.badClocks), t.checkReads(operations))
 	if !s.badClocks {
 		err = errors.Join(err, checkRegisters(effective), checkRealTime(effective, s.history.sightings, t))
 	}
@@ -134,12 +134,20 @@ func (t *truth) checkWatches(watches []*watch) error {
 func checkRealTime(operations, sightings []*operation, t *truth) error {
 	shown := slices.DeleteFunc(slices.Concat(operations, sightings), func(o *operation) bool { return o.err != nil })
 	slices.SortFunc(shown, func(a, b *operation) int { return cmp.Compare(a.end.order, b.end.order) })
-	highest := new(operation)
+	// etcd's protocol reports the last commit, which may be below a snapshot that the Go API took from the clock.
+	anyWay, viaEtcd := new(operation), new(operation)
 	for _, o := range slices.SortedFunc(slices.Values(operations), func(a, b *operation) int { return cmp.Compare(a.start.order, b.start.order) }) {
 		for ; len(shown) > 0 && shown[0].end.order < o.start.order; shown = shown[1:] {
-			if shown[0].revision > highest.revision {
-				highest = shown[0]
+			if shown[0].revision > anyWay.revision {
+				anyWay = shown[0]
 			}
+			if s := shown[0]; s.revision > viaEtcd.revision && (s.viaEtcd || s.revision != s.snapshot) {
+				viaEtcd = s
+			}
+		}
+		highest := anyWay
+		if o.viaEtcd {
+			highest = viaEtcd
 		}
 		if o.snapshot < highest.revision || t.revisions[o] != 0 && t.revisions[o] <= highest.revision {
 			return fmt.Errorf("P5: %s\nis ordered before %s", o, highest)

@@ -18,6 +18,7 @@ import (
 type operation struct {
 	id, client    string
 	start, end    moment
+	viaEtcd       bool
 	snapshot      int64
 	reads, writes map[string]string
 	revision      int64

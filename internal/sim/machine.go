@@ -11,6 +11,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cluster"
+	"github.com/picketdb/picket/internal/etcdapi"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/rig"
@@ -110,12 +111,13 @@ func (m *Machine) Address() string { return m.Name + ":2379" }
 type process struct {
 	machine *Machine
 	member  atomic.Pointer[cluster.Member]
+	etcd    *etcdapi.API // set before member
 	bucket  *bucket.Faulty
 	life    context.Context
 	die     context.CancelCauseFunc
 	stop    wait.Signal
 	gone    chan struct{}
-	lagging atomic.Bool   // many of its messages take seconds
+	lagging atomic.Bool   // many of its decisions and confirmations take seconds
 	covered hlc.Timestamp // under the machine's mu
 }
 
@@ -186,6 +188,7 @@ func (m *Machine) Start() error {
 			return
 		}
 		member := cluster.New(store, port{m.cluster.network, m.Name, p}, settings.Cluster)
+		p.etcd = etcdapi.New(member, etcdapi.Config{ProgressInterval: 5 * time.Second})
 		p.member.Store(member)
 		m.cluster.network.listen(p)
 		err = member.Start(p.life)
@@ -222,6 +225,25 @@ func (m *Machine) Member() *cluster.Member {
 		return p.member.Load()
 	}
 	return nil
+}
+
+// within runs a client's request inside the node. The client stays with it whatever happens to it.
+func (m *Machine) within(ctx context.Context, fn func(context.Context, *process) error) error {
+	m.awake()
+	p := m.process()
+	if p == nil || p.life.Err() != nil || p.member.Load() == nil {
+		return errCrashed
+	}
+	ctx, done, err := p.member.Load().BeginClient(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	err = fn(ctx, p)
+	if m.awake(); p.life.Err() != nil {
+		return errCrashed
+	}
+	return err
 }
 
 // Stop is SIGTERM. The channel is closed when the process has ended.

@@ -28,9 +28,10 @@ var mutants = []mutant{
 	{"read locks dropped", "internal/cell/state.go", "newLock(r.age, r.reads,", "newLock(r.age, nil,"},
 	{"no ceiling", "internal/lease/holder.go", "h.Clock.WaitPast(ctx, stored.Value.Floor)", "h.Clock.WaitPast(ctx, 0)"},
 	{"no spreading", "internal/cluster/database.go", "err = m.spreader.spread(context.WithoutCancel(ctx), revision)", ""},
+	{"a renewal that is not counted", "internal/etcdapi/keeper.go", "} else if request.GetRenew() {", "} else if false {"},
 }
 
-var verdict = regexp.MustCompile(`seed \d+: (P\d|a watch).*`)
+var verdict = regexp.MustCompile(`seed \d+: (P\d|a watch|a lease).*`)
 
 // Without -mutants it only sees that each still fits the code.
 func TestMutants(t *testing.T) {
@@ -51,7 +52,7 @@ func TestMutants(t *testing.T) {
 			require.NoError(t, os.WriteFile(overlay, replace, 0o600))
 			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), m.rule, m.broken, 1)), 0o600))
 			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-timeout", "0",
-				"-run", "Simulation", ".", "-seeds", "300").CombinedOutput() // it is meant to fail
+				"-run", "Simulation", ".", "-seeds", "1000").CombinedOutput() // it is meant to fail
 			require.True(t, verdict.Match(out), "%.2000s", out)
 			t.Logf("caught by %.150s", verdict.Find(out))
 		})

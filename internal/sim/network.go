@@ -74,7 +74,7 @@ const (
 	repeated
 )
 
-func (p port) Call(ctx context.Context, address string, _ peer.Lane, request []byte) ([]byte, error) {
+func (p port) Call(ctx context.Context, address string, lane peer.Lane, request []byte) ([]byte, error) {
 	if p.process != nil {
 		p.process.machine.awake()
 		defer p.process.machine.awake()
@@ -84,7 +84,7 @@ func (p port) Call(ctx context.Context, address string, _ peer.Lane, request []b
 		return nil, fmt.Errorf("%w to %s", peer.ErrNotSent, address)
 	}
 	fate, lag := none, d.between(0, 12*time.Second)>>d.below(8)
-	if p.process != nil && p.process.lagging.Load() && d.percent(40) {
+	if p.process != nil && p.process.lagging.Load() && lane == peer.Urgent && d.percent(60) {
 		fate, lag = late, d.between(2*time.Second, 8*time.Second)
 	} else if d.percent(int(p.mishaps.Load())) {
 		fate = requestLost + mishap(d.below(4))

@@ -54,6 +54,7 @@ type simulation struct {
 	// badClocks lets clocks go beyond the max offset, which voids only the promise of real-time order.
 	badClocks bool
 	history   *history
+	tenancies []*tenancy
 }
 
 // Run must be called in a synctest bubble. Every fourth seed has bad clocks. An error ends with the history.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
@@ -29,10 +30,10 @@ const operationTimeout = 20 * time.Second
 type plan struct {
 	reads, appends []string
 	scan           bool // it reads every key in one range
-	blind          string
+	blind          []string
 }
 
-func (p plan) writes() bool { return len(p.appends) > 0 || p.blind != "" }
+func (p plan) writes() bool { return len(p.appends) > 0 || len(p.blind) > 0 }
 
 // A runner carries out a plan. It starts a new operation for each attempt.
 type runner func(ctx context.Context, p plan, attempt func(snapshot int64) *operation) (revision int64, err error)
@@ -49,8 +50,8 @@ func (o *operation) perform(p plan, get func(key string) (string, error)) error 
 	for _, key := range p.appends {
 		o.writes[key] = strings.TrimSpace(o.reads[key] + " " + o.id)
 	}
-	if p.blind != "" {
-		o.writes[p.blind] = o.id
+	for _, key := range p.blind {
+		o.writes[key] = o.id
 	}
 	return nil
 }
@@ -113,38 +114,29 @@ func performIn(tx *picket.Tx, p plan, o *operation) error {
 	return nil
 }
 
-// resident works inside a node, whose own coordinator makes the ids. It stays with that node whatever happens to it.
+// resident works inside a node, whose own coordinator makes the ids.
 func resident(m *Machine) runner {
-	return func(ctx context.Context, p plan, attempt func(int64) *operation) (revision int64, err error) {
-		m.awake()
-		process, member := m.process(), m.Member()
-		if member == nil {
-			return 0, errCrashed
-		}
-		ctx, done, err := member.BeginClient(ctx)
-		if err != nil {
-			return 0, err
-		}
-		defer done()
-		defer func() {
-			if m.awake(); process.life.Err() != nil {
-				revision, err = 0, errCrashed
+	return func(ctx context.Context, p plan, attempt func(int64) *operation) (int64, error) {
+		var at hlc.Timestamp
+		err := m.within(ctx, func(ctx context.Context, process *process) error {
+			member := process.member.Load()
+			snapshot, err := member.Snapshot(ctx, node.Read{At: node.Now, Private: p.writes()})
+			if err != nil {
+				return err
 			}
-		}()
-		snapshot, err := member.Snapshot(ctx, node.Read{At: node.Now, Private: p.writes()})
-		if err != nil {
-			return 0, err
-		}
-		o, at := attempt(int64(snapshot.Revision())), snapshot.Revision()
-		err = o.perform(p, func(key string) (string, error) {
-			item, err := snapshot.Get(ctx, []byte(key))
-			return string(item.Value), err
+			at = snapshot.Revision()
+			o := attempt(int64(at))
+			err = o.perform(p, func(key string) (string, error) {
+				item, err := snapshot.Get(ctx, []byte(key))
+				return string(item.Value), err
+			})
+			if err != nil {
+				return errors.Join(errUnread, err)
+			} else if p.writes() {
+				at, err = member.Commit(ctx, o.request())
+			}
+			return err
 		})
-		if err != nil {
-			return 0, errors.Join(errUnread, err)
-		} else if p.writes() {
-			at, err = member.Commit(ctx, o.request())
-		}
 		return int64(at), err
 	}
 }
@@ -205,7 +197,7 @@ func drawPlan(d *dice) (p plan) {
 	case roll < 65:
 		return plan{scan: true, reads: pick(lists, 1)}
 	case roll < 80:
-		return plan{blind: pick(registers, 1)[0]}
+		return plan{blind: pick(registers, 1+d.below(3))}
 	}
 	return plan{reads: pick(registers, 1)}
 }
@@ -214,8 +206,9 @@ func (s *simulation) startWork(ctx context.Context, group *sync.WaitGroup) {
 	var workers []worker
 	for i, m := range s.Machines {
 		name := fmt.Sprint("client", i+1)
-		workers = append(workers, s.newWorker(name, s.dialled(name)), s.newWorker(m.Name+"a", resident(m)), s.newWorker(m.Name+"b", resident(m)))
+		workers = append(workers, s.newWorker(name, s.dialled(name)), s.newWorker(m.Name, resident(m)), s.newWorker(m.Name+"-etcd", viaEtcd(m)))
 	}
+	s.rent(ctx, group)
 	for i, w := range workers {
 		d := newDice(s.seed, uint64(10+i))
 		group.Go(func() {
@@ -251,5 +244,5 @@ func (s *simulation) startWatches(ctx context.Context, group *sync.WaitGroup) []
 			}
 		})
 	}
-	return watches
+	return append(watches, s.watchViaEtcd(ctx, group))
 }

@@ -37,12 +37,14 @@ func ToSpan(m *pb.Span) (span.Span, error) {
 
 // FromQuery encodes a request for a page.
 func FromQuery(q mvcc.Query, at hlc.Timestamp) *pb.Scan {
-	return &pb.Scan{Span: FromSpan(q.Span), At: int64(at), Reverse: q.Reverse, KeysOnly: q.KeysOnly, Limit: uint32(min(q.Limit, maxPage))}
+	return &pb.Scan{
+		Span: FromSpan(q.Span), At: int64(at), Reverse: q.Reverse, KeysOnly: q.KeysOnly, CountOnly: q.CountOnly, Limit: uint32(min(q.Limit, maxPage)),
+	}
 }
 
 // ToQuery decodes a request for a page of a span that has been decoded.
 func ToQuery(m *pb.Scan, s span.Span) mvcc.Query {
-	return mvcc.Query{Span: s, Reverse: m.GetReverse(), KeysOnly: m.GetKeysOnly(), Limit: int(min(m.GetLimit(), maxPage))}
+	return mvcc.Query{Span: s, Reverse: m.GetReverse(), KeysOnly: m.GetKeysOnly(), CountOnly: m.GetCountOnly(), Limit: int(min(m.GetLimit(), maxPage))}
 }
 
 func fromItems(items ...mvcc.Item) *pb.Reply {
@@ -82,7 +84,7 @@ func ToItem(reply *pb.Reply, err error) (mvcc.Item, error) {
 // FromPage is for a Scan.
 func FromPage(page mvcc.Page, err error) (*pb.Reply, error) {
 	reply := fromItems(page.Items...)
-	if page.Rest != nil {
+	if reply.Count = page.Count; page.Rest != nil {
 		reply.Rest = FromSpan(*page.Rest)
 	}
 	return reply, err
@@ -90,7 +92,7 @@ func FromPage(page mvcc.Page, err error) (*pb.Reply, error) {
 
 // ToPage is for a Scan.
 func ToPage(reply *pb.Reply, err error) (mvcc.Page, error) {
-	page := mvcc.Page{Items: toItems(reply)}
+	page := mvcc.Page{Items: toItems(reply), Count: reply.GetCount()}
 	if err == nil && reply.GetRest() != nil {
 		page.Rest = new(span.Span)
 		*page.Rest, err = ToSpan(reply.GetRest())

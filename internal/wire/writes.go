@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
@@ -22,7 +23,7 @@ func FromID(id txn.ID) *pb.ID {
 
 // ToID refuses an id that could not be logged.
 func ToID(m *pb.ID) (txn.ID, error) {
-	if m.GetMinted() < 0 || len(m.GetCoordinator()) > node.MaxKeySize || len(m.GetHome()) > node.MaxKeySize {
+	if m.GetMinted() < 0 || len(m.GetCoordinator()) > node.MaxKeySize || len(m.GetHome()) > node.MaxKeySize+keyspace.Overhead {
 		return txn.ID{}, fmt.Errorf("%w: that is no transaction's id", ErrMalformed)
 	}
 	return txn.ID{
@@ -32,7 +33,7 @@ func ToID(m *pb.ID) (txn.ID, error) {
 
 // FromWork encodes a transaction's work.
 func FromWork(r cell.Request) *pb.Work {
-	m := &pb.Work{Id: FromID(r.ID), Age: int64(r.Age), Snapshot: int64(r.Snapshot)}
+	m := &pb.Work{Id: FromID(r.ID), Age: int64(r.Age), Snapshot: int64(r.Snapshot), Quiet: r.Quiet}
 	for _, s := range r.Reads {
 		m.Reads = append(m.Reads, FromSpan(s))
 	}
@@ -47,7 +48,7 @@ func ToWork(m *pb.Work) (r cell.Request, err error) {
 	if r.ID, err = ToID(m.GetId()); err != nil {
 		return r, err
 	}
-	r.Age, r.Snapshot = Timestamp(m.GetAge()), Timestamp(m.GetSnapshot())
+	r.Age, r.Snapshot, r.Quiet = Timestamp(m.GetAge()), Timestamp(m.GetSnapshot()), m.GetQuiet()
 	reads := make([]span.Span, len(m.GetReads()))
 	for i, s := range m.GetReads() {
 		if reads[i], err = ToSpan(s); err != nil {
@@ -61,7 +62,7 @@ func ToWork(m *pb.Work) (r cell.Request, err error) {
 		if !w.GetDelete() {
 			r.Writes[i] = mvcc.Write{Key: w.GetKey(), Value: w.GetValue(), Lease: w.GetLease()}
 		}
-		if err := node.CheckWrite(w.GetKey(), w.GetValue()); err != nil {
+		if err := node.CheckStored(w.GetKey(), w.GetValue()); err != nil {
 			return r, err
 		}
 		if i > 0 && bytes.Compare(r.Writes[i-1].Key, w.GetKey()) >= 0 {

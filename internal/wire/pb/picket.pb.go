@@ -26,8 +26,8 @@ const (
 
 type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The database that the sender expects, or 0 for any.
-	Domain uint32 `protobuf:"varint,1,opt,name=domain,proto3" json:"domain,omitempty"`
+	// The store that the sender expects, or 0 for any.
+	Store uint64 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
 	//	*Request_Routes
@@ -75,9 +75,9 @@ func (*Request) Descriptor() ([]byte, []int) {
 	return file_picket_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *Request) GetDomain() uint32 {
+func (x *Request) GetStore() uint64 {
 	if x != nil {
-		return x.Domain
+		return x.Store
 	}
 	return 0
 }
@@ -266,7 +266,10 @@ type Peer struct {
 	//	*Peer_Delivered
 	//	*Peer_Guard
 	//	*Peer_Claim
-	Body          isPeer_Body `protobuf_oneof:"body"`
+	//	*Peer_Countdown
+	Body isPeer_Body `protobuf_oneof:"body"`
+	// With a confirm: a revision that clients may have been shown.
+	Revealed      int64 `protobuf:"varint,18,opt,name=revealed,proto3" json:"revealed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -446,6 +449,22 @@ func (x *Peer) GetClaim() *Claim {
 	return nil
 }
 
+func (x *Peer) GetCountdown() *Countdown {
+	if x != nil {
+		if x, ok := x.Body.(*Peer_Countdown); ok {
+			return x.Countdown
+		}
+	}
+	return nil
+}
+
+func (x *Peer) GetRevealed() int64 {
+	if x != nil {
+		return x.Revealed
+	}
+	return 0
+}
+
 type isPeer_Body interface {
 	isPeer_Body()
 }
@@ -502,6 +521,10 @@ type Peer_Claim struct {
 	Claim *Claim `protobuf:"bytes,16,opt,name=claim,proto3,oneof"`
 }
 
+type Peer_Countdown struct {
+	Countdown *Countdown `protobuf:"bytes,17,opt,name=countdown,proto3,oneof"`
+}
+
 func (*Peer_Hello) isPeer_Body() {}
 
 func (*Peer_Confirm) isPeer_Body() {}
@@ -528,6 +551,8 @@ func (*Peer_Guard) isPeer_Body() {}
 
 func (*Peer_Claim) isPeer_Body() {}
 
+func (*Peer_Countdown) isPeer_Body() {}
+
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Error    *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -539,9 +564,11 @@ type Reply struct {
 	// What is left of a scan.
 	Rest *Span `protobuf:"bytes,7,opt,name=rest,proto3" json:"rest,omitempty"`
 	// The cells that have confirmed.
-	Held          []*Hold `protobuf:"bytes,8,rep,name=held,proto3" json:"held,omitempty"`
-	Hello         *Hello  `protobuf:"bytes,9,opt,name=hello,proto3" json:"hello,omitempty"`
-	Routes        *Routes `protobuf:"bytes,10,opt,name=routes,proto3" json:"routes,omitempty"`
+	Held          []*Hold   `protobuf:"bytes,8,rep,name=held,proto3" json:"held,omitempty"`
+	Hello         *Hello    `protobuf:"bytes,9,opt,name=hello,proto3" json:"hello,omitempty"`
+	Routes        *Routes   `protobuf:"bytes,10,opt,name=routes,proto3" json:"routes,omitempty"`
+	Count         int64     `protobuf:"varint,11,opt,name=count,proto3" json:"count,omitempty"`
+	TimeLeft      *TimeLeft `protobuf:"bytes,12,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -646,6 +673,20 @@ func (x *Reply) GetRoutes() *Routes {
 	return nil
 }
 
+func (x *Reply) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Reply) GetTimeLeft() *TimeLeft {
+	if x != nil {
+		return x.TimeLeft
+	}
+	return nil
+}
+
 type Error struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Message string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
@@ -741,7 +782,7 @@ type Snapshot struct {
 	At      int64 `protobuf:"varint,1,opt,name=at,proto3" json:"at,omitempty"`
 	Private bool  `protobuf:"varint,2,opt,name=private,proto3" json:"private,omitempty"`
 	Causal  bool  `protobuf:"varint,3,opt,name=causal,proto3" json:"causal,omitempty"`
-	// The highest revision that a causal reader has seen.
+	// The highest revision that the client has seen.
 	Seen          int64 `protobuf:"varint,4,opt,name=seen,proto3" json:"seen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -925,6 +966,7 @@ type Scan struct {
 	Reverse       bool                   `protobuf:"varint,3,opt,name=reverse,proto3" json:"reverse,omitempty"`
 	KeysOnly      bool                   `protobuf:"varint,4,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
 	Limit         uint32                 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	CountOnly     bool                   `protobuf:"varint,6,opt,name=count_only,json=countOnly,proto3" json:"count_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -992,6 +1034,13 @@ func (x *Scan) GetLimit() uint32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *Scan) GetCountOnly() bool {
+	if x != nil {
+		return x.CountOnly
+	}
+	return false
 }
 
 type History struct {
@@ -1289,6 +1338,7 @@ type Work struct {
 	Snapshot      int64                  `protobuf:"varint,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	Reads         []*Span                `protobuf:"bytes,4,rep,name=reads,proto3" json:"reads,omitempty"`
 	Writes        []*Write               `protobuf:"bytes,5,rep,name=writes,proto3" json:"writes,omitempty"`
+	Quiet         bool                   `protobuf:"varint,6,opt,name=quiet,proto3" json:"quiet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1356,6 +1406,13 @@ func (x *Work) GetWrites() []*Write {
 		return x.Writes
 	}
 	return nil
+}
+
+func (x *Work) GetQuiet() bool {
+	if x != nil {
+		return x.Quiet
+	}
+	return false
 }
 
 type Claim struct {
@@ -1530,6 +1587,112 @@ func (x *Apply) GetRevision() int64 {
 	return 0
 }
 
+// A countdown asks about the lease of one of etcd's clients.
+type Countdown struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lease         int64                  `protobuf:"varint,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	Renew         bool                   `protobuf:"varint,2,opt,name=renew,proto3" json:"renew,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Countdown) Reset() {
+	*x = Countdown{}
+	mi := &file_picket_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Countdown) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Countdown) ProtoMessage() {}
+
+func (x *Countdown) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Countdown.ProtoReflect.Descriptor instead.
+func (*Countdown) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Countdown) GetLease() int64 {
+	if x != nil {
+		return x.Lease
+	}
+	return 0
+}
+
+func (x *Countdown) GetRenew() bool {
+	if x != nil {
+		return x.Renew
+	}
+	return false
+}
+
+type TimeLeft struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Seconds int64                  `protobuf:"varint,1,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// It is 0 if there is no such lease.
+	Granted       int64 `protobuf:"varint,2,opt,name=granted,proto3" json:"granted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TimeLeft) Reset() {
+	*x = TimeLeft{}
+	mi := &file_picket_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TimeLeft) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TimeLeft) ProtoMessage() {}
+
+func (x *TimeLeft) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TimeLeft.ProtoReflect.Descriptor instead.
+func (*TimeLeft) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *TimeLeft) GetSeconds() int64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *TimeLeft) GetGranted() int64 {
+	if x != nil {
+		return x.Granted
+	}
+	return 0
+}
+
 type Hold struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cell          uint64                 `protobuf:"varint,1,opt,name=cell,proto3" json:"cell,omitempty"`
@@ -1540,7 +1703,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_picket_proto_msgTypes[17]
+	mi := &file_picket_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1552,7 +1715,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[17]
+	mi := &file_picket_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1728,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{17}
+	return file_picket_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Hold) GetCell() uint64 {
@@ -1601,7 +1764,7 @@ type Hello struct {
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_picket_proto_msgTypes[18]
+	mi := &file_picket_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1776,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[18]
+	mi := &file_picket_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1789,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{18}
+	return file_picket_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Hello) GetName() string {
@@ -1693,17 +1856,19 @@ func (x *Hello) GetWallUnixNanoseconds() int64 {
 }
 
 type Routes struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Domain        uint32                 `protobuf:"varint,1,opt,name=domain,proto3" json:"domain,omitempty"`
-	Cells         []*Route               `protobuf:"bytes,2,rep,name=cells,proto3" json:"cells,omitempty"`
-	Nodes         []string               `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Domain uint32                 `protobuf:"varint,1,opt,name=domain,proto3" json:"domain,omitempty"`
+	Cells  []*Route               `protobuf:"bytes,2,rep,name=cells,proto3" json:"cells,omitempty"`
+	Nodes  []string               `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// It differs between a database and its copy.
+	Store         uint64 `protobuf:"varint,4,opt,name=store,proto3" json:"store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Routes) Reset() {
 	*x = Routes{}
-	mi := &file_picket_proto_msgTypes[19]
+	mi := &file_picket_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +1880,7 @@ func (x *Routes) String() string {
 func (*Routes) ProtoMessage() {}
 
 func (x *Routes) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[19]
+	mi := &file_picket_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1728,7 +1893,7 @@ func (x *Routes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routes.ProtoReflect.Descriptor instead.
 func (*Routes) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{19}
+	return file_picket_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Routes) GetDomain() uint32 {
@@ -1752,6 +1917,13 @@ func (x *Routes) GetNodes() []string {
 	return nil
 }
 
+func (x *Routes) GetStore() uint64 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
+}
+
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cell          uint64                 `protobuf:"varint,1,opt,name=cell,proto3" json:"cell,omitempty"`
@@ -1763,7 +1935,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_picket_proto_msgTypes[20]
+	mi := &file_picket_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1775,7 +1947,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[20]
+	mi := &file_picket_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1788,7 +1960,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{20}
+	return file_picket_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Route) GetCell() uint64 {
@@ -1816,9 +1988,9 @@ var File_picket_proto protoreflect.FileDescriptor
 
 const file_picket_proto_rawDesc = "" +
 	"\n" +
-	"\fpicket.proto\x12\tpicket.v1\"\xc0\x03\n" +
-	"\aRequest\x12\x16\n" +
-	"\x06domain\x18\x01 \x01(\rR\x06domain\x12*\n" +
+	"\fpicket.proto\x12\tpicket.v1\"\xbe\x03\n" +
+	"\aRequest\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\x04R\x05store\x12*\n" +
 	"\x06routes\x18\x02 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06routes\x121\n" +
 	"\bsnapshot\x18\x03 \x01(\v2\x13.picket.v1.SnapshotH\x00R\bsnapshot\x12\x18\n" +
 	"\x06reveal\x18\x04 \x01(\x03H\x00R\x06reveal\x12\"\n" +
@@ -1830,7 +2002,7 @@ const file_picket_proto_rawDesc = "" +
 	"\x05watch\x18\n" +
 	" \x01(\v2\x12.picket.v1.HistoryH\x00R\x05watch\x12%\n" +
 	"\x04peer\x18\v \x01(\v2\x0f.picket.v1.PeerH\x00R\x04peerB\x06\n" +
-	"\x04body\"\xe8\x04\n" +
+	"\x04body\"\xba\x05\n" +
 	"\x04Peer\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x16\n" +
 	"\x06spread\x18\x02 \x01(\x03R\x06spread\x12\x12\n" +
@@ -1848,8 +2020,10 @@ const file_picket_proto_rawDesc = "" +
 	"\x05apply\x18\r \x01(\v2\x10.picket.v1.ApplyH\x00R\x05apply\x12-\n" +
 	"\tdelivered\x18\x0e \x01(\v2\r.picket.v1.IDH\x00R\tdelivered\x12%\n" +
 	"\x05guard\x18\x0f \x01(\v2\r.picket.v1.IDH\x00R\x05guard\x12(\n" +
-	"\x05claim\x18\x10 \x01(\v2\x10.picket.v1.ClaimH\x00R\x05claimB\x06\n" +
-	"\x04body\"\xd7\x02\n" +
+	"\x05claim\x18\x10 \x01(\v2\x10.picket.v1.ClaimH\x00R\x05claim\x124\n" +
+	"\tcountdown\x18\x11 \x01(\v2\x14.picket.v1.CountdownH\x00R\tcountdown\x12\x1a\n" +
+	"\brevealed\x18\x12 \x01(\x03R\brevealedB\x06\n" +
+	"\x04body\"\x9f\x03\n" +
 	"\x05Reply\x12&\n" +
 	"\x05error\x18\x01 \x01(\v2\x10.picket.v1.ErrorR\x05error\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x03R\x05clock\x12\x16\n" +
@@ -1861,7 +2035,9 @@ const file_picket_proto_rawDesc = "" +
 	"\x04held\x18\b \x03(\v2\x0f.picket.v1.HoldR\x04held\x12&\n" +
 	"\x05hello\x18\t \x01(\v2\x10.picket.v1.HelloR\x05hello\x12)\n" +
 	"\x06routes\x18\n" +
-	" \x01(\v2\x11.picket.v1.RoutesR\x06routes\"7\n" +
+	" \x01(\v2\x11.picket.v1.RoutesR\x06routes\x12\x14\n" +
+	"\x05count\x18\v \x01(\x03R\x05count\x120\n" +
+	"\ttime_left\x18\f \x01(\v2\x13.picket.v1.TimeLeftR\btimeLeft\"7\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\"\a\n" +
@@ -1877,13 +2053,15 @@ const file_picket_proto_rawDesc = "" +
 	"\x05point\x18\x03 \x01(\bR\x05point\"'\n" +
 	"\x03Get\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x0e\n" +
-	"\x02at\x18\x02 \x01(\x03R\x02at\"\x88\x01\n" +
+	"\x02at\x18\x02 \x01(\x03R\x02at\"\xa7\x01\n" +
 	"\x04Scan\x12#\n" +
 	"\x04span\x18\x01 \x01(\v2\x0f.picket.v1.SpanR\x04span\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x03R\x02at\x12\x18\n" +
 	"\areverse\x18\x03 \x01(\bR\areverse\x12\x1b\n" +
 	"\tkeys_only\x18\x04 \x01(\bR\bkeysOnly\x12\x14\n" +
-	"\x05limit\x18\x05 \x01(\rR\x05limit\"^\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limit\x12\x1d\n" +
+	"\n" +
+	"count_only\x18\x06 \x01(\bR\tcountOnly\"^\n" +
 	"\aHistory\x12#\n" +
 	"\x04span\x18\x01 \x01(\v2\x0f.picket.v1.SpanR\x04span\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x03R\x05after\x12\x18\n" +
@@ -1905,13 +2083,14 @@ const file_picket_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +
 	"\x06delete\x18\x03 \x01(\bR\x06delete\x12\x14\n" +
-	"\x05lease\x18\x04 \x01(\x04R\x05lease\"\xa4\x01\n" +
+	"\x05lease\x18\x04 \x01(\x04R\x05lease\"\xba\x01\n" +
 	"\x04Work\x12\x1d\n" +
 	"\x02id\x18\x01 \x01(\v2\r.picket.v1.IDR\x02id\x12\x10\n" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\x03R\bsnapshot\x12%\n" +
 	"\x05reads\x18\x04 \x03(\v2\x0f.picket.v1.SpanR\x05reads\x12(\n" +
-	"\x06writes\x18\x05 \x03(\v2\x10.picket.v1.WriteR\x06writes\"N\n" +
+	"\x06writes\x18\x05 \x03(\v2\x10.picket.v1.WriteR\x06writes\x12\x14\n" +
+	"\x05quiet\x18\x06 \x01(\bR\x05quiet\"N\n" +
 	"\x05Claim\x12#\n" +
 	"\x04work\x18\x01 \x01(\v2\x0f.picket.v1.WorkR\x04work\x12 \n" +
 	"\vnanoseconds\x18\x02 \x01(\x03R\vnanoseconds\"m\n" +
@@ -1922,7 +2101,13 @@ const file_picket_proto_rawDesc = "" +
 	"\x05Apply\x12\x1d\n" +
 	"\x02id\x18\x01 \x01(\v2\r.picket.v1.IDR\x02id\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\rR\aoutcome\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x03R\brevision\":\n" +
+	"\brevision\x18\x03 \x01(\x03R\brevision\"7\n" +
+	"\tCountdown\x12\x14\n" +
+	"\x05lease\x18\x01 \x01(\x03R\x05lease\x12\x14\n" +
+	"\x05renew\x18\x02 \x01(\bR\x05renew\">\n" +
+	"\bTimeLeft\x12\x18\n" +
+	"\aseconds\x18\x01 \x01(\x03R\aseconds\x12\x18\n" +
+	"\agranted\x18\x02 \x01(\x03R\agranted\":\n" +
 	"\x04Hold\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\x04R\x04cell\x12\x1e\n" +
 	"\n" +
@@ -1938,11 +2123,12 @@ const file_picket_proto_rawDesc = "" +
 	"look_again\x18\x06 \x01(\bR\tlookAgain\x124\n" +
 	"\x16max_offset_nanoseconds\x18\a \x01(\x03R\x14maxOffsetNanoseconds\x12:\n" +
 	"\x19physical_unix_nanoseconds\x18\b \x01(\x03R\x17physicalUnixNanoseconds\x122\n" +
-	"\x15wall_unix_nanoseconds\x18\t \x01(\x03R\x13wallUnixNanoseconds\"^\n" +
+	"\x15wall_unix_nanoseconds\x18\t \x01(\x03R\x13wallUnixNanoseconds\"t\n" +
 	"\x06Routes\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\rR\x06domain\x12&\n" +
 	"\x05cells\x18\x02 \x03(\v2\x10.picket.v1.RouteR\x05cells\x12\x14\n" +
-	"\x05nodes\x18\x03 \x03(\tR\x05nodes\"Z\n" +
+	"\x05nodes\x18\x03 \x03(\tR\x05nodes\x12\x14\n" +
+	"\x05store\x18\x04 \x01(\x04R\x05store\"Z\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\x04R\x04cell\x12#\n" +
 	"\x04span\x18\x02 \x01(\v2\x0f.picket.v1.SpanR\x04span\x12\x18\n" +
@@ -1960,29 +2146,31 @@ func file_picket_proto_rawDescGZIP() []byte {
 	return file_picket_proto_rawDescData
 }
 
-var file_picket_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_picket_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_picket_proto_goTypes = []any{
-	(*Request)(nil),  // 0: picket.v1.Request
-	(*Peer)(nil),     // 1: picket.v1.Peer
-	(*Reply)(nil),    // 2: picket.v1.Reply
-	(*Error)(nil),    // 3: picket.v1.Error
-	(*Empty)(nil),    // 4: picket.v1.Empty
-	(*Snapshot)(nil), // 5: picket.v1.Snapshot
-	(*Span)(nil),     // 6: picket.v1.Span
-	(*Get)(nil),      // 7: picket.v1.Get
-	(*Scan)(nil),     // 8: picket.v1.Scan
-	(*History)(nil),  // 9: picket.v1.History
-	(*Item)(nil),     // 10: picket.v1.Item
-	(*ID)(nil),       // 11: picket.v1.ID
-	(*Write)(nil),    // 12: picket.v1.Write
-	(*Work)(nil),     // 13: picket.v1.Work
-	(*Claim)(nil),    // 14: picket.v1.Claim
-	(*Decide)(nil),   // 15: picket.v1.Decide
-	(*Apply)(nil),    // 16: picket.v1.Apply
-	(*Hold)(nil),     // 17: picket.v1.Hold
-	(*Hello)(nil),    // 18: picket.v1.Hello
-	(*Routes)(nil),   // 19: picket.v1.Routes
-	(*Route)(nil),    // 20: picket.v1.Route
+	(*Request)(nil),   // 0: picket.v1.Request
+	(*Peer)(nil),      // 1: picket.v1.Peer
+	(*Reply)(nil),     // 2: picket.v1.Reply
+	(*Error)(nil),     // 3: picket.v1.Error
+	(*Empty)(nil),     // 4: picket.v1.Empty
+	(*Snapshot)(nil),  // 5: picket.v1.Snapshot
+	(*Span)(nil),      // 6: picket.v1.Span
+	(*Get)(nil),       // 7: picket.v1.Get
+	(*Scan)(nil),      // 8: picket.v1.Scan
+	(*History)(nil),   // 9: picket.v1.History
+	(*Item)(nil),      // 10: picket.v1.Item
+	(*ID)(nil),        // 11: picket.v1.ID
+	(*Write)(nil),     // 12: picket.v1.Write
+	(*Work)(nil),      // 13: picket.v1.Work
+	(*Claim)(nil),     // 14: picket.v1.Claim
+	(*Decide)(nil),    // 15: picket.v1.Decide
+	(*Apply)(nil),     // 16: picket.v1.Apply
+	(*Countdown)(nil), // 17: picket.v1.Countdown
+	(*TimeLeft)(nil),  // 18: picket.v1.TimeLeft
+	(*Hold)(nil),      // 19: picket.v1.Hold
+	(*Hello)(nil),     // 20: picket.v1.Hello
+	(*Routes)(nil),    // 21: picket.v1.Routes
+	(*Route)(nil),     // 22: picket.v1.Route
 }
 var file_picket_proto_depIdxs = []int32{
 	4,  // 0: picket.v1.Request.routes:type_name -> picket.v1.Empty
@@ -1994,7 +2182,7 @@ var file_picket_proto_depIdxs = []int32{
 	11, // 6: picket.v1.Request.outcome:type_name -> picket.v1.ID
 	9,  // 7: picket.v1.Request.watch:type_name -> picket.v1.History
 	1,  // 8: picket.v1.Request.peer:type_name -> picket.v1.Peer
-	18, // 9: picket.v1.Peer.hello:type_name -> picket.v1.Hello
+	20, // 9: picket.v1.Peer.hello:type_name -> picket.v1.Hello
 	7,  // 10: picket.v1.Peer.get:type_name -> picket.v1.Get
 	8,  // 11: picket.v1.Peer.scan:type_name -> picket.v1.Scan
 	9,  // 12: picket.v1.Peer.history:type_name -> picket.v1.History
@@ -2006,28 +2194,30 @@ var file_picket_proto_depIdxs = []int32{
 	11, // 18: picket.v1.Peer.delivered:type_name -> picket.v1.ID
 	11, // 19: picket.v1.Peer.guard:type_name -> picket.v1.ID
 	14, // 20: picket.v1.Peer.claim:type_name -> picket.v1.Claim
-	3,  // 21: picket.v1.Reply.error:type_name -> picket.v1.Error
-	10, // 22: picket.v1.Reply.items:type_name -> picket.v1.Item
-	6,  // 23: picket.v1.Reply.rest:type_name -> picket.v1.Span
-	17, // 24: picket.v1.Reply.held:type_name -> picket.v1.Hold
-	18, // 25: picket.v1.Reply.hello:type_name -> picket.v1.Hello
-	19, // 26: picket.v1.Reply.routes:type_name -> picket.v1.Routes
-	6,  // 27: picket.v1.Scan.span:type_name -> picket.v1.Span
-	6,  // 28: picket.v1.History.span:type_name -> picket.v1.Span
-	11, // 29: picket.v1.Work.id:type_name -> picket.v1.ID
-	6,  // 30: picket.v1.Work.reads:type_name -> picket.v1.Span
-	12, // 31: picket.v1.Work.writes:type_name -> picket.v1.Write
-	13, // 32: picket.v1.Claim.work:type_name -> picket.v1.Work
-	13, // 33: picket.v1.Decide.work:type_name -> picket.v1.Work
-	11, // 34: picket.v1.Apply.id:type_name -> picket.v1.ID
-	17, // 35: picket.v1.Hello.held:type_name -> picket.v1.Hold
-	20, // 36: picket.v1.Routes.cells:type_name -> picket.v1.Route
-	6,  // 37: picket.v1.Route.span:type_name -> picket.v1.Span
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	17, // 21: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
+	3,  // 22: picket.v1.Reply.error:type_name -> picket.v1.Error
+	10, // 23: picket.v1.Reply.items:type_name -> picket.v1.Item
+	6,  // 24: picket.v1.Reply.rest:type_name -> picket.v1.Span
+	19, // 25: picket.v1.Reply.held:type_name -> picket.v1.Hold
+	20, // 26: picket.v1.Reply.hello:type_name -> picket.v1.Hello
+	21, // 27: picket.v1.Reply.routes:type_name -> picket.v1.Routes
+	18, // 28: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
+	6,  // 29: picket.v1.Scan.span:type_name -> picket.v1.Span
+	6,  // 30: picket.v1.History.span:type_name -> picket.v1.Span
+	11, // 31: picket.v1.Work.id:type_name -> picket.v1.ID
+	6,  // 32: picket.v1.Work.reads:type_name -> picket.v1.Span
+	12, // 33: picket.v1.Work.writes:type_name -> picket.v1.Write
+	13, // 34: picket.v1.Claim.work:type_name -> picket.v1.Work
+	13, // 35: picket.v1.Decide.work:type_name -> picket.v1.Work
+	11, // 36: picket.v1.Apply.id:type_name -> picket.v1.ID
+	19, // 37: picket.v1.Hello.held:type_name -> picket.v1.Hold
+	22, // 38: picket.v1.Routes.cells:type_name -> picket.v1.Route
+	6,  // 39: picket.v1.Route.span:type_name -> picket.v1.Span
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_picket_proto_init() }
@@ -2061,6 +2251,7 @@ func file_picket_proto_init() {
 		(*Peer_Delivered)(nil),
 		(*Peer_Guard)(nil),
 		(*Peer_Claim)(nil),
+		(*Peer_Countdown)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2068,7 +2259,7 @@ func file_picket_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_picket_proto_rawDesc), len(file_picket_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

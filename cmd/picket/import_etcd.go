@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/picketdb/picket/internal/client"
+	"github.com/picketdb/picket/internal/etcdapi"
+	"github.com/picketdb/picket/internal/node"
+)
+
+// An etcdSource is how to reach the etcd that is copied.
+type etcdSource struct {
+	endpoint, user string
+	tls            tlsFiles
+}
+
+func (s *etcdSource) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&s.endpoint, "from-etcd", "", "copy the etcd at this `endpoint`, with its leases, into an empty database")
+	flags.StringVar(&s.tls.ca, "etcd-cacert", "", "the `file` with the authority that etcd's certificate is from")
+	flags.StringVar(&s.tls.cert, "etcd-cert", "", "the `file` with the certificate to show etcd")
+	flags.StringVar(&s.tls.key, "etcd-key", "", "the `file` with the key of --etcd-cert")
+	flags.StringVar(&s.user, "etcd-user", "", "log in to etcd under this `name`, with the password in ETCD_PASSWORD")
+}
+
+func (s *etcdSource) dial() (*grpc.ClientConn, error) {
+	config, err := s.tls.load()
+	if err != nil {
+		return nil, err
+	}
+	address, secure := strings.CutPrefix(strings.TrimPrefix(strings.TrimSuffix(s.endpoint, "/"), "http://"), "https://")
+	if endpoints, err := client.ParseEndpoints(address); err != nil || len(endpoints) > 1 {
+		return nil, usagef("--from-etcd takes one endpoint, as HOST:PORT or a URL, and got %q", s.endpoint)
+	}
+	transport := insecure.NewCredentials()
+	if config != nil {
+		transport = credentials.NewTLS(config)
+	} else if secure {
+		transport = credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12})
+	}
+	return grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(transport), grpc.WithNoProxy())
+}
+
+// logIn also shows that etcd answers, before any database is made.
+func (s *etcdSource) logIn(ctx context.Context, conn *grpc.ClientConn) (context.Context, error) {
+	if s.user != "" {
+		response, err := pb.NewAuthClient(conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: s.user, Password: os.Getenv("ETCD_PASSWORD")})
+		if err != nil {
+			return nil, err
+		}
+		ctx = metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, response.GetToken())
+	}
+	_, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte{0}})
+	return ctx, err
+}
+
+type copyTarget interface {
+	etcdapi.Database
+	io.Closer
+}
+
+func (a *app) importEtcd(ctx context.Context, source *etcdSource) (err error) {
+	conn, err := source.dial()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, conn.Close()) }()
+	if ctx, err = source.logIn(ctx, conn); err != nil {
+		return fmt.Errorf("etcd at %s: %s", source.endpoint, status.Convert(err).Message())
+	}
+	target, err := connect(ctx, a, true,
+		func(endpoints string, config node.Config) (copyTarget, error) {
+			return client.Dial(ctx, endpoints, config)
+		},
+		func(config node.Config) (copyTarget, error) { return node.Open(ctx, config) })
+	if err != nil {
+		return err
+	}
+	bar := newProgress("copying", -1, true)
+	copied, err := etcdapi.Copy(ctx, conn, target, bar.add)
+	bar.end()
+	switch err = errors.Join(err, target.Close()); {
+	case err != nil && copied.Keys > 0:
+		return fmt.Errorf("%s\nThe copy is not whole: start again with a new store", err.Error())
+	case err != nil:
+		return err
+	case a.json:
+		return printJSON(a, copied)
+	}
+	a.printf("copied and verified %s and %s, as of etcd's revision %d\n", plural(int(copied.Keys), "key"), plural(copied.Leases, "lease"), copied.Revision)
+	return nil
+}

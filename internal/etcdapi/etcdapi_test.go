@@ -1,0 +1,257 @@
+package etcdapi_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	epb "go.etcd.io/etcd/server/v3/etcdserver/api/v3election/v3electionpb"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3lock/v3lockpb"
+
+	"github.com/picketdb/picket/internal/etcdapi"
+	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/sim"
+)
+
+// The times in these tests are virtual.
+type harness struct {
+	*sim.Cluster
+	t   *testing.T
+	ctx context.Context
+	// keeper has the first cell, and api is another node's.
+	keeper *sim.Machine
+	api    *etcdapi.API
+}
+
+func run(t *testing.T, scenario func(h harness)) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		h := harness{Cluster: sim.NewCluster(ctx, 1, []string{"b", "c", "d", "e", "f"}), t: t, ctx: ctx}
+		defer h.Close()
+		defer cancel()
+		require.NoError(t, h.StartAll("n1", "n2", "n3"))
+		for _, m := range h.Machines {
+			if _, err := m.Member().Seats[0].Serving(); err == nil {
+				h.keeper = m
+			} else {
+				require.NoError(t, m.Etcd(ctx, func(_ context.Context, api *etcdapi.API) error { h.api = api; return nil }))
+			}
+		}
+		scenario(h)
+	})
+}
+
+func (h harness) put(key, value string, lease int64) int64 {
+	response, err := h.api.Put(h.ctx, &pb.PutRequest{Key: []byte(key), Value: []byte(value), Lease: lease})
+	require.NoError(h.t, err)
+	return response.GetHeader().GetRevision()
+}
+
+func (h harness) keys() (keys []string) {
+	response, err := h.api.Range(h.ctx, &pb.RangeRequest{Key: []byte{0}, RangeEnd: []byte{0}})
+	require.NoError(h.t, err)
+	for _, kv := range response.GetKvs() {
+		keys = append(keys, string(kv.GetKey()))
+	}
+	return keys
+}
+
+func (h harness) grant(id, ttl int64) {
+	_, err := h.api.LeaseGrant(h.ctx, &pb.LeaseGrantRequest{ID: id, TTL: ttl})
+	require.NoError(h.t, err)
+}
+
+func (h harness) renew(id int64) int64 {
+	response, err := h.api.KeepAlive(h.ctx, id)
+	require.NoError(h.t, err)
+	return response.GetTTL()
+}
+
+func (h harness) watch(requests ...*pb.WatchCreateRequest) sim.WatchStream {
+	stream := sim.WatchStream{Ctx: h.ctx, Requests: make(chan *pb.WatchRequest), Responses: make(chan *pb.WatchResponse)}
+	rig.Go(func() error { return h.api.Watch(stream) })
+	for _, request := range requests {
+		stream.Requests <- &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: request}}
+		require.True(h.t, (<-stream.Responses).GetCreated())
+	}
+	return stream
+}
+
+func TestALeaseEndsWithAllItsKeysInOneRevisionAndNoOthers(t *testing.T) {
+	run(t, func(h harness) {
+		h.grant(1, 10)
+		for _, key := range []string{"a", "c", "e", "f"} {
+			h.put(key, "", 1)
+		}
+		h.put("c", "", 0)
+		db, err := h.Dial(h.ctx, "client")
+		require.NoError(h.t, err)
+		require.NoError(h.t, rig.Put(h.ctx, db, rig.Data{"e": "the Go API's puts have no lease"}))
+		stream := h.watch(&pb.WatchCreateRequest{RangeEnd: []byte{0}})
+
+		time.Sleep(8 * time.Second)
+		renewed := time.Now()
+		require.EqualValues(h.t, 10, h.renew(1))
+		events := (<-stream.Responses).GetEvents()
+		require.InDelta(h.t, 10.2, time.Since(renewed).Seconds(), 0.2)
+		require.Len(h.t, events, 2)
+		require.Equal(h.t, events[0].GetKv().GetModRevision(), events[1].GetKv().GetModRevision())
+		require.Equal(h.t, []string{"c", "e"}, h.keys())
+
+		require.Zero(h.t, h.renew(1))
+		_, err = h.api.Put(h.ctx, &pb.PutRequest{Key: []byte("a"), Lease: 1})
+		require.ErrorIs(h.t, err, rpctypes.ErrGRPCLeaseNotFound)
+	})
+}
+
+func TestAFailoverNeverEndsALeaseEarly(t *testing.T) {
+	run(t, func(h harness) {
+		h.grant(1, 20)
+		h.put("f", "", 1)
+		time.Sleep(15 * time.Second)
+		require.Positive(h.t, h.renew(1))
+		h.keeper.Crash(false)
+		time.Sleep(20 * time.Second)
+		require.Equal(h.t, []string{"f"}, h.keys())
+		time.Sleep(10 * time.Second)
+		require.Empty(h.t, h.keys())
+	})
+}
+
+// The old keeper finds the lease expired while it is paused, and gets to its commit after a successor has renewed it.
+func TestTrapADeposedKeeperEndsALeaseThatItsSuccessorHasRenewed(t *testing.T) {
+	run(t, func(h harness) {
+		h.grant(1, 2)
+		for range 3 {
+			require.Positive(h.t, h.renew(1))
+			h.put("f", "", 1)
+		}
+		time.Sleep(1500 * time.Millisecond)
+		h.keeper.Pause()
+		time.Sleep(time.Second)
+		for i := range 20 {
+			if require.Positive(h.t, h.renew(1)); i == 5 {
+				h.keeper.Resume()
+			}
+			time.Sleep(500 * time.Millisecond)
+		}
+		require.Equal(h.t, []string{"f"}, h.keys())
+	})
+}
+
+func TestAWatcherThatDoesNotReadHoldsUpNoOtherAndMissesNothing(t *testing.T) {
+	run(t, func(h harness) {
+		const puts = 100
+		everything := &pb.WatchCreateRequest{RangeEnd: []byte{0}, PrevKv: true}
+		slow, quick := h.watch(everything), h.watch(everything)
+		var revisions []int64
+		for i := range puts {
+			revisions = append(revisions, h.put(string(rune('a'+i%6)), fmt.Sprint(i, strings.Repeat(" ", 200<<10)), 0))
+			require.Equal(h.t, revisions[i], (<-quick.Responses).GetHeader().GetRevision())
+		}
+		slow.Requests <- &pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: new(pb.WatchProgressRequest)}}
+
+		var seen []int64
+		for response := <-slow.Responses; response.GetWatchId() != -1; response = <-slow.Responses {
+			for _, event := range response.GetEvents() {
+				if len(seen) >= 6 {
+					require.Equal(h.t, revisions[len(seen)-6], event.GetPrevKv().GetModRevision())
+				}
+				seen = append(seen, event.GetKv().GetModRevision())
+			}
+		}
+		require.Equal(h.t, revisions, seen, "progress comes only after all events up to it")
+	})
+}
+
+func TestAnIdleWatchIsToldOfProgressAlsoWhenTheRevisionMovesWithNoWrite(t *testing.T) {
+	run(t, func(h harness) {
+		stream := h.watch(&pb.WatchCreateRequest{Key: []byte("a"), ProgressNotify: true}, &pb.WatchCreateRequest{Key: []byte("a")})
+		written := h.put("f", "", 0)
+		require.Equal(h.t, written, (<-stream.Responses).GetHeader().GetRevision())
+
+		<-h.keeper.Stop()
+		time.Sleep(time.Second)
+		latest, err := h.api.Range(h.ctx, &pb.RangeRequest{Key: []byte("a")})
+		require.NoError(h.t, err)
+		require.Greater(h.t, latest.GetHeader().GetRevision(), written)
+		progress := <-stream.Responses
+		require.Equal(h.t, []int64{0, latest.GetHeader().GetRevision()}, []int64{progress.GetWatchId(), progress.GetHeader().GetRevision()})
+	})
+}
+
+func TestTheLockGoesInOrderToThoseWhoStillWantIt(t *testing.T) {
+	run(t, func(h harness) {
+		lock := func(ctx context.Context, lease, ttl int64) <-chan error {
+			h.grant(lease, ttl)
+			defer time.Sleep(500 * time.Millisecond)
+			return rig.Go(func() error {
+				_, err := h.api.Lock(ctx, &v3lockpb.LockRequest{Name: []byte("c"), Lease: lease})
+				return err
+			})
+		}
+		impatient, cancel := context.WithTimeout(h.ctx, 5*time.Second)
+		defer cancel()
+		first, gone, expired, last := lock(h.ctx, 9, 100), lock(impatient, 2, 100), lock(h.ctx, 3, 2), lock(h.ctx, 1, 100)
+		require.NoError(h.t, <-first)
+		require.ErrorIs(h.t, <-gone, context.DeadlineExceeded)
+		require.ErrorContains(h.t, <-expired, "session is expired")
+		time.Sleep(20 * time.Second)
+		require.True(h.t, rig.Pending(last))
+		require.Equal(h.t, []string{"c/1", "c/9"}, h.keys())
+
+		_, err := h.api.Unlock(h.ctx, &v3lockpb.UnlockRequest{Key: []byte("c/9")})
+		require.NoError(h.t, err)
+		require.NoError(h.t, <-last)
+	})
+}
+
+func TestOnlyTheLeaderProclaims(t *testing.T) {
+	run(t, func(h harness) {
+		leader := func() string {
+			response, err := h.api.Leader(h.ctx, &epb.LeaderRequest{Name: []byte("d")})
+			if err != nil {
+				return err.Error()
+			}
+			return string(response.GetKv().GetValue())
+		}
+		won, err := h.api.Campaign(h.ctx, &epb.CampaignRequest{Name: []byte("d"), Value: []byte("1")})
+		require.NoError(h.t, err)
+		proclaim := &epb.ProclaimRequest{Leader: won.GetLeader(), Value: []byte("2")}
+		_, err = h.api.Proclaim(h.ctx, proclaim)
+		require.NoError(h.t, err)
+		require.Equal(h.t, "2", leader())
+
+		for range 2 {
+			_, err = h.api.Resign(h.ctx, &epb.ResignRequest{Leader: won.GetLeader()})
+			require.NoError(h.t, err)
+		}
+		require.Contains(h.t, leader(), "no leader")
+		_, err = h.api.Proclaim(h.ctx, proclaim)
+		require.ErrorContains(h.t, err, "not leader")
+	})
+}
+
+func TestEachPageCountsWhatIsLeft(t *testing.T) {
+	run(t, func(h harness) {
+		db, err := h.Dial(h.ctx, "client")
+		require.NoError(h.t, err)
+		data := rig.Data{}
+		for i := range 600 {
+			data[fmt.Sprintf("%c%03d", 'a'+i/100, i)] = ""
+		}
+		require.NoError(h.t, rig.Put(h.ctx, db, data))
+		// Two lists that overlap share what is remembered.
+		for _, from := range []int{0, 7, 300, 14, 599, 21, 0} {
+			page, err := h.api.Range(h.ctx, &pb.RangeRequest{Key: fmt.Appendf(nil, "%c%03d", 'a'+from/100, from), RangeEnd: []byte{0}, Limit: 7})
+			require.NoError(h.t, err)
+			require.EqualValues(h.t, 600-from, page.GetCount())
+		}
+	})
+}

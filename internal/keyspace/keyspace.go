@@ -1,0 +1,42 @@
+// Package keyspace makes room for Picket's own keys, though users may use any.
+//
+// Picket's keys start with 00 00. A user's key that starts with a zero byte is
+// stored behind 00 01, and any other as it is. That keeps the order of users'
+// keys, and puts Picket's before them all, in the first cell.
+package keyspace
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/picketdb/picket/internal/span"
+)
+
+// Overhead is the most by which a stored key is longer than the user's key in it.
+const Overhead = 16
+
+const own, escape = "\x00\x00", "\x00\x01"
+
+// Stored returns a user's key as it is stored. It may return key itself.
+func Stored(key []byte) []byte {
+	if len(key) > 0 && key[0] == 0 {
+		return append([]byte(escape), key...)
+	}
+	return key
+}
+
+// User undoes Stored.
+func User(stored []byte) []byte { return bytes.TrimPrefix(stored, []byte(escape)) }
+
+// Span returns a span of users' keys as it is stored.
+func Span(s span.Span) span.Span {
+	if len(s.Start) == 0 {
+		s.Start = []byte{0}
+	}
+	return span.Span{Start: Stored(s.Start), End: Stored(s.End)}
+}
+
+// Own returns one of Picket's keys.
+func Own(kind byte, parts ...[]byte) []byte {
+	return append(append([]byte(own), kind), slices.Concat(parts...)...)
+}

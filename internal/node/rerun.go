@@ -1,0 +1,53 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/txn"
+)
+
+// A Writer commits, wherever the cells are.
+type Writer interface {
+	// Commit commits r, which writes something. An error is either a txn.ErrRolledBack or a txn.ErrUnknown.
+	Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error)
+	// Claim keeps younger transactions away from what r reads and writes.
+	Claim(ctx context.Context, r cell.Request, limit time.Duration) error
+}
+
+const (
+	// After this many conflicts a transaction claims its keys, so that it cannot starve.
+	claimAfter = 3
+	// A claim lasts for twice the last attempt and minClaim more, up to MaxClaim.
+	minClaim, MaxClaim = time.Second, 10 * time.Second
+)
+
+// Rerun runs attempt until it does not conflict. An attempt is given the age of the
+// first, or 0, and returns the request that it made, if it came to that.
+func Rerun(ctx context.Context, w Writer, attempt func(age hlc.Timestamp) (*cell.Request, error)) error {
+	var (
+		age     hlc.Timestamp
+		claimed *cell.Request
+	)
+	defer func() {
+		if claimed != nil {
+			_ = w.Claim(ctx, *claimed, 0) // a claim that is not withdrawn runs out
+		}
+	}()
+	for conflicts := 1; ; conflicts++ {
+		started := time.Now()
+		request, err := attempt(age)
+		if request == nil || !errors.Is(err, cell.ErrConflict) || !errors.Is(err, txn.ErrRolledBack) {
+			return err
+		}
+		if age = request.Age; conflicts >= claimAfter {
+			claimed = request
+			if err := w.Claim(ctx, *request, min(minClaim+2*time.Since(started), MaxClaim)); err != nil {
+				return txn.RolledBack(err)
+			}
+		}
+	}
+}
