@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -23,6 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/placement"
 	"github.com/picketdb/picket/internal/rig"
 )
 
@@ -40,16 +40,7 @@ func (n *node) start() {
 }
 
 func (n *node) await(path string) {
-	await(n.tb, func() error {
-		response, err := http.Get("http://" + n.address + path)
-		if err != nil {
-			return err
-		}
-		if response.StatusCode != http.StatusOK {
-			err = errors.New(response.Status)
-		}
-		return errors.Join(err, response.Body.Close())
-	})
+	await(n.tb, func() error { return getOK("http://" + n.address + path) })
 }
 
 func (n *node) signal(s os.Signal) { require.NoError(n.tb, n.process.Process.Signal(s)) }
@@ -75,34 +66,31 @@ func startCluster(tb testing.TB, store string, size int, flags ...string) (c clu
 	for _, n := range c {
 		n.await("/readyz")
 	}
-	c.awaitWriters(size)
+	c.awaitPlacement()
 	return c
 }
 
-// awaitWriters waits until that many nodes share the cells.
-func (c cluster) awaitWriters(n int) {
+// awaitPlacement waits until each cell is with its candidate, and so will stay there.
+func (c cluster) awaitPlacement() {
+	var view placement.View
+	for _, n := range c {
+		view = append(view, placement.Node{Name: n.name})
+	}
 	await(c[0].tb, func() error {
 		var status struct{ Cells []struct{ Writer string } }
-		if err := json.Unmarshal([]byte(c[0].run("status", "--json")), &status); err != nil {
-			return err
+		err := json.Unmarshal([]byte(c[0].run("status", "--json")), &status)
+		for i, cell := range status.Cells {
+			if cell.Writer != view.Candidate(uint64(i+1)).Name {
+				return fmt.Errorf("cell %d is with %q", i+1, cell.Writer)
+			}
 		}
-		writers := map[string]bool{}
-		for _, cell := range status.Cells {
-			writers[cell.Writer] = true
-		}
-		if writers[""] || len(writers) != n {
-			return fmt.Errorf("the writers are %v", writers)
-		}
-		return nil
+		return err
 	})
+	c[0].await("/health")
 }
 
 func (c cluster) dial() *picket.DB {
-	var endpoints []string
-	for _, n := range c {
-		endpoints = append(endpoints, n.address)
-	}
-	db, err := picket.Dial(c[0].tb.Context(), strings.Join(endpoints, ","))
+	db, err := picket.Dial(c[0].tb.Context(), strings.Join(c.addresses(), ","))
 	require.NoError(c[0].tb, err)
 	c[0].tb.Cleanup(func() { require.NoError(c[0].tb, db.Close()) })
 	return db
@@ -245,13 +233,13 @@ func TestTheBankSurvivesAPauseAKillAndTheLossOfEveryNode(t *testing.T) {
 	b.awaitTransfers(t)
 
 	c[0].signal(syscall.SIGSTOP)
-	c[1:].awaitWriters(2)
+	c[1:].awaitPlacement()
 	b.awaitTransfers(t)
 	c[0].signal(syscall.SIGCONT)
-	c.awaitWriters(3)
+	c.awaitPlacement()
 	b.awaitTransfers(t)
 	kill(c[1].process)
-	c.awaitWriters(2)
+	cluster{c[0], c[2]}.awaitPlacement()
 	b.awaitTransfers(t)
 
 	committed := b.close(t)
@@ -284,7 +272,7 @@ func rollingRestart(tb testing.TB, c cluster) (longest time.Duration) {
 		n.stop()
 		b.awaitTransfers(tb)
 		n.start()
-		c.awaitWriters(len(c))
+		c.awaitPlacement()
 	}
 	b.awaitTransfers(tb)
 	b.close(tb)
@@ -322,7 +310,7 @@ func BenchmarkFailover(b *testing.B) {
 		require.NoError(b, rig.Put(b.Context(), db, data))
 		longest = max(longest, time.Since(began))
 		c[i%3].start()
-		c.awaitWriters(3)
+		c.awaitPlacement()
 	}
 	b.ReportMetric(longest.Seconds(), "longest-s")
 }

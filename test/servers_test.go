@@ -2,8 +2,10 @@ package test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -67,6 +69,17 @@ func kill(cmd *exec.Cmd) {
 func await(tb testing.TB, ready func() error) {
 	tb.Helper()
 	require.EventuallyWithT(tb, func(t *assert.CollectT) { assert.NoError(t, ready()) }, time.Minute, 50*time.Millisecond)
+}
+
+func getOK(url string) error {
+	response, err := http.Get(url)
+	if err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK {
+		err = errors.New(response.Status)
+	}
+	return errors.Join(err, response.Body.Close())
 }
 
 func s3Client(tb testing.TB) *s3.Client {

@@ -1,0 +1,113 @@
+package test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// nobody runs PostgreSQL, which refuses to be root.
+const nobody = 65534
+
+const patroniSettings = `
+scope: shop
+name: %s
+restapi: {listen: %q, connect_address: %[2]q}
+etcd3: {hosts: %q}
+watchdog: {mode: "off"}
+bootstrap:
+  dcs: {ttl: 20, loop_wait: 1, retry_timeout: 8}
+  initdb: [no-sync]
+postgresql:
+  listen: %q
+  connect_address: %[4]q
+  data_dir: %s/data
+  pgpass: %[5]s/pgpass
+  bin_dir: %s
+  pg_hba: [host all all 127.0.0.1/32 trust, host replication all 127.0.0.1/32 trust]
+  parameters: {unix_socket_directories: "", fsync: "off", shared_buffers: 16MB}
+  authentication: {superuser: {username: postgres}, replication: {username: replicator, password: replicator}}
+`
+
+type patroni struct {
+	t                       *testing.T
+	api, postgres, dir, bin string
+	process                 *exec.Cmd
+}
+
+func startPatroni(t *testing.T, name string, c cluster) *patroni {
+	dir, err := os.MkdirTemp("", "patroni-") //nolint:usetesting // another user must get into it
+	require.NoError(t, err)
+	initdb, err := filepath.EvalSymlinks(program(t, "initdb"))
+	require.NoError(t, err)
+	p := &patroni{t: t, api: freeAddress(t), postgres: freeAddress(t), dir: dir, bin: filepath.Dir(initdb)}
+	t.Cleanup(func() {
+		p.crash()
+		require.NoError(t, os.RemoveAll(dir))
+	})
+	settings := filepath.Join(dir, "patroni.yml")
+	require.NoError(t, os.WriteFile(settings, fmt.Appendf(nil, patroniSettings, name, p.api, strings.Join(c.addresses(), ","), p.postgres, dir, p.bin), 0o644))
+	p.process = exec.Command(program(t, "patroni"), settings)
+	p.process.Dir, p.process.Env = dir, []string{"HOME=" + dir, "PATH=/usr/bin:/bin"}
+	if os.Getuid() == 0 {
+		require.NoError(t, os.Chown(dir, nobody, nobody))
+		p.process.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	}
+	background(t, p.process)
+	return p
+}
+
+// crash ends Patroni and its PostgreSQL, and leaves its lease to run out.
+func (p *patroni) crash() {
+	kill(p.process)
+	lock := filepath.Join(p.dir, "data", "postmaster.pid")
+	if content, err := os.ReadFile(lock); err == nil {
+		pid, err := strconv.Atoi(strings.Fields(string(content))[0])
+		require.NoError(p.t, err)
+		require.NoError(p.t, syscall.Kill(pid, syscall.SIGQUIT))
+		await(p.t, func() error {
+			if _, err := os.Stat(lock); err == nil {
+				return errors.New("PostgreSQL is still running")
+			}
+			return nil
+		})
+	}
+}
+
+func (p *patroni) awaitRole(role string) {
+	await(p.t, func() error { return getOK("http://" + p.api + "/" + role) })
+}
+
+func (p *patroni) sql(statement string) error {
+	out, err := exec.CommandContext(context.WithoutCancel(p.t.Context()), filepath.Join(p.bin, "psql"),
+		"postgres://postgres@"+p.postgres+"/postgres", "--command", statement).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return nil
+}
+
+func TestPatroniElectsALeaderAndFailsOver(t *testing.T) {
+	c := startCluster(t, t.TempDir(), 3)
+	first := startPatroni(t, "first", c)
+	first.awaitRole("primary")
+	require.NoError(t, first.sql("create table orders (id int)"))
+	second := startPatroni(t, "second", c)
+	second.awaitRole("replica")
+	await(t, func() error { return second.sql("select * from orders") })
+	require.Equal(t, "first\n", c[0].run("get", "/service/shop/leader"))
+
+	first.crash()
+	second.awaitRole("primary")
+	await(t, func() error { return second.sql("insert into orders values (1)") })
+	require.Equal(t, "second\n", c[0].run("get", "/service/shop/leader"))
+}
