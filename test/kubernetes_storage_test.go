@@ -77,7 +77,7 @@ func (s *kubeStore) UpdatePrefixTransformer(modify suite.PrefixTransformerModifi
 }
 
 func (s *kubeStore) increase(ctx context.Context, t *testing.T) int64 {
-	response, err := s.client.KV.Put(ctx, "unrelated", "")
+	response, err := s.client.Put(ctx, "unrelated", "")
 	require.NoError(t, err)
 	return response.Header.Revision
 }

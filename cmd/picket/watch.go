@@ -43,7 +43,7 @@ func (a *app) watch(ctx context.Context, db *picket.DB, r picket.Range, after in
 		case err == nil:
 			err, after = a.printCommit(commit), commit.Revision
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // that is how a watch is meant to end
+			return nil // that is how a watch is meant to end
 		case !errors.Is(err, picket.ErrTooOld) && !errors.Is(err, picket.ErrFuture):
 			return fmt.Errorf("%w\nTo carry on, add: --after %d", err, after)
 		}

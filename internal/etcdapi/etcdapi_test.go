@@ -67,8 +67,9 @@ func (h harness) grant(id, ttl int64) {
 	require.NoError(h.t, err)
 }
 
-func (h harness) renew(id int64) int64 {
-	response, err := h.api.KeepAlive(h.ctx, id)
+// renew is for lease 1.
+func (h harness) renew() int64 {
+	response, err := h.api.KeepAlive(h.ctx, 1)
 	require.NoError(h.t, err)
 	return response.GetTTL()
 }
@@ -97,14 +98,14 @@ func TestALeaseEndsWithAllItsKeysInOneRevisionAndNoOthers(t *testing.T) {
 
 		time.Sleep(8 * time.Second)
 		renewed := time.Now()
-		require.EqualValues(h.t, 10, h.renew(1))
+		require.EqualValues(h.t, 10, h.renew())
 		events := (<-stream.Responses).GetEvents()
 		require.InDelta(h.t, 10.2, time.Since(renewed).Seconds(), 0.2)
 		require.Len(h.t, events, 2)
 		require.Equal(h.t, events[0].GetKv().GetModRevision(), events[1].GetKv().GetModRevision())
 		require.Equal(h.t, []string{"c", "e"}, h.keys())
 
-		require.Zero(h.t, h.renew(1))
+		require.Zero(h.t, h.renew())
 		_, err = h.api.Put(h.ctx, &pb.PutRequest{Key: []byte("a"), Lease: 1})
 		require.ErrorIs(h.t, err, rpctypes.ErrGRPCLeaseNotFound)
 	})
@@ -115,7 +116,7 @@ func TestAFailoverNeverEndsALeaseEarly(t *testing.T) {
 		h.grant(1, 20)
 		h.put("f", "", 1)
 		time.Sleep(15 * time.Second)
-		require.Positive(h.t, h.renew(1))
+		require.Positive(h.t, h.renew())
 		h.keeper.Crash(false)
 		time.Sleep(20 * time.Second)
 		require.Equal(h.t, []string{"f"}, h.keys())
@@ -129,14 +130,14 @@ func TestTrapADeposedKeeperEndsALeaseThatItsSuccessorHasRenewed(t *testing.T) {
 	run(t, func(h harness) {
 		h.grant(1, 2)
 		for range 3 {
-			require.Positive(h.t, h.renew(1))
+			require.Positive(h.t, h.renew())
 			h.put("f", "", 1)
 		}
 		time.Sleep(1500 * time.Millisecond)
 		h.keeper.Pause()
 		time.Sleep(time.Second)
 		for i := range 20 {
-			if require.Positive(h.t, h.renew(1)); i == 5 {
+			if require.Positive(h.t, h.renew()); i == 5 {
 				h.keeper.Resume()
 			}
 			time.Sleep(500 * time.Millisecond)

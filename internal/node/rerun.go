@@ -21,8 +21,10 @@ type Writer interface {
 const (
 	// After this many conflicts a transaction claims its keys, so that it cannot starve.
 	claimAfter = 3
-	// A claim lasts for twice the last attempt and minClaim more, up to MaxClaim.
-	minClaim, MaxClaim = time.Second, 10 * time.Second
+	// A claim lasts for twice the last attempt and minClaim more.
+	minClaim = time.Second
+	// MaxClaim is the longest that one lasts.
+	MaxClaim = 10 * time.Second
 )
 
 // Rerun runs attempt until it does not conflict. An attempt is given the age of the
