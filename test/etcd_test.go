@@ -184,6 +184,28 @@ func TestMutexElectionAndSTM(t *testing.T) {
 	require.Equal(t, "second", string((<-leaders).Kvs[0].Value))
 }
 
+func TestAWatchAndAWaitForALockOutliveARollingRestart(t *testing.T) {
+	c, ctx := startCluster(t, t.TempDir(), 3), t.Context()
+	client := c.etcd()
+	watch := client.Watch(clientv3.WithRequireLeader(ctx), "a")
+	holder, waiter := concurrency.NewMutex(session(t, client), "b"), concurrency.NewMutex(session(t, client), "b")
+	require.NoError(t, holder.Lock(ctx))
+	waiting := rig.Go(func() error { return waiter.Lock(ctx) })
+	require.NotEmpty(t, (<-client.Watch(ctx, "b/", clientv3.WithPrefix(), clientv3.WithRev(holder.Header().Revision+1))).Events)
+	for _, n := range c {
+		n.stop()
+		n.start()
+		n.await("/readyz")
+		_, err := client.Put(ctx, "a", n.name)
+		require.NoError(t, err)
+		response := <-watch
+		require.NoError(t, response.Err())
+		require.Equal(t, n.name, string(response.Events[0].Kv.Value))
+	}
+	require.NoError(t, holder.Unlock(ctx))
+	require.NoError(t, <-waiting)
+}
+
 func withLock(ctx context.Context, mutex *concurrency.Mutex, fn func() error) error {
 	if err := mutex.Lock(ctx); err != nil {
 		return err
@@ -330,6 +352,8 @@ func TestImportFromEtcd(t *testing.T) {
 	delete(got, "a")
 	delete(got, "z")
 	require.Equal(t, want, got)
+	_, err = c.etcd().Get(ctx, "a", clientv3.WithRev(2000))
+	require.ErrorIs(t, err, rpctypes.ErrCompacted)
 	left, err := c.etcd().TimeToLive(ctx, lease.ID, clientv3.WithAttachedKeys())
 	require.NoError(t, err)
 	require.Equal(t, []any{int64(600), [][]byte{[]byte("leased")}}, []any{left.GrantedTTL, left.Keys})

@@ -24,7 +24,9 @@ func (a *app) importCommand() *cobra.Command {
 		Short: "Load JSON Lines from a file or from stdin with -, or copy an etcd",
 		Long: `Load lines like {"key": "k", "value": "v"}. For bytes that are not text, use key_base64
 or value_base64. Lines are committed in order, a few megabytes at a time. At a bad line the
-import stops, with all before it committed. It is safe to run again.`,
+import stops, with all before it committed. It is safe to run again.
+
+With --from-etcd, copy a running etcd into an empty database instead. That takes no snapshot file.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if source.endpoint != "" {
 				return exactly(0)(cmd, args)

@@ -80,7 +80,8 @@ func (a *app) importEtcd(ctx context.Context, source *etcdSource) (err error) {
 	}
 	defer func() { err = errors.Join(err, conn.Close()) }()
 	if ctx, err = source.logIn(ctx, conn); err != nil {
-		return fmt.Errorf("etcd at %s: %s", source.endpoint, status.Convert(err).Message())
+		return fmt.Errorf("etcd at %s: %s\nFor TLS, give --etcd-cacert, --etcd-cert and --etcd-key. For a login, give --etcd-user "+
+			"and ETCD_PASSWORD, of a user who may read every key", source.endpoint, status.Convert(err).Message())
 	}
 	target, err := connect(ctx, a, true,
 		func(endpoints string, config node.Config) (copyTarget, error) {
@@ -92,7 +93,9 @@ func (a *app) importEtcd(ctx context.Context, source *etcdSource) (err error) {
 	}
 	bar := newProgress("copying", -1, true)
 	copied, err := etcdapi.Copy(ctx, conn, target, bar.add)
-	bar.end()
+	if bar.end(); copied.Behind > 0 {
+		fmt.Fprintf(os.Stderr, "picket: warning: etcd is still being written to, and its last %s are not in the copy\n", plural(int(copied.Behind), "revision"))
+	}
 	switch err = errors.Join(err, target.Close()); {
 	case err != nil && copied.Keys > 0:
 		return fmt.Errorf("%s\nThe copy is not whole: start again with a new store", err.Error())

@@ -186,8 +186,13 @@ func (c *Cell) Reveal(t hlc.Timestamp) hlc.Timestamp {
 // Epoch rises with each writer.
 func (c *Cell) Epoch() uint64 { return c.epoch }
 
-// Size returns the bytes in the cell's tables.
-func (c *Cell) Size() int64 { return c.store.Size() }
+// Size returns the bytes in the cell's tables, and in the log after them.
+func (c *Cell) Size() int64 {
+	size := c.store.Size()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return size + int64(c.backlog.bytes)
+}
 
 // Generation is that of the cell's lease.
 func (c *Cell) Generation() uint64 { return c.lease.Generation() }

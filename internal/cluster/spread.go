@@ -34,7 +34,9 @@ type spreader struct {
 	wantAny hlc.Timestamp // of any one writer, even if it has spread
 	wantAll hlc.Timestamp // of every writer, even if it has spread
 	// revealed is the highest of the cells' marks that this node has heard of.
-	revealed  hlc.Timestamp
+	revealed hlc.Timestamp
+	// shown is what the marks must be raised to. It is no part of revealed before a writer has it.
+	shown     hlc.Timestamp
 	confirmed []hlc.Timestamp // by seat
 	asking    map[string]bool // one round at a time with each peer, which is what batches them
 	finding   map[int]bool
@@ -131,7 +133,7 @@ func (s *spreader) latest(ctx context.Context) (hlc.Timestamp, error) {
 		s.advance()
 		complete := slices.Min(s.confirmed) >= began
 		if !complete && left == 0 {
-			s.revealed = max(s.revealed, began)
+			s.shown = max(s.shown, began)
 		}
 		revealed := s.revealed
 		s.mu.Unlock()
@@ -157,8 +159,8 @@ func (s *spreader) advance() {
 		if s.confirmed[i] >= s.want {
 			continue
 		}
-		if _, revealed, ok := confirmSeat(seat, s.want, s.revealed); ok {
-			s.confirmed[i], s.revealed = s.want, revealed
+		if _, revealed, ok := confirmSeat(seat, s.want, s.shown); ok {
+			s.confirmed[i], s.revealed = s.want, max(s.revealed, revealed)
 		} else if address, doubt := s.m.routes.peek(seat.Info.ID); doubt == nil {
 			s.ask(address, s.want)
 		} else {
@@ -188,7 +190,7 @@ func (s *spreader) ask(address string, t hlc.Timestamp) {
 		return
 	}
 	s.asking[address] = true
-	request := &pb.Peer{Body: &pb.Peer_Confirm{Confirm: int64(t)}, Revealed: int64(s.revealed)}
+	request := &pb.Peer{Body: &pb.Peer_Confirm{Confirm: int64(t)}, Revealed: int64(s.shown)}
 	s.then(func(ctx context.Context) func() {
 		reply, err := s.m.send(ctx, address, peer.Urgent, request)
 		if s.m.routes.learn(address, reply.GetHeld()); err == nil {

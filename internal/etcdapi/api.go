@@ -2,9 +2,11 @@
 package etcdapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -61,6 +63,8 @@ type API struct {
 	hub            *hub
 	counts         *lru.Cache[countKey, countMark]
 	calls, waiting *semaphore.Weighted
+	// shown is about the highest revision that has been in a header.
+	shown atomic.Int64
 }
 
 // New is called before the member starts.
@@ -84,7 +88,15 @@ func (a *API) ServerOptions() []grpc.ServerOption {
 		}),
 		grpc.StreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 			return a.serve(stream.Context(), info.FullMethod, true, func(ctx context.Context) error {
-				return handle(server, boundStream{stream, ctx})
+				// Only returning from here frees a Send to a client that does not read.
+				result := make(chan error, 1)
+				go func() { result <- handle(server, boundStream{stream, ctx}) }()
+				select {
+				case err := <-result:
+					return err
+				case <-ctx.Done():
+					return context.Cause(ctx)
+				}
 			})
 		}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
@@ -144,7 +156,8 @@ func (a *API) serve(ctx context.Context, method string, stream bool, handle func
 	case err != nil && ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
 	case err != nil && admitted.Err() != nil && !errors.Is(err, txn.ErrUnknown):
-		return rpctypes.ErrGRPCNoLeader
+		// On etcd's own "no leader" a client would give its watches up, where on this it moves them.
+		return toStatus(cmp.Or(a.member.Ready(), wire.ErrUnready))
 	}
 	return toStatus(err)
 }
@@ -167,8 +180,6 @@ func toStatus(err error) error {
 	switch {
 	case errors.Is(err, txn.ErrUnknown):
 		return rpctypes.ErrGRPCTimeout
-	case errors.Is(err, wire.ErrUnready):
-		return rpctypes.ErrGRPCNoLeader
 	case errors.Is(err, cell.ErrTooOld):
 		return rpctypes.ErrGRPCCompacted
 	case errors.Is(err, node.ErrFuture):
@@ -185,6 +196,9 @@ func toStatus(err error) error {
 const raftTerm = 1
 
 func (a *API) header(revision hlc.Timestamp) *pb.ResponseHeader {
+	if shown := a.shown.Load(); int64(revision) > shown {
+		a.shown.CompareAndSwap(shown, int64(revision))
+	}
 	return &pb.ResponseHeader{
 		ClusterId: xxhash.Sum64String(a.member.Catalog.Database), MemberId: memberID(a.member.Name),
 		Revision: int64(revision), RaftTerm: raftTerm,

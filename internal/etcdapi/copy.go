@@ -29,6 +29,8 @@ type Copied struct {
 	Leases int   `json:"leases"`
 	// Revision is the source's.
 	Revision int64 `json:"source_revision"`
+	// Behind is how many revisions the source has had since, which are not in the copy.
+	Behind int64 `json:"revisions_behind"`
 }
 
 type copier struct {
@@ -37,14 +39,14 @@ type copier struct {
 	target   Database
 	progress func(bytes int64)
 	digest   hash.Hash
-	leases   map[int64]struct{}
+	leases   map[int64]int64 // their times to live
 }
 
 // Copy copies an etcd at one revision, with its leases, into a database that is empty, and verifies the copy.
 func Copy(ctx context.Context, source grpc.ClientConnInterface, target Database, progress func(bytes int64)) (Copied, error) {
-	c := &copier{source: source, target: target, progress: progress, digest: sha256.New(), leases: map[int64]struct{}{}}
+	c := &copier{source: source, target: target, progress: progress, digest: sha256.New(), leases: map[int64]int64{}}
 	// The leases come last, so that none runs out before its keys have been verified.
-	for _, step := range []func(context.Context) error{c.requireEmpty, c.listLeases, c.copyKeys, c.verify, c.copyLeases} {
+	for _, step := range []func(context.Context) error{c.requireEmpty, c.listLeases, c.copyKeys, c.verify, c.copyLeases, c.finish} {
 		if err := step(ctx); errors.Is(err, rpctypes.ErrGRPCCompacted) {
 			return c.Copied, fmt.Errorf("etcd compacted revision %d during the copy: stop whatever compacts it, such as kube-apiserver", c.Revision)
 		} else if err != nil {
@@ -71,8 +73,20 @@ func (c *copier) requireEmpty(ctx context.Context) error {
 func (c *copier) listLeases(ctx context.Context) error {
 	response, err := pb.NewLeaseClient(c.source).LeaseLeases(ctx, new(pb.LeaseLeasesRequest), grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	for _, lease := range response.GetLeases() {
-		c.leases[lease.GetID()] = struct{}{}
+		if err == nil {
+			err = c.noteLease(ctx, lease.GetID())
+		}
 	}
+	return err
+}
+
+// noteLease asks at once, since nothing may be renewing it. One that has just ended gets the least time.
+func (c *copier) noteLease(ctx context.Context, id int64) error {
+	if id == 0 || c.leases[id] != 0 {
+		return nil
+	}
+	lease, err := pb.NewLeaseClient(c.source).LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: id})
+	c.leases[id] = max(lease.GetGrantedTTL(), minTTL)
 	return err
 }
 
@@ -111,8 +125,8 @@ func (c *copier) copyKeys(ctx context.Context) error {
 func (c *copier) write(ctx context.Context, kvs []*mvccpb.KeyValue) (n int, err error) {
 	var size int
 	for ; n < len(kvs) && size < copyBytes; n++ {
-		if err := node.CheckWrite(kvs[n].GetKey(), kvs[n].GetValue()); err != nil {
-			return 0, err
+		if err := errors.Join(node.CheckWrite(kvs[n].GetKey(), kvs[n].GetValue()), c.noteLease(ctx, kvs[n].GetLease())); err != nil {
+			return 0, fmt.Errorf("key %.60q: %w", kvs[n].GetKey(), err)
 		}
 		digest(c.digest, kvs[n])
 		size += len(kvs[n].GetKey()) + len(kvs[n].GetValue())
@@ -122,7 +136,6 @@ func (c *copier) write(ctx context.Context, kvs []*mvccpb.KeyValue) (n int, err 
 		for _, kv := range kvs[:n] {
 			key := keyspace.Stored(kv.GetKey())
 			if err = errors.Join(err, t.write(mvcc.Write{Key: key, Value: kv.GetValue(), Lease: uint64(kv.GetLease())})); kv.GetLease() != 0 {
-				c.leases[kv.GetLease()] = struct{}{}
 				err = errors.Join(err, t.write(mvcc.Write{Key: attachmentKey(kv.GetLease(), key)}))
 			}
 		}
@@ -147,15 +160,11 @@ func (c *copier) verify(ctx context.Context) error {
 	return err
 }
 
-// copyLeases gives each its whole time again. One that has ended since the copy's revision gets the least.
+// copyLeases gives each its whole time again.
 func (c *copier) copyLeases(ctx context.Context) error {
 	var writes []mvcc.Write
-	for id := range c.leases {
-		lease, err := pb.NewLeaseClient(c.source).LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: id})
-		if err != nil {
-			return err
-		}
-		writes = append(writes, mvcc.Write{Key: leaseKey(id), Value: number(max(lease.GetGrantedTTL(), minTTL))})
+	for id, ttl := range c.leases {
+		writes = append(writes, mvcc.Write{Key: leaseKey(id), Value: number(ttl)})
 	}
 	for some := range slices.Chunk(writes, copyKeys) {
 		_, _, err := commit(ctx, c.target, func(t *tx) (err error) {
@@ -170,4 +179,18 @@ func (c *copier) copyLeases(ctx context.Context) error {
 		c.Leases += len(some)
 	}
 	return nil
+}
+
+// finish compacts, so that a client that resumes from one of etcd's revisions is told to list afresh.
+func (c *copier) finish(ctx context.Context) error {
+	_, _, err := commit(ctx, c.target, func(t *tx) error {
+		t.loud = true
+		return t.write(mvcc.Write{Key: compactedKey, Value: number(int64(t.snapshot.Revision()))})
+	})
+	if err != nil {
+		return err
+	}
+	now, err := pb.NewKVClient(c.source).Range(ctx, &pb.RangeRequest{Key: []byte{0}})
+	c.Behind = max(0, now.GetHeader().GetRevision()-c.Revision)
+	return err
 }

@@ -39,7 +39,7 @@ func (a *API) Proclaim(ctx context.Context, r *epb.ProclaimRequest) (*epb.Procla
 	if err := checkPut(put); err != nil {
 		return nil, err
 	}
-	header, err := a.inPlace(ctx, placeOf(r.GetLeader()), func(t *tx) error {
+	header, err := a.inPlace(ctx, placeOf(r.GetLeader()), func(t *tx, _ mvcc.Item) error {
 		_, err := t.put(put)
 		return err
 	})
@@ -51,7 +51,7 @@ func (a *API) Resign(ctx context.Context, r *epb.ResignRequest) (*epb.ResignResp
 	if r.GetLeader() == nil {
 		return nil, errNoLeaderKey
 	}
-	header, err := a.leave(ctx, placeOf(r.GetLeader()))
+	header, err := a.leave(ctx, placeOf(r.GetLeader()), false)
 	if errors.Is(err, errNotLeader) {
 		header, err = a.latestHeader(ctx)
 	}

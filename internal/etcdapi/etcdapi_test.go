@@ -2,6 +2,7 @@ package etcdapi_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -74,6 +75,15 @@ func (h harness) renew() int64 {
 	return response.GetTTL()
 }
 
+// lock returns once the call has had time to take its place.
+func (h harness) lock(ctx context.Context, lease int64) <-chan error {
+	defer time.Sleep(500 * time.Millisecond)
+	return rig.Go(func() error {
+		_, err := h.api.Lock(ctx, &v3lockpb.LockRequest{Name: []byte("c"), Lease: lease})
+		return err
+	})
+}
+
 func (h harness) watch(requests ...*pb.WatchCreateRequest) sim.WatchStream {
 	stream := sim.WatchStream{Ctx: h.ctx, Requests: make(chan *pb.WatchRequest), Responses: make(chan *pb.WatchResponse)}
 	rig.Go(func() error { return h.api.Watch(stream) })
@@ -125,24 +135,49 @@ func TestAFailoverNeverEndsALeaseEarly(t *testing.T) {
 	})
 }
 
-// The old keeper finds the lease expired while it is paused, and gets to its commit after a successor has renewed it.
 func TestTrapADeposedKeeperEndsALeaseThatItsSuccessorHasRenewed(t *testing.T) {
 	run(t, func(h harness) {
-		h.grant(1, 2)
-		for range 3 {
-			require.Positive(h.t, h.renew())
-			h.put("f", "", 1)
-		}
-		time.Sleep(1500 * time.Millisecond)
-		h.keeper.Pause()
-		time.Sleep(time.Second)
-		for i := range 20 {
-			if require.Positive(h.t, h.renew()); i == 5 {
-				h.keeper.Resume()
-			}
-			time.Sleep(500 * time.Millisecond)
-		}
+		h.grant(1, 60)
+		h.put("f", "", 1)
+		old, err := h.keeper.Member().Seats[0].Serving()
+		require.NoError(h.t, err)
+		<-h.keeper.Stop()
+		require.Positive(h.t, h.renew())
+
+		require.NoError(h.t, h.api.ExpireAs(h.ctx, int64(old.Epoch()), 1))
 		require.Equal(h.t, []string{"f"}, h.keys())
+		require.NoError(h.t, h.api.ExpireAs(h.ctx, int64(old.Epoch())+1, 1))
+		require.Empty(h.t, h.keys())
+	})
+}
+
+func TestACellOutOfReachHoldsUpNoRenewal(t *testing.T) {
+	run(t, func(h harness) {
+		h.grant(1, 60)
+		for _, m := range h.Machines {
+			if m != h.keeper {
+				m.Crash(false)
+			}
+		}
+		began := time.Now()
+		require.NoError(h.t, h.keeper.Etcd(h.ctx, func(_ context.Context, api *etcdapi.API) error { h.api = api; return nil }))
+		require.Positive(h.t, h.renew())
+		require.Zero(h.t, time.Since(began))
+	})
+}
+
+func TestALockCallThatGivesUpLeavesItsRetryTheLock(t *testing.T) {
+	run(t, func(h harness) {
+		h.grant(1, 60)
+		h.grant(2, 60)
+		abandoned, abandon := context.WithCancel(h.ctx)
+		holder, first, retry := h.lock(h.ctx, 1), h.lock(abandoned, 2), h.lock(h.ctx, 2)
+		abandon()
+		require.NoError(h.t, <-holder)
+		require.Error(h.t, <-first)
+		_, err := h.api.Unlock(h.ctx, &v3lockpb.UnlockRequest{Key: []byte("c/1")})
+		require.NoError(h.t, errors.Join(err, <-retry))
+		require.Equal(h.t, []string{"c/2"}, h.keys())
 	})
 }
 
@@ -191,11 +226,7 @@ func TestTheLockGoesInOrderToThoseWhoStillWantIt(t *testing.T) {
 	run(t, func(h harness) {
 		lock := func(ctx context.Context, lease, ttl int64) <-chan error {
 			h.grant(lease, ttl)
-			defer time.Sleep(500 * time.Millisecond)
-			return rig.Go(func() error {
-				_, err := h.api.Lock(ctx, &v3lockpb.LockRequest{Name: []byte("c"), Lease: lease})
-				return err
-			})
+			return h.lock(ctx, lease)
 		}
 		impatient, cancel := context.WithTimeout(h.ctx, 5*time.Second)
 		defer cancel()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	etcdgw "go.etcd.io/etcd/api/v3/etcdserverpb/gw"
@@ -34,11 +35,14 @@ func AddGateway(ctx context.Context, mux *http.ServeMux, conn *grpc.ClientConn) 
 	} {
 		err = errors.Join(err, register(ctx, gateway, conn))
 	}
-	mux.Handle("/v3/", http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	handler := http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A stream answers while its requests are still coming. Where that cannot be, it reads them first.
 		_ = http.NewResponseController(w).EnableFullDuplex()
+		r.URL.Path = strings.Replace(r.URL.Path, "/v3beta/", "/v3/", 1)
 		gateway.ServeHTTP(w, r)
-	}), maxJSON))
+	}), maxJSON)
+	mux.Handle("/v3/", handler)
+	mux.Handle("/v3beta/", handler)
 	mux.HandleFunc("GET /version", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = fmt.Fprintf(w, `{"etcdserver":%q,"etcdcluster":%[1]q,"storage":%[1]q}`, Version) // a failure is the client's to notice

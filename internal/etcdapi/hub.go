@@ -125,24 +125,27 @@ func (h *hub) dropAll() {
 }
 
 func (h *hub) deliver(page mvcc.History) {
-	matched := map[*watcher][]mvcc.Item{}
+	// The watchers of one span share its events, which each stream filters as it sends them.
+	matched := map[*group]*events{}
 	for _, item := range page.Writes {
 		h.revision = item.Revision
 		h.tree.Visit(adt.NewStringAffinePoint(string(item.Key)), func(found *adt.IntervalValue) bool {
-			for w := range found.Val.(group) {
-				if w.wants(item) {
-					matched[w] = append(matched[w], item)
-				}
+			g := found.Val.(*group)
+			if matched[g] == nil {
+				matched[g] = new(events)
 			}
+			matched[g].add(item)
 			return true
 		})
 	}
-	for w, items := range matched {
-		if w.stream.crowded() {
-			h.drop(w)
-			w.stream.fallBehind(w)
-		} else {
-			w.stream.pushEvents(w, items, h.revision)
+	for g, shared := range matched {
+		for w := range *g {
+			if w.stream.crowded() {
+				h.drop(w)
+				w.stream.fallBehind(w)
+			} else {
+				w.stream.pushEvents(w, *shared, h.revision)
+			}
 		}
 	}
 	h.through = max(h.through, page.Through)
@@ -159,8 +162,9 @@ func (h *hub) join(w *watcher) bool {
 	}
 	key, keys := interval(w.keys)
 	if h.groups[key] == nil {
-		h.groups[key] = group{}
-		h.tree.Insert(keys, h.groups[key])
+		g := group{}
+		h.groups[key] = g
+		h.tree.Insert(keys, &g)
 	}
 	h.groups[key][w] = struct{}{}
 	return true

@@ -54,8 +54,9 @@ type countdown struct {
 
 // Keep implements cluster.Keeper.
 func (k *keeper) Keep(ctx context.Context, writer *cell.Cell) {
-	for {
-		err := k.keep(ctx, writer)
+	// What has expired stays so across a fresh start, since its commit may still land.
+	for leases := map[int64]*countdown{}; ; {
+		err := k.keep(ctx, writer, leases)
 		if wait.Sleep(ctx, keeperPause) != nil {
 			return
 		}
@@ -63,7 +64,7 @@ func (k *keeper) Keep(ctx context.Context, writer *cell.Cell) {
 	}
 }
 
-func (k *keeper) keep(ctx context.Context, writer *cell.Cell) error {
+func (k *keeper) keep(ctx context.Context, writer *cell.Cell, leases map[int64]*countdown) error {
 	epoch := int64(writer.Epoch())
 	_, _, err := commit(ctx, k.member, func(t *tx) error {
 		if last, err := t.get(keeperKey); err != nil || lastNumber(last.Value) >= epoch {
@@ -74,7 +75,6 @@ func (k *keeper) keep(ctx context.Context, writer *cell.Cell) error {
 	if err != nil {
 		return err
 	}
-	leases := map[int64]*countdown{}
 	k.mu.Lock()
 	if err = writer.Err(); err == nil {
 		k.writer, k.leases = writer, leases

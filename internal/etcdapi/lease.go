@@ -140,11 +140,8 @@ func (a *API) LeaseKeepAlive(stream pb.Lease_LeaseKeepAliveServer) error {
 
 // KeepAlive is one renewal. The time to live is 0 if the lease has ended.
 func (a *API) KeepAlive(ctx context.Context, id int64) (*pb.LeaseKeepAliveResponse, error) {
-	// The header comes first, so that the client's count does not start long after the keeper's.
-	header, err := a.latestHeader(ctx)
-	if err != nil {
-		return nil, err
-	}
+	// It does not ask for the latest revision, which would hold every renewal up while any cell is out of reach.
+	header := a.header(hlc.Timestamp(a.shown.Load()))
 	left, err := a.member.Countdown(ctx, &wirepb.Countdown{Lease: id, Renew: true})
 	return &pb.LeaseKeepAliveResponse{Header: header, ID: id, TTL: left.GetGranted()}, err
 }

@@ -38,7 +38,8 @@ type place struct {
 	created hlc.Timestamp
 }
 
-// enqueue keeps the place that the lease has already. A value of nil leaves its value alone.
+// enqueue keeps the place that the lease has already, and with a nil value, its value. It always
+// writes, so that an earlier call that gives up can tell that the place is wanted again.
 func (a *API) enqueue(ctx context.Context, name []byte, lease int64, value []byte) (p place, err error) {
 	if lease == 0 {
 		granted, err := a.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: defaultTTL})
@@ -54,7 +55,10 @@ func (a *API) enqueue(ctx context.Context, name []byte, lease int64, value []byt
 	}
 	header, err := a.update(ctx, func(t *tx) error {
 		old, err := t.get(keyspace.Stored(p.key))
-		if p.created = old.Created; err == nil && (!old.Live() || value != nil && string(old.Value) != string(value)) {
+		if p.created = old.Created; err == nil {
+			if value == nil {
+				put.Value = old.Value
+			}
 			_, err = t.put(put)
 		}
 		return err
@@ -63,7 +67,7 @@ func (a *API) enqueue(ctx context.Context, name []byte, lease int64, value []byt
 	return p, err
 }
 
-// contend returns once the contender is first in the queue. If it fails, it gives up its place.
+// contend returns once the contender is first in the queue. If it fails, it gives up a place that no other call has asked for.
 func (a *API) contend(ctx context.Context, name []byte, lease int64, value []byte) (place, *pb.ResponseHeader, error) {
 	p, err := a.enqueue(ctx, name, lease, value)
 	for err == nil {
@@ -93,25 +97,28 @@ func (a *API) contend(ctx context.Context, name []byte, lease int64, value []byt
 	}
 	withdrawing, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
 	defer cancel()
-	if _, failure := a.leave(withdrawing, p); failure != nil && !errors.Is(failure, errNotLeader) {
+	if _, failure := a.leave(withdrawing, p, true); failure != nil && !errors.Is(failure, errNotLeader) {
 		a.member.Logger.Warn("a contender's key is left for its lease to end", "error", failure)
 	}
 	return p, nil, err
 }
 
 // inPlace runs fn if the contender still has its place, and otherwise fails with errNotLeader.
-func (a *API) inPlace(ctx context.Context, p place, fn func(*tx) error) (*pb.ResponseHeader, error) {
+func (a *API) inPlace(ctx context.Context, p place, fn func(*tx, mvcc.Item) error) (*pb.ResponseHeader, error) {
 	return a.update(ctx, func(t *tx) error {
 		item, err := t.get(keyspace.Stored(p.key))
 		if err != nil || !item.Live() || item.Created != p.created {
 			return cmp.Or(err, errNotLeader)
 		}
-		return fn(t)
+		return fn(t, item)
 	})
 }
 
-func (a *API) leave(ctx context.Context, p place) (*pb.ResponseHeader, error) {
-	return a.inPlace(ctx, p, func(t *tx) error {
+func (a *API) leave(ctx context.Context, p place, onlyIfUntouched bool) (*pb.ResponseHeader, error) {
+	return a.inPlace(ctx, p, func(t *tx, item mvcc.Item) error {
+		if onlyIfUntouched && item.Count > 1 {
+			return nil
+		}
 		_, err := t.deleteRange(&pb.DeleteRangeRequest{Key: p.key})
 		return err
 	})

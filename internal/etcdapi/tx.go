@@ -207,6 +207,8 @@ func (a *API) update(ctx context.Context, fn func(*tx) error) (*pb.ResponseHeade
 		latest, err := a.member.Latest(ctx)
 		if err != nil && t.writes.Len() == 0 {
 			return nil, err
+		} else if err != nil {
+			latest = hlc.Timestamp(a.shown.Load()) // it has committed, and that is what counts
 		}
 		before = min(latest, t.snapshot.Revision())
 		revision = before

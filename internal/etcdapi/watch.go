@@ -34,16 +34,17 @@ type watcher struct {
 	keys   span.Span
 	// after is how far it has been served. While it is with the hub, that may be further.
 	after hlc.Timestamp
+	start hlc.Timestamp // what after was at first
 	// busy is set if it has had an event since the last look at its progress.
 	busy bool
 }
 
-func (w *watcher) wants(item mvcc.Item) bool {
+func (w *watcher) wants(item mvcc.Item, after hlc.Timestamp) bool {
 	filter := pb.WatchCreateRequest_NODELETE
 	if item.Live() {
 		filter = pb.WatchCreateRequest_NOPUT
 	}
-	return item.Revision > w.after && !slices.Contains(w.GetFilters(), filter)
+	return item.Revision > after && !slices.Contains(w.GetFilters(), filter)
 }
 
 // A watchStream is one call of Watch. The hub's mutex guards it.
@@ -163,7 +164,7 @@ func (s *watchStream) create(r *pb.WatchCreateRequest) error {
 		}
 		w.id, s.nextID = s.nextID, s.nextID+1
 	}
-	s.watchers[w.id] = w
+	s.watchers[w.id], w.start = w, w.after
 	s.push(outgoing{response: &pb.WatchResponse{Header: s.header(latest), WatchId: w.id, Created: true}})
 	if r.GetStartRevision() < compacted {
 		s.cancel(w, &pb.WatchResponse{Header: s.header(0), CompactRevision: compacted})
@@ -232,8 +233,12 @@ func (s *watchStream) catchUp(w *watcher) error {
 		kept := s.member.Clock().Physical().Add(-time.Duration(s.member.Catalog.Retention))
 		s.cancel(w, &pb.WatchResponse{Header: s.header(0), CompactRevision: int64(max(kept, after+1) + 1)})
 	default:
-		if items := slices.DeleteFunc(page.Writes, func(item mvcc.Item) bool { return !w.wants(item) }); len(items) > 0 {
-			s.pushEvents(w, items, items[len(items)-1].Revision)
+		var e events
+		for _, item := range page.Writes {
+			e.add(item)
+		}
+		if len(e.items) > 0 {
+			s.pushEvents(w, e, e.items[len(e.items)-1].Revision)
 		}
 		if w.after = max(w.after, page.Through); !s.hub.join(w) {
 			s.fallBehind(w)
@@ -258,7 +263,7 @@ func (s *watchStream) reportProgress() error {
 		return nil
 	}
 	// One that starts further on is told nothing, or its client would resume from before its start.
-	begun := func(w *watcher) bool { return hlc.Timestamp(w.GetStartRevision()-1) <= s.hub.revision }
+	begun := func(w *watcher) bool { return w.start <= s.hub.revision }
 	all := len(s.watchers) > 0
 	for _, w := range s.watchers {
 		if all = all && begun(w); s.due {

@@ -2,6 +2,7 @@ package etcdapi
 
 import (
 	"errors"
+	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -32,9 +33,17 @@ type outgoing struct {
 	response *pb.WatchResponse
 	// The events of a watcher are made as they are sent.
 	watcher *watcher
-	items   []mvcc.Item
-	size    int
+	after   hlc.Timestamp
+	events
 }
+
+// events may be shared, and are not changed once they are.
+type events struct {
+	items []mvcc.Item
+	size  int
+}
+
+func (e *events) add(item mvcc.Item) { e.items, e.size = append(e.items, item), e.size+itemSize(item) }
 
 func (o *outbox) crowded() bool { return o.queued > streamBacklog }
 
@@ -44,13 +53,12 @@ func (o *outbox) push(out outgoing) {
 	o.ready.Raise()
 }
 
-func (s *watchStream) pushEvents(w *watcher, items []mvcc.Item, through hlc.Timestamp) {
-	out := outgoing{response: &pb.WatchResponse{Header: s.header(through), WatchId: w.id}, watcher: w, items: items}
-	for _, item := range items {
-		out.size += itemSize(item)
+// pushEvents does nothing if the watcher wants none of them.
+func (s *watchStream) pushEvents(w *watcher, e events, through hlc.Timestamp) {
+	if slices.ContainsFunc(e.items, func(item mvcc.Item) bool { return w.wants(item, w.after) }) {
+		w.busy = true
+		s.push(outgoing{&pb.WatchResponse{Header: s.header(through), WatchId: w.id}, w, w.after, e})
 	}
-	w.busy = true
-	s.push(out)
 }
 
 func (s *watchStream) awaitRoom() error {
@@ -94,7 +102,8 @@ func (s *watchStream) sendOne(stream pb.Watch_WatchServer, out outgoing) error {
 	response, size := out.response, 0
 	for len(out.items) > 0 {
 		next := out.items[:min(len(out.items), parallelPrevs)]
-		events, err := s.events(out.watcher, next)
+		wanted := slices.DeleteFunc(slices.Clone(next), func(item mvcc.Item) bool { return !out.watcher.wants(item, out.after) })
+		events, err := s.toEvents(out.watcher, wanted)
 		if err != nil {
 			return err
 		}
@@ -119,7 +128,7 @@ func (s *watchStream) sendOne(stream pb.Watch_WatchServer, out outgoing) error {
 	return stream.Send(response)
 }
 
-func (s *watchStream) events(w *watcher, items []mvcc.Item) ([]*mvccpb.Event, error) {
+func (s *watchStream) toEvents(w *watcher, items []mvcc.Item) ([]*mvccpb.Event, error) {
 	events := make([]*mvccpb.Event, len(items))
 	var group errgroup.Group
 	for i, item := range items {

@@ -78,7 +78,7 @@ type Server struct {
 func (c *Config) listen() (net.Listener, error) {
 	address, err := net.ResolveTCPAddr("tcp", c.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("%w: listen on %q: %w", node.ErrConfig, c.Listen, err)
+		return nil, fmt.Errorf("%w: listen on %q, which must be HOST:PORT: %w", node.ErrConfig, c.Listen, err)
 	}
 	if !address.IP.IsLoopback() && !c.Insecure && (c.TLS == nil || c.TLS.ClientAuth != tls.RequireAndVerifyClientCert) {
 		return nil, fmt.Errorf("%w: anyone who can reach %s could read and write the database: "+

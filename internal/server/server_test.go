@@ -15,7 +15,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.uber.org/goleak"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/inspect"
@@ -162,4 +165,21 @@ func TestHealthAndMetrics(t *testing.T) {
 		code, _ := get(t, "http://"+s.Listening+path, nil)
 		require.Equal(t, want, code, path)
 	}
+}
+
+func TestAClientThatDoesNotReadDoesNotKeepANodeFromStopping(t *testing.T) {
+	s := start(t, "mem://", nil)
+	conn, err := grpc.NewClient(s.Listening, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithInitialWindowSize(1<<16))
+	require.NoError(t, err)
+	defer func() { require.NoError(t, conn.Close()) }()
+	kv := etcdserverpb.NewKVClient(conn)
+	for key := range byte(8) {
+		_, err := kv.Put(t.Context(), &etcdserverpb.PutRequest{Key: []byte{key}, Value: make([]byte, 1<<20)})
+		require.NoError(t, err)
+	}
+	stream, err := kv.RangeStream(t.Context(), &etcdserverpb.RangeRequest{Key: []byte{0}, RangeEnd: []byte{0}})
+	require.NoError(t, err)
+	_, err = stream.Recv()
+	require.NoError(t, err)
+	require.NoError(t, s.Member.Close())
 }
