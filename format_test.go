@@ -10,6 +10,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/rig"
 	"github.com/picketdb/picket/txn"
@@ -20,7 +21,7 @@ var remake = flag.Bool("remake-fixture", false, "write testdata/format1 again; n
 const fixture = "testdata/format1"
 
 var fixtureData = rig.Data{
-	"a": "in a table", "b\x00\xff": "", "c": "rewritten", "z": "in a table", "d": "decided", "y": "decided",
+	"\x00escaped": "v", "a": "in a table", "b\x00\xff": "", "c": "rewritten", "z": "in a table", "d": "decided", "y": "decided",
 }
 
 // makeFixture leaves every kind of object and record, and a writer that died with work in doubt.
@@ -35,7 +36,7 @@ func makeFixture(t *testing.T) {
 		require.NoError(w.T, n.Close())
 
 		n = w.Process("second", func(c *node.Config) { c.Clock = hlc.NewRuntime(time.Until(n.Clock().Now().Time())) }).Node()
-		n.Put(rig.Data{"c": "rewritten", "x": "deleted"})
+		n.Put(rig.Data{string(keyspace.Stored([]byte("\x00escaped"))): "v", "c": "rewritten", "x": "deleted"})
 		deletion := n.Request("", rig.Data{"x": ""})
 		deletion.Writes[0].Delete = true
 		_, err := n.Commit(w.Ctx, deletion)

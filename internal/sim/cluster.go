@@ -1,0 +1,78 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/wait"
+)
+
+// A Cluster is machines that share a bucket and a network, inside a synctest bubble.
+type Cluster struct {
+	World    *rig.World
+	Machines []*Machine
+	network  *network
+	dice     *dice
+
+	ctx        context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	clients    sync.Map // of *picket.DB
+}
+
+// NewCluster has no machines yet. The caller calls Close.
+func NewCluster(ctx context.Context, seed uint64, borders []string) *Cluster {
+	c := &Cluster{World: rig.NewWorld(ctx, borders), dice: newDice(seed, 0)}
+	c.ctx, c.end = context.WithCancel(ctx)
+	c.network = &network{cluster: c, listening: map[string]*process{}, cut: map[[2]string]bool{}}
+	return c
+}
+
+// StartAll adds machines and starts them, and lets the cells settle.
+func (c *Cluster) StartAll(names ...string) (err error) {
+	for _, name := range names {
+		err = errors.Join(err, c.Add(name).Start())
+	}
+	time.Sleep(10 * time.Second)
+	return err
+}
+
+// Dial connects a client to every machine.
+func (c *Cluster) Dial(ctx context.Context, name string, options ...picket.Option) (*picket.DB, error) {
+	var endpoints []string
+	for _, m := range c.Machines {
+		endpoints = append(endpoints, m.Address())
+	}
+	options = append(options, func(config *node.Config) { config.Network = port{c.network, name, nil} })
+	db, err := picket.Dial(ctx, strings.Join(endpoints, ","), options...)
+	if err == nil {
+		c.clients.Store(db, nil)
+	}
+	return db, err
+}
+
+// Close returns once all that the cluster started has ended.
+func (c *Cluster) Close() {
+	for db := range c.clients.Range {
+		_ = db.(*picket.DB).Close() // a client's Close reports only its network's
+	}
+	c.end()
+	for _, m := range c.Machines {
+		m.Halt()
+	}
+	c.background.Wait()
+}
+
+func (c *Cluster) later(d time.Duration, f func()) {
+	c.background.Go(func() {
+		if wait.Sleep(c.ctx, d) == nil {
+			f()
+		}
+	})
+}
