@@ -55,9 +55,12 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 	flags.StringVar(&f.Cluster.Address, "advertise", "", "the `address` at which others reach this node (default: that of --listen, or this host's name)")
 	flags.StringVar(&a.config.Name, "name", "", "this node's name, which it keeps across restarts (default: this host's)")
 	flags.StringSliceVar(&f.borders, "split-at", nil, "the `keys` at which cells start, if this node makes the database")
-	flags.DurationVar(&a.config.Lease, "lease", node.DefaultLease, "how long the cells of a node that has died stay out of service")
+	flags.DurationVar(&a.config.Lease, "lease", node.DefaultLease, "how long the cells of a node that has died stay out of service, unless they have replicas")
 	flags.DurationVar(&f.Cluster.Heartbeat, "heartbeat", node.DefaultHeartbeat, "how often to tell the others that it lives; a short --lease shortens the default")
 	flags.DurationVar(&f.Cluster.MaxOffset, "max-offset", node.DefaultMaxOffset, "how far its clock may be from the others'; the same on all nodes")
+	flags.IntVar(&f.Cluster.Quorum.Replicas, "replicas", 1,
+		"how many nodes keep each cell's last commits on disk, in --cache-dir, so that a commit need not wait for the store")
+	flags.IntVar(&f.Cluster.Quorum.Write, "write-quorum", 0, "how many of the replicas must have a commit (default: a majority)")
 	flags.DurationVar(&f.retention, "retention", node.DefaultRetention, "how long past revisions can be read; if given, it is stored with the database")
 	flags.DurationVar(&f.ProgressInterval, "watch-progress-notify-interval", etcdapi.DefaultProgressInterval,
 		"how often an idle etcd watch that asks for it is told how far it has come")
@@ -70,6 +73,9 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 }
 
 func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
+	if cmd.Flags().Changed("write-quorum") && f.Cluster.Quorum.Write == 0 || f.Cluster.Quorum.Replicas == 0 {
+		return usagef("--replicas and --write-quorum must be at least 1")
+	}
 	f.Node = a.settings()
 	f.Node.Borders = keys(f.borders)
 	if cmd.Flags().Changed("retention") {

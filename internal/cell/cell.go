@@ -18,6 +18,7 @@ import (
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/tables"
 	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wal"
@@ -32,9 +33,23 @@ type Config struct {
 	CheckpointBytes int
 	Logger          *slog.Logger
 	Residue         Residue
-	// Minted hears of each revision while its commit is on the way to the log. It may be nil, and must not block.
-	Minted func(hlc.Timestamp)
+	// Replicas is nil in a process that is no part of a cluster.
+	Replicas *replica.Node
+	Hooks
 }
+
+// Hooks tell a cell's owner what it does. None may block.
+type Hooks struct {
+	// OnMint hears of each revision while its commit is on the way to the log.
+	OnMint func(hlc.Timestamp)
+	// OnDurable hears of each batch, and whether replicas had it before the bucket.
+	OnDurable func(byReplicas bool)
+	// OnResume is called when a cell whose read lease had lapsed may serve again.
+	OnResume func()
+}
+
+// NoHooks do nothing.
+var NoHooks = Hooks{func(hlc.Timestamp) {}, func(bool) {}, func() {}}
 
 // A Residue is a writer's share of the revisions. The zero Residue is that of a
 // process that holds every cell, and needs no lease.
@@ -47,33 +62,36 @@ type Residue struct {
 type Cell struct {
 	Config
 	image
-	info   catalog.Cell
-	clock  *hlc.Clock
-	lease  *lease.Lease
-	term   *wal.Term
-	epoch  uint64
-	opened hlc.Timestamp
+	info    catalog.Cell
+	clock   *hlc.Clock
+	lease   *lease.Lease
+	term    *wal.Term
+	epoch   uint64
+	opened  hlc.Timestamp
+	primary *replica.Primary // nil with no replicas
 
 	// life ends with service. Requests to the bucket run under io, which outlasts it.
 	life, io      context.Context
 	halt, abortIO context.CancelCauseFunc
 	stopSweeper   context.CancelFunc
 
-	flush, checkpointDue   wait.Signal
-	checkpointing          *semaphore.Weighted // guards term and the store's checkpoints
-	checkpointErr          error               // under checkpointing
-	pipeline, sweeper, all sync.WaitGroup
+	flush, synced, checkpointDue wait.Signal
+	checkpointing                *semaphore.Weighted // guards the store's checkpoints
+	checkpointErr                error               // under checkpointing
+	pipeline, sweeper, all       sync.WaitGroup
 
 	mu       sync.Mutex // guards what follows, and the image's state and position
 	recent   *recent
 	claims   map[hlc.Timestamp]*lock // by age
 	claimed  int                     // their bytes
 	watchers map[*watcher]struct{}
-	open     *batch // takes new records
-	last     *batch // holds the newest record
-	flight   tally  // sent and not yet applied
-	backlog  tally  // applied and in no checkpoint
-	swept    bool   // since the last checkpoint
+	open     *batch        // takes new records
+	last     *batch        // holds the newest record
+	flight   int           // batches sent and not yet applied
+	durable  hlc.Timestamp // the end of the last that is
+	uploads  uploads
+	backlog  tally // applied and in no checkpoint
+	swept    bool  // since the last checkpoint
 	room     wait.Broadcast
 	logErr   error
 	// revealed is at or above every revision that this cell has decided and acknowledged, or been told was shown.
@@ -90,7 +108,7 @@ func (t *tally) add(slots, bytes int) { t.slots, t.bytes = t.slots+slots, t.byte
 func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lease) (*Cell, error) {
 	c := &Cell{
 		Config: config, info: info, clock: config.Holder.Clock, lease: held,
-		flush: wait.NewSignal(), checkpointDue: wait.NewSignal(), checkpointing: semaphore.NewWeighted(1),
+		flush: wait.NewSignal(), synced: wait.NewSignal(), checkpointDue: wait.NewSignal(), checkpointing: semaphore.NewWeighted(1),
 		recent: newRecent(), claims: map[hlc.Timestamp]*lock{}, watchers: map[*watcher]struct{}{},
 		open: newBatch(),
 	}
@@ -106,6 +124,9 @@ func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lea
 	c.io, c.abortIO = context.WithCancelCause(context.Background())
 	sweeping, stop := context.WithCancel(c.life)
 	c.stopSweeper = stop
+	c.durable = c.state.clock
+	c.uploads.filling, c.uploads.stored, c.uploads.reached = &slot{at: c.next}, c.durable, c.next
+	c.lead()
 	c.pipeline.Go(c.runPipeline)
 	c.sweeper.Go(func() { c.runSweeper(sweeping) })
 	c.all.Go(c.runCheckpointer)
@@ -115,7 +136,11 @@ func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lea
 }
 
 func (c *Cell) takeOver(ctx context.Context) (err error) {
-	c.term, err = wal.New(c.Tables.Bucket, c.info.Folder()).Begin(ctx, c.Holder.ID, c.lease.Generation())
+	var tail []replica.Batch
+	c.term, err = wal.New(c.Tables.Bucket, c.info.Folder()).Begin(ctx, c.Holder.ID, c.lease.Generation(), func(view wal.View) (err error) {
+		tail, err = c.Replicas.Recover(ctx, c.info.ID, view)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -123,17 +148,35 @@ func (c *Cell) takeOver(ctx context.Context) (err error) {
 	if c.image, err = openImage(ctx, c.Tables, c.info, c.term.Manifest().Checkpoint, c.epoch); err != nil {
 		return c.term.Explain(ctx, err)
 	}
+	if err := c.fence(ctx, tail); err != nil {
+		return errors.Join(c.term.Explain(ctx, err), c.store.Close())
+	}
+	return nil
+}
+
+// fence ends the earlier epochs and writes slot 0, which takes in a view's tail in one step. Until the view
+// has left the manifest nothing more is logged, so a successor can only find the same tail or a longer one.
+func (c *Cell) fence(ctx context.Context, tail []replica.Batch) error {
 	visit := func(p wal.Position, data []byte) error {
 		c.backlog.add(1, len(data))
 		return c.replay(p, data, func(*record) bool { return true })
 	}
-	if err = c.term.Fence(ctx, c.next, visit); err == nil {
-		err = visit(wal.Position{Epoch: c.epoch}, nil)
+	var adopted []byte
+	err := c.term.Fence(ctx, c.next, visit)
+	if view := c.term.Manifest().View; view != nil && err == nil {
+		adopted, err = c.adopt(*view, tail)
 	}
-	if err != nil {
-		return errors.Join(c.term.Explain(ctx, err), c.store.Close())
+	first := wal.Position{Epoch: c.epoch}
+	if err == nil {
+		err = c.log.Append(ctx, first, c.Holder.ID, 0, adopted)
 	}
-	return nil
+	if err == nil {
+		err = visit(first, adopted)
+	}
+	if err == nil {
+		err = c.term.SetView(ctx, nil)
+	}
+	return err
 }
 
 func (c *Cell) watch() {
@@ -155,12 +198,14 @@ func (c *Cell) Done() <-chan struct{} { return c.life.Done() }
 // AfterStop runs f once the cell has stopped, unless it is told not to.
 func (c *Cell) AfterStop(f func()) (stop func() bool) { return context.AfterFunc(c.life, f) }
 
-// Err returns nil while the cell serves, and then the cause of its stop.
+// Err returns nil while the cell serves. Any error but replica.ErrLapsed is the cause of its stop.
 func (c *Cell) Err() error {
 	if c.life.Err() == nil {
-		if err := c.lease.Check(0); err != nil {
-			c.halt(err)
+		err := c.lease.Check(0)
+		if err == nil {
+			return c.primary.Check(c.clock.Last())
 		}
+		c.halt(err)
 	}
 	return context.Cause(c.life)
 }
@@ -204,10 +249,13 @@ func (c *Cell) serving(t hlc.Timestamp) error {
 		if err == nil && c.Residue.Lease != nil {
 			err = c.Residue.Lease.Check(t)
 		}
-		if err == nil {
+		if err != nil {
+			c.halt(err)
+		} else if err := c.primary.Check(t); err != nil {
+			return c.stopped(err)
+		} else {
 			return nil
 		}
-		c.halt(err)
 	}
 	return c.stopped(context.Cause(c.life))
 }
@@ -260,6 +308,7 @@ func (c *Cell) close(ctx context.Context, tidy bool) error {
 	if err == nil {
 		err = c.lastCheckpoint(ctx, tidy)
 	}
+	c.primary.Close()
 	c.abortIO(errClosing)
 	c.store.Abort(errClosing)
 	c.all.Wait()

@@ -7,11 +7,13 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/wal"
 )
 
 const (
 	// checkpointSlots bounds the requests of a replay, as CheckpointBytes bounds its size.
-	checkpointSlots = 2048
+	// A cell that has replicas writes few slots, and must be quick to take over.
+	checkpointSlots, replicatedSlots = 2048, 128
 	// With less log than this, a cell that is quiet or closing makes no checkpoint.
 	quietSlots, quietBytes = 32, 1 << 20
 
@@ -28,7 +30,8 @@ const (
 
 // overgrown reports whether the log calls for a checkpoint. The caller holds mu.
 func (c *Cell) overgrown() bool {
-	return c.backlog.bytes >= c.CheckpointBytes || c.backlog.slots >= checkpointSlots
+	return c.backlog.bytes >= c.CheckpointBytes || c.backlog.slots >= checkpointSlots ||
+		c.backlog.slots >= replicatedSlots && c.primary.View() != nil
 }
 
 func (c *Cell) tableExpiry(now hlc.Timestamp) hlc.Timestamp {
@@ -96,8 +99,12 @@ func (c *Cell) checkpoint(ctx context.Context, compactFor time.Duration) error {
 	}
 	now := c.clock.Physical()
 	staged, err := c.store.Stage(ctx, now, c.tableExpiry(now))
+	// The tables may hold batches that only replicas have so far.
 	if err == nil {
-		err = c.term.Publish(ctx, staged.Key, replay)
+		err = c.flushLog(ctx)
+	}
+	if err == nil {
+		err = c.term.Publish(ctx, staged.Key, replay, c.reached())
 	}
 	if err != nil {
 		return fmt.Errorf("checkpoint: %w", err)
@@ -134,7 +141,15 @@ func (c *Cell) lastCheckpoint(ctx context.Context, tidy bool) error {
 	case c.checkpointErr != nil:
 		return c.checkpointErr
 	case tidy && c.untidy():
-		return c.checkpoint(ctx, tidyTime)
+		if err := c.checkpoint(ctx, tidyTime); err != nil {
+			return err
+		}
 	}
-	return c.term.Finish(ctx, c.next)
+	return c.term.Finish(ctx, c.reached())
+}
+
+func (c *Cell) reached() wal.Position {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.uploads.reached
 }

@@ -85,8 +85,8 @@ func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge
 	if err != nil {
 		return 0, NotLogged(err)
 	}
-	if deciding && v.err == nil && c.Minted != nil {
-		c.Minted(v.at)
+	if deciding && v.err == nil {
+		c.OnMint(v.at)
 	}
 	if err := c.hurry(ctx, b); err != nil {
 		// Once a batch has been sent anywhere, no failure says that it is not in the log.

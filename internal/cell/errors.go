@@ -19,7 +19,7 @@ var (
 	ErrBusy = errors.New("an older transaction holds a lock")
 	// ErrTooOld refuses a snapshot, or a transaction, from before what the cell remembers.
 	ErrTooOld = errors.New("too old")
-	// ErrStopped reports that this instance of a cell no longer serves. It wraps the reason.
+	// ErrStopped reports that this instance of a cell does not serve. It wraps the reason.
 	ErrStopped = errors.New("stopped")
 	// ErrNotLogged reports that a request put nothing in the log. It says nothing of an earlier copy of it.
 	ErrNotLogged = errors.New("nothing was logged")

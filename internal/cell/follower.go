@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -30,7 +32,8 @@ type Follower struct {
 type followed struct {
 	image
 	checkpoint string
-	outdated   bool // the manifest names a later checkpoint
+	outdated   bool            // the manifest names a later checkpoint
+	ahead      map[txn.ID]bool // the stages that it has applied before the log did
 	users      atomic.Int64
 }
 
@@ -86,7 +89,7 @@ func (f *Follower) start(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	f.copy = &followed{image: im, checkpoint: m.Checkpoint}
+	f.copy = &followed{image: im, checkpoint: m.Checkpoint, ahead: map[txn.ID]bool{}}
 	f.copy.users.Store(1)
 	if _, err := f.follow(ctx, m.Reached); err != nil {
 		return errors.Join(err, f.Close())
@@ -148,6 +151,23 @@ func (f *Follower) Staged() []Unfinished {
 	return staged
 }
 
+// Undelivered yields the commits that this cell has decided, and whose stages the bucket may lack.
+func (f *Follower) Undelivered(yield func(Unfinished) bool) {
+	for id, commit := range f.copy.state.undelivered {
+		if !yield(Unfinished{ID: id, At: commit.at, Participants: commit.participants}) {
+			return
+		}
+	}
+}
+
+// HasStage reports whether the follower has come to this cell's stage of a commit.
+func (f *Follower) HasStage(commit Unfinished) bool {
+	return f.Clock() >= commit.At || f.copy.state.stages[commit.ID] != nil || f.copy.ahead[commit.ID]
+}
+
+// Applied yields each home that has had a commit applied here, with the highest revision.
+func (f *Follower) Applied() iter.Seq2[string, hlc.Timestamp] { return maps.All(f.copy.state.applied) }
+
 // Decision returns what the log so far says of a transaction whose home is this
 // cell, or the zero Decision if it is still open.
 func (f *Follower) Decision(ctx context.Context, id txn.ID) (decision txn.Decision, err error) {
@@ -167,6 +187,7 @@ func (f *Follower) Decision(ctx context.Context, id txn.ID) (decision txn.Decisi
 // Apply commits a stage in the follower's own copy, ahead of the log.
 func (f *Follower) Apply(id txn.ID, revision hlc.Timestamp) error {
 	var batch pebble.Batch
+	f.copy.ahead[id] = true
 	if _, _, err := f.copy.state.step(&record{kind: applyRecord, id: id, revision: revision}, &batch); err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ type image struct {
 	log   wal.Log
 	store *tables.Store
 	state *state
-	next  wal.Position // the first slot that the store lacks
+	next  wal.Position // the first slot of which the store may lack some
 }
 
 // openImage opens a checkpoint for the writer of an epoch, or with epoch 0 for a reader.
@@ -49,7 +49,8 @@ func (im *image) replay(p wal.Position, data []byte, keep func(*record) bool) er
 	}
 	var batch pebble.Batch
 	for _, r := range records {
-		if !keep(r) {
+		// A checkpoint may end in the middle of a slot.
+		if r.at <= im.state.clock || !keep(r) {
 			continue
 		}
 		if _, _, err := im.state.step(r, &batch); err != nil {

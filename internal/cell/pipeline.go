@@ -3,6 +3,7 @@ package cell
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wal"
 	"github.com/picketdb/picket/txn"
@@ -24,16 +26,18 @@ const (
 	batchBytes  = 4 << 20
 	flightSlots = 16
 	flightBytes = 16 << 20
+	// With replicas, one batch is sent while the last is applied.
+	flightBatches = 2
 )
 
-// A batch is the records of one slot.
+// A batch is records that become durable together.
 type batch struct {
-	records codec.Encoder
-	effects *pebble.Batch
-	first   hlc.Timestamp // of its first record
-	opened  time.Time     // when that came
-	urgent  atomic.Bool
-	reveals hlc.Timestamp
+	records     codec.Encoder
+	effects     *pebble.Batch
+	first, last hlc.Timestamp // of its records
+	opened      time.Time     // when the first came
+	urgent      atomic.Bool
+	reveals     hlc.Timestamp
 
 	// For recent, under Cell.mu:
 	keys    []string
@@ -41,8 +45,9 @@ type batch struct {
 	pins    int
 	applied bool
 
-	slot wal.Position
-	put  chan error // the result of its PUT; nil until it is sent
+	sent bool
+	// resume is the first slot that may have records which come after it.
+	resume wal.Position
 
 	done chan struct{}
 	err  error // set before done is closed
@@ -74,31 +79,20 @@ func (c *Cell) hurry(ctx context.Context, b *batch) error {
 	return b.await(ctx)
 }
 
-// runPipeline sends batches until the cell stops, and finishes every one.
+// runPipeline sends batches and slots until the cell stops, and finishes every one.
 func (c *Cell) runPipeline() {
-	sent, acknowledged := make(chan *batch, flightSlots+1), make(chan struct{})
-	go func() {
-		defer close(acknowledged)
-		c.acknowledge(sent)
-	}()
-	slot, timer := wal.Position{Epoch: c.epoch, Slot: 1}, time.NewTimer(0)
+	batches, slots := make(chan *batch, flightSlots+1), make(chan *slot, flightSlots+1)
+	var following sync.WaitGroup
+	following.Go(func() { c.acknowledge(batches) })
+	following.Go(func() { c.countSlots(slots) })
+	timer := time.NewTimer(0)
 	defer timer.Stop()
-	var lastSent time.Time
-	for {
+	for c.life.Err() == nil {
 		c.mu.Lock()
-		stopped := c.life.Err() != nil
-		due, ok := c.due(lastSent)
-		if stopped && len(c.open.records) > 0 && errors.Is(context.Cause(c.life), errClosing) ||
-			!stopped && ok && !due.After(time.Now()) {
-			sent <- c.send(slot)
-			slot, lastSent, ok = slot.Next(), time.Now(), false
-		}
+		next, ok := c.sendDue(batches, slots)
 		c.mu.Unlock()
-		if stopped {
-			break
-		}
 		if timer.Stop(); ok {
-			timer.Reset(time.Until(due))
+			timer.Reset(time.Until(next))
 		}
 		select {
 		case <-c.flush:
@@ -106,83 +100,135 @@ func (c *Cell) runPipeline() {
 		case <-c.life.Done():
 		}
 	}
+
 	// Nothing is sequenced once the cell has stopped, so this batch is the last.
 	c.mu.Lock()
+	if len(c.open.records) > 0 && errors.Is(context.Cause(c.life), errClosing) {
+		batches <- c.cut(false)
+	}
+	if len(c.uploads.filling.batches) > 0 && c.logErr == nil {
+		slots <- c.upload()
+	}
 	c.open.finish(c.stopped(context.Cause(c.life)))
 	c.mu.Unlock()
-	close(sent)
-	<-acknowledged
+	close(batches)
+	close(slots)
+	following.Wait()
 }
 
-// due returns when the open batch should go, unless it is empty or too much is in flight.
-func (c *Cell) due(lastSent time.Time) (due time.Time, ok bool) {
-	if len(c.open.records) == 0 || c.flight.slots >= flightSlots || c.flight.bytes >= flightBytes {
+// sendDue returns when more will be due, if any will. The caller holds mu.
+func (c *Cell) sendDue(batches chan<- *batch, slots chan<- *slot) (next time.Time, ok bool) {
+	if c.life.Err() != nil {
+		return next, false
+	}
+	now, replicated := time.Now(), c.primary.View() != nil
+	if next, ok = c.batchDue(replicated); ok && !next.After(now) {
+		batches <- c.cut(replicated)
+		ok = false
+	}
+	switch due, filled := c.slotDue(replicated); {
+	case !filled:
+	case !due.After(now):
+		slots <- c.upload()
+	case !ok || due.Before(next):
+		return due, true
+	}
+	return next, ok
+}
+
+// batchDue returns when the open batch should go, unless it is empty or too much is in flight.
+func (c *Cell) batchDue(replicated bool) (due time.Time, ok bool) {
+	if len(c.open.records) == 0 || max(c.flight, len(c.uploads.sent)) >= flightSlots || c.uploads.bytes >= flightBytes ||
+		replicated && c.flight >= flightBatches {
 		return due, false
 	}
 	if !c.open.urgent.Load() && len(c.open.records) < batchBytes {
 		due = c.open.opened.Add(linger)
 	}
-	if paced := lastSent.Add(putGap); c.flight.slots > 0 && paced.After(due) {
+	if paced := c.uploads.lastSent.Add(putGap); !replicated && c.flight > 0 && paced.After(due) {
 		due = paced
 	}
 	return due, true
 }
 
-// send starts the PUT of the open batch. The caller holds mu.
-func (c *Cell) send(slot wal.Position) *batch {
-	b, durable := c.open, c.next.Slot
-	b.slot, b.put = slot, make(chan error, 1)
+// cut ends the open batch. Unless it is replicated, the caller uploads its slot at once. The caller holds mu.
+func (c *Cell) cut(replicated bool) *batch {
+	b := c.open
+	if b.sent, b.resume = true, c.uploads.filling.at; !replicated {
+		b.resume = b.resume.Next()
+	}
 	c.open = newBatch()
-	c.flight.add(1, len(b.records))
+	c.flight++
+	c.uploads.add(b)
+	c.primary.Add(b.last, b.records)
 	c.room.Wake()
-	err := mark(b.effects, slot.Next(), c.state.clock)
-	go func() {
-		if err == nil {
-			err = c.log.Append(c.io, slot, c.Holder.ID, durable, b.records)
-		}
-		b.put <- err
-	}()
 	return b
 }
 
 // acknowledge finishes batches strictly in order, and none after one has failed.
-// That is why a seal stops this writer however many of its PUTs are in flight.
-func (c *Cell) acknowledge(sent <-chan *batch) {
+func (c *Cell) acknowledge(batches <-chan *batch) {
 	var failure error
-	for b := range sent {
-		if err := <-b.put; failure == nil {
-			if failure = err; err == nil {
-				failure = c.store.Apply(b.effects)
+	for b := range batches {
+		if failure == nil {
+			if failure = c.awaitDurable(b); failure == nil {
+				failure = c.apply(b)
 			}
 		}
 		if failure != nil {
-			c.logErr = failure
-			c.halt(failure)
-			c.abortIO(failure)
+			c.failLog(failure)
 			b.finish(c.stopped(failure))
-			continue
+		} else {
+			b.finish(nil)
+			c.flush.Raise()
 		}
-		c.mu.Lock()
-		c.next = b.slot.Next()
-		c.flight.add(-1, -len(b.records))
-		c.backlog.add(1, len(b.records))
-		c.revealed = max(c.revealed, b.reveals)
-		c.wakeWatchers(b)
-		c.recent.markApplied(b)
-		if c.overgrown() {
-			c.checkpointDue.Raise()
-		}
-		c.mu.Unlock()
-		b.finish(nil)
-		c.flush.Raise()
 	}
 }
 
-// neverSent reports whether b was dropped without a PUT.
+// awaitDurable returns once the bucket or a write quorum has b, or the log has failed.
+func (c *Cell) awaitDurable(b *batch) error {
+	for ; ; <-c.synced {
+		c.mu.Lock()
+		stored, err := b.last <= c.uploads.stored, c.logErr
+		durable := stored || err == nil && b.last <= c.primary.Synced() && b.last <= c.uploads.oldest().first.Add(replica.MaxLag)
+		if durable {
+			c.durable = b.last
+		}
+		c.mu.Unlock()
+		if durable {
+			c.OnDurable(!stored)
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Cell) apply(b *batch) error {
+	if err := mark(b.effects, b.resume, b.last); err != nil {
+		return err
+	}
+	if err := c.store.Apply(b.effects); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.next = b.resume
+	c.flight--
+	c.backlog.add(0, len(b.records))
+	c.revealed = max(c.revealed, b.reveals)
+	c.wakeWatchers(b)
+	c.recent.markApplied(b)
+	if c.overgrown() {
+		c.checkpointDue.Raise()
+	}
+	return nil
+}
+
+// neverSent reports whether b was dropped before it went anywhere.
 func (b *batch) neverSent() bool {
 	select {
 	case <-b.done:
-		return b.put == nil
+		return !b.sent
 	default:
 		return false
 	}

@@ -23,12 +23,13 @@ const (
 	applyRecord     kind = 'P' // id, revision: ends a stage; revision 0 discards it
 	guardRecord     kind = 'G' // id's coordinator and epoch: earlier epochs are refused
 	horizonRecord   kind = 'H' // horizon
+	lossRecord      kind = 'L' // whatever came between the record before and this one has been given up
 )
 
 // A record is one entry of a cell's log.
 type record struct {
 	kind kind
-	// at is the writer's clock. It is a commit's revision, and a stage's prepare timestamp.
+	// at is the writer's clock, and rises from each record to the next. It is a commit's revision, and a stage's prepare timestamp.
 	at           hlc.Timestamp
 	id           txn.ID
 	changes      []mvcc.Change
@@ -74,7 +75,7 @@ func (r *record) encode(e *codec.Encoder) {
 	case horizonRecord:
 		e.Int(int64(r.horizon.versions))
 		e.Int(int64(r.horizon.decisions))
-	case abortRecord, deliveredRecord, guardRecord:
+	case abortRecord, deliveredRecord, guardRecord, lossRecord:
 	}
 }
 
@@ -113,7 +114,7 @@ func decodeRecord(d *codec.Decoder) *record {
 		r.revision = decodeTimestamp(d)
 	case horizonRecord:
 		r.horizon = horizon{decodeTimestamp(d), decodeTimestamp(d)}
-	case abortRecord, deliveredRecord, guardRecord:
+	case abortRecord, deliveredRecord, guardRecord, lossRecord:
 	default:
 		d.Fail(fmt.Errorf("unknown kind of record %q", r.kind))
 	}

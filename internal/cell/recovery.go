@@ -78,10 +78,14 @@ func (c *Cell) Apply(ctx context.Context, id txn.ID, decision txn.Decision) erro
 		c.clock.Observe(r.revision)
 	}
 	b, err := c.order(ctx, func(hlc.Timestamp) *record { return r })
-	if err != nil {
+	if err == nil {
+		err = b.await(ctx)
+	}
+	if err != nil || r.revision == 0 {
 		return err
 	}
-	return b.await(ctx)
+	// The home keeps a commit as undelivered until then, which tells readers of the bucket to look for its stages.
+	return c.awaitStored(ctx, r.at)
 }
 
 // Delivered notes that every participant has applied a commit. It does not wait

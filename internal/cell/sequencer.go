@@ -63,7 +63,7 @@ func (c *Cell) append(r *record) error {
 	}
 	first := len(b.records) == 0
 	r.encode(&b.records)
-	if first {
+	if b.last = r.at; first {
 		b.first, b.opened, c.last = r.at, time.Now(), b
 	}
 	if first || len(b.records) >= batchBytes {

@@ -27,8 +27,9 @@ const (
 // It holds in memory all but the versions and the finished decisions.
 type state struct {
 	stages      map[txn.ID]*stage
-	undelivered map[txn.ID]*record // commits that some participant may not have applied
-	guards      map[string]uint32  // by coordinator, the lowest epoch that is let in
+	undelivered map[txn.ID]*record       // commits that some participant may not have applied
+	guards      map[string]uint32        // by coordinator, the lowest epoch that is let in
+	applied     map[string]hlc.Timestamp // by home, the highest revision that it has had written here
 	horizon     horizon
 	clock       hlc.Timestamp // the highest in any record
 }
@@ -85,6 +86,7 @@ func (s *state) step(r *record, batch *pebble.Batch) (changes []mvcc.Change, rev
 		err = errors.Join(batch.DeleteRange(old.LowerBound, old.UpperBound, nil), s.stand(batch, r))
 	case stageRecord, guardRecord:
 		err = s.stand(batch, r)
+	case lossRecord:
 	}
 	for _, change := range changes {
 		if change.Effective() {
@@ -106,7 +108,10 @@ func (s *state) endStage(batch *pebble.Batch, r *record) (changes []mvcc.Change,
 	if staged.at < r.revision {
 		changes, revision = staged.changes, r.revision
 	}
-	return changes, revision, batch.Delete(standingKey(stageRecord, r.id), nil)
+	if len(changes) > 0 && revision > s.applied[r.id.Home] {
+		err = s.stand(batch, &record{kind: applyRecord, id: txn.ID{Home: r.id.Home}, revision: revision})
+	}
+	return changes, revision, errors.Join(err, batch.Delete(standingKey(stageRecord, r.id), nil))
 }
 
 func setDecision(batch *pebble.Batch, id txn.ID, revision hlc.Timestamp) error {
@@ -135,7 +140,9 @@ func (s *state) remember(r *record) {
 		s.guards[r.id.Coordinator] = r.id.Epoch
 	case horizonRecord:
 		s.horizon = r.horizon
-	case abortRecord, deliveredRecord, applyRecord:
+	case applyRecord:
+		s.applied[r.id.Home] = r.revision
+	case abortRecord, deliveredRecord, lossRecord:
 	}
 }
 
@@ -176,7 +183,9 @@ func loadDecision(r pebble.Reader, id txn.ID) (decision txn.Decision, err error)
 
 // loadState reads the state out of Pebble, with the position to replay from.
 func loadState(r pebble.Reader) (*state, wal.Position, error) {
-	s := &state{stages: map[txn.ID]*stage{}, undelivered: map[txn.ID]*record{}, guards: map[string]uint32{}}
+	s := &state{
+		stages: map[txn.ID]*stage{}, undelivered: map[txn.ID]*record{}, guards: map[string]uint32{}, applied: map[string]hlc.Timestamp{},
+	}
 	next := wal.First
 	err := lookup(r, []byte(positionKey), func(d *codec.Decoder) {
 		next, s.clock = wal.Position{Epoch: d.Uint(math.MaxUint64), Slot: d.Uint(math.MaxUint64)}, decodeTimestamp(d)

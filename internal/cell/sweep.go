@@ -2,6 +2,7 @@ package cell
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/wait"
 )
 
@@ -40,7 +42,7 @@ func (c *Cell) lastSweep(ctx context.Context) {
 }
 
 func (c *Cell) sweepOrHalt(ctx context.Context) {
-	if err := c.sweep(ctx); err != nil && ctx.Err() == nil {
+	if err := c.sweep(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, replica.ErrLapsed) {
 		c.halt(fmt.Errorf("remove old versions: %w", err))
 	}
 }

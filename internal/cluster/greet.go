@@ -35,7 +35,7 @@ func (m *Member) hello(lookAgain bool) *pb.Hello {
 	}
 	for _, s := range m.Seats {
 		if writer, err := s.Serving(); err == nil {
-			h.Held = append(h.Held, &pb.Hold{Cell: s.Info.ID, Generation: writer.Generation()})
+			h.Held = append(h.Held, &pb.Hold{Cell: s.Info.ID, Generation: writer.Generation(), LagNanoseconds: int64(writer.Replication().Lag)})
 		}
 	}
 	now := m.Clock().Read()

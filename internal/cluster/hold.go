@@ -10,6 +10,7 @@ import (
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/placement"
+	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wal"
 )
@@ -18,6 +19,8 @@ const (
 	// steadyBeats is how many heartbeats another node must have been a cell's candidate for before it gets the cell.
 	steadyBeats = 2
 	leasePoll   = 100 * time.Millisecond
+	// A backup that could not depose a silent primary tries again after firstSuspicion, and then after twice as long each time.
+	firstSuspicion = 100 * time.Millisecond
 	// openGrace lets a takeover that is under way finish, since one that is cut short may leave its lease held.
 	openGrace = 3 * time.Second
 )
@@ -27,38 +30,59 @@ type closeError struct{ error }
 
 func (e closeError) Unwrap() error { return e.error }
 
-// hold contends for a cell whenever this member is its candidate, until ctx ends.
+// hold contends for a cell whenever this member is its candidate, or a backup of a primary that is silent, until ctx ends.
 func (m *Member) hold(ctx context.Context, i int, residue cell.Residue) {
 	s, gate := m.Seats[i], node.Gate{Heartbeat: m.self.Interval}
-	for ctx.Err() == nil {
-		viewed := m.viewed.Next()
-		if view, _ := m.View(); view.Candidate(s.Info.ID) != m.self {
-			s.Set(nil, nil)
-			_ = wait.For(ctx, viewed) // the loop looks at ctx
-			continue
+	for suspicion := firstSuspicion; ctx.Err() == nil; {
+		viewed, began := m.viewed.Next(), time.Now()
+		view, unready := m.View()
+		var (
+			deposed lease.Deposed
+			err     error
+		)
+		if unready == nil {
+			deposed = m.depose(ctx, s.Info)
 		}
-
-		began := time.Now()
-		err := m.holdOnce(ctx, s, residue)
+		if deposed.Generation != 0 || view.Candidate(s.Info.ID) == m.self {
+			err = m.holdOnce(ctx, s, residue, deposed)
+		}
 		if s.Set(nil, err); errors.Is(err, wal.ErrFenced) {
 			m.Metrics.fences.Inc()
 			m.Logger.Warn("this node was fenced", "cell", s.Info.ID, "error", err)
 		}
-		if held, ok := errors.AsType[*lease.HeldError](err); ok {
+
+		pause := m.self.Interval
+		switch held, isHeld := errors.AsType[*lease.HeldError](err); {
+		case isHeld:
 			// The bucket's clock may be up to a second further on than it shows.
-			_ = wait.AtMost(ctx, viewed, max(held.Remaining-time.Second, leasePoll))
-		} else if err != nil && ctx.Err() == nil {
+			pause = max(held.Remaining-time.Second, leasePoll)
+		case errors.Is(err, replica.ErrTailMissing):
+			m.Logger.Warn("a cell is waiting for its replicas", "error", err)
+			viewed = m.viewed.Next()
+		case err != nil && ctx.Err() == nil:
 			gate.Served(time.Since(began))
-			pause := gate.After(err)
+			pause = gate.After(err)
 			m.Logger.Warn("a cell is out of service", "cell", s.Info.ID, "error", err, "retry_in", pause)
-			_ = wait.Sleep(ctx, pause)
+			_ = wait.Sleep(ctx, pause) // the loop looks at ctx
+			continue
+		}
+		if m.replicas.Suspects(s.Info.ID) {
+			pause, suspicion = min(pause, suspicion), min(2*suspicion, m.self.Interval)
+		} else {
+			suspicion = firstSuspicion
+		}
+		select {
+		case <-viewed:
+		case <-m.silences[s.Info.ID]:
+		case <-time.After(pause):
+		case <-ctx.Done():
 		}
 	}
 }
 
 // holdOnce opens a cell and serves it. It returns nil if it has handed the cell over.
-func (m *Member) holdOnce(ctx context.Context, s *node.Seat, residue cell.Residue) error {
-	writer, err := m.open(ctx, s, residue)
+func (m *Member) holdOnce(ctx context.Context, s *node.Seat, residue cell.Residue, deposed lease.Deposed) error {
+	writer, err := m.open(ctx, s, residue, deposed)
 	if err != nil {
 		return node.CellError(s.Info, err)
 	}
@@ -96,15 +120,16 @@ func (m *Member) holdOnce(ctx context.Context, s *node.Seat, residue cell.Residu
 	return nil
 }
 
-func (m *Member) open(ctx context.Context, s *node.Seat, residue cell.Residue) (*cell.Cell, error) {
+func (m *Member) open(ctx context.Context, s *node.Seat, residue cell.Residue, deposed lease.Deposed) (*cell.Cell, error) {
 	ctx, cancel := wait.Linger(ctx, openGrace)
 	defer cancel()
-	held, err := m.Holder.Acquire(ctx, s.Info.LeaseKey())
+	held, err := m.Holder.Seize(ctx, s.Info.LeaseKey(), deposed)
 	if err != nil {
 		return nil, err
 	}
 	config := m.CellConfig()
-	config.Residue, config.Minted = residue, m.spreader.begin
+	config.Residue, config.Replicas = residue, m.replicas
+	config.Hooks = cell.Hooks{OnMint: m.spreader.begin, OnDurable: m.Metrics.observeBatch, OnResume: s.Changed.Wake}
 	return cell.Open(ctx, config, s.Info, held)
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/peer"
 	"github.com/picketdb/picket/internal/placement"
+	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wire"
 )
@@ -27,6 +28,9 @@ type Config struct {
 	Heartbeat time.Duration
 	// MaxOffset is how far a clock may be from most others. All members must agree on it.
 	MaxOffset time.Duration
+	Quorum    replica.Quorum
+	// Replica is where the replica file is. With no FS, it is on the machine's disk, in the cache directory.
+	Replica replica.Folder
 }
 
 // Validate refuses settings that cannot keep the promises.
@@ -43,7 +47,9 @@ func (c Config) Validate(store node.Config) error {
 	case store.Retention != nil && *store.Retention < 4*c.MaxOffset:
 		err = fmt.Errorf("the retention is %s, and must be at least 4 times the max offset of %s", *store.Retention, c.MaxOffset)
 	default:
-		return nil
+		if err = c.Quorum.Validate(); err == nil {
+			return nil
+		}
 	}
 	return fmt.Errorf("%w: %w", node.ErrConfig, err)
 }
@@ -61,6 +67,8 @@ type Member struct {
 	epsilon  time.Duration
 	routes   *routes
 	spreader *spreader
+	replicas *replica.Node
+	silences map[uint64]wait.Signal // by cell
 
 	// The member holds cells while life lasts. What it asks of others ends with reach.
 	life, reach    context.Context
@@ -89,26 +97,30 @@ type standing struct {
 
 var errStarting, errStopping = errors.New("it is starting"), errors.New("it is stopping")
 
-// New makes no request. The member takes over the store and the network, and answers requests at once, as one that is not ready.
-func New(store *node.Store, network peer.Network, config Config) *Member {
+// New makes no request. The member takes over the store and the network, also if it fails.
+// It answers requests at once, as one that is not ready.
+func New(store *node.Store, network peer.Network, config Config) (*Member, error) {
 	m := &Member{
 		network: network, epsilon: 2 * config.MaxOffset,
 		self:      placement.Node{Name: store.Name, Address: config.Address, Interval: config.Heartbeat},
 		lookAgain: wait.NewSignal(), announce: wait.NewSignal(), standing: standing{unready: errStarting},
 	}
 	m.Core = node.NewCore(store, config.Address, m)
+	if err := m.openReplicas(config); err != nil {
+		return nil, errors.Join(err, network.Close(), store.Close())
+	}
 	m.life, m.retire = context.WithCancel(context.Background())
 	m.reach, m.hangUp = context.WithCancel(context.Background())
 	m.routes, m.spreader = newRoutes(m), newSpreader(m)
 	m.Metrics = newMetrics(m)
-	return m
+	return m, nil
 }
 
 // Start joins the cluster, or says why this node must not. Either way, the caller calls Close.
 func (m *Member) Start(ctx context.Context) error {
 	settings := m.Config
 	settings.Retention = cmp.Or(m.Retention, new(time.Duration(m.Catalog.Retention)))
-	err := Config{Heartbeat: m.self.Interval, MaxOffset: m.epsilon / 2}.Validate(settings)
+	err := Config{Heartbeat: m.self.Interval, MaxOffset: m.epsilon / 2, Quorum: m.replicas.Quorum}.Validate(settings)
 	if err == nil {
 		err = m.fit(ctx)
 	}
@@ -141,6 +153,7 @@ func (m *Member) update(change func(*standing)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change(&m.standing)
+	m.replicas.SetPeers(m.standing.view.Addresses())
 }
 
 // View returns the live nodes, or why this one should not act on them.
@@ -204,5 +217,5 @@ func (m *Member) Close() error {
 			err = errors.Join(err, failure)
 		}
 	}
-	return m.Named(errors.Join(err, m.network.Close(), m.Free()))
+	return m.Named(errors.Join(err, m.replicas.Close(), m.network.Close(), m.Free()))
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,9 +15,10 @@ import (
 // Metrics are one member's, in a registry of their own.
 type Metrics struct {
 	*prometheus.Registry
-	commits           *prometheus.HistogramVec
-	refreshes, fences prometheus.Counter
-	clockOffset       prometheus.Gauge
+	commits                      *prometheus.HistogramVec
+	refreshes, fences, takeovers prometheus.Counter
+	byReplicas, byBucket         prometheus.Counter
+	clockOffset                  prometheus.Gauge
 }
 
 func newMetrics(m *Member) *Metrics {
@@ -34,8 +36,15 @@ func newMetrics(m *Member) *Metrics {
 	}
 	overCells("picket_cells_held", "Cells of which this node is the writer.", func(*cell.Cell) int { return 1 })
 	overCells("picket_stages_in_doubt", "Stages in this node's cells whose outcome it does not know yet.", (*cell.Cell).Stages)
+	registry.MustRegister(viewCollector{m})
+	batches := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "picket_batches_acknowledged_total", Help: "Batches of this node's cells, by which made them durable first: replicas or the bucket.",
+	}, []string{"by"})
 	return &Metrics{
-		Registry: registry,
+		Registry: registry, byReplicas: batches.WithLabelValues("replicas"), byBucket: batches.WithLabelValues("bucket"),
+		takeovers: with.NewCounter(prometheus.CounterOpts{
+			Name: "picket_primaries_deposed_total", Help: "Times that this node, as a backup, ended the service of a silent primary.",
+		}),
 		commits: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "picket_commit_duration_seconds", Help: "Commits that this node coordinated, by outcome.",
 			Buckets: prometheus.ExponentialBuckets(0.0005, 2, 16),
@@ -60,4 +69,40 @@ func (m *Metrics) observeCommit(took time.Duration, err error) {
 		outcome = "unknown"
 	}
 	m.commits.WithLabelValues(outcome).Observe(took.Seconds())
+}
+
+func (m *Metrics) observeBatch(byReplicas bool) {
+	if byReplicas {
+		m.byReplicas.Inc()
+	} else {
+		m.byBucket.Inc()
+	}
+}
+
+var (
+	viewMetric = prometheus.NewDesc("picket_view_members", "Replicas in the view of a cell that this node writes, or 0 while the bucket acknowledges its commits.",
+		[]string{"cell"}, nil)
+	lagMetric = prometheus.NewDesc("picket_bucket_lag_seconds", "The age of the oldest batch that the bucket lacks, of a cell that this node writes.",
+		[]string{"cell"}, nil)
+)
+
+// viewCollector reports on the cells that the member holds at the moment.
+type viewCollector struct{ m *Member }
+
+func (viewCollector) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- viewMetric
+	descriptions <- lagMetric
+}
+
+func (c viewCollector) Collect(metrics chan<- prometheus.Metric) {
+	for _, s := range c.m.Seats {
+		if writer, _ := s.Get(); writer != nil {
+			r, id, members := writer.Replication(), fmt.Sprint(s.Info.ID), 0
+			if r.View != nil {
+				members = len(r.View.Members)
+			}
+			metrics <- prometheus.MustNewConstMetric(viewMetric, prometheus.GaugeValue, float64(members), id)
+			metrics <- prometheus.MustNewConstMetric(lagMetric, prometheus.GaugeValue, r.Lag.Seconds(), id)
+		}
+	}
 }

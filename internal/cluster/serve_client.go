@@ -30,7 +30,7 @@ func (m *Member) ServeClient(ctx context.Context, request *pb.Request) *pb.Reply
 
 func (m *Member) admitClient(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
 	switch store := request.GetStore(); {
-	case request.GetPeer() != nil:
+	case request.GetPeer() != nil || request.GetReplicate() != nil:
 		return nil, errPeersOnly
 	case store != 0 && store != m.Instance:
 		return nil, fmt.Errorf("%w: %q serves another database", wire.ErrUnready, m.Name)
@@ -139,11 +139,8 @@ func (m *Member) checkMinted(id txn.ID) error {
 }
 
 func (m *Member) describeRoutes() *pb.Routes {
-	routes := &pb.Routes{Domain: m.Catalog.Domain(), Store: m.Instance}
 	view, _ := m.View()
-	for _, n := range view {
-		routes.Nodes = append(routes.Nodes, n.Address)
-	}
+	routes := &pb.Routes{Domain: m.Catalog.Domain(), Store: m.Instance, Nodes: view.Addresses()}
 	for _, s := range m.Seats {
 		route := &pb.Route{Cell: s.Info.ID, Span: wire.FromSpan(s.Info.Span)}
 		if _, err := s.Serving(); err == nil {

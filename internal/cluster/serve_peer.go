@@ -23,6 +23,8 @@ import (
 func (m *Member) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {
 	p := request.GetPeer()
 	switch {
+	case request.GetReplicate() != nil:
+		return m.serveReplicas(ctx, request.GetReplicate())
 	case p == nil:
 		return m.ServeClient(ctx, request)
 	case p.GetHello() != nil:

@@ -82,12 +82,11 @@ func (l cellLog) Delivered(ctx context.Context, id txn.ID) error {
 }
 
 func (l cellLog) Apply(ctx context.Context, participant string, id txn.ID, decision txn.Decision) error {
-	d := codec.NewDecoder([]byte(participant))
-	keys := span.Span{Start: d.Bytes(), End: d.Bytes()}
-	if err := d.Finish(); err != nil {
-		return fmt.Errorf("participant %q: %w", participant, err)
+	cells, err := Participant(l.router.Cells(), participant)
+	if err != nil {
+		return err
 	}
-	for _, info := range l.router.Cells().Within(keys) {
+	for _, info := range cells {
 		if err := tell(ctx, l.router, info, func(c Cell) error { return c.Apply(ctx, id, decision) }); err != nil {
 			return err
 		}
@@ -100,4 +99,14 @@ func participantName(info catalog.Cell) string {
 	e.Bytes(info.Span.Start)
 	e.Bytes(info.Span.End)
 	return string(e)
+}
+
+// Participant returns the cells that go by a participant's name.
+func Participant(cells catalog.Cells, name string) (catalog.Cells, error) {
+	d := codec.NewDecoder([]byte(name))
+	keys := span.Span{Start: d.Bytes(), End: d.Bytes()}
+	if err := d.Finish(); err != nil {
+		return nil, fmt.Errorf("participant %q: %w", name, err)
+	}
+	return cells.Within(keys), nil
 }

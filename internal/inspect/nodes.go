@@ -52,8 +52,6 @@ func FindNodes(ctx context.Context, config node.Config) (nodes Nodes, err error)
 	if err != nil {
 		return nodes, fmt.Errorf("%w: %w", ErrNoCertificate, err)
 	}
-	for _, n := range view {
-		nodes.Addresses = append(nodes.Addresses, n.Address)
-	}
+	nodes.Addresses = view.Addresses()
 	return nodes, nil
 }

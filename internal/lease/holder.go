@@ -47,9 +47,21 @@ func (h *Holder) AllReleased() bool {
 // Acquire takes the lease under key and keeps renewing it. It returns once the
 // clock has passed every timestamp that an earlier holder can have used.
 func (h *Holder) Acquire(ctx context.Context, key string) (*Lease, error) {
+	return h.Seize(ctx, key, Deposed{})
+}
+
+// Deposed is proof that the holder of one generation serves no more, though its lease may not have run out.
+type Deposed struct {
+	Generation uint64
+	// Ceiling is at or above every timestamp that it has used.
+	Ceiling hlc.Timestamp
+}
+
+// Seize is Acquire that does not wait for a holder that is deposed.
+func (h *Holder) Seize(ctx context.Context, key string, deposed Deposed) (*Lease, error) {
 	var sent time.Duration
 	stored, err := bucket.UpdateText(ctx, h.Bucket, key, Read, func(current bucket.Text[Record]) (Record, error) {
-		next, err := h.succeed(ctx, current)
+		next, err := h.succeed(ctx, current, deposed)
 		if err == nil {
 			h.unreleased.Store(key, struct{}{})
 		}
@@ -69,12 +81,14 @@ func (h *Holder) Acquire(ctx context.Context, key string) (*Lease, error) {
 }
 
 // succeed returns the record that passes the lease to h, if it may have it.
-func (h *Holder) succeed(ctx context.Context, current bucket.Text[Record]) (Record, error) {
+func (h *Holder) succeed(ctx context.Context, current bucket.Text[Record], deposed Deposed) (Record, error) {
 	old := current.Value
 	if old.Holder == h.ID {
+		// Proof that its last run of the cell was deposed must say nothing of this one.
+		old.Generation++
 		return old, nil
 	}
-	floor, err := h.inherit(ctx, current)
+	floor, err := h.inherit(ctx, current, deposed)
 	if err != nil {
 		return Record{}, err
 	}
@@ -89,10 +103,13 @@ func (h *Holder) succeed(ctx context.Context, current bucket.Text[Record]) (Reco
 }
 
 // inherit returns the ceiling of a holder that is gone, or says that it is not.
-func (h *Holder) inherit(ctx context.Context, current bucket.Text[Record]) (hlc.Timestamp, error) {
+func (h *Holder) inherit(ctx context.Context, current bucket.Text[Record], deposed Deposed) (hlc.Timestamp, error) {
 	old := current.Value
 	if old.State == Released {
 		return old.Ceiling, nil
+	}
+	if old.Generation == deposed.Generation {
+		return old.released(deposed.Ceiling).Ceiling, nil
 	}
 	if h.Machine != nil {
 		if short, dead := h.Machine.Dead(old.Holder); dead {

@@ -51,7 +51,7 @@ func start(h *Holder, key string, stored bucket.Text[Record], sent time.Duration
 	return l
 }
 
-// Generation rises with each change of holder.
+// Generation rises each time that the lease is taken.
 func (l *Lease) Generation() uint64 { return l.generation }
 
 // Done is closed when the lease is no longer renewed. Err then says why.

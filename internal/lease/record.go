@@ -29,7 +29,7 @@ type Record struct {
 	Node       string         `json:"node"`
 	Holder     string         `json:"holder"`
 	Address    string         `json:"address,omitempty"`
-	Generation uint64         `json:"generation"` // one more at each change of holder
+	Generation uint64         `json:"generation"` // one more each time that it is taken
 	Renewals   uint64         `json:"renewals"`   // one more at each write
 	Duration   codec.Duration `json:"duration"`
 	State      State          `json:"state"`

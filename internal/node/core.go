@@ -97,7 +97,7 @@ func (c *Core) TakeEpoch(ctx context.Context, past uint32) error {
 func (c *Core) CellConfig() cell.Config {
 	return cell.Config{
 		Holder: c.Holder, Tables: c.Tables, Retention: time.Duration(c.Catalog.Retention),
-		CheckpointBytes: c.CheckpointBytes, Logger: c.Logger,
+		CheckpointBytes: c.CheckpointBytes, Logger: c.Logger, Hooks: cell.NoHooks,
 	}
 }
 

@@ -25,9 +25,10 @@ type Lane byte
 
 // The lanes.
 const (
-	Work   Lane = iota // reads and commits, which may wait for a lock
-	Urgent             // what frees locks, or keeps clocks together
-	Idle               // watches
+	Work    Lane = iota // reads and commits, which may wait for a lock
+	Urgent              // what frees locks, or keeps clocks together
+	Idle                // watches
+	Replica             // what goes to a replica file
 	lanes
 )
 

@@ -69,3 +69,11 @@ func (v View) Candidate(cell uint64) (best Node) {
 	}
 	return best
 }
+
+// Addresses returns the nodes'.
+func (v View) Addresses() (addresses []string) {
+	for _, node := range v {
+		addresses = append(addresses, node.Address)
+	}
+	return addresses
+}

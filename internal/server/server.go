@@ -144,7 +144,11 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		return nil, errors.Join(store.Named(err), store.Close(), listener.Close())
 	}
 
-	s := &Server{Member: cluster.New(store, peer.NewClient(identity), config.Cluster), Listening: listener.Addr().String()}
+	member, err := cluster.New(store, peer.NewClient(identity), config.Cluster)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	s := &Server{Member: member, Listening: listener.Addr().String()}
 	s.Metrics.MustRegister(requests, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.door = peer.OpenDoor(listener, identity, config.TLS, s.Logger)
 	if err = s.serve(ctx, config); err == nil {

@@ -50,7 +50,7 @@ func (s *simulation) check(t *truth, watches []*watch) error {
 			effective = append(effective, o)
 		}
 	}
-	err := errors.Join(checkCycles(effective, t.final, !s.badClocks), t.checkReads(operations))
+	err := errors.Join(checkCycles(effective, t.final, !s.badClocks), t.checkReads(operations), t.checkGlimpses(s.glimpses))
 	if !s.badClocks {
 		err = errors.Join(err, checkRegisters(effective), checkRealTime(effective, s.history.sightings, t))
 	}

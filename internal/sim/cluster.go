@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/rig"
 	"github.com/picketdb/picket/internal/wait"
 )
@@ -17,8 +18,10 @@ import (
 type Cluster struct {
 	World    *rig.World
 	Machines []*Machine
-	network  *network
-	dice     *dice
+	// Quorum is for each node that starts.
+	Quorum  replica.Quorum
+	network *network
+	dice    *dice
 
 	ctx        context.Context
 	end        context.CancelFunc
@@ -75,4 +78,16 @@ func (c *Cluster) later(d time.Duration, f func()) {
 			f()
 		}
 	})
+}
+
+// StopAll sends every node SIGTERM at once, for good, and waits for them.
+func (c *Cluster) StopAll() {
+	var stopping []<-chan struct{}
+	for _, m := range c.Machines {
+		m.halted.Store(true)
+		stopping = append(stopping, m.Stop())
+	}
+	for _, gone := range stopping {
+		<-gone
+	}
 }

@@ -1,8 +1,13 @@
 package sim
 
 import (
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/picketdb/picket/internal/bucket"
 )
 
 // A fault begins, and returns what ends it.
@@ -14,7 +19,10 @@ type fault struct {
 func nothing() {}
 
 var faults = []fault{
-	{"crashes", func(_ *simulation, m *Machine, d *dice) func() { m.Crash(d.percent(50)); return nothing }},
+	{"crashes", func(s *simulation, m *Machine, d *dice) func() {
+		m.Crash(d.percent(50) || !s.spendDisk(m))
+		return nothing
+	}},
 	{"crashes with messages that are still on their way", func(s *simulation, m *Machine, d *dice) func() {
 		p := m.process()
 		p.lagging.Store(true)
@@ -68,6 +76,61 @@ var faults = []fault{
 	}},
 }
 
+var replicaFaults = []fault{
+	{"and all others crash at once", func(s *simulation, _ *Machine, d *dice) func() {
+		for _, m := range s.Machines {
+			m.Crash(d.percent(70) || !s.spendDisk(m))
+		}
+		return nothing
+	}},
+	{"crashes, and a bit of its replica file flips", func(s *simulation, m *Machine, _ *dice) func() {
+		if m.Crash(true); s.spendDisk(m) {
+			m.DamageReplica()
+		}
+		return nothing
+	}},
+	{"crashes, and others crash or pause as the views change", func(s *simulation, m *Machine, d *dice) func() {
+		var left atomic.Int64
+		left.Store(int64(1 + d.below(8)))
+		victim, lag, pause := s.Machines[d.below(len(s.Machines))], d.between(0, 25*time.Millisecond), d.percent(30)
+		for _, other := range s.Machines {
+			other.Intercept(func(r bucket.Request) {
+				if r.Kind == bucket.KindPut && strings.HasSuffix(r.Key, "/manifest") && left.Add(-1) == 0 {
+					s.later(lag, func() { s.strike(pause, other, victim) })
+				}
+			})
+		}
+		m.Crash(true)
+		return func() { left.Store(0) }
+	}},
+	{"has a disk that stalls or fails", func(_ *simulation, m *Machine, d *dice) func() {
+		return m.TroubleDisk(d.between(0, 2*time.Second), d.percent(50))
+	}},
+}
+
+func (s *simulation) strike(pause bool, machines ...*Machine) {
+	for _, m := range machines {
+		s.history.note("%s is struck, and pauses: %t", m.Name, pause)
+		if pause {
+			m.Pause()
+			s.later(2*time.Second, m.Resume)
+		} else {
+			m.Crash(true)
+		}
+	}
+}
+
+// spendDisk reports whether the promises still hold if one more is lost.
+func (s *simulation) spendDisk(m *Machine) bool {
+	if !s.replicated() {
+		return true
+	} else if s.spareDisks.Add(-1) < 0 {
+		return false
+	}
+	s.history.note("%s loses what its disk held", m.Name)
+	return true
+}
+
 func (s *simulation) redrawClock(m *Machine, d *dice) {
 	limit := 110 * time.Millisecond
 	if s.badClocks && d.percent(60) {
@@ -80,8 +143,12 @@ func (s *simulation) redrawClock(m *Machine, d *dice) {
 // breakThings runs faults that overlap. Each seed leaves some kinds out, which makes the rest more frequent.
 func (s *simulation) breakThings(schedule *dice) {
 	var chosen []fault
+	kinds := faults
+	if s.replicated() {
+		kinds = slices.Concat(faults, replicaFaults)
+	}
 	for len(chosen) == 0 {
-		for _, f := range faults {
+		for _, f := range kinds {
 			if schedule.percent(50) {
 				chosen = append(chosen, f)
 			}
@@ -101,7 +168,7 @@ func (s *simulation) breakThings(schedule *dice) {
 		for _, m := range s.Machines {
 			m.Clock.SetSkew(0)
 			m.Clock.SetRate(1, 0)
-			m.Crash(false)
+			m.Crash(s.replicated())
 		}
 	}
 	s.history.note("the faults have stopped")

@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/etcdapi"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/wait"
 )
 
@@ -29,19 +30,21 @@ type Machine struct {
 	// Tune, if set, changes the settings of each start.
 	Tune func(*Settings)
 
-	cluster  *Cluster
-	failures atomic.Int64 // the percentage of its bucket requests that fail
-	halted   atomic.Bool
+	cluster   *Cluster
+	failures  atomic.Int64 // the percentage of its bucket requests that fail
+	halted    atomic.Bool
+	intercept atomic.Pointer[func(bucket.Request)]
 
 	mu      sync.Mutex
 	running *process
 	dead    map[string]hlc.Timestamp // the short ceilings on its disk
-	resumed chan struct{}            // nil unless it is paused
+	disk    *disk
+	resumed chan struct{} // nil unless it is paused
 }
 
 // Add returns a machine that is not running.
 func (c *Cluster) Add(name string) *Machine {
-	m := &Machine{Name: name, Clock: newClock(), cluster: c, dead: map[string]hlc.Timestamp{}}
+	m := &Machine{Name: name, Clock: newClock(), cluster: c, disk: c.newDisk(), dead: map[string]hlc.Timestamp{}}
 	c.Machines = append(c.Machines, m)
 	return m
 }
@@ -81,8 +84,11 @@ func (p *process) Dead(holder string) (hlc.Timestamp, bool) {
 	return ceiling, ok
 }
 
-func (p *process) plan(bucket.Request) bucket.Fault {
+func (p *process) plan(r bucket.Request) bucket.Fault {
 	p.machine.awake()
+	if intercept := p.machine.intercept.Load(); intercept != nil && p.life.Err() == nil {
+		(*intercept)(r)
+	}
 	d := p.machine.cluster.dice
 	fault := bucket.Fault{Delay: d.between(2*time.Millisecond, 20*time.Millisecond)}
 	switch failures := int(p.machine.failures.Load()); {
@@ -105,23 +111,27 @@ func (m *Machine) Start() error {
 	p.bucket = base.Faulty
 	p.bucket.SetPlan(p.plan)
 	settings := Settings{base.Config, cluster.Config{Address: m.Address(), Heartbeat: time.Second, MaxOffset: node.DefaultMaxOffset}}
+	m.mu.Lock()
+	m.running, m.disk = p, m.disk.restart(100)
+	settings.Cluster.Quorum, settings.Cluster.Replica = m.cluster.Quorum, replica.Folder{FS: m.disk, Dir: replicaDir}
+	m.mu.Unlock()
 	if settings.Node.Clock, settings.Node.Machine = m.Clock, p; m.Tune != nil {
 		m.Tune(&settings)
 	}
-	m.mu.Lock()
-	m.running = p
-	m.mu.Unlock()
 
 	started := make(chan error, 1)
 	m.cluster.background.Go(func() {
 		defer close(p.gone)
 		defer p.die(errCrashed)
+		var member *cluster.Member
 		store, err := node.OpenStore(p.life, settings.Node)
+		if err == nil {
+			member, err = cluster.New(store, port{m.cluster.network, m.Name, p}, settings.Cluster)
+		}
 		if err != nil {
 			started <- err
 			return
 		}
-		member := cluster.New(store, port{m.cluster.network, m.Name, p}, settings.Cluster)
 		p.etcd = etcdapi.New(member, etcdapi.Config{ProgressInterval: 5 * time.Second})
 		p.member.Store(member)
 		m.cluster.network.listen(p)
@@ -187,7 +197,7 @@ func (m *Machine) Stop() <-chan struct{} {
 	return p.gone
 }
 
-// Crash is kill -9. With its disk kept, the next start can prove this one dead.
+// Crash is a power cut, which tears what was not synced. With its disk kept, the next start can prove this one dead.
 func (m *Machine) Crash(keepDisk bool) {
 	defer m.Resume()
 	m.mu.Lock()
@@ -198,8 +208,9 @@ func (m *Machine) Crash(keepDisk bool) {
 			m.dead[member.Holder.ID] = p.covered
 		}
 	}
-	if !keepDisk {
+	if m.disk = m.disk.restart(m.cluster.dice.below(101)); !keepDisk {
 		clear(m.dead)
+		m.disk = m.cluster.newDisk()
 	}
 }
 
@@ -240,3 +251,6 @@ func (m *Machine) awake() {
 
 // FailBucket has that percentage of its requests fail, in each of the three ways. With 100, none arrives.
 func (m *Machine) FailBucket(percent int) { m.failures.Store(int64(percent)) }
+
+// Intercept has fn, which may block, see each bucket request before it is sent. It replaces the last.
+func (m *Machine) Intercept(fn func(bucket.Request)) { m.intercept.Store(&fn) }

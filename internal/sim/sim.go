@@ -11,10 +11,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/rig"
 	"github.com/picketdb/picket/internal/wait"
 )
@@ -53,13 +55,20 @@ type simulation struct {
 	seed uint64
 	// badClocks lets clocks go beyond the max offset, which voids only the promise of real-time order.
 	badClocks bool
-	history   *history
-	tenancies []*tenancy
+	// spareDisks is how many more may be lost with no commit at risk.
+	spareDisks atomic.Int64
+	history    *history
+	tenancies  []*tenancy
+	glimpses   []glimpse
 }
 
+// Quorums are those that the seeds take turns at. Their number is odd, so that each meets bad clocks.
+var Quorums = []replica.Quorum{{Replicas: 1}, {Replicas: 3, Write: 2}, {Replicas: 3, Write: 3}, {Replicas: 1}, {Replicas: 5, Write: 3}}
+
 // Run must be called in a synctest bubble. Every fourth seed has bad clocks. An error ends with the history.
-func Run(ctx context.Context, seed uint64) (summary Summary, err error) {
+func Run(ctx context.Context, seed uint64, quorum replica.Quorum) (summary Summary, err error) {
 	s := &simulation{Cluster: NewCluster(ctx, seed, borders), seed: seed, badClocks: seed%4 == 3, history: newHistory()}
+	s.Quorum = quorum
 	if summary, err = s.run(); err != nil {
 		err = fmt.Errorf("seed %d: %w\n\n%s", seed, err, s.history)
 	}
@@ -69,9 +78,14 @@ func Run(ctx context.Context, seed uint64) (summary Summary, err error) {
 func (s *simulation) run() (Summary, error) {
 	defer s.Close()
 	schedule := newDice(s.seed, 1)
-	for i := range 2 + schedule.below(3) {
+	size, checkpoints := 2+schedule.below(3), schedule.below(3)
+	if s.replicated() {
+		size = s.Quorum.Replicas + schedule.below(2)
+		s.spareDisks.Store(int64(s.Quorum.Write - 1))
+	}
+	for i := range size {
 		m := s.Add(fmt.Sprint("n", i+1))
-		m.Tune = func(c *Settings) { c.Node.CheckpointBytes = []int{1 << 10, 8 << 10, 1 << 20}[s.seed%3] }
+		m.Tune = func(c *Settings) { c.Node.CheckpointBytes = []int{1 << 10, 8 << 10, 1 << 20}[checkpoints] }
 		s.redrawClock(m, schedule)
 		m.Supervise()
 	}
@@ -82,6 +96,7 @@ func (s *simulation) run() (Summary, error) {
 	defer watchers.Wait()
 	defer stopWatching()
 	s.startWork(working, &workers)
+	s.startReader(working, &workers)
 	watches := s.startWatches(watching, &watchers)
 
 	s.breakThings(schedule)
@@ -97,7 +112,10 @@ func (s *simulation) run() (Summary, error) {
 	stopWatching()
 	watchers.Wait()
 
-	// What counts is what the bucket alone holds.
+	// What counts is what the bucket alone holds. With replicas, that is after a clean stop.
+	if s.replicated() {
+		s.StopAll()
+	}
 	for _, m := range s.Machines {
 		m.Halt()
 	}
@@ -107,6 +125,8 @@ func (s *simulation) run() (Summary, error) {
 	}
 	return s.history.summary(), s.check(truth, watches)
 }
+
+func (s *simulation) replicated() bool { return s.Quorum.Replicas > 1 }
 
 func (s *simulation) awaitProgress() error {
 	ctx, cancel := context.WithTimeout(s.ctx, healTime)
@@ -133,6 +153,9 @@ func (s *simulation) settle() error {
 		for _, seat := range member.Seats {
 			if writer, _ := seat.Serving(); writer != nil {
 				held++
+				if view := writer.Replication().View; s.replicated() && (view == nil || len(view.Members) < s.Quorum.Replicas) {
+					return fmt.Errorf("cell %d has not got all its replicas back", seat.Info.ID)
+				}
 				if unfinished, err := writer.Unfinished(s.ctx, hlc.Max); err != nil || len(unfinished) > 0 {
 					return errors.Join(fmt.Errorf("cell %d still has in doubt: %v", seat.Info.ID, unfinished), err)
 				}

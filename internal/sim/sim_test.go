@@ -3,6 +3,7 @@ package sim
 import (
 	"flag"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -10,11 +11,14 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/internal/replica"
 )
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first seed")
 	seeds     = flag.Uint64("seeds", 40, "how many seeds to run")
+	replicas  = flag.Int("replicas", 0, "use only the quorums with at least this many replicas; 1 uses only those with none")
 	soak      = flag.Duration("soak", 0, "run seeds for this long, in place of a number of them")
 )
 
@@ -26,10 +30,12 @@ func TestSimulation(t *testing.T) {
 		ran         int
 		group       sync.WaitGroup
 	)
+	quorums := slices.DeleteFunc(slices.Clone(Quorums), func(q replica.Quorum) bool { return q.Replicas < *replicas || *replicas == 1 && q.Replicas > 1 })
+	require.NotEmpty(t, quorums)
 	runSeed := func(t *testing.T, seed uint64) {
-		summary, err := Run(t.Context(), seed)
+		summary, err := Run(t.Context(), seed, quorums[seed%uint64(len(quorums))])
 		if err != nil {
-			t.Fatalf("%v\nTo run it again: go test ./internal/sim -run Simulation -seed %d -seeds 1 -count 20 -failfast", err, seed)
+			t.Fatalf("%v\nTo run it again: go test ./internal/sim -run Simulation -replicas %d -seed %d -seeds 1 -count 20 -failfast", err, *replicas, seed)
 		}
 		mu.Lock()
 		defer mu.Unlock()

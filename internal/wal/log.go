@@ -107,11 +107,11 @@ func (l Log) read(ctx context.Context, p Position) (slot, error) {
 // far. Success counts only once every earlier slot has succeeded. After any
 // error, ErrFenced too, the records may be in the log: they may have landed,
 // been replayed and been collected before a late contender sealed the empty place.
-func (l Log) Append(ctx context.Context, p Position, holder string, durable uint64, records []byte) error {
+func (l Log) Append(ctx context.Context, p Position, holder string, durable uint64, records ...[]byte) error {
 	header := codec.Encoder{batchKind}
 	header.Text(holder)
 	header.Uint(durable)
-	_, err := l.bucket.Swap(ctx, l.Key(p), codec.Frame(l.Key(p), header, records), bucket.Absent)
+	_, err := l.bucket.Swap(ctx, l.Key(p), codec.Frame(l.Key(p), append([][]byte{header}, records...)...), bucket.Absent)
 	if errors.Is(err, bucket.ErrSuperseded) {
 		return fmt.Errorf("%w: epoch %d is sealed at slot %d", ErrFenced, p.Epoch, p.Slot)
 	}

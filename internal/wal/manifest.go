@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/picketdb/picket/internal/bucket"
 )
 
@@ -21,6 +23,8 @@ type Manifest struct {
 	// Reached is a position that the log is known to reach. A clean stop sets it
 	// to the very end, so that the loss of even the last slot is noticed.
 	Reached Position `json:"reached"`
+	// View is set while replicas may hold commits that the log lacks.
+	View *View `json:"view,omitempty"`
 }
 
 // First is where the log of a new cell starts.
@@ -40,67 +44,79 @@ func (l Log) Manifest(ctx context.Context) (Manifest, error) {
 	return text.Value, err
 }
 
-// A Term is one writer's hold on the manifest. It is not safe for concurrent use.
+// A Term is one writer's hold on the manifest.
 type Term struct {
-	log    Log
+	log   Log
+	begun Manifest
+
+	turn   *semaphore.Weighted // guards what follows
 	stored bucket.Text[Manifest]
+	err    error
 }
 
 // Begin raises the epoch for the holder of a lease, unless a later holder has been there.
-func (l Log) Begin(ctx context.Context, holder string, generation uint64) (*Term, error) {
+// If the manifest has a view, recoverView must first succeed for that very view.
+func (l Log) Begin(ctx context.Context, holder string, generation uint64, recoverView func(View) error) (*Term, error) {
 	stored, err := bucket.UpdateText(ctx, l.bucket, l.ManifestKey(), bucket.RequireText[Manifest],
-		func(current bucket.Text[Manifest]) (Manifest, error) {
-			m := current.Value
-			if m.Generation > generation {
+		func(current bucket.Text[Manifest]) (m Manifest, err error) {
+			if m = current.Value; m.Generation > generation {
 				return m, fmt.Errorf("%w: lease generation %d has followed %d", ErrFenced, m.Generation, generation)
 			}
+			if m.View != nil {
+				err = recoverView(*m.View)
+			}
 			m.Epoch, m.Generation, m.Holder, m.Writes = m.Epoch+1, generation, holder, m.Writes+1
-			return m, nil
+			return m, err
 		})
 	if err != nil {
 		return nil, err
 	}
-	return &Term{log: l, stored: stored}, nil
+	return &Term{log: l, begun: stored.Value, turn: semaphore.NewWeighted(1), stored: stored}, nil
 }
 
-// Manifest returns what this writer last stored.
-func (t *Term) Manifest() Manifest { return t.stored.Value }
+// Manifest returns what Begin stored.
+func (t *Term) Manifest() Manifest { return t.begun }
 
-// Publish makes a checkpoint the cell's, with replay as the start of the log.
-func (t *Term) Publish(ctx context.Context, checkpoint string, replay Position) error {
-	m := t.stored.Value
-	m.Checkpoint, m.Replay, m.Reached = checkpoint, replay, replay
-	return t.swap(ctx, m)
+// Publish makes a checkpoint the cell's. The log then starts at replay, and is known to get to reached.
+func (t *Term) Publish(ctx context.Context, checkpoint string, replay, reached Position) error {
+	return t.change(ctx, func(m *Manifest) { m.Checkpoint, m.Replay, m.Reached = checkpoint, replay, reached })
 }
 
-// Finish records where the log ends.
+// SetView installs a view, or with nil ends one whose commits are all in the log.
+func (t *Term) SetView(ctx context.Context, view *View) error {
+	return t.change(ctx, func(m *Manifest) { m.View = view })
+}
+
+// Finish records where the log ends, with all its commits in it.
 func (t *Term) Finish(ctx context.Context, end Position) error {
-	m := t.stored.Value
-	if m.Reached == end {
-		return nil
-	}
-	m.Reached = end
-	return t.swap(ctx, m)
+	return t.change(ctx, func(m *Manifest) { m.Reached, m.View = end, nil })
 }
 
-// swap never reads and tries again: another version is another epoch.
-func (t *Term) swap(ctx context.Context, m Manifest) error {
+// change never reads and tries again: another version is another's epoch. After a failure
+// the version is unknown, so nothing more is tried.
+func (t *Term) change(ctx context.Context, edit func(*Manifest)) error {
+	if err := t.turn.Acquire(ctx, 1); err != nil {
+		return context.Cause(ctx)
+	}
+	defer t.turn.Release(1)
+	m := t.stored.Value
+	if edit(&m); t.err != nil || m == t.stored.Value {
+		return t.err
+	}
 	m.Writes++
 	version, err := bucket.SwapText(ctx, t.log.bucket, t.log.ManifestKey(), m, t.stored.Version)
 	if errors.Is(err, bucket.ErrSuperseded) {
-		return fmt.Errorf("%w: the manifest has moved on from epoch %d", ErrFenced, m.Epoch)
-	} else if err != nil {
-		return err
+		err = fmt.Errorf("%w: the manifest has moved on from epoch %d", ErrFenced, m.Epoch)
 	}
-	t.stored = bucket.Text[Manifest]{Value: m, Version: version}
-	return nil
+	t.stored, t.err = bucket.Text[Manifest]{Value: m, Version: version}, err
+	return err
 }
 
 // Explain returns ErrFenced in place of err if a successor has come, since what
 // looked like damage may be only its collection.
 func (t *Term) Explain(ctx context.Context, err error) error {
-	if m, readErr := t.log.Manifest(ctx); readErr == nil && m.Epoch > t.stored.Value.Epoch {
-		return fmt.Errorf("%w: epoch %d has followed %d", ErrFenced, m.Epoch, t.stored.Value.Epoch)
+	if m, readErr := t.log.Manifest(ctx); readErr == nil && m.Epoch > t.begun.Epoch {
+		return fmt.Errorf("%w: epoch %d has followed %d", ErrFenced, m.Epoch, t.begun.Epoch)
 	}
 	return err
 }

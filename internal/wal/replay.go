@@ -95,8 +95,8 @@ func isEmpty(err error) bool {
 	return errors.Is(err, bucket.ErrNotFound) && !errors.Is(err, codec.ErrDamaged)
 }
 
-// Fence replays the log from a position, seals every epoch before the term's own,
-// the empty ones too, and writes slot 0. No earlier writer can commit after that.
+// Fence replays the log from a position, and seals every epoch before the term's own,
+// the empty ones too. No earlier writer can add to the log after that. The caller then writes slot 0.
 func (t *Term) Fence(ctx context.Context, from Position, visit Visitor) error {
 	m := t.Manifest()
 	c := cursor{log: t.log, visit: visit, at: from}
@@ -118,7 +118,7 @@ func (t *Term) Fence(ctx context.Context, from Position, visit Visitor) error {
 	if c.at != (Position{Epoch: m.Epoch}) {
 		return fmt.Errorf("%w: epoch %d was sealed before it began", ErrFenced, m.Epoch)
 	}
-	return t.log.Append(ctx, c.at, m.Holder, 0, nil)
+	return nil
 }
 
 // ErrCollected reports that the log was collected under a reader, which must start again from the manifest.

@@ -24,6 +24,66 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Order_Kind int32
+
+const (
+	// Grant the primary a read lease, up to ceiling.
+	Order_BEAT Order_Kind = 0
+	// Sync the batches.
+	Order_APPEND Order_Kind = 1
+	// Say whether the primary has been heard from lately.
+	Order_CANVASS Order_Kind = 2
+	// Accept nothing more under this view.
+	Order_SEAL Order_Kind = 3
+	// Seal, and return the batches.
+	Order_SURRENDER Order_Kind = 4
+)
+
+// Enum value maps for Order_Kind.
+var (
+	Order_Kind_name = map[int32]string{
+		0: "BEAT",
+		1: "APPEND",
+		2: "CANVASS",
+		3: "SEAL",
+		4: "SURRENDER",
+	}
+	Order_Kind_value = map[string]int32{
+		"BEAT":      0,
+		"APPEND":    1,
+		"CANVASS":   2,
+		"SEAL":      3,
+		"SURRENDER": 4,
+	}
+)
+
+func (x Order_Kind) Enum() *Order_Kind {
+	p := new(Order_Kind)
+	*p = x
+	return p
+}
+
+func (x Order_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Order_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_picket_proto_enumTypes[0].Descriptor()
+}
+
+func (Order_Kind) Type() protoreflect.EnumType {
+	return &file_picket_proto_enumTypes[0]
+}
+
+func (x Order_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Order_Kind.Descriptor instead.
+func (Order_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{24, 0}
+}
+
 type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The store that the sender expects, or 0 for any.
@@ -40,6 +100,7 @@ type Request struct {
 	//	*Request_Outcome
 	//	*Request_Watch
 	//	*Request_Peer
+	//	*Request_Replicate
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -179,6 +240,15 @@ func (x *Request) GetPeer() *Peer {
 	return nil
 }
 
+func (x *Request) GetReplicate() *Replicate {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Replicate); ok {
+			return x.Replicate
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -223,6 +293,11 @@ type Request_Peer struct {
 	Peer *Peer `protobuf:"bytes,11,opt,name=peer,proto3,oneof"`
 }
 
+type Request_Replicate struct {
+	// Only a node may send this.
+	Replicate *Replicate `protobuf:"bytes,12,opt,name=replicate,proto3,oneof"`
+}
+
 func (*Request_Routes) isRequest_Body() {}
 
 func (*Request_Snapshot) isRequest_Body() {}
@@ -242,6 +317,8 @@ func (*Request_Outcome) isRequest_Body() {}
 func (*Request_Watch) isRequest_Body() {}
 
 func (*Request_Peer) isRequest_Body() {}
+
+func (*Request_Replicate) isRequest_Body() {}
 
 // Only a node may send this.
 type Peer struct {
@@ -564,11 +641,12 @@ type Reply struct {
 	// What is left of a scan.
 	Rest *Span `protobuf:"bytes,7,opt,name=rest,proto3" json:"rest,omitempty"`
 	// The cells that have confirmed.
-	Held          []*Hold   `protobuf:"bytes,8,rep,name=held,proto3" json:"held,omitempty"`
-	Hello         *Hello    `protobuf:"bytes,9,opt,name=hello,proto3" json:"hello,omitempty"`
-	Routes        *Routes   `protobuf:"bytes,10,opt,name=routes,proto3" json:"routes,omitempty"`
-	Count         int64     `protobuf:"varint,11,opt,name=count,proto3" json:"count,omitempty"`
-	TimeLeft      *TimeLeft `protobuf:"bytes,12,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
+	Held          []*Hold     `protobuf:"bytes,8,rep,name=held,proto3" json:"held,omitempty"`
+	Hello         *Hello      `protobuf:"bytes,9,opt,name=hello,proto3" json:"hello,omitempty"`
+	Routes        *Routes     `protobuf:"bytes,10,opt,name=routes,proto3" json:"routes,omitempty"`
+	Count         int64       `protobuf:"varint,11,opt,name=count,proto3" json:"count,omitempty"`
+	TimeLeft      *TimeLeft   `protobuf:"bytes,12,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
+	Replicated    *Replicated `protobuf:"bytes,13,opt,name=replicated,proto3" json:"replicated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -683,6 +761,13 @@ func (x *Reply) GetCount() int64 {
 func (x *Reply) GetTimeLeft() *TimeLeft {
 	if x != nil {
 		return x.TimeLeft
+	}
+	return nil
+}
+
+func (x *Reply) GetReplicated() *Replicated {
+	if x != nil {
+		return x.Replicated
 	}
 	return nil
 }
@@ -1694,11 +1779,13 @@ func (x *TimeLeft) GetGranted() int64 {
 }
 
 type Hold struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cell          uint64                 `protobuf:"varint,1,opt,name=cell,proto3" json:"cell,omitempty"`
-	Generation    uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Cell       uint64                 `protobuf:"varint,1,opt,name=cell,proto3" json:"cell,omitempty"`
+	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// In a hello: the age of the oldest batch that the bucket lacks.
+	LagNanoseconds int64 `protobuf:"varint,3,opt,name=lag_nanoseconds,json=lagNanoseconds,proto3" json:"lag_nanoseconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Hold) Reset() {
@@ -1741,6 +1828,13 @@ func (x *Hold) GetCell() uint64 {
 func (x *Hold) GetGeneration() uint64 {
 	if x != nil {
 		return x.Generation
+	}
+	return 0
+}
+
+func (x *Hold) GetLagNanoseconds() int64 {
+	if x != nil {
+		return x.LagNanoseconds
 	}
 	return 0
 }
@@ -1984,11 +2078,359 @@ func (x *Route) GetAddress() string {
 	return ""
 }
 
+// Replicate is for a node's replica file. It has any number of orders, for any cells.
+type Replicate struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Orders        []*Order               `protobuf:"bytes,1,rep,name=orders,proto3" json:"orders,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replicate) Reset() {
+	*x = Replicate{}
+	mi := &file_picket_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replicate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replicate) ProtoMessage() {}
+
+func (x *Replicate) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replicate.ProtoReflect.Descriptor instead.
+func (*Replicate) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Replicate) GetOrders() []*Order {
+	if x != nil {
+		return x.Orders
+	}
+	return nil
+}
+
+type Order struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Order_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=picket.v1.Order_Kind" json:"kind,omitempty"`
+	Cell  uint64                 `protobuf:"varint,2,opt,name=cell,proto3" json:"cell,omitempty"`
+	Epoch uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	View  uint64                 `protobuf:"varint,4,opt,name=view,proto3" json:"view,omitempty"`
+	// The disk that it is meant for. No other obeys it.
+	Disk string `protobuf:"bytes,5,opt,name=disk,proto3" json:"disk,omitempty"`
+	// The bucket has the cell's log up to here.
+	Stored        int64    `protobuf:"varint,6,opt,name=stored,proto3" json:"stored,omitempty"`
+	Ceiling       int64    `protobuf:"varint,7,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
+	Batches       []*Batch `protobuf:"bytes,8,rep,name=batches,proto3" json:"batches,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Order) Reset() {
+	*x = Order{}
+	mi := &file_picket_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Order) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Order) ProtoMessage() {}
+
+func (x *Order) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Order.ProtoReflect.Descriptor instead.
+func (*Order) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Order) GetKind() Order_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Order_BEAT
+}
+
+func (x *Order) GetCell() uint64 {
+	if x != nil {
+		return x.Cell
+	}
+	return 0
+}
+
+func (x *Order) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Order) GetView() uint64 {
+	if x != nil {
+		return x.View
+	}
+	return 0
+}
+
+func (x *Order) GetDisk() string {
+	if x != nil {
+		return x.Disk
+	}
+	return ""
+}
+
+func (x *Order) GetStored() int64 {
+	if x != nil {
+		return x.Stored
+	}
+	return 0
+}
+
+func (x *Order) GetCeiling() int64 {
+	if x != nil {
+		return x.Ceiling
+	}
+	return 0
+}
+
+func (x *Order) GetBatches() []*Batch {
+	if x != nil {
+		return x.Batches
+	}
+	return nil
+}
+
+// A batch is named by the timestamp of its last record.
+type Batch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Previous      int64                  `protobuf:"varint,1,opt,name=previous,proto3" json:"previous,omitempty"`
+	Last          int64                  `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	Records       []byte                 `protobuf:"bytes,3,opt,name=records,proto3" json:"records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Batch) Reset() {
+	*x = Batch{}
+	mi := &file_picket_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Batch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Batch) ProtoMessage() {}
+
+func (x *Batch) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Batch.ProtoReflect.Descriptor instead.
+func (*Batch) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Batch) GetPrevious() int64 {
+	if x != nil {
+		return x.Previous
+	}
+	return 0
+}
+
+func (x *Batch) GetLast() int64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+func (x *Batch) GetRecords() []byte {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+type Replicated struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Disk  string                 `protobuf:"bytes,2,opt,name=disk,proto3" json:"disk,omitempty"`
+	// One for each order.
+	Answers       []*Answer `protobuf:"bytes,3,rep,name=answers,proto3" json:"answers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replicated) Reset() {
+	*x = Replicated{}
+	mi := &file_picket_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replicated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replicated) ProtoMessage() {}
+
+func (x *Replicated) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replicated.ProtoReflect.Descriptor instead.
+func (*Replicated) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Replicated) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Replicated) GetDisk() string {
+	if x != nil {
+		return x.Disk
+	}
+	return ""
+}
+
+func (x *Replicated) GetAnswers() []*Answer {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
+}
+
+type Answer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why the order was not obeyed, if it was not.
+	Refusal string `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Heard   bool   `protobuf:"varint,2,opt,name=heard,proto3" json:"heard,omitempty"`
+	// The highest ceiling granted under the view, or 0 if that is not known.
+	Ceiling int64 `protobuf:"varint,3,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
+	// How long the last grant has to run.
+	GrantedNanoseconds int64    `protobuf:"varint,4,opt,name=granted_nanoseconds,json=grantedNanoseconds,proto3" json:"granted_nanoseconds,omitempty"`
+	Batches            []*Batch `protobuf:"bytes,5,rep,name=batches,proto3" json:"batches,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_picket_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Answer) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+func (x *Answer) GetHeard() bool {
+	if x != nil {
+		return x.Heard
+	}
+	return false
+}
+
+func (x *Answer) GetCeiling() int64 {
+	if x != nil {
+		return x.Ceiling
+	}
+	return 0
+}
+
+func (x *Answer) GetGrantedNanoseconds() int64 {
+	if x != nil {
+		return x.GrantedNanoseconds
+	}
+	return 0
+}
+
+func (x *Answer) GetBatches() []*Batch {
+	if x != nil {
+		return x.Batches
+	}
+	return nil
+}
+
 var File_picket_proto protoreflect.FileDescriptor
 
 const file_picket_proto_rawDesc = "" +
 	"\n" +
-	"\fpicket.proto\x12\tpicket.v1\"\xbe\x03\n" +
+	"\fpicket.proto\x12\tpicket.v1\"\xf4\x03\n" +
 	"\aRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12*\n" +
 	"\x06routes\x18\x02 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06routes\x121\n" +
@@ -2001,7 +2443,8 @@ const file_picket_proto_rawDesc = "" +
 	"\aoutcome\x18\t \x01(\v2\r.picket.v1.IDH\x00R\aoutcome\x12*\n" +
 	"\x05watch\x18\n" +
 	" \x01(\v2\x12.picket.v1.HistoryH\x00R\x05watch\x12%\n" +
-	"\x04peer\x18\v \x01(\v2\x0f.picket.v1.PeerH\x00R\x04peerB\x06\n" +
+	"\x04peer\x18\v \x01(\v2\x0f.picket.v1.PeerH\x00R\x04peer\x124\n" +
+	"\treplicate\x18\f \x01(\v2\x14.picket.v1.ReplicateH\x00R\treplicateB\x06\n" +
 	"\x04body\"\xba\x05\n" +
 	"\x04Peer\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x16\n" +
@@ -2023,7 +2466,7 @@ const file_picket_proto_rawDesc = "" +
 	"\x05claim\x18\x10 \x01(\v2\x10.picket.v1.ClaimH\x00R\x05claim\x124\n" +
 	"\tcountdown\x18\x11 \x01(\v2\x14.picket.v1.CountdownH\x00R\tcountdown\x12\x1a\n" +
 	"\brevealed\x18\x12 \x01(\x03R\brevealedB\x06\n" +
-	"\x04body\"\x9f\x03\n" +
+	"\x04body\"\xd6\x03\n" +
 	"\x05Reply\x12&\n" +
 	"\x05error\x18\x01 \x01(\v2\x10.picket.v1.ErrorR\x05error\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x03R\x05clock\x12\x16\n" +
@@ -2037,7 +2480,10 @@ const file_picket_proto_rawDesc = "" +
 	"\x06routes\x18\n" +
 	" \x01(\v2\x11.picket.v1.RoutesR\x06routes\x12\x14\n" +
 	"\x05count\x18\v \x01(\x03R\x05count\x120\n" +
-	"\ttime_left\x18\f \x01(\v2\x13.picket.v1.TimeLeftR\btimeLeft\"7\n" +
+	"\ttime_left\x18\f \x01(\v2\x13.picket.v1.TimeLeftR\btimeLeft\x125\n" +
+	"\n" +
+	"replicated\x18\r \x01(\v2\x15.picket.v1.ReplicatedR\n" +
+	"replicated\"7\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\"\a\n" +
@@ -2107,12 +2553,13 @@ const file_picket_proto_rawDesc = "" +
 	"\x05renew\x18\x02 \x01(\bR\x05renew\">\n" +
 	"\bTimeLeft\x12\x18\n" +
 	"\aseconds\x18\x01 \x01(\x03R\aseconds\x12\x18\n" +
-	"\agranted\x18\x02 \x01(\x03R\agranted\":\n" +
+	"\agranted\x18\x02 \x01(\x03R\agranted\"c\n" +
 	"\x04Hold\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\x04R\x04cell\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
-	"generation\"\xcd\x02\n" +
+	"generation\x12'\n" +
+	"\x0flag_nanoseconds\x18\x03 \x01(\x03R\x0elagNanoseconds\"\xcd\x02\n" +
 	"\x05Hello\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x18\n" +
@@ -2132,7 +2579,40 @@ const file_picket_proto_rawDesc = "" +
 	"\x05Route\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\x04R\x04cell\x12#\n" +
 	"\x04span\x18\x02 \x01(\v2\x0f.picket.v1.SpanR\x04span\x12\x18\n" +
-	"\aaddress\x18\x03 \x01(\tR\aaddressB-Z+github.com/picketdb/picket/internal/wire/pbb\x06proto3"
+	"\aaddress\x18\x03 \x01(\tR\aaddress\"5\n" +
+	"\tReplicate\x12(\n" +
+	"\x06orders\x18\x01 \x03(\v2\x10.picket.v1.OrderR\x06orders\"\xa6\x02\n" +
+	"\x05Order\x12)\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x15.picket.v1.Order.KindR\x04kind\x12\x12\n" +
+	"\x04cell\x18\x02 \x01(\x04R\x04cell\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x12\n" +
+	"\x04view\x18\x04 \x01(\x04R\x04view\x12\x12\n" +
+	"\x04disk\x18\x05 \x01(\tR\x04disk\x12\x16\n" +
+	"\x06stored\x18\x06 \x01(\x03R\x06stored\x12\x18\n" +
+	"\aceiling\x18\a \x01(\x03R\aceiling\x12*\n" +
+	"\abatches\x18\b \x03(\v2\x10.picket.v1.BatchR\abatches\"B\n" +
+	"\x04Kind\x12\b\n" +
+	"\x04BEAT\x10\x00\x12\n" +
+	"\n" +
+	"\x06APPEND\x10\x01\x12\v\n" +
+	"\aCANVASS\x10\x02\x12\b\n" +
+	"\x04SEAL\x10\x03\x12\r\n" +
+	"\tSURRENDER\x10\x04\"Q\n" +
+	"\x05Batch\x12\x1a\n" +
+	"\bprevious\x18\x01 \x01(\x03R\bprevious\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\x03R\x04last\x12\x18\n" +
+	"\arecords\x18\x03 \x01(\fR\arecords\"a\n" +
+	"\n" +
+	"Replicated\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
+	"\x04disk\x18\x02 \x01(\tR\x04disk\x12+\n" +
+	"\aanswers\x18\x03 \x03(\v2\x11.picket.v1.AnswerR\aanswers\"\xaf\x01\n" +
+	"\x06Answer\x12\x18\n" +
+	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x14\n" +
+	"\x05heard\x18\x02 \x01(\bR\x05heard\x12\x18\n" +
+	"\aceiling\x18\x03 \x01(\x03R\aceiling\x12/\n" +
+	"\x13granted_nanoseconds\x18\x04 \x01(\x03R\x12grantedNanoseconds\x12*\n" +
+	"\abatches\x18\x05 \x03(\v2\x10.picket.v1.BatchR\abatchesB-Z+github.com/picketdb/picket/internal/wire/pbb\x06proto3"
 
 var (
 	file_picket_proto_rawDescOnce sync.Once
@@ -2146,78 +2626,92 @@ func file_picket_proto_rawDescGZIP() []byte {
 	return file_picket_proto_rawDescData
 }
 
-var file_picket_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_picket_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_picket_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_picket_proto_goTypes = []any{
-	(*Request)(nil),   // 0: picket.v1.Request
-	(*Peer)(nil),      // 1: picket.v1.Peer
-	(*Reply)(nil),     // 2: picket.v1.Reply
-	(*Error)(nil),     // 3: picket.v1.Error
-	(*Empty)(nil),     // 4: picket.v1.Empty
-	(*Snapshot)(nil),  // 5: picket.v1.Snapshot
-	(*Span)(nil),      // 6: picket.v1.Span
-	(*Get)(nil),       // 7: picket.v1.Get
-	(*Scan)(nil),      // 8: picket.v1.Scan
-	(*History)(nil),   // 9: picket.v1.History
-	(*Item)(nil),      // 10: picket.v1.Item
-	(*ID)(nil),        // 11: picket.v1.ID
-	(*Write)(nil),     // 12: picket.v1.Write
-	(*Work)(nil),      // 13: picket.v1.Work
-	(*Claim)(nil),     // 14: picket.v1.Claim
-	(*Decide)(nil),    // 15: picket.v1.Decide
-	(*Apply)(nil),     // 16: picket.v1.Apply
-	(*Countdown)(nil), // 17: picket.v1.Countdown
-	(*TimeLeft)(nil),  // 18: picket.v1.TimeLeft
-	(*Hold)(nil),      // 19: picket.v1.Hold
-	(*Hello)(nil),     // 20: picket.v1.Hello
-	(*Routes)(nil),    // 21: picket.v1.Routes
-	(*Route)(nil),     // 22: picket.v1.Route
+	(Order_Kind)(0),    // 0: picket.v1.Order.Kind
+	(*Request)(nil),    // 1: picket.v1.Request
+	(*Peer)(nil),       // 2: picket.v1.Peer
+	(*Reply)(nil),      // 3: picket.v1.Reply
+	(*Error)(nil),      // 4: picket.v1.Error
+	(*Empty)(nil),      // 5: picket.v1.Empty
+	(*Snapshot)(nil),   // 6: picket.v1.Snapshot
+	(*Span)(nil),       // 7: picket.v1.Span
+	(*Get)(nil),        // 8: picket.v1.Get
+	(*Scan)(nil),       // 9: picket.v1.Scan
+	(*History)(nil),    // 10: picket.v1.History
+	(*Item)(nil),       // 11: picket.v1.Item
+	(*ID)(nil),         // 12: picket.v1.ID
+	(*Write)(nil),      // 13: picket.v1.Write
+	(*Work)(nil),       // 14: picket.v1.Work
+	(*Claim)(nil),      // 15: picket.v1.Claim
+	(*Decide)(nil),     // 16: picket.v1.Decide
+	(*Apply)(nil),      // 17: picket.v1.Apply
+	(*Countdown)(nil),  // 18: picket.v1.Countdown
+	(*TimeLeft)(nil),   // 19: picket.v1.TimeLeft
+	(*Hold)(nil),       // 20: picket.v1.Hold
+	(*Hello)(nil),      // 21: picket.v1.Hello
+	(*Routes)(nil),     // 22: picket.v1.Routes
+	(*Route)(nil),      // 23: picket.v1.Route
+	(*Replicate)(nil),  // 24: picket.v1.Replicate
+	(*Order)(nil),      // 25: picket.v1.Order
+	(*Batch)(nil),      // 26: picket.v1.Batch
+	(*Replicated)(nil), // 27: picket.v1.Replicated
+	(*Answer)(nil),     // 28: picket.v1.Answer
 }
 var file_picket_proto_depIdxs = []int32{
-	4,  // 0: picket.v1.Request.routes:type_name -> picket.v1.Empty
-	5,  // 1: picket.v1.Request.snapshot:type_name -> picket.v1.Snapshot
-	7,  // 2: picket.v1.Request.get:type_name -> picket.v1.Get
-	8,  // 3: picket.v1.Request.scan:type_name -> picket.v1.Scan
-	13, // 4: picket.v1.Request.commit:type_name -> picket.v1.Work
-	14, // 5: picket.v1.Request.claim:type_name -> picket.v1.Claim
-	11, // 6: picket.v1.Request.outcome:type_name -> picket.v1.ID
-	9,  // 7: picket.v1.Request.watch:type_name -> picket.v1.History
-	1,  // 8: picket.v1.Request.peer:type_name -> picket.v1.Peer
-	20, // 9: picket.v1.Peer.hello:type_name -> picket.v1.Hello
-	7,  // 10: picket.v1.Peer.get:type_name -> picket.v1.Get
-	8,  // 11: picket.v1.Peer.scan:type_name -> picket.v1.Scan
-	9,  // 12: picket.v1.Peer.history:type_name -> picket.v1.History
-	9,  // 13: picket.v1.Peer.await:type_name -> picket.v1.History
-	13, // 14: picket.v1.Peer.stage:type_name -> picket.v1.Work
-	15, // 15: picket.v1.Peer.decide:type_name -> picket.v1.Decide
-	11, // 16: picket.v1.Peer.resolve:type_name -> picket.v1.ID
-	16, // 17: picket.v1.Peer.apply:type_name -> picket.v1.Apply
-	11, // 18: picket.v1.Peer.delivered:type_name -> picket.v1.ID
-	11, // 19: picket.v1.Peer.guard:type_name -> picket.v1.ID
-	14, // 20: picket.v1.Peer.claim:type_name -> picket.v1.Claim
-	17, // 21: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
-	3,  // 22: picket.v1.Reply.error:type_name -> picket.v1.Error
-	10, // 23: picket.v1.Reply.items:type_name -> picket.v1.Item
-	6,  // 24: picket.v1.Reply.rest:type_name -> picket.v1.Span
-	19, // 25: picket.v1.Reply.held:type_name -> picket.v1.Hold
-	20, // 26: picket.v1.Reply.hello:type_name -> picket.v1.Hello
-	21, // 27: picket.v1.Reply.routes:type_name -> picket.v1.Routes
-	18, // 28: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
-	6,  // 29: picket.v1.Scan.span:type_name -> picket.v1.Span
-	6,  // 30: picket.v1.History.span:type_name -> picket.v1.Span
-	11, // 31: picket.v1.Work.id:type_name -> picket.v1.ID
-	6,  // 32: picket.v1.Work.reads:type_name -> picket.v1.Span
-	12, // 33: picket.v1.Work.writes:type_name -> picket.v1.Write
-	13, // 34: picket.v1.Claim.work:type_name -> picket.v1.Work
-	13, // 35: picket.v1.Decide.work:type_name -> picket.v1.Work
-	11, // 36: picket.v1.Apply.id:type_name -> picket.v1.ID
-	19, // 37: picket.v1.Hello.held:type_name -> picket.v1.Hold
-	22, // 38: picket.v1.Routes.cells:type_name -> picket.v1.Route
-	6,  // 39: picket.v1.Route.span:type_name -> picket.v1.Span
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	5,  // 0: picket.v1.Request.routes:type_name -> picket.v1.Empty
+	6,  // 1: picket.v1.Request.snapshot:type_name -> picket.v1.Snapshot
+	8,  // 2: picket.v1.Request.get:type_name -> picket.v1.Get
+	9,  // 3: picket.v1.Request.scan:type_name -> picket.v1.Scan
+	14, // 4: picket.v1.Request.commit:type_name -> picket.v1.Work
+	15, // 5: picket.v1.Request.claim:type_name -> picket.v1.Claim
+	12, // 6: picket.v1.Request.outcome:type_name -> picket.v1.ID
+	10, // 7: picket.v1.Request.watch:type_name -> picket.v1.History
+	2,  // 8: picket.v1.Request.peer:type_name -> picket.v1.Peer
+	24, // 9: picket.v1.Request.replicate:type_name -> picket.v1.Replicate
+	21, // 10: picket.v1.Peer.hello:type_name -> picket.v1.Hello
+	8,  // 11: picket.v1.Peer.get:type_name -> picket.v1.Get
+	9,  // 12: picket.v1.Peer.scan:type_name -> picket.v1.Scan
+	10, // 13: picket.v1.Peer.history:type_name -> picket.v1.History
+	10, // 14: picket.v1.Peer.await:type_name -> picket.v1.History
+	14, // 15: picket.v1.Peer.stage:type_name -> picket.v1.Work
+	16, // 16: picket.v1.Peer.decide:type_name -> picket.v1.Decide
+	12, // 17: picket.v1.Peer.resolve:type_name -> picket.v1.ID
+	17, // 18: picket.v1.Peer.apply:type_name -> picket.v1.Apply
+	12, // 19: picket.v1.Peer.delivered:type_name -> picket.v1.ID
+	12, // 20: picket.v1.Peer.guard:type_name -> picket.v1.ID
+	15, // 21: picket.v1.Peer.claim:type_name -> picket.v1.Claim
+	18, // 22: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
+	4,  // 23: picket.v1.Reply.error:type_name -> picket.v1.Error
+	11, // 24: picket.v1.Reply.items:type_name -> picket.v1.Item
+	7,  // 25: picket.v1.Reply.rest:type_name -> picket.v1.Span
+	20, // 26: picket.v1.Reply.held:type_name -> picket.v1.Hold
+	21, // 27: picket.v1.Reply.hello:type_name -> picket.v1.Hello
+	22, // 28: picket.v1.Reply.routes:type_name -> picket.v1.Routes
+	19, // 29: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
+	27, // 30: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
+	7,  // 31: picket.v1.Scan.span:type_name -> picket.v1.Span
+	7,  // 32: picket.v1.History.span:type_name -> picket.v1.Span
+	12, // 33: picket.v1.Work.id:type_name -> picket.v1.ID
+	7,  // 34: picket.v1.Work.reads:type_name -> picket.v1.Span
+	13, // 35: picket.v1.Work.writes:type_name -> picket.v1.Write
+	14, // 36: picket.v1.Claim.work:type_name -> picket.v1.Work
+	14, // 37: picket.v1.Decide.work:type_name -> picket.v1.Work
+	12, // 38: picket.v1.Apply.id:type_name -> picket.v1.ID
+	20, // 39: picket.v1.Hello.held:type_name -> picket.v1.Hold
+	23, // 40: picket.v1.Routes.cells:type_name -> picket.v1.Route
+	7,  // 41: picket.v1.Route.span:type_name -> picket.v1.Span
+	25, // 42: picket.v1.Replicate.orders:type_name -> picket.v1.Order
+	0,  // 43: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
+	26, // 44: picket.v1.Order.batches:type_name -> picket.v1.Batch
+	28, // 45: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
+	26, // 46: picket.v1.Answer.batches:type_name -> picket.v1.Batch
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_picket_proto_init() }
@@ -2236,6 +2730,7 @@ func file_picket_proto_init() {
 		(*Request_Outcome)(nil),
 		(*Request_Watch)(nil),
 		(*Request_Peer)(nil),
+		(*Request_Replicate)(nil),
 	}
 	file_picket_proto_msgTypes[1].OneofWrappers = []any{
 		(*Peer_Hello)(nil),
@@ -2258,13 +2753,14 @@ func file_picket_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_picket_proto_rawDesc), len(file_picket_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   23,
+			NumEnums:      1,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_picket_proto_goTypes,
 		DependencyIndexes: file_picket_proto_depIdxs,
+		EnumInfos:         file_picket_proto_enumTypes,
 		MessageInfos:      file_picket_proto_msgTypes,
 	}.Build()
 	File_picket_proto = out.File

@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/peer"
+	"github.com/picketdb/picket/internal/replica"
+	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/wire"
+	"github.com/picketdb/picket/internal/wire/pb"
+)
+
+func (m *Member) openReplicas(config Config) (err error) {
+	folder := config.Replica
+	if folder.FS == nil {
+		// A copy of the store is another instance, and must not get at the original's tails.
+		folder = replica.Folder{FS: vfs.Default, Dir: filepath.Join(m.CacheDir, "replicas", fmt.Sprintf("%016x", m.Instance), m.Name)}
+	}
+	m.silences = map[uint64]wait.Signal{}
+	for _, info := range m.Cells() {
+		m.silences[info.ID] = wait.NewSignal()
+	}
+	m.replicas, err = replica.Open(replica.Config{
+		Quorum: config.Quorum, Folder: folder, Name: m.Name, Address: config.Address, Clock: m.Clock(), Logger: m.Logger,
+		Call: m.callReplicas, OnSilence: func(cell uint64) { m.silences[cell].Raise() },
+	})
+	return err
+}
+
+// callReplicas carries no clock: a node whose own is astray must still give up its tails.
+func (m *Member) callReplicas(ctx context.Context, address string, request *pb.Replicate) (*pb.Replicated, error) {
+	reply, err := wire.Call(ctx, m.network, address, peer.Replica, &pb.Request{Body: &pb.Request_Replicate{Replicate: request}})
+	if err == nil {
+		err = wire.Err(reply)
+	}
+	return reply.GetReplicated(), err
+}
+
+func (m *Member) serveReplicas(ctx context.Context, request *pb.Replicate) *pb.Reply {
+	replicated, err := m.replicas.Serve(ctx, request)
+	if err != nil {
+		return wire.Failure(err)
+	}
+	return &pb.Reply{Replicated: replicated}
+}
+
+// depose returns the zero Deposed unless this node is a backup of the cell, and has ended its primary's service.
+func (m *Member) depose(ctx context.Context, info catalog.Cell) lease.Deposed {
+	if !m.replicas.Suspects(info.ID) {
+		return lease.Deposed{}
+	}
+	deposed, err := m.replicas.Depose(ctx, info.ID, wal.New(m.Bucket, info.Folder()))
+	if err != nil {
+		if !errors.Is(err, wal.ErrViewOver) {
+			m.Logger.Debug("a silent primary was not deposed", "cell", info.ID, "why", err)
+		}
+		return lease.Deposed{}
+	}
+	m.Metrics.takeovers.Inc()
+	m.Logger.Warn("deposed a silent primary", "cell", info.ID)
+	return deposed
+}

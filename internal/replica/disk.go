@@ -1,0 +1,215 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/oklog/ulid/v2"
+
+	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/wait"
+)
+
+const (
+	// The file is written afresh once it has grown by rewriteBytes, and has doubled.
+	rewriteBytes = 16 << 20
+	repairPause  = 5 * time.Second
+)
+
+// A Folder is where a node keeps its replica file.
+type Folder struct {
+	FS  vfs.FS
+	Dir string
+}
+
+// A disk is a node's shares of all cells, in memory and in one file that one loop syncs.
+type disk struct {
+	Folder
+	// id is made with the file, so that one that was emptied counts in no view.
+	id     ulid.ULID
+	logger *slog.Logger
+	lock   io.Closer
+	dirty  wait.Signal
+
+	file      *file // the loop's; nil after a failure
+	rewriteAt int64
+
+	mu      sync.Mutex // guards what follows
+	shares  map[uint64]*share
+	pending *round
+	err     error
+}
+
+// A round is the records of one sync.
+type round struct {
+	records codec.Encoder
+	done    chan struct{}
+	err     error // set before done is closed
+}
+
+func newRound() *round { return &round{done: make(chan struct{})} }
+
+// openDisk returns nil if there is no file, and none is wanted.
+func openDisk(folder Folder, wanted bool, logger *slog.Logger) (*disk, error) {
+	if _, err := folder.FS.Stat(folder.FS.PathJoin(folder.Dir, fileName)); !wanted && errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	d := &disk{Folder: folder, logger: logger, dirty: wait.NewSignal(), pending: newRound()}
+	err := d.makeDir()
+	if err != nil {
+		return nil, d.named(err)
+	}
+	if d.lock, err = d.FS.Lock(d.FS.PathJoin(d.Dir, lockName)); err != nil {
+		return nil, d.named(fmt.Errorf("it cannot be locked, so a node of the same name may be running: %w", err))
+	}
+	// Writing it afresh drops a torn frame, and syncs what the last process had only written.
+	if err = d.load(); err == nil {
+		err = d.rewrite(d.everything())
+	}
+	if err != nil {
+		return nil, d.named(errors.Join(err, d.lock.Close()))
+	}
+	return d, nil
+}
+
+func (d *disk) named(err error) error { return fmt.Errorf("replica folder %s: %w", d.Dir, err) }
+
+// makeDir also syncs the folders above, any of which may be new. One that cannot be read is not.
+func (d *disk) makeDir() error {
+	err := d.FS.MkdirAll(d.Dir, 0o700)
+	for dir := d.Dir; err == nil && dir != d.FS.PathDir(dir); dir = d.FS.PathDir(dir) {
+		if err = syncDir(d.FS, d.FS.PathDir(dir)); errors.Is(err, fs.ErrPermission) {
+			return nil
+		}
+	}
+	return err
+}
+
+func (d *disk) load() error {
+	path := d.FS.PathJoin(d.Dir, fileName)
+	data, err := readFile(d.FS, path)
+	if err == nil {
+		d.id, d.shares, err = decodeShares(data)
+	}
+	switch {
+	case errors.Is(err, codec.ErrDamaged):
+		d.logger.Error("the replica file is damaged, and is set aside: this node starts as one with an empty disk", "file", path, "error", err)
+		err = d.FS.Rename(path, d.FS.PathJoin(d.Dir, damagedFileName))
+	case errors.Is(err, fs.ErrNotExist):
+		err = nil
+	default:
+		return err
+	}
+	d.id, d.shares = ulid.Make(), map[uint64]*share{}
+	return err
+}
+
+func decodeShares(data []byte) (ulid.ULID, map[uint64]*share, error) {
+	id, payloads, err := decodeFile(data)
+	shares := map[uint64]*share{}
+	for _, payload := range payloads {
+		d := codec.NewDecoder(payload)
+		for d.More() {
+			cell, change := decodeShare(d)
+			if shares[cell] == nil {
+				shares[cell] = new(share)
+			}
+			if err := shares[cell].take(change); err != nil {
+				d.Fail(err)
+			}
+		}
+		if err := d.Finish(); err != nil {
+			return id, nil, codec.Damaged(fileName, err)
+		}
+	}
+	return id, shares, err
+}
+
+// everything is called with mu held.
+func (d *disk) everything() (records codec.Encoder) {
+	for cell, s := range d.shares {
+		s.encode(&records, cell)
+	}
+	return records
+}
+
+func (d *disk) rewrite(everything []byte) (err error) {
+	if err := d.closeFile(); err != nil {
+		return err
+	}
+	d.file, err = createFile(d.FS, d.Dir, d.id, everything)
+	d.rewriteAt = int64(len(everything) + max(len(everything), rewriteBytes))
+	return err
+}
+
+func (d *disk) closeFile() error {
+	f := d.file
+	if d.file = nil; f == nil {
+		return nil
+	}
+	return f.handle.Close()
+}
+
+// share is called with mu held.
+func (d *disk) share(cell uint64) *share {
+	if d.shares[cell] == nil {
+		d.shares[cell] = new(share)
+	}
+	return d.shares[cell]
+}
+
+// write takes a change, and returns the round that syncs it and all before it. The caller holds mu.
+func (d *disk) write(cell uint64, change share) (*round, error) {
+	s := d.share(cell)
+	if err := s.take(change); err != nil {
+		return nil, err
+	}
+	// A beat may have moved it, and is not in the file.
+	change.stored = s.stored
+	change.encode(&d.pending.records, cell)
+	d.dirty.Raise()
+	return d.pending, nil
+}
+
+// run syncs until ctx ends. A disk that fails is out of use until the whole file has been written again.
+func (d *disk) run(ctx context.Context) {
+	for wait.For(ctx, d.dirty) == nil {
+		if err := d.sync(); err != nil {
+			d.logger.Warn("this node can be no replica", "error", errors.Join(err, d.closeFile()), "retry_in", repairPause)
+			_ = wait.Sleep(ctx, repairPause) // the loop looks at ctx
+			d.dirty.Raise()
+		}
+	}
+}
+
+func (d *disk) sync() error {
+	d.mu.Lock()
+	r, afresh := d.pending, d.file == nil || d.file.end > d.rewriteAt
+	if d.pending = newRound(); afresh {
+		r.records = d.everything()
+	}
+	d.mu.Unlock()
+	if afresh {
+		r.err = d.rewrite(r.records)
+	} else if len(r.records) > 0 {
+		r.err = d.file.append(r.records)
+	}
+	if r.err != nil {
+		r.err = d.named(r.err)
+	}
+	d.mu.Lock()
+	d.err = r.err
+	d.mu.Unlock()
+	close(r.done)
+	return r.err
+}
+
+// close is called once run has returned.
+func (d *disk) close() error { return errors.Join(d.closeFile(), d.lock.Close()) }

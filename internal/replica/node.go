@@ -1,0 +1,113 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/wire/pb"
+)
+
+// Config is what a Node needs of the process that it is part of.
+type Config struct {
+	Quorum
+	Folder        Folder
+	Name, Address string
+	Clock         *hlc.Clock
+	Logger        *slog.Logger
+	// Call passes a request to the Serve of another node.
+	Call func(ctx context.Context, address string, request *pb.Replicate) (*pb.Replicated, error)
+	// OnSilence hears of a cell that the node Suspects. It must not block.
+	OnSilence func(cell uint64)
+}
+
+// A Node is one process's part in all cells' views: as a primary, as a backup, and as a successor.
+// With no replicas of its own it is still a successor, and still has any file that an earlier run left.
+type Node struct {
+	Config
+	disk   *disk // may be nil
+	diskID string
+	grants map[uint64]*grant // under the disk's mu
+
+	life  context.Context
+	end   context.CancelCauseFunc
+	tasks wait.Group
+
+	// changed wakes when a link comes up or goes down.
+	changed wait.Broadcast
+	mu      sync.Mutex // guards what follows, and the links' state
+	peers   []string
+	links   map[string]*link
+}
+
+// Open reads the replica file, or makes it.
+func Open(config Config) (*Node, error) {
+	d, err := openDisk(config.Folder, config.Replicas > 1, config.Logger)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{Config: config, disk: d, grants: map[uint64]*grant{}, links: map[string]*link{}}
+	if n.life, n.end = context.WithCancelCause(context.Background()); d != nil {
+		n.diskID = d.id.String()
+		n.tasks.Go(func() { d.run(n.life) })
+	}
+	return n, nil
+}
+
+// SetPeers tells the node the addresses of the live ones.
+func (n *Node) SetPeers(addresses []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.peers = append(slices.Clone(addresses), n.Address); n.Replicas <= 1 {
+		return
+	}
+	for address, l := range n.links {
+		if !slices.Contains(n.peers, address) {
+			l.end()
+			delete(n.links, address)
+		}
+	}
+	for _, address := range n.peers {
+		if n.links[address] == nil {
+			n.links[address] = n.startLink(address)
+		}
+	}
+}
+
+func (n *Node) call(ctx context.Context, address string, orders ...*pb.Order) (reply *pb.Replicated, err error) {
+	if request := (&pb.Replicate{Orders: orders}); address == n.Address {
+		reply, err = n.serve(ctx, request, false)
+	} else {
+		reply, err = n.Call(ctx, address, request)
+	}
+	if err == nil && len(reply.GetAnswers()) != len(orders) {
+		err = fmt.Errorf("the node at %s gave %d answers to %d orders", address, len(reply.GetAnswers()), len(orders))
+	}
+	return reply, err
+}
+
+func refusal(answer *pb.Answer) error {
+	if answer.GetRefusal() == "" {
+		return nil
+	}
+	return errors.New(answer.GetRefusal())
+}
+
+// Close is called once the node is the primary of no cell.
+func (n *Node) Close() error {
+	n.end(errors.New("the node is stopping"))
+	if n.tasks.Close(); n.disk == nil {
+		return nil
+	}
+	n.disk.mu.Lock()
+	defer n.disk.mu.Unlock()
+	for _, g := range n.grants {
+		g.alarm.Stop()
+	}
+	return n.disk.close()
+}
