@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -17,39 +16,11 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
-	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/picketdb/picket/internal/rig"
 )
-
-var buildEtcd = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(filepath.Dir(binary), "etcd")
-	if out, err := exec.Command("go", "build", "-o", path, "go.etcd.io/etcd/server/v3").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build etcd: %w\n%s", err, out)
-	}
-	return path, nil
-})
-
-// startEtcd runs the real one, of the version in go.mod.
-func startEtcd(tb testing.TB) *clientv3.Client {
-	path, err := buildEtcd()
-	require.NoError(tb, err)
-	clients, peers := "http://"+freeAddress(tb), "http://"+freeAddress(tb)
-	background(tb, exec.Command(path, "--data-dir", tb.TempDir(), "--log-level", "error", "--unsafe-no-fsync",
-		"--listen-client-urls", clients, "--advertise-client-urls", clients,
-		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers))
-	await(tb, func() error { return getOK(clients + "/health") })
-	return etcdClient(tb, clients)
-}
-
-func etcdClient(tb testing.TB, endpoints ...string) *clientv3.Client {
-	client, err := clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop(), MaxCallSendMsgSize: 100 << 20})
-	require.NoError(tb, err)
-	tb.Cleanup(func() { _ = client.Close() }) // it reports its own cancellation
-	return client
-}
 
 func (c cluster) addresses() (addresses []string) {
 	for _, n := range c {

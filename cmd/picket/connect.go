@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -90,6 +91,10 @@ func connect[DB any](ctx context.Context, a *app, write bool, dial func(string, 
 		}
 	} else if err != nil && !errors.Is(err, inspect.ErrNoCertificate) {
 		return db, err
+	}
+	if config.ReadOnly && !a.verbose {
+		// It may have to say that replicas hold more than it can see.
+		config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}
 	db, openErr := open(config)
 	switch {

@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/inspect"
 	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/script"
 )
 
@@ -45,6 +46,42 @@ type cellReport struct {
 	Holder       string  `json:"holder"`
 	Generation   uint64  `json:"lease_generation"`
 	LeaseSeconds float64 `json:"lease_seconds_left"`
+	// AcknowledgedBy is bucket or replicas, or nothing while a cell waits for a writer to take over its replicas' tail.
+	AcknowledgedBy string      `json:"acknowledged_by"`
+	View           *viewReport `json:"view"`
+}
+
+type viewReport struct {
+	ID string `json:"id"`
+	// Members has the primary first.
+	Members      []string `json:"members"`
+	WriteQuorum  int      `json:"write_quorum"`
+	LossAccepted bool     `json:"loss_accepted"`
+	LagSeconds   *float64 `json:"lag_seconds"`
+}
+
+func newViewReport(c inspect.CellStatus) (acknowledgedBy string, _ *viewReport) {
+	if c.View == nil {
+		return "bucket", nil
+	}
+	v := &viewReport{ID: c.View.ID.String(), Members: replica.Names(c.View.Members), WriteQuorum: c.View.WriteQuorum, LossAccepted: c.View.LossAccepted}
+	if c.Orphaned() {
+		return "nothing", v
+	} else if c.Lag != nil {
+		v.LagSeconds = new(c.Lag.Round(time.Millisecond).Seconds())
+	}
+	return "replicas", v
+}
+
+// replication is the last three columns.
+func (c cellReport) replication() string {
+	v, lag := c.View, "?"
+	if v == nil {
+		return c.AcknowledgedBy + "\t-\t-"
+	} else if v.LagSeconds != nil {
+		lag = fmt.Sprintf("%.2fs", *v.LagSeconds)
+	}
+	return fmt.Sprintf("%s\t%s: %d of %s\t%s", c.AcknowledgedBy, v.ID, v.WriteQuorum, strings.Join(v.Members, ","), lag)
 }
 
 type doubtReport struct {
@@ -57,7 +94,7 @@ type doubtReport struct {
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
-		Short: "Show nodes, cells, leases and transactions in doubt",
+		Short: "Show nodes, cells, leases, replicas and transactions in doubt",
 		Args:  exactly(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			status, err := inspect.ReadStatus(cmd.Context(), a.settings())
@@ -88,6 +125,7 @@ func newStatusReport(status inspect.Status) statusReport {
 		} else if c.Lease.State == lease.Active {
 			r.Lease = "expired"
 		}
+		r.AcknowledgedBy, r.View = newViewReport(c)
 		report.Cells = append(report.Cells, r)
 		for _, u := range c.InDoubt {
 			report.InDoubt = append(report.InDoubt, doubtReport{u.ID.String(), c.ID, u.ID.Coordinator, u.At.Time()})
@@ -110,18 +148,23 @@ func (a *app) printStatus(r statusReport) error {
 	a.printf("database   %s\nretention  %s\nnodes      %s\nin doubt   %d\n\n",
 		r.Database, r.Retention, cmp.Or(strings.Join(nodes, ", "), "none"), len(r.InDoubt))
 	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "CELL\tFROM\tBELOW\tEPOCH\tWRITER\tLEASE")
+	fmt.Fprintln(table, "CELL\tFROM\tBELOW\tEPOCH\tWRITER\tLEASE\tACKNOWLEDGED BY\tVIEW\tLAG")
 	for _, c := range r.Cells {
 		if c.Writer != "" {
 			c.Lease = fmt.Sprintf("%.0fs left", c.LeaseSeconds)
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%d\t%s\t%s\n", c.ID, cmp.Or(c.Start, "-"), cmp.Or(c.End, "-"), c.Epoch, cmp.Or(c.Writer, "-"), c.Lease)
+		fmt.Fprintf(table, "%d\t%s\t%s\t%d\t%s\t%s\t%s\n",
+			c.ID, cmp.Or(c.Start, "-"), cmp.Or(c.End, "-"), c.Epoch, cmp.Or(c.Writer, "-"), c.Lease, c.replication())
 	}
 	if len(r.InDoubt) > 0 {
 		fmt.Fprintln(table, "\nIN DOUBT\tCELL\tCOORDINATOR\tSTAGED")
 	}
 	for _, d := range r.InDoubt {
 		fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", d.ID, d.Cell, d.Coordinator, d.Staged.Format(time.RFC3339))
+	}
+	if slices.ContainsFunc(r.Cells, func(c cellReport) bool { return c.AcknowledgedBy == "nothing" }) {
+		fmt.Fprintln(table, "\nA cell that nothing acknowledges may have its last commits only on the replicas of its view.\n"+
+			"Run picket serve with their disks. If those are lost for good, see picket accept-loss --help.")
 	}
 	return table.Flush()
 }

@@ -33,6 +33,7 @@ type followed struct {
 	image
 	checkpoint string
 	outdated   bool            // the manifest names a later checkpoint
+	replicated bool            // the manifest has a view
 	ahead      map[txn.ID]bool // the stages that it has applied before the log did
 	users      atomic.Int64
 }
@@ -111,7 +112,7 @@ func (f *Follower) follow(ctx context.Context, reached wal.Position) (hlc.Timest
 	next, m, err := c.log.Follow(ctx, c.next, reached, func(p wal.Position, data []byte) error {
 		return c.replay(p, data, keep)
 	})
-	c.next, c.outdated = next, m.Checkpoint != c.checkpoint
+	c.next, c.outdated, c.replicated = next, m.Checkpoint != c.checkpoint, m.View != nil
 	if err == nil {
 		err = c.store.Err()
 	}
@@ -139,6 +140,9 @@ func collected(ctx context.Context, env *tables.Env, log wal.Log, err error) boo
 
 // Clock returns the highest timestamp that the follower has seen.
 func (f *Follower) Clock() hlc.Timestamp { return f.copy.state.clock }
+
+// Replicated reports whether replicas may have commits that the bucket lacks.
+func (f *Follower) Replicated() bool { return f.copy.replicated }
 
 // Staged returns the stages whose outcome the follower does not know.
 func (f *Follower) Staged() []Unfinished {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/picketdb/picket/internal/cell"
@@ -115,5 +116,8 @@ func (m *Member) Healthy(ctx context.Context) error {
 	if err := m.spreader.spread(ctx, now); err != nil {
 		return err
 	}
-	return m.spreader.unconfirmed(now)
+	if err := m.spreader.unconfirmed(now); err != nil {
+		return fmt.Errorf("%w%s", err, m.spreader.why())
+	}
+	return nil
 }

@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -40,10 +42,13 @@ type spreader struct {
 	confirmed []hlc.Timestamp // by seat
 	asking    map[string]bool // one round at a time with each peer, which is what batches them
 	finding   map[int]bool
+	troubles  map[string]error // by address, as of its last round
 }
 
 func newSpreader(m *Member) *spreader {
-	return &spreader{m: m, confirmed: make([]hlc.Timestamp, len(m.Seats)), asking: map[string]bool{}, finding: map[int]bool{}}
+	return &spreader{
+		m: m, confirmed: make([]hlc.Timestamp, len(m.Seats)), asking: map[string]bool{}, finding: map[int]bool{}, troubles: map[string]error{},
+	}
 }
 
 func (s *spreader) raise(t hlc.Timestamp) {
@@ -101,7 +106,7 @@ func (s *spreader) touch(ctx context.Context) error {
 
 // askAny returns once some writer has answered a round that began during the call.
 func (s *spreader) askAny(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, s.m.Patience(), fmt.Errorf("no cell's writer has answered in %s", s.m.Patience()))
+	ctx, cancel := context.WithTimeoutCause(ctx, s.m.Patience(), errNoAnswer)
 	defer cancel()
 	for began := s.m.Clock().Now(); ; {
 		changed := s.changed.Next()
@@ -113,10 +118,26 @@ func (s *spreader) askAny(ctx context.Context) error {
 		if answered {
 			return nil
 		}
-		if err := wait.For(ctx, changed); err != nil {
+		if err := wait.For(ctx, changed); errors.Is(err, errNoAnswer) {
+			return fmt.Errorf("%w in %s%s", err, s.m.Patience(), s.why())
+		} else if err != nil {
 			return err
 		}
 	}
+}
+
+var errNoAnswer = errors.New("no cell's writer has answered")
+
+// why is the end of a message about cells that do not answer. It is empty if no node has said.
+func (s *spreader) why() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, trouble := range slices.Concat([]error{s.m.trouble()}, slices.Collect(maps.Values(s.troubles))) {
+		if trouble != nil {
+			return ": " + trouble.Error()
+		}
+	}
+	return ""
 }
 
 // latest returns a revision that has spread, and is at or above all that any client had been shown before the call.
@@ -202,6 +223,9 @@ func (s *spreader) ask(address string, t hlc.Timestamp) {
 		}
 		return func() {
 			delete(s.asking, address)
+			if s.troubles[address] = wire.Err(reply); s.troubles[address] == nil {
+				delete(s.troubles, address)
+			}
 			s.revealed = max(s.revealed, wire.Timestamp(reply.GetRevision()))
 			// A node that has handed a cell over still answers, so only what it lists counts.
 			for i, seat := range s.m.Seats {
@@ -237,26 +261,4 @@ func (s *spreader) unconfirmed(t hlc.Timestamp) error {
 		return fmt.Errorf("cell %d has no writer that answers (the last known is at %q)", s.m.Seats[i].Info.ID, address)
 	}
 	return nil
-}
-
-// confirmSeat has a seat's writer, if it has one, confirm t and raise its revealed mark.
-func confirmSeat(s *node.Seat, t, revealed hlc.Timestamp) (generation uint64, mark hlc.Timestamp, ok bool) {
-	writer, _ := s.Get()
-	if writer == nil {
-		return 0, 0, false
-	}
-	mark = writer.Reveal(revealed)
-	return writer.Generation(), mark, writer.Confirm(max(t, mark)) == nil
-}
-
-// confirm lists the cells that this node holds under a lease that covers t, with the highest of their revealed marks.
-func (m *Member) confirm(t, revealed hlc.Timestamp) *pb.Reply {
-	reply := new(pb.Reply)
-	for _, s := range m.Seats {
-		if generation, mark, ok := confirmSeat(s, t, revealed); ok {
-			reply.Held = append(reply.Held, &pb.Hold{Cell: s.Info.ID, Generation: generation})
-			reply.Revision = max(reply.GetRevision(), int64(mark))
-		}
-	}
-	return reply
 }

@@ -36,6 +36,15 @@ type CellStatus struct {
 	Remaining time.Duration
 	Epoch     uint64
 	InDoubt   []cell.Unfinished
+	// View is nil while the bucket acknowledges the cell's commits.
+	View *wal.View
+	// Lag is how far the bucket is behind a cell that has a view. It is nil unless its writer has said.
+	Lag *time.Duration
+}
+
+// Orphaned reports whether the cell has a view whose primary no longer holds the lease.
+func (c CellStatus) Orphaned() bool {
+	return c.View != nil && (c.Remaining == 0 || c.Lease.Generation != c.View.Generation)
 }
 
 // ReadStatus writes nothing.
@@ -49,20 +58,36 @@ func ReadStatus(ctx context.Context, config node.Config) (status Status, err err
 	if err != nil {
 		return status, err
 	}
-	status = Status{Settings: r.Catalog.Settings, Cells: make([]CellStatus, len(r.Catalog.Cells))}
+	status = Status{Settings: r.Catalog.Settings}
 	if status.Nodes, err = placement.Look(ctx, r.Bucket, time.Now()); err != nil {
 		return status, err
 	}
+	if status.Cells, err = readCells(ctx, r.Store); err != nil {
+		return status, err
+	}
+	for i := range status.Cells {
+		status.Cells[i].InDoubt = slices.SortedFunc(slices.Values(inDoubt[i]), func(a, b cell.Unfinished) int { return cmp.Compare(a.At, b.At) })
+	}
+	if err := askLags(ctx, config, status.Cells); err != nil {
+		config.Logger.Warn("the bucket's lag is not known for every cell", "error", err)
+	}
+	return status, nil
+}
+
+func readCells(ctx context.Context, store *node.Store) ([]CellStatus, error) {
+	cells := make([]CellStatus, len(store.Catalog.Cells))
 	var group errgroup.Group
 	group.SetLimit(parallelCells)
-	for i, info := range r.Catalog.Cells {
-		slices.SortFunc(inDoubt[i], func(a, b cell.Unfinished) int { return cmp.Compare(a.At, b.At) })
+	for i, info := range store.Catalog.Cells {
 		group.Go(func() error {
-			held, leaseErr := lease.Read(ctx, r.Bucket, info.LeaseKey())
-			manifest, err := wal.New(r.Bucket, info.Folder()).Manifest(ctx)
-			status.Cells[i] = CellStatus{info, held.Value, held.Value.Remaining(held.Modified, time.Now()), manifest.Epoch, inDoubt[i]}
-			return errors.Join(leaseErr, err)
+			// A view is installed after its lease is taken, so in this order a sound one never looks orphaned.
+			manifest, manifestErr := wal.New(store.Bucket, info.Folder()).Manifest(ctx)
+			held, err := lease.Read(ctx, store.Bucket, info.LeaseKey())
+			cells[i] = CellStatus{
+				Cell: info, Lease: held.Value, Remaining: held.Value.Remaining(held.Modified, time.Now()), Epoch: manifest.Epoch, View: manifest.View,
+			}
+			return errors.Join(manifestErr, err)
 		})
 	}
-	return status, group.Wait()
+	return cells, group.Wait()
 }

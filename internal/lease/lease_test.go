@@ -43,3 +43,29 @@ func TestTheCeilingBindsTheHolderAndARestartStartsAboveTheShortOne(t *testing.T)
 		require.True(t, second.AllReleased())
 	})
 }
+
+func TestTrapAHolderThatWasDeposedHasTakenTheLeaseAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := bucket.NewClient(new(bucket.Memory))
+		require.NoError(t, Create(t.Context(), c, "lease"))
+		clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
+		require.NoError(t, err)
+		primary := &Holder{ID: "primary", Duration: time.Minute, Bucket: c, Clock: clock}
+		backup := &Holder{ID: "backup", Duration: time.Minute, Bucket: c, Clock: clock}
+		var proofs []Deposed
+		for range 2 {
+			l, err := primary.Acquire(t.Context(), "lease")
+			require.NoError(t, err)
+			l.Abandon()
+			proofs = append(proofs, Deposed{l.Generation(), clock.Now().Add(time.Second)})
+		}
+
+		_, err = backup.Seize(t.Context(), "lease", proofs[0])
+		require.ErrorIs(t, err, ErrNotCellWriter)
+		began := time.Now()
+		l, err := backup.Seize(t.Context(), "lease", proofs[1])
+		require.NoError(t, err)
+		l.Abandon()
+		require.InDelta(t, time.Second, time.Since(began), float64(10*time.Millisecond), "it waits for the short ceiling alone")
+	})
+}

@@ -36,7 +36,7 @@ func stageByHand(w *rig.World, n rig.Node, value string) *byHand {
 
 func (h *byHand) tryCommit() (hlc.Timestamp, error) {
 	// The name is that of every key, so recovery applies it in every cell.
-	return h.n.Cell("a").Commit(h.w.Ctx, h.home, txn.Proposal{Prepared: int64(h.prepared), Participants: []string{"\x00\x00"}})
+	return h.n.Cell("a").Commit(h.w.Ctx, h.home, txn.Proposal{Prepared: int64(h.prepared), Participants: []string{"\x01q\x00"}})
 }
 
 func (h *byHand) commit() txn.Decision {

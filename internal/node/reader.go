@@ -33,8 +33,9 @@ type Reader struct {
 	*Store
 	calls Activity
 
-	turn      *semaphore.Weighted // guards followers
+	turn      *semaphore.Weighted // guards followers and warned
 	followers []*cell.Follower
+	warned    bool
 
 	mu   sync.Mutex
 	open map[*readerSnapshot]struct{}
@@ -59,6 +60,7 @@ func (r *Reader) Snapshot(ctx context.Context, read Read) (snapshot Snapshot, er
 	err = r.follow(ctx, func(ctx context.Context) (err error) {
 		revision, err := r.catchUp(ctx, read.At)
 		if err == nil {
+			r.warnOfReplicas()
 			err = r.applyStages(ctx)
 		}
 		if err == nil {
@@ -67,6 +69,13 @@ func (r *Reader) Snapshot(ctx context.Context, read Read) (snapshot Snapshot, er
 		return err
 	})
 	return snapshot, err
+}
+
+func (r *Reader) warnOfReplicas() {
+	if !r.warned && slices.ContainsFunc(r.followers, (*cell.Follower).Replicated) {
+		r.warned = true
+		r.Logger.Warn("this reads the store alone, and the last commits may be only on replicas")
+	}
 }
 
 // follow gives fn the followers to itself, and runs it again if a writer collects what it needs.

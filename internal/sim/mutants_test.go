@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,6 +18,17 @@ var mutate = flag.Bool("mutants", false, "break each rule in turn, and require t
 
 // A mutant is the product with one rule broken.
 type mutant struct{ name, file, rule, broken string }
+
+// replicaMutants are run on the seeds that have replicas.
+var replicaMutants = []mutant{
+	{"a recovery quorum that misses a write quorum", "internal/wal/view.go", "len(v.Members) - v.WriteQuorum + 1", "max(1, len(v.Members)-v.WriteQuorum)"},
+	{
+		"a backup that accepts an old view", "internal/replica/state.go", "	next := *s\n",
+		"if !change.sealed && (change.view.Compare(s.view) < 0 || change.view == s.view && s.sealed) { return nil }\nnext := *s\n",
+	},
+	{"a view left before the bucket has its tail", "internal/replica/primary.go", "p.Flush(io)", "error(nil)"},
+	{"a reader that takes the bucket for whole", "internal/node/reader.go", "err != nil || whole >= at:", "err != nil || whole >= 0:"},
+}
 
 var mutants = []mutant{
 	{"seals collected", "internal/wal/log.go", " && entry.Size > sealSize", ""},
@@ -35,7 +47,11 @@ var verdict = regexp.MustCompile(`seed \d+: (P\d|a watch|a lease).*`)
 
 // Without -mutants it only sees that each still fits the code.
 func TestMutants(t *testing.T) {
-	for _, m := range mutants {
+	for i, m := range slices.Concat(mutants, replicaMutants) {
+		replicas := "1"
+		if i >= len(mutants) {
+			replicas = "3"
+		}
 		t.Run(m.name, func(t *testing.T) {
 			path, err := filepath.Abs(filepath.Join("..", "..", m.file))
 			require.NoError(t, err)
@@ -52,7 +68,7 @@ func TestMutants(t *testing.T) {
 			require.NoError(t, os.WriteFile(overlay, replace, 0o600))
 			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), m.rule, m.broken, 1)), 0o600))
 			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-timeout", "0",
-				"-run", "Simulation", ".", "-seeds", "1000").CombinedOutput() // it is meant to fail
+				"-run", "Simulation", ".", "-seeds", "1000", "-replicas", replicas).CombinedOutput() // it is meant to fail
 			require.True(t, verdict.Match(out), "%.2000s", out)
 			t.Logf("caught by %.150s", verdict.Find(out))
 		})

@@ -16,7 +16,7 @@ import (
 type glimpse rig.Data
 
 func (s *simulation) startReader(ctx context.Context, group *sync.WaitGroup) {
-	config, d := s.World.Process("reader", picket.ReadOnly()).Config, newDice(s.seed, 2)
+	config, d := s.World.Process("reader", picket.ReadOnly()).Config, newDice(s.seed, 5)
 	group.Go(func() {
 		for wait.Sleep(ctx, d.between(time.Second, 5*time.Second)) == nil {
 			// There may be no database yet, or no time left.

@@ -1,0 +1,46 @@
+package cluster
+
+import (
+	"errors"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/wire"
+	"github.com/picketdb/picket/internal/wire/pb"
+)
+
+// confirmSeat has a seat's writer, if it has one, confirm t and raise its revealed mark.
+func confirmSeat(s *node.Seat, t, revealed hlc.Timestamp) (generation uint64, mark hlc.Timestamp, ok bool) {
+	writer, _ := s.Get()
+	if writer == nil {
+		return 0, 0, false
+	}
+	mark = writer.Reveal(revealed)
+	return writer.Generation(), mark, writer.Confirm(max(t, mark)) == nil
+}
+
+// confirm lists the cells that this node holds under a lease that covers t, with the highest of their revealed marks.
+func (m *Member) confirm(t, revealed hlc.Timestamp) *pb.Reply {
+	reply := new(pb.Reply)
+	if err := m.trouble(); err != nil {
+		reply = wire.Failure(err)
+	}
+	for _, s := range m.Seats {
+		if generation, mark, ok := confirmSeat(s, t, revealed); ok {
+			reply.Held = append(reply.Held, &pb.Hold{Cell: s.Info.ID, Generation: generation})
+			reply.Revision = max(reply.GetRevision(), int64(mark))
+		}
+	}
+	return reply
+}
+
+// trouble returns why this node could not open a cell that it should hold, if there is one.
+func (m *Member) trouble() error {
+	for _, s := range m.Seats {
+		if _, err := s.Get(); err != nil && !errors.Is(err, lease.ErrNotCellWriter) {
+			return err
+		}
+	}
+	return nil
+}
