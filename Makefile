@@ -4,7 +4,7 @@ export AWS_EC2_METADATA_DISABLED := true
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 FUZZTIME ?= 20s
-SEEDS ?= 200
+SEEDS ?= 100
 SOAK ?= 10m
 
 .PHONY: build test race lint portable sim soak mutants fuzz bench

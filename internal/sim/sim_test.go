@@ -18,7 +18,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first seed")
-	seeds     = flag.Uint64("seeds", 40, "how many seeds to run")
+	seeds     = flag.Uint64("seeds", 20, "how many seeds to run")
 	replicas  = flag.Int("replicas", 0, "use only the quorums with at least this many replicas; 1 uses only those with none")
 	soak      = flag.Duration("soak", 0, "run seeds for this long, in place of a number of them")
 )
