@@ -77,6 +77,9 @@ func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
 		return usagef("--replicas and --write-quorum must be at least 1")
 	}
 	f.Node = a.settings()
+	if f.Cluster.Quorum.Replicas > 1 && f.Node.CacheDir == "" {
+		return usagef("--replicas keeps the last commits in --cache-dir: give one that lasts, since the default may be cleared at any time")
+	}
 	f.Node.Borders = keys(f.borders)
 	if cmd.Flags().Changed("retention") {
 		f.Node.Retention = &f.retention

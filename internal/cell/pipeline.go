@@ -138,8 +138,9 @@ func (c *Cell) sendDue(batches chan<- *batch, slots chan<- *slot) (next time.Tim
 
 // batchDue returns when the open batch should go, unless it is empty or too much is in flight.
 func (c *Cell) batchDue(replicated bool) (due time.Time, ok bool) {
-	if len(c.open.records) == 0 || max(c.flight, len(c.uploads.sent)) >= flightSlots || c.uploads.bytes >= flightBytes ||
-		replicated && c.flight >= flightBatches {
+	// A tail is one batch, or within flightBytes, so it fits the message in which a replica gives it up.
+	full := c.uploads.bytes > 0 && c.uploads.bytes+len(c.open.records) > flightBytes
+	if len(c.open.records) == 0 || full || max(c.flight, len(c.uploads.sent)) >= flightSlots || replicated && c.flight >= flightBatches {
 		return due, false
 	}
 	if !c.open.urgent.Load() && len(c.open.records) < batchBytes {

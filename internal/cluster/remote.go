@@ -130,7 +130,7 @@ func (r remote) Resolve(ctx context.Context, id txn.ID) (txn.Decision, error) {
 
 func (r remote) Apply(ctx context.Context, id txn.ID, decision txn.Decision) error {
 	apply := &pb.Apply{Id: wire.FromID(id), Outcome: uint32(decision.Outcome), Revision: decision.Revision}
-	return r.tell(ctx, peer.Urgent, &pb.Peer{Body: &pb.Peer_Apply{Apply: apply}})
+	return r.tell(ctx, peer.Delivery, &pb.Peer{Body: &pb.Peer_Apply{Apply: apply}})
 }
 
 func (r remote) Delivered(ctx context.Context, id txn.ID) error {

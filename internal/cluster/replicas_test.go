@@ -16,6 +16,7 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/peer"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/rig"
 	"github.com/picketdb/picket/internal/sim"
@@ -207,6 +208,7 @@ func TestTrapAnEmptiedDiskCountsForNothing(t *testing.T) {
 			time.Sleep(5 * time.Second)
 			_, err = rig.Read(h.t.Context(), h.dial())
 			require.ErrorContains(h.t, err, "picket accept-loss")
+			require.ErrorContains(h.t, err, "n3 (the node has another disk now)")
 
 			require.NoError(h.t, h.log().AcceptLoss(h.t.Context(), h.view().ID))
 			h.holds(want)
@@ -321,4 +323,83 @@ func TestTrapTheBucketHasPartOfACommit(t *testing.T) {
 			h.bucketHolds(after)
 		})
 	}
+}
+
+func TestTrapASlowReaderTakesALaterCommitForProofOfAnEarlierOne(t *testing.T) {
+	for home, other := range map[string]string{"cell/1/log/": "cell/2/log/", "cell/2/log/": "cell/1/log/"} {
+		runReplicated(t, 3, []string{"m"}, func(h replicated) {
+			both := func(value string) rig.Data { return rig.Data{"a": value, "z": value} }
+			h.put(both("1"))
+			time.Sleep(time.Minute)
+			resume := h.stall(home, h.Machines...)
+			h.put(both("2"))
+			time.Sleep(time.Second)
+
+			h.World.T = h.t
+			reader, began := h.World.Process("reader", picket.ReadOnly()), time.Now()
+			slow := reader.Hold(func(r bucket.Request) bool {
+				return rig.Is(bucket.KindGet, other)(r) && time.Since(began) > 600*time.Millisecond
+			})
+			var got rig.Data
+			read := rig.Go(func() (err error) { got, err = rig.Read(h.t.Context(), reader.DB()); return err })
+			time.Sleep(2 * time.Second)
+			resume()
+			time.Sleep(replica.MaxLag + time.Second)
+			h.put(both("3"))
+			time.Sleep(time.Second)
+			slow.Resume()
+			require.NoError(h.t, <-read)
+			require.Equal(h.t, got["a"], got["z"])
+		})
+	}
+}
+
+func TestAReaderOfTheStoreWaitsForARevisionThatReplicasHold(t *testing.T) {
+	runReplicated(t, 3, nil, func(h replicated) {
+		h.put(rig.Data{"a": "old"})
+		time.Sleep(time.Second)
+		tx, err := h.db.Begin(h.t.Context())
+		require.NoError(h.t, err)
+		require.NoError(h.t, tx.Put([]byte("a"), []byte("new")))
+		require.NoError(h.t, tx.Commit())
+		time.Sleep(10 * time.Millisecond)
+		h.World.T = h.t
+		got, err := rig.Read(h.t.Context(), h.World.Process("reader", picket.ReadOnly()).DB(), picket.AtRevision(tx.Revision()))
+		require.NoError(h.t, err)
+		require.Equal(h.t, rig.Data{"a": "new"}, got)
+	})
+}
+
+func TestABackupWhoseSyncHangsIsReplaced(t *testing.T) {
+	runReplicated(t, 4, nil, func(h replicated) {
+		old := h.view().ID.Number
+		h.backups[0].TroubleDisk(time.Minute, false)
+		h.put(rig.Data{"a": "1"})
+		for range 10 {
+			time.Sleep(2 * time.Second)
+			h.put(rig.Data{"a": "2"})
+		}
+		require.Len(h.t, h.members(), 3)
+		require.NotContains(h.t, h.members(), h.backups[0])
+		require.Equal(h.t, old+1, h.view().ID.Number, "it is not taken back while it hangs")
+	})
+}
+
+func TestATailIsNeverALargeBatchOnTopOfOthers(t *testing.T) {
+	runReplicated(t, 3, nil, func(h replicated) {
+		time.AfterFunc(2*time.Second, h.stall("/log/", h.primary))
+		value := strings.Repeat("v", 6<<20)
+		require.Less(h.t, h.put(rig.Data{"a": value}), time.Second)
+		require.Greater(h.t, h.put(rig.Data{"b": value, "c": value}), time.Second)
+	})
+}
+
+func TestDeliveriesThatWaitForTheBucketKeepNothingElseOut(t *testing.T) {
+	runReplicated(t, 3, []string{"g", "m", "t"}, func(h replicated) {
+		defer h.stall("/log/", h.Machines...)()
+		h.put(rig.Data{"a": "1", "h": "1", "n": "1", "z": "1"})
+		time.Sleep(time.Second)
+		require.Positive(h.t, h.Waiting(peer.Delivery))
+		require.Zero(h.t, h.Waiting(peer.Urgent))
+	})
 }

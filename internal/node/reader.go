@@ -3,29 +3,15 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
-	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/replica"
-	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wal"
 	"github.com/picketdb/picket/txn"
-)
-
-const (
-	// maxPasses bounds the search for a whole set of transactions. Two or three are usual.
-	maxPasses = 64
-	// lagPolls is how often a reader looks for the rest of a commit that replicas hold, before it reads below it.
-	lagPolls = 6
 )
 
 // A Reader reads a database from the bucket. It takes no lease and writes nothing.
@@ -95,97 +81,6 @@ func (r *Reader) follow(ctx context.Context, fn func(context.Context) error) err
 		}
 	}
 	return r.Named(err)
-}
-
-// catchUp reads the logs until a whole pass brings nothing new at or below the snapshot.
-//
-// The logs cannot be read at one instant. But a commit's stages, and every commit
-// that it depends on, are durable before it is, and have lower timestamps. So if a
-// pass adds nothing, what was known before it lacked nothing, unless replicas have it.
-func (r *Reader) catchUp(ctx context.Context, at hlc.Timestamp) (hlc.Timestamp, error) {
-	if _, err := r.pass(ctx, true); err != nil {
-		return 0, err
-	}
-	var latest hlc.Timestamp
-	for _, f := range r.followers {
-		latest = max(latest, f.Clock())
-	}
-	if at > max(latest, r.clock.Physical().Add(time.Millisecond)) {
-		return 0, FutureError(at)
-	}
-	exact := at != Now
-	if !exact {
-		at = latest
-	}
-	if len(r.followers) == 1 {
-		return at, nil
-	}
-	for passes, polls := 0, 0; passes < maxPasses; {
-		if lowest, err := r.pass(ctx, false); err != nil {
-			return 0, err
-		} else if lowest <= at {
-			passes++
-			continue
-		}
-		switch whole, err := r.whole(); {
-		case err != nil || whole >= at:
-			return at, err
-		case polls < lagPolls:
-			polls++
-			if err := wait.Sleep(ctx, logPoll/2); err != nil {
-				return 0, err
-			}
-		case exact:
-			return 0, fmt.Errorf("revision %d is %w for a reader of the store: replicas still hold part of a commit below it", at, ErrFuture)
-		default:
-			return whole, nil
-		}
-	}
-	return 0, errors.New("the writer moves faster than this reader can follow")
-}
-
-// whole returns a revision up to which the followers have every part of any commit of which they have one.
-func (r *Reader) whole() (hlc.Timestamp, error) {
-	whole := hlc.Max
-	for _, f := range r.followers {
-		for home, revision := range f.Applied() {
-			// Replicas acknowledged that commit, so the bucket was not far behind it.
-			if known := r.holding(home).Clock(); known < revision {
-				whole = min(whole, max(known, revision.Add(-replica.MaxLag)-1))
-			}
-		}
-		for commit := range f.Undelivered {
-			for _, name := range commit.Participants {
-				cells, err := coordinator.Participant(r.Catalog.Cells, name)
-				if err != nil {
-					return 0, err
-				}
-				if slices.ContainsFunc(cells, func(info catalog.Cell) bool { return !r.holding(string(info.Span.Start)).HasStage(commit) }) {
-					whole = min(whole, commit.At-1)
-				}
-			}
-		}
-	}
-	return whole, nil
-}
-
-func (r *Reader) holding(key string) *cell.Follower {
-	return r.followers[r.Catalog.Cells.Index([]byte(key))]
-}
-
-// pass advances every follower, and returns the lowest revision that was new to any.
-func (r *Reader) pass(ctx context.Context, renew bool) (hlc.Timestamp, error) {
-	lowest := make([]hlc.Timestamp, len(r.followers))
-	var group errgroup.Group
-	group.SetLimit(parallelOpens)
-	for i, f := range r.followers {
-		group.Go(func() (err error) {
-			lowest[i], err = f.Advance(ctx, renew)
-			return err
-		})
-	}
-	err := group.Wait()
-	return slices.Min(lowest), err
 }
 
 func (r *Reader) decision(ctx context.Context, id txn.ID) (txn.Decision, error) {

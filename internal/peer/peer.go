@@ -25,10 +25,11 @@ type Lane byte
 
 // The lanes.
 const (
-	Work    Lane = iota // reads and commits, which may wait for a lock
-	Urgent              // what frees locks, or keeps clocks together
-	Idle                // watches
-	Replica             // what goes to a replica file
+	Work     Lane = iota // reads and commits, which may wait for a lock
+	Urgent               // what decides, or keeps clocks together
+	Idle                 // watches
+	Replica              // what goes to a replica file
+	Delivery             // what frees locks, and then waits for the bucket
 	lanes
 )
 

@@ -16,7 +16,7 @@ import (
 
 // What a server takes on. Beyond it, a call gets ErrOverloaded.
 const (
-	// A watch is a call for each of its cells.
+	// A watch is a call for each of its cells, and with replicas a delivery lasts for half a second.
 	laneCalls, idleCalls = 4096, 32_768
 	laneBytes            = 2 * MaxMessage
 	// Above streamBacklog of replies that its client has not read, a stream is no longer read either.
@@ -48,7 +48,7 @@ func register(registrar grpc.ServiceRegistrar, handler Handler) *server {
 	for i := range s.lanes {
 		s.lanes[i].calls, s.lanes[i].bytes = semaphore.NewWeighted(laneCalls), semaphore.NewWeighted(laneBytes)
 	}
-	s.lanes[Idle].calls = semaphore.NewWeighted(idleCalls)
+	s.lanes[Idle].calls, s.lanes[Delivery].calls = semaphore.NewWeighted(idleCalls), semaphore.NewWeighted(idleCalls)
 	method := exchange
 	method.Handler = func(_ any, stream grpc.ServerStream) error { return s.serve(stream) }
 	registrar.RegisterService(&grpc.ServiceDesc{ServiceName: serviceName, Streams: []grpc.StreamDesc{method}}, nil)

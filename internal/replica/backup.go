@@ -51,7 +51,7 @@ func (n *Node) serve(ctx context.Context, request *pb.Replicate, foreign bool) (
 func (n *Node) obeyAll(request *pb.Replicate, reply *pb.Replicated, foreign bool) (last *round, err error) {
 	n.disk.mu.Lock()
 	defer n.disk.mu.Unlock()
-	if err := errors.Join(n.disk.err, context.Cause(n.life)); err != nil {
+	if err := errors.Join(n.disk.trouble(), context.Cause(n.life)); err != nil {
 		return nil, err
 	}
 	for _, order := range request.GetOrders() {

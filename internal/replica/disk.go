@@ -21,6 +21,8 @@ const (
 	// The file is written afresh once it has grown by rewriteBytes, and has doubled.
 	rewriteBytes = 16 << 20
 	repairPause  = 5 * time.Second
+	// A disk whose sync has lasted for stuckAfter counts as one that has failed.
+	stuckAfter = 3 * time.Second
 )
 
 // A Folder is where a node keeps its replica file.
@@ -44,6 +46,7 @@ type disk struct {
 	mu      sync.Mutex // guards what follows
 	shares  map[uint64]*share
 	pending *round
+	syncing time.Time // since when, or zero
 	err     error
 }
 
@@ -165,6 +168,14 @@ func (d *disk) share(cell uint64) *share {
 	return d.shares[cell]
 }
 
+// trouble returns why the disk takes no orders. The caller holds mu.
+func (d *disk) trouble() error {
+	if !d.syncing.IsZero() && time.Since(d.syncing) > stuckAfter {
+		return d.named(fmt.Errorf("a sync has not ended in %s", stuckAfter))
+	}
+	return d.err
+}
+
 // write takes a change, and returns the round that syncs it and all before it. The caller holds mu.
 func (d *disk) write(cell uint64, change share) (*round, error) {
 	s := d.share(cell)
@@ -192,7 +203,7 @@ func (d *disk) run(ctx context.Context) {
 func (d *disk) sync() error {
 	d.mu.Lock()
 	r, afresh := d.pending, d.file == nil || d.file.end > d.rewriteAt
-	if d.pending = newRound(); afresh {
+	if d.pending, d.syncing = newRound(), time.Now(); afresh {
 		r.records = d.everything()
 	}
 	d.mu.Unlock()
@@ -205,7 +216,7 @@ func (d *disk) sync() error {
 		r.err = d.named(r.err)
 	}
 	d.mu.Lock()
-	d.err = r.err
+	d.err, d.syncing = r.err, time.Time{}
 	d.mu.Unlock()
 	close(r.done)
 	return r.err

@@ -23,13 +23,13 @@ const sealTimeout = 20 * time.Second
 // ErrTailMissing reports that too few replicas are in reach to be sure of a cell's last commits.
 var ErrTailMissing = errors.New("its last commits may be only on replicas")
 
-// poll gives an order to each member of a view, wherever its disk is now. It returns the answers by disk,
-// once all have come or failed, or there are enough. A nil Node reaches no one.
+// poll gives an order to each member of a view, wherever its disk is now. It returns the answers by disk, once all
+// have come or failed, or there are enough, and why each address gave none. A nil Node reaches no one.
 func (n *Node) poll(ctx context.Context, kind pb.Order_Kind, cell uint64, view wal.View, enough func(map[string]*pb.Answer) bool,
-) map[string]*pb.Answer {
-	answers := map[string]*pb.Answer{}
+) (answers map[string]*pb.Answer, failures map[string]error) {
+	answers, failures = map[string]*pb.Answer{}, map[string]error{}
 	if n == nil {
-		return answers
+		return answers, failures
 	}
 	n.mu.Lock()
 	addresses := slices.Clone(n.peers)
@@ -44,25 +44,33 @@ func (n *Node) poll(ctx context.Context, kind pb.Order_Kind, cell uint64, view w
 	defer group.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	replies := make(chan *pb.Replicated, len(addresses))
+	type result struct {
+		address string
+		reply   *pb.Replicated
+		err     error
+	}
+	results := make(chan result, len(addresses))
 	for _, address := range addresses {
 		group.Go(func() {
 			reply, err := n.call(ctx, address, orders...)
-			if err != nil {
-				n.Logger.Debug("a node did not answer for its replica file", "address", address, "error", err)
-				reply = nil
-			}
-			replies <- reply
+			results <- result{address, reply, err}
 		})
 	}
 	for i := 0; i < len(addresses) && !enough(answers); i++ {
-		for j, answer := range (<-replies).GetAnswers() {
-			if refusal(answer) == nil {
-				answers[view.Members[j].Disk] = answer
+		r := <-results
+		if r.err != nil {
+			failures[r.address] = r.err
+			continue
+		}
+		for j, answer := range r.reply.GetAnswers() {
+			if m, err := view.Members[j], refusal(answer); err == nil {
+				answers[m.Disk] = answer
+			} else if m.Address == r.address {
+				failures[r.address] = err
 			}
 		}
 	}
-	return answers
+	return answers, failures
 }
 
 // Recover seals a view, so that nothing more is acknowledged under it, and returns the longest tail.
@@ -71,11 +79,15 @@ func (n *Node) Recover(ctx context.Context, cell uint64, view wal.View) ([]Batch
 	sealing, cancel := context.WithTimeout(ctx, sealTimeout)
 	defer cancel()
 	enough := func(answers map[string]*pb.Answer) bool { return len(answers) >= view.RecoveryQuorum() }
-	answers := n.poll(sealing, pb.Order_SURRENDER, cell, view, enough)
+	answers, failures := n.poll(sealing, pb.Order_SURRENDER, cell, view, enough)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	} else if !enough(answers) && !view.LossAccepted {
-		return nil, tailMissing(view, answers)
+		return nil, fmt.Errorf("%w: %d of the %d are needed, and %d answered: run picket serve with the disks of %s, "+
+			"or if those are lost for good, see picket accept-loss --help",
+			ErrTailMissing, view.RecoveryQuorum(), len(view.Members), len(answers), absent(view, answers, failures))
+	} else if !enough(answers) && n != nil {
+		n.Logger.Warn("replicas are given up", "cell", cell, "absent", absent(view, answers, failures))
 	}
 	var longest tail
 	for _, answer := range answers {
@@ -86,11 +98,18 @@ func (n *Node) Recover(ctx context.Context, cell uint64, view wal.View) ([]Batch
 	return longest, nil
 }
 
-func tailMissing(view wal.View, answers map[string]*pb.Answer) error {
-	absent := slices.DeleteFunc(slices.Clone(view.Members), func(m wal.Member) bool { return answers[m.Disk] != nil })
-	return fmt.Errorf("%w: %d of the %d are needed, and %d answered: run picket serve with the disks of %s, "+
-		"or if those are lost for good, see picket accept-loss --help",
-		ErrTailMissing, view.RecoveryQuorum(), len(view.Members), len(answers), strings.Join(Names(absent), ", "))
+// absent names the members that gave no answer, each with the reason if there is one.
+func absent(view wal.View, answers map[string]*pb.Answer, failures map[string]error) string {
+	var names []string
+	for _, m := range view.Members {
+		if answers[m.Disk] != nil {
+			continue
+		} else if err := failures[m.Address]; err != nil {
+			m.Node += fmt.Sprintf(" (%v)", err)
+		}
+		names = append(names, m.Node)
+	}
+	return strings.Join(names, ", ")
 }
 
 // Depose ends the service of a primary that the node Suspects, and returns the proof for its lease.
@@ -124,7 +143,7 @@ func (n *Node) canvass(ctx context.Context, cell uint64, view wal.View) bool {
 	heard := func(answers map[string]*pb.Answer) bool {
 		return slices.ContainsFunc(slices.Collect(maps.Values(answers)), (*pb.Answer).GetHeard)
 	}
-	answers := n.poll(ctx, pb.Order_CANVASS, cell, view, heard)
+	answers, _ := n.poll(ctx, pb.Order_CANVASS, cell, view, heard)
 	return len(answers) >= view.RecoveryQuorum() && !heard(answers)
 }
 
@@ -136,7 +155,7 @@ func (n *Node) endGrants(ctx context.Context, cell uint64, view wal.View) (lease
 		maps.DeleteFunc(answers, func(_ string, a *pb.Answer) bool { return a.GetCeiling() == 0 })
 		return len(answers) >= view.RecoveryQuorum()
 	}
-	answers := n.poll(sealing, pb.Order_SEAL, cell, view, enough)
+	answers, _ := n.poll(sealing, pb.Order_SEAL, cell, view, enough)
 	if !enough(answers) {
 		return lease.Deposed{}, errors.New("too few replicas know what they have granted it")
 	}

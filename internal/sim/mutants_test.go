@@ -27,7 +27,7 @@ var replicaMutants = []mutant{
 		"if !change.sealed && (change.view.Compare(s.view) < 0 || change.view == s.view && s.sealed) { return nil }\nnext := *s\n",
 	},
 	{"a view left before the bucket has its tail", "internal/replica/primary.go", "p.Flush(io)", "error(nil)"},
-	{"a reader that takes the bucket for whole", "internal/node/reader.go", "err != nil || whole >= at:", "err != nil || whole >= 0:"},
+	{"a reader that takes the bucket for whole", "internal/node/reader_whole.go", "err != nil || whole >= at:", "err != nil || whole >= 0:"},
 }
 
 var mutants = []mutant{

@@ -16,7 +16,8 @@ import (
 // A network carries real messages. It loses, delays and repeats them, which is more than TCP would.
 type network struct {
 	cluster *Cluster
-	mishaps atomic.Int64 // the percentage of calls that have one
+	mishaps atomic.Int64                    // the percentage of calls that have one
+	calls   [peer.Delivery + 1]atomic.Int64 // in progress, by lane
 
 	mu        sync.Mutex
 	listening map[string]*process
@@ -44,6 +45,9 @@ func (c *Cluster) Cut(from, to string, cut bool) {
 	defer c.network.mu.Unlock()
 	c.network.cut[[2]string{from, to}] = cut
 }
+
+// Waiting returns how many calls are in progress in a lane.
+func (c *Cluster) Waiting(lane peer.Lane) int64 { return c.network.calls[lane].Load() }
 
 // cross takes the time of one trip, and reports whether the message got there.
 func (n *network) cross(from, to string) bool {
@@ -83,8 +87,10 @@ func (p port) Call(ctx context.Context, address string, lane peer.Lane, request 
 	if server == nil || ctx.Err() != nil || p.process != nil && p.process.life.Err() != nil {
 		return nil, fmt.Errorf("%w to %s", peer.ErrNotSent, address)
 	}
+	p.calls[lane].Add(1)
+	defer p.calls[lane].Add(-1)
 	fate, lag := none, d.between(0, 12*time.Second)>>d.below(8)
-	if p.process != nil && p.process.lagging.Load() && lane == peer.Urgent && d.percent(60) {
+	if p.process != nil && p.process.lagging.Load() && (lane == peer.Urgent || lane == peer.Delivery) && d.percent(60) {
 		fate, lag = late, d.between(2*time.Second, 8*time.Second)
 	} else if d.percent(int(p.mishaps.Load())) {
 		fate = requestLost + mishap(d.below(4))
