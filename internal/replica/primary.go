@@ -181,7 +181,7 @@ func (p *Primary) hold(serving, io context.Context, v *view) error {
 
 	why := p.awaitChange(serving, v)
 	if p.setActing(nil); serving.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // the view stays for a successor
 	}
 	p.logger.Info("the bucket acknowledges commits", "why", why)
 	// The old members may be the only others to hold what has been acknowledged.

@@ -80,13 +80,15 @@ func (n *Node) Recover(ctx context.Context, cell uint64, view wal.View) ([]Batch
 	defer cancel()
 	enough := func(answers map[string]*pb.Answer) bool { return len(answers) >= view.RecoveryQuorum() }
 	answers, failures := n.poll(sealing, pb.Order_SURRENDER, cell, view, enough)
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
-	} else if !enough(answers) && !view.LossAccepted {
+	case enough(answers):
+	case !view.LossAccepted:
 		return nil, fmt.Errorf("%w: %d of the %d are needed, and %d answered: run picket serve with the disks of %s, "+
 			"or if those are lost for good, see picket accept-loss --help",
 			ErrTailMissing, view.RecoveryQuorum(), len(view.Members), len(answers), absent(view, answers, failures))
-	} else if !enough(answers) && n != nil {
+	case n != nil:
 		n.Logger.Warn("replicas are given up", "cell", cell, "absent", absent(view, answers, failures))
 	}
 	var longest tail
