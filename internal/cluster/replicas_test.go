@@ -338,11 +338,11 @@ func TestTrapASlowReaderTakesALaterCommitForProofOfAnEarlierOne(t *testing.T) {
 			h.World.T = h.t
 			reader, began := h.World.Process("reader", picket.ReadOnly()), time.Now()
 			slow := reader.Hold(func(r bucket.Request) bool {
-				return rig.Is(bucket.KindGet, other)(r) && time.Since(began) > 600*time.Millisecond
+				return rig.Is(bucket.KindList, other)(r) && time.Since(began) > 600*time.Millisecond
 			})
 			var got rig.Data
 			read := rig.Go(func() (err error) { got, err = rig.Read(h.t.Context(), reader.DB()); return err })
-			time.Sleep(2 * time.Second)
+			<-slow.Reached
 			resume()
 			time.Sleep(replica.MaxLag + time.Second)
 			h.put(both("3"))
