@@ -20,11 +20,11 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/txn"
 )
 
 // A DB is an open database. It is safe for concurrent use.
@@ -36,7 +36,7 @@ type DB struct {
 type reader interface {
 	Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error)
 	Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error)
-	Outcome(ctx context.Context, id txn.ID) (txn.Decision, error)
+	Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error)
 	Close() error
 }
 
@@ -135,7 +135,7 @@ func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOptio
 	return node.Rerun(ctx, db.writer, func(age hlc.Timestamp) (*cell.Request, error) {
 		tx, err := db.begin(ctx, true, options)
 		if err != nil {
-			return nil, txn.RolledBack(err)
+			return nil, kernel.RolledBack(err)
 		}
 		tx.age = cmp.Or(age, tx.age)
 		return tx.run(fn)
@@ -149,15 +149,15 @@ func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOptio
 //
 // Outcomes are kept for the retention, and for at least ten minutes. After that
 // the answer is an ErrUnknown that is also an [ErrTooOld].
-func (db *DB) Outcome(ctx context.Context, id txn.ID) (revision int64, err error) {
+func (db *DB) Outcome(ctx context.Context, id kernel.ID) (revision int64, err error) {
 	decision, err := db.reader.Outcome(wait.Plain(ctx), id)
 	switch {
 	case err != nil:
-	case decision.Outcome == txn.Committed:
+	case decision.Outcome == kernel.Committed:
 		return decision.Revision, nil
-	case decision.Outcome == txn.Aborted:
+	case decision.Outcome == kernel.Aborted:
 		return 0, ErrRolledBack
-	case decision.Outcome == txn.Forgotten:
+	case decision.Outcome == kernel.Forgotten:
 		err = fmt.Errorf("it is %w to be remembered", ErrTooOld)
 	default:
 		err = errors.New("it is not decided yet, and only the writer can settle it")

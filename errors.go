@@ -6,22 +6,22 @@ import (
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/wal"
-	"github.com/picketdb/picket/txn"
 )
 
 // A commit that fails is exactly one of these two. It also wraps its cause.
 var (
 	// ErrRolledBack reports that a transaction did not commit, and never will.
-	ErrRolledBack = txn.ErrRolledBack
+	ErrRolledBack = kernel.ErrRolledBack
 	// ErrUnknown reports that a transaction may have committed. The error is an *[UnknownError].
-	ErrUnknown = txn.ErrUnknown
+	ErrUnknown = kernel.ErrUnknown
 )
 
 // An UnknownError carries the ID to pass to [DB.Outcome].
-type UnknownError = txn.UnknownError
+type UnknownError = kernel.UnknownError
 
 // The causes of failure. Test for them with [errors.Is].
 var (

@@ -10,10 +10,10 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/txn"
 )
 
 var remake = flag.Bool("remake-fixture", false, "write testdata/format1 again; never once that format is released")
@@ -48,7 +48,7 @@ func makeFixture(t *testing.T) {
 		staged.ID = home.ID
 		prepared, err := n.Cell("y").Stage(w.Ctx, staged)
 		require.NoError(w.T, err)
-		_, err = n.Cell("d").Commit(w.Ctx, home, txn.Proposal{Prepared: int64(prepared), Participants: []string{"\x01m\x00"}})
+		_, err = n.Cell("d").Commit(w.Ctx, home, kernel.Proposal{Prepared: int64(prepared), Participants: []string{"\x01m\x00"}})
 		require.NoError(w.T, err)
 		_, err = n.Cell("z").Stage(w.Ctx, n.Request("a", rig.Data{"z": "never decided"}))
 		require.NoError(w.T, err)

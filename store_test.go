@@ -21,8 +21,8 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/inspect"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/txn"
 )
 
 // noise does not compress.
@@ -254,7 +254,7 @@ func TestAWarmReadMakesNoRequestAndAReaderWritesNothing(t *testing.T) {
 }
 
 func TestAnotherDatabasesTransactionIsNotTakenForRolledBack(t *testing.T) {
-	var id txn.ID
+	var id kernel.ID
 	rig.Run(t, nil, func(w *rig.World) { id = w.Process("writer").Node().Request("", nil).ID })
 	rig.Run(t, nil, func(w *rig.World) {
 		for _, db := range []*picket.DB{w.Process("writer").DB(), w.Process("reader", picket.ReadOnly()).DB()} {

@@ -10,11 +10,11 @@ import (
 
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/txn"
 )
 
 // A Tx is a transaction. It reads one snapshot, with its own writes on top, and
@@ -220,7 +220,7 @@ func (tx *Tx) run(fn func(*Tx) error) (_ *cell.Request, err error) {
 	case revealErr == nil || err != nil && tx.ctx.Err() != nil:
 		return nil, err
 	case err == nil:
-		return nil, txn.RolledBack(revealErr)
+		return nil, kernel.RolledBack(revealErr)
 	default:
 		return nil, errors.Join(err, revealErr)
 	}
@@ -228,7 +228,7 @@ func (tx *Tx) run(fn func(*Tx) error) (_ *cell.Request, err error) {
 
 func (tx *Tx) commit() (*cell.Request, error) {
 	if tx.failure != nil {
-		return nil, txn.RolledBack(tx.failure)
+		return nil, kernel.RolledBack(tx.failure)
 	}
 	// One that only reads is serialized at its snapshot.
 	if tx.writes.Len() == 0 {

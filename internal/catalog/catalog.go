@@ -14,9 +14,9 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/txn"
 )
 
 const (
@@ -49,7 +49,7 @@ type Settings struct {
 func (s Settings) Domain() uint32 { return crc32.ChecksumIEEE([]byte(s.Database)) }
 
 // CheckID refuses the id of another database's transaction, which would be taken for one that never ran.
-func (s Settings) CheckID(id txn.ID) error {
+func (s Settings) CheckID(id kernel.ID) error {
 	if id.Domain != s.Domain() {
 		return ErrOtherDatabase
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/txn"
+	"github.com/picketdb/picket/internal/kernel"
 )
 
 // A verdict is the sequencer's answer to a request. It is given once the log has caught up with it.
@@ -17,20 +17,20 @@ type verdict struct {
 	waitFor *lock         // before it is judged again
 }
 
-func refuse(cause error) verdict { return verdict{err: txn.RolledBack(cause)} }
+func refuse(cause error) verdict { return verdict{err: kernel.RolledBack(cause)} }
 
 // Commit validates r and decides it, at a revision above the proposal's prepare timestamps.
-// A refusal is a txn.ErrRolledBack. Any other error but ErrNotLogged leaves the outcome in doubt.
-func (c *Cell) Commit(ctx context.Context, r Request, p txn.Proposal) (hlc.Timestamp, error) {
+// A refusal is a kernel.ErrRolledBack. Any other error but ErrNotLogged leaves the outcome in doubt.
+func (c *Cell) Commit(ctx context.Context, r Request, p kernel.Proposal) (hlc.Timestamp, error) {
 	c.clock.Observe(hlc.Timestamp(p.Prepared))
 	return c.submit(ctx, r, true, func(l loaded, now hlc.Timestamp) verdict {
 		// The decision comes before any refusal: a commit that is sent twice has committed.
 		switch decision := c.decided(r.ID, l.decision); decision.Outcome {
-		case txn.Committed:
+		case kernel.Committed:
 			return verdict{at: hlc.Timestamp(decision.Revision)}
-		case txn.Aborted:
+		case kernel.Aborted:
 			return refuse(ErrAborted)
-		case txn.Forgotten:
+		case kernel.Forgotten:
 			return verdict{err: fmt.Errorf("the transaction is %w to be decided", ErrTooOld)}
 		}
 		v, ok := c.admit(r, l, len(p.Participants) > 0)

@@ -12,9 +12,9 @@ import (
 
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/tables"
 	"github.com/picketdb/picket/internal/wal"
-	"github.com/picketdb/picket/txn"
 )
 
 // followTries bounds how often a reader starts over because a writer collected under it.
@@ -32,9 +32,9 @@ type Follower struct {
 type followed struct {
 	image
 	checkpoint string
-	outdated   bool            // the manifest names a later checkpoint
-	replicated bool            // the manifest has a view
-	ahead      map[txn.ID]bool // the stages that it has applied before the log did
+	outdated   bool               // the manifest names a later checkpoint
+	replicated bool               // the manifest has a view
+	ahead      map[kernel.ID]bool // the stages that it has applied before the log did
 	users      atomic.Int64
 }
 
@@ -90,7 +90,7 @@ func (f *Follower) start(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	f.copy = &followed{image: im, checkpoint: m.Checkpoint, ahead: map[txn.ID]bool{}}
+	f.copy = &followed{image: im, checkpoint: m.Checkpoint, ahead: map[kernel.ID]bool{}}
 	f.copy.users.Store(1)
 	if _, err := f.follow(ctx, m.Reached); err != nil {
 		return errors.Join(err, f.Close())
@@ -174,7 +174,7 @@ func (f *Follower) Applied() iter.Seq2[string, hlc.Timestamp] { return maps.All(
 
 // Decision returns what the log so far says of a transaction whose home is this
 // cell, or the zero Decision if it is still open.
-func (f *Follower) Decision(ctx context.Context, id txn.ID) (decision txn.Decision, err error) {
+func (f *Follower) Decision(ctx context.Context, id kernel.ID) (decision kernel.Decision, err error) {
 	err = f.copy.store.Use(func(db *pebble.DB) (err error) {
 		decision, err = loadDecision(db, id)
 		return err
@@ -183,13 +183,13 @@ func (f *Follower) Decision(ctx context.Context, id txn.ID) (decision txn.Decisi
 		return decision, wal.ErrCollected
 	}
 	if decision = f.copy.state.decided(id, decision); decision.Outcome == 0 && f.copy.state.guarded(id) {
-		decision.Outcome = txn.Aborted
+		decision.Outcome = kernel.Aborted
 	}
 	return decision, err
 }
 
 // Apply commits a stage in the follower's own copy, ahead of the log.
-func (f *Follower) Apply(id txn.ID, revision hlc.Timestamp) error {
+func (f *Follower) Apply(id kernel.ID, revision hlc.Timestamp) error {
 	var batch pebble.Batch
 	f.copy.ahead[id] = true
 	if _, _, err := f.copy.state.step(&record{kind: applyRecord, id: id, revision: revision}, &batch); err != nil {

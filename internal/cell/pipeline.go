@@ -11,10 +11,10 @@ import (
 
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wal"
-	"github.com/picketdb/picket/txn"
 )
 
 const (
@@ -41,7 +41,7 @@ type batch struct {
 
 	// For recent, under Cell.mu:
 	keys    []string
-	ids     []txn.ID
+	ids     []kernel.ID
 	pins    int
 	applied bool
 

@@ -4,9 +4,9 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/txn"
 )
 
 // recent lets the sequencer work from memory.
@@ -16,7 +16,7 @@ import (
 // entries go once it is applied and no earlier one is pinned.
 type recent struct {
 	writes    btree.Map[string, *recentWrite] // the last for each key
-	decisions map[txn.ID]txn.Decision
+	decisions map[kernel.ID]kernel.Decision
 	applied   []*batch // oldest first; only the first one's entries are gone
 }
 
@@ -31,7 +31,7 @@ type recentWrite struct {
 }
 
 func newRecent() *recent {
-	return &recent{decisions: map[txn.ID]txn.Decision{}, applied: []*batch{{}}}
+	return &recent{decisions: map[kernel.ID]kernel.Decision{}, applied: []*batch{{}}}
 }
 
 func (w *recent) addWrite(b *batch, change mvcc.Change, revision hlc.Timestamp, decided bool) {
@@ -46,7 +46,7 @@ func (w *recent) addWrite(b *batch, change mvcc.Change, revision hlc.Timestamp, 
 	b.keys = append(b.keys, key)
 }
 
-func (w *recent) addDecision(b *batch, id txn.ID, decision txn.Decision) {
+func (w *recent) addDecision(b *batch, id kernel.ID, decision kernel.Decision) {
 	w.decisions[id] = decision
 	b.ids = append(b.ids, id)
 }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/txn"
 )
 
 type kind byte
@@ -31,7 +31,7 @@ type record struct {
 	kind kind
 	// at is the writer's clock, and rises from each record to the next. It is a commit's revision, and a stage's prepare timestamp.
 	at           hlc.Timestamp
-	id           txn.ID
+	id           kernel.ID
 	changes      []mvcc.Change
 	participants []string
 	reads        span.Set
@@ -103,7 +103,7 @@ func decodeTimestamp(d *codec.Decoder) hlc.Timestamp { return hlc.Timestamp(d.Ui
 
 func decodeRecord(d *codec.Decoder) *record {
 	r := &record{kind: kind(d.Byte()), at: decodeTimestamp(d)}
-	r.id = txn.ID{Minted: d.Int(), Epoch: uint32(d.Uint(math.MaxUint32)), Coordinator: d.Text(), Home: d.Text()}
+	r.id = kernel.ID{Minted: d.Int(), Epoch: uint32(d.Uint(math.MaxUint32)), Coordinator: d.Text(), Home: d.Text()}
 	r.id.Domain = uint32(d.Uint(math.MaxUint32))
 	switch r.kind {
 	case commitRecord:

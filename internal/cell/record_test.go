@@ -6,9 +6,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/txn"
 )
 
 func encodeAll(records []*record) []byte {
@@ -20,7 +20,7 @@ func encodeAll(records []*record) []byte {
 }
 
 func FuzzRecords(f *testing.F) {
-	id := txn.ID{Domain: 1, Coordinator: "n1", Epoch: 2, Minted: 3, Home: "h"}
+	id := kernel.ID{Domain: 1, Coordinator: "n1", Epoch: 2, Minted: 3, Home: "h"}
 	changes := []mvcc.Change{
 		{Write: mvcc.Write{Key: []byte("a"), Value: []byte("v"), Lease: 9}, Prior: mvcc.Head{Revision: 2, Created: 1, Count: 2, Size: 3}},
 		{Write: mvcc.Write{Key: []byte("b"), Delete: true}},

@@ -8,12 +8,12 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/tables"
-	"github.com/picketdb/picket/txn"
 )
 
 // decided returns id's decision, given what Pebble had under a pin. The caller holds mu.
-func (c *Cell) decided(id txn.ID, stored txn.Decision) txn.Decision {
+func (c *Cell) decided(id kernel.ID, stored kernel.Decision) kernel.Decision {
 	if decision, ok := c.recent.decisions[id]; ok {
 		return decision
 	}
@@ -21,37 +21,37 @@ func (c *Cell) decided(id txn.ID, stored txn.Decision) txn.Decision {
 }
 
 // decided returns id's decision, or the zero Decision if it can still get one.
-func (s *state) decided(id txn.ID, stored txn.Decision) txn.Decision {
+func (s *state) decided(id kernel.ID, stored kernel.Decision) kernel.Decision {
 	switch commit := s.undelivered[id]; {
 	case commit != nil:
 		return decisionAt(commit.at)
 	case stored.Outcome == 0 && hlc.Timestamp(id.Minted) < s.horizon.decisions:
-		return txn.Decision{Outcome: txn.Forgotten}
+		return kernel.Decision{Outcome: kernel.Forgotten}
 	}
 	return stored
 }
 
-func (c *Cell) guardError(id txn.ID) error {
+func (c *Cell) guardError(id kernel.ID) error {
 	return fmt.Errorf("%w: cell %d guards against %q below epoch %d, and this is epoch %d",
 		ErrGuarded, c.info.ID, id.Coordinator, c.state.guards[id.Coordinator], id.Epoch)
 }
 
 // Resolve returns the decision of a transaction whose home is this cell. Where there
 // is none it logs an abort, which queues with any late commit: the first one stands.
-func (c *Cell) Resolve(ctx context.Context, id txn.ID) (txn.Decision, error) {
+func (c *Cell) Resolve(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	decision, b, err := c.resolve(ctx, id)
 	if err == nil {
 		err = c.hurry(ctx, b)
 	}
 	if err != nil {
-		return txn.Decision{}, err
+		return kernel.Decision{}, err
 	}
 	return decision, nil
 }
 
-func (c *Cell) resolve(ctx context.Context, id txn.ID) (decision txn.Decision, b *batch, err error) {
+func (c *Cell) resolve(ctx context.Context, id kernel.ID) (decision kernel.Decision, b *batch, err error) {
 	defer c.pin()()
-	decision, err = tables.Read(ctx, c.store, func(db *pebble.DB) (txn.Decision, error) { return loadDecision(db, id) })
+	decision, err = tables.Read(ctx, c.store, func(db *pebble.DB) (kernel.Decision, error) { return loadDecision(db, id) })
 	if err != nil {
 		return decision, nil, c.readError(err)
 	}
@@ -59,7 +59,7 @@ func (c *Cell) resolve(ctx context.Context, id txn.ID) (decision txn.Decision, b
 		if decision = c.decided(id, decision); decision.Outcome != 0 {
 			return nil
 		}
-		decision.Outcome = txn.Aborted
+		decision.Outcome = kernel.Aborted
 		if c.state.guarded(id) {
 			return nil // the guard is the abort
 		}
@@ -71,9 +71,9 @@ func (c *Cell) resolve(ctx context.Context, id txn.ID) (decision txn.Decision, b
 // Apply ends a stage as its home decided. Its locks go at once, and the record
 // waits for company. It is logged even if there is no such stage: only a write
 // shows that this is no deposed writer, unaware of a stage that its successor holds.
-func (c *Cell) Apply(ctx context.Context, id txn.ID, decision txn.Decision) error {
+func (c *Cell) Apply(ctx context.Context, id kernel.ID, decision kernel.Decision) error {
 	r := &record{kind: applyRecord, id: id}
-	if decision.Outcome == txn.Committed {
+	if decision.Outcome == kernel.Committed {
 		r.revision = hlc.Timestamp(decision.Revision)
 		c.clock.Observe(r.revision)
 	}
@@ -90,7 +90,7 @@ func (c *Cell) Apply(ctx context.Context, id txn.ID, decision txn.Decision) erro
 
 // Delivered notes that every participant has applied a commit. It does not wait
 // for the log, since losing the note only has the commit delivered again.
-func (c *Cell) Delivered(ctx context.Context, id txn.ID) error {
+func (c *Cell) Delivered(ctx context.Context, id kernel.ID) error {
 	_, err := c.order(ctx, func(hlc.Timestamp) *record {
 		if c.state.undelivered[id] == nil {
 			return nil
@@ -106,7 +106,7 @@ func (c *Cell) Guard(ctx context.Context, coordinator string, epoch uint32) erro
 		if epoch <= c.state.guards[coordinator] {
 			return nil
 		}
-		return &record{kind: guardRecord, id: txn.ID{Coordinator: coordinator, Epoch: epoch}}
+		return &record{kind: guardRecord, id: kernel.ID{Coordinator: coordinator, Epoch: epoch}}
 	})
 	if err != nil {
 		return err
@@ -116,7 +116,7 @@ func (c *Cell) Guard(ctx context.Context, coordinator string, epoch uint32) erro
 
 // Unfinished is a transaction that a cell has not seen to its end.
 type Unfinished struct {
-	ID txn.ID
+	ID kernel.ID
 	// At is the stage's prepare timestamp, or the commit's revision.
 	At hlc.Timestamp
 	// Participants is set for a commit that this cell decided, and nil for a stage that it holds.

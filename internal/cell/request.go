@@ -6,15 +6,15 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/internal/tables"
-	"github.com/picketdb/picket/txn"
 )
 
 // A Request is a transaction's work. A cell gets only its own part, and keeps the slices.
 type Request struct {
-	ID txn.ID
+	ID kernel.ID
 	// Age is when the first attempt began. It settles who waits for whom.
 	Age hlc.Timestamp
 	// Reads must not have changed since Snapshot.
@@ -36,7 +36,7 @@ func (r Request) changes() []mvcc.Change {
 
 // loaded is what Pebble knows that bears on a request.
 type loaded struct {
-	decision txn.Decision
+	decision kernel.Decision
 	changes  []mvcc.Change
 	conflict []byte // a key that was read and has changed
 }

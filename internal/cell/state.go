@@ -10,9 +10,9 @@ import (
 
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/wal"
-	"github.com/picketdb/picket/txn"
 )
 
 // The cell's own keys in Pebble, beside those of package mvcc.
@@ -26,8 +26,8 @@ const (
 // network. The writer steps it as it sequences, and everyone else as they replay.
 // It holds in memory all but the versions and the finished decisions.
 type state struct {
-	stages      map[txn.ID]*stage
-	undelivered map[txn.ID]*record       // commits that some participant may not have applied
+	stages      map[kernel.ID]*stage
+	undelivered map[kernel.ID]*record    // commits that some participant may not have applied
 	guards      map[string]uint32        // by coordinator, the lowest epoch that is let in
 	applied     map[string]hlc.Timestamp // by home, the highest revision that it has had written here
 	horizon     horizon
@@ -41,7 +41,7 @@ type stage struct {
 }
 
 // idKey sorts by age, so that old decisions are forgotten as one range.
-func idKey(prefix []byte, id txn.ID) []byte {
+func idKey(prefix []byte, id kernel.ID) []byte {
 	e := append(make(codec.Encoder, 0, 32+len(id.Coordinator)+len(id.Home)), prefix...)
 	e = binary.BigEndian.AppendUint64(e, uint64(id.Minted))
 	e.Uint(uint64(id.Epoch))
@@ -50,9 +50,9 @@ func idKey(prefix []byte, id txn.ID) []byte {
 	return e
 }
 
-func decisionKey(id txn.ID) []byte { return idKey([]byte{decisionSpace}, id) }
+func decisionKey(id kernel.ID) []byte { return idKey([]byte{decisionSpace}, id) }
 
-func standingKey(k kind, id txn.ID) []byte { return idKey([]byte{standingSpace, byte(k)}, id) }
+func standingKey(k kind, id kernel.ID) []byte { return idKey([]byte{standingSpace, byte(k)}, id) }
 
 func decisionsBelow(t hlc.Timestamp) *pebble.IterOptions {
 	return &pebble.IterOptions{
@@ -62,7 +62,7 @@ func decisionsBelow(t hlc.Timestamp) *pebble.IterOptions {
 }
 
 // guarded reports whether id's coordinator has been replaced.
-func (s *state) guarded(id txn.ID) bool { return id.Epoch < s.guards[id.Coordinator] }
+func (s *state) guarded(id kernel.ID) bool { return id.Epoch < s.guards[id.Coordinator] }
 
 // step takes one record, and adds to batch what it does to Pebble. It returns the
 // changes that the record makes visible, and their revision.
@@ -109,12 +109,12 @@ func (s *state) endStage(batch *pebble.Batch, r *record) (changes []mvcc.Change,
 		changes, revision = staged.changes, r.revision
 	}
 	if len(changes) > 0 && revision > s.applied[r.id.Home] {
-		err = s.stand(batch, &record{kind: applyRecord, id: txn.ID{Home: r.id.Home}, revision: revision})
+		err = s.stand(batch, &record{kind: applyRecord, id: kernel.ID{Home: r.id.Home}, revision: revision})
 	}
 	return changes, revision, errors.Join(err, batch.Delete(standingKey(stageRecord, r.id), nil))
 }
 
-func setDecision(batch *pebble.Batch, id txn.ID, revision hlc.Timestamp) error {
+func setDecision(batch *pebble.Batch, id kernel.ID, revision hlc.Timestamp) error {
 	return batch.Set(decisionKey(id), binary.AppendUvarint(nil, uint64(revision)), nil)
 }
 
@@ -125,7 +125,7 @@ func (s *state) stand(batch *pebble.Batch, r *record) error {
 	r.encode(&e)
 	id := r.id
 	if r.kind == guardRecord {
-		id = txn.ID{Coordinator: id.Coordinator}
+		id = kernel.ID{Coordinator: id.Coordinator}
 	}
 	return batch.Set(standingKey(r.kind, id), e, nil)
 }
@@ -168,15 +168,15 @@ func lookup(r pebble.Reader, key []byte, decode func(*codec.Decoder)) error {
 	return errors.Join(d.Finish(), closer.Close())
 }
 
-func decisionAt(revision hlc.Timestamp) txn.Decision {
+func decisionAt(revision hlc.Timestamp) kernel.Decision {
 	if revision == 0 {
-		return txn.Decision{Outcome: txn.Aborted}
+		return kernel.Decision{Outcome: kernel.Aborted}
 	}
-	return txn.Decision{Outcome: txn.Committed, Revision: int64(revision)}
+	return kernel.Decision{Outcome: kernel.Committed, Revision: int64(revision)}
 }
 
 // loadDecision returns the zero Decision if Pebble has none.
-func loadDecision(r pebble.Reader, id txn.ID) (decision txn.Decision, err error) {
+func loadDecision(r pebble.Reader, id kernel.ID) (decision kernel.Decision, err error) {
 	err = lookup(r, decisionKey(id), func(d *codec.Decoder) { decision = decisionAt(decodeTimestamp(d)) })
 	return decision, err
 }
@@ -184,7 +184,7 @@ func loadDecision(r pebble.Reader, id txn.ID) (decision txn.Decision, err error)
 // loadState reads the state out of Pebble, with the position to replay from.
 func loadState(r pebble.Reader) (*state, wal.Position, error) {
 	s := &state{
-		stages: map[txn.ID]*stage{}, undelivered: map[txn.ID]*record{}, guards: map[string]uint32{}, applied: map[string]hlc.Timestamp{},
+		stages: map[kernel.ID]*stage{}, undelivered: map[kernel.ID]*record{}, guards: map[string]uint32{}, applied: map[string]hlc.Timestamp{},
 	}
 	next := wal.First
 	err := lookup(r, []byte(positionKey), func(d *codec.Decoder) {

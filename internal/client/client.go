@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/peer"
@@ -21,7 +22,6 @@ import (
 	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wire"
 	"github.com/picketdb/picket/internal/wire/pb"
-	"github.com/picketdb/picket/txn"
 )
 
 // closeGrace is how long Close waits for commits.
@@ -31,13 +31,13 @@ const closeGrace = 5 * time.Second
 type Client struct {
 	network peer.Network
 	nodes   *directory
-	domain  *txn.Domain
+	domain  *kernel.Domain
 	// name and attempts make its ids. With an id of its own it can send a commit again, and ask what became of it.
 	name     string
 	attempts atomic.Uint32
 	seen     atomic.Int64 // the highest revision
 
-	calls, commits node.Activity
+	calls, commits wait.Activity
 	refreshing     wait.Group
 }
 
@@ -63,7 +63,7 @@ func Dial(ctx context.Context, list string, config node.Config) (*Client, error)
 	if c.network == nil {
 		c.network = peer.NewClient(config.TLS)
 	}
-	c.domain = txn.NewDomain(outcomes{c}, nil, config.Logger)
+	c.domain = kernel.NewDomain(outcomes{c}, nil, config.Logger)
 	if err := c.refresh(ctx); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -134,21 +134,21 @@ func (c *Client) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp)
 	return h, err
 }
 
-// Commit commits r, which writes something. An error is either a txn.ErrRolledBack or a txn.ErrUnknown.
+// Commit commits r, which writes something. An error is either a kernel.ErrRolledBack or a kernel.ErrUnknown.
 func (c *Client) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
 	ctx, done, err := c.commits.Begin(ctx)
 	if err != nil {
-		return 0, txn.RolledBack(err)
+		return 0, kernel.RolledBack(err)
 	}
 	defer done()
 	home := append([]byte{}, coordinator.Home(c.nodes.cells(), r)...)
 	return c.see(coordinator.Insist(ctx, func() (hlc.Timestamp, error) {
 		domain, now := c.nodes.database()
-		r.ID = txn.ID{Domain: domain, Coordinator: c.name, Epoch: c.attempts.Add(1), Minted: int64(now), Home: string(home)}
-		revision, err := c.domain.Commit(ctx, txn.Transaction{ID: r.ID, Decide: func(ctx context.Context, _ txn.Proposal) (int64, error) {
+		r.ID = kernel.ID{Domain: domain, Coordinator: c.name, Epoch: c.attempts.Add(1), Minted: int64(now), Home: string(home)}
+		revision, err := c.domain.Commit(ctx, kernel.Transaction{ID: r.ID, Decide: func(ctx context.Context, _ kernel.Proposal) (int64, error) {
 			reply, err := c.call(ctx, home, peer.Work, &pb.Request{Body: &pb.Request_Commit{Commit: wire.FromWork(r)}})
 			if errors.Is(err, cell.ErrNotLogged) {
-				err = txn.RolledBack(err)
+				err = kernel.RolledBack(err)
 			}
 			return reply.GetRevision(), err
 		}})
@@ -164,7 +164,7 @@ func (c *Client) Claim(ctx context.Context, r cell.Request, limit time.Duration)
 }
 
 // Outcome returns a transaction's decision. Where there is none yet, it logs an abort.
-func (c *Client) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
+func (c *Client) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	request := &pb.Request{Body: &pb.Request_Outcome{Outcome: wire.FromID(id)}}
 	decision, err := wire.ToDecision(c.call(ctx, []byte(id.Home), peer.Urgent, request))
 	_, err = c.see(hlc.Timestamp(decision.Revision), err)
@@ -174,7 +174,7 @@ func (c *Client) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
 // outcomes is the cluster as the kernel's decision log. The nodes see to the participants.
 type outcomes struct{ *Client }
 
-func (o outcomes) Resolve(ctx context.Context, id txn.ID) (txn.Decision, error) {
+func (o outcomes) Resolve(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	return o.Outcome(ctx, id)
 }
-func (outcomes) Delivered(context.Context, txn.ID) error { return nil }
+func (outcomes) Delivered(context.Context, kernel.ID) error { return nil }

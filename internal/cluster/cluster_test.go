@@ -14,13 +14,13 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/rig"
 	"github.com/picketdb/picket/internal/sim"
 	"github.com/picketdb/picket/internal/wire/pb"
-	"github.com/picketdb/picket/txn"
 )
 
 // The times in these tests are virtual. The lease is 2 s, and the heartbeat 1 s.
@@ -353,7 +353,7 @@ func TestACellOutOfReachHoldsUpNoOtherCellsRecovery(t *testing.T) {
 		h.Cut("n1", "n3", true)
 		writer, err := n1.Seat(n1.Cells().Holding(key)).Serving()
 		require.NoError(h.t, err)
-		orphan := txn.ID{Coordinator: "n1", Minted: int64(n1.Clock().Now()), Home: string(h.keyOn("n2"))}
+		orphan := kernel.ID{Coordinator: "n1", Minted: int64(n1.Clock().Now()), Home: string(h.keyOn("n2"))}
 		_, err = writer.Stage(h.t.Context(), cell.Request{ID: orphan, Writes: []mvcc.Write{{Key: key}}})
 		require.NoError(h.t, err)
 		time.Sleep(15 * time.Second)

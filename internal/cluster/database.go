@@ -8,11 +8,11 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/txn"
 )
 
 // admit returns once the clock has reached a timestamp that a client has brought,
@@ -84,7 +84,7 @@ func (m *Member) commit(ctx context.Context, r cell.Request, run func(context.Co
 }
 
 // Outcome is node.Core's, and returns once a commit's revision has spread.
-func (m *Member) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
+func (m *Member) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	decision, err := m.Core.Outcome(ctx, id)
 	if err == nil {
 		err = m.spreader.spread(ctx, hlc.Timestamp(decision.Revision))

@@ -74,7 +74,7 @@ type Member struct {
 	life, reach    context.Context
 	retire, hangUp context.CancelFunc
 	holding, tasks wait.Group
-	clients        node.Activity
+	clients        wait.Activity
 
 	lookAgain, announce wait.Signal
 	viewed              wait.Broadcast

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/txn"
+	"github.com/picketdb/picket/internal/kernel"
 )
 
 // Metrics are one member's, in a registry of their own.
@@ -63,7 +63,7 @@ func newMetrics(m *Member) *Metrics {
 
 func (m *Metrics) observeCommit(took time.Duration, err error) {
 	outcome := "committed"
-	if errors.Is(err, txn.ErrRolledBack) {
+	if errors.Is(err, kernel.ErrRolledBack) {
 		outcome = "rolled_back"
 	} else if err != nil {
 		outcome = "unknown"

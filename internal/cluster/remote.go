@@ -9,6 +9,7 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/peer"
@@ -16,7 +17,6 @@ import (
 	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wire"
 	"github.com/picketdb/picket/internal/wire/pb"
-	"github.com/picketdb/picket/txn"
 )
 
 // overloadPause is how long a request that found no room waits before it is sent again.
@@ -111,7 +111,7 @@ func (r remote) Stage(ctx context.Context, request cell.Request) (hlc.Timestamp,
 	return wire.ToRevision(r.call(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_Stage{Stage: wire.FromWork(request)}}))
 }
 
-func (r remote) Commit(ctx context.Context, request cell.Request, p txn.Proposal) (hlc.Timestamp, error) {
+func (r remote) Commit(ctx context.Context, request cell.Request, p kernel.Proposal) (hlc.Timestamp, error) {
 	decide := &pb.Decide{Work: wire.FromWork(request), Prepared: p.Prepared}
 	for _, participant := range p.Participants {
 		decide.Participants = append(decide.Participants, []byte(participant))
@@ -124,21 +124,21 @@ func (r remote) Commit(ctx context.Context, request cell.Request, p txn.Proposal
 	return wire.ToRevision(r.call(ctx, lane, &pb.Peer{Body: &pb.Peer_Decide{Decide: decide}}))
 }
 
-func (r remote) Resolve(ctx context.Context, id txn.ID) (txn.Decision, error) {
+func (r remote) Resolve(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	return wire.ToDecision(r.call(ctx, peer.Urgent, &pb.Peer{Body: &pb.Peer_Resolve{Resolve: wire.FromID(id)}}))
 }
 
-func (r remote) Apply(ctx context.Context, id txn.ID, decision txn.Decision) error {
+func (r remote) Apply(ctx context.Context, id kernel.ID, decision kernel.Decision) error {
 	apply := &pb.Apply{Id: wire.FromID(id), Outcome: uint32(decision.Outcome), Revision: decision.Revision}
 	return r.tell(ctx, peer.Delivery, &pb.Peer{Body: &pb.Peer_Apply{Apply: apply}})
 }
 
-func (r remote) Delivered(ctx context.Context, id txn.ID) error {
+func (r remote) Delivered(ctx context.Context, id kernel.ID) error {
 	return r.tell(ctx, peer.Urgent, &pb.Peer{Body: &pb.Peer_Delivered{Delivered: wire.FromID(id)}})
 }
 
 func (r remote) Guard(ctx context.Context, name string, epoch uint32) error {
-	return r.tell(ctx, peer.Urgent, &pb.Peer{Body: &pb.Peer_Guard{Guard: wire.FromID(txn.ID{Coordinator: name, Epoch: epoch})}})
+	return r.tell(ctx, peer.Urgent, &pb.Peer{Body: &pb.Peer_Guard{Guard: wire.FromID(kernel.ID{Coordinator: name, Epoch: epoch})}})
 }
 
 func (r remote) Claim(ctx context.Context, request cell.Request, limit time.Duration) error {

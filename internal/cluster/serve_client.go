@@ -10,10 +10,10 @@ import (
 
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/wire"
 	"github.com/picketdb/picket/internal/wire/pb"
-	"github.com/picketdb/picket/txn"
 )
 
 var errPeersOnly = errors.New("only a node of this database may send that request")
@@ -124,14 +124,14 @@ func (m *Member) serveCommit(ctx context.Context, work *pb.Work) (hlc.Timestamp,
 	}
 	r.Quiet = false
 	revision, err := m.commit(ctx, r, m.Attempt)
-	if unknown, ok := errors.AsType[*txn.UnknownError](err); ok {
+	if unknown, ok := errors.AsType[*kernel.UnknownError](err); ok {
 		err = unknown.Cause // the client knows the id, and that no verdict is no verdict
 	}
 	return revision, err
 }
 
 // checkMinted keeps out a decision that would never be old enough to forget.
-func (m *Member) checkMinted(id txn.ID) error {
+func (m *Member) checkMinted(id kernel.ID) error {
 	if wire.Timestamp(id.Minted).Sub(m.Clock().Physical()) > time.Hour {
 		return fmt.Errorf("the transaction's id is %w", node.ErrFuture)
 	}

@@ -11,12 +11,12 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/internal/wire"
 	"github.com/picketdb/picket/internal/wire/pb"
-	"github.com/picketdb/picket/txn"
 )
 
 // ServePeer answers a caller that has shown a node's certificate. It may also ask as a client.
@@ -151,7 +151,7 @@ func (h held) write(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 	case *pb.Peer_Resolve:
 		return wire.FromDecision(h.writer.Resolve(ctx, r.ID))
 	case *pb.Peer_Apply:
-		decision := txn.Decision{Outcome: txn.Outcome(body.Apply.GetOutcome()), Revision: max(body.Apply.GetRevision(), 0)}
+		decision := kernel.Decision{Outcome: kernel.Outcome(body.Apply.GetOutcome()), Revision: max(body.Apply.GetRevision(), 0)}
 		return new(pb.Reply), h.writer.Apply(ctx, r.ID, decision)
 	case *pb.Peer_Delivered:
 		return new(pb.Reply), h.writer.Delivered(ctx, r.ID)
@@ -162,7 +162,7 @@ func (h held) write(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 }
 
 func (h held) decide(ctx context.Context, r cell.Request, m *pb.Decide) (hlc.Timestamp, error) {
-	proposal := txn.Proposal{Prepared: m.GetPrepared()}
+	proposal := kernel.Proposal{Prepared: m.GetPrepared()}
 	for _, participant := range m.GetParticipants() {
 		proposal.Participants = append(proposal.Participants, string(participant))
 	}

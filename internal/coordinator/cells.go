@@ -10,9 +10,9 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/txn"
 )
 
 // A Cell is a cell's writer. The methods are those of cell.Cell.
@@ -22,10 +22,10 @@ type Cell interface {
 	History(ctx context.Context, s span.Span, after, through hlc.Timestamp) (mvcc.History, error)
 	Await(ctx context.Context, s span.Span, after hlc.Timestamp) error
 	Stage(ctx context.Context, r cell.Request) (hlc.Timestamp, error)
-	Commit(ctx context.Context, r cell.Request, p txn.Proposal) (hlc.Timestamp, error)
-	Resolve(ctx context.Context, id txn.ID) (txn.Decision, error)
-	Apply(ctx context.Context, id txn.ID, decision txn.Decision) error
-	Delivered(ctx context.Context, id txn.ID) error
+	Commit(ctx context.Context, r cell.Request, p kernel.Proposal) (hlc.Timestamp, error)
+	Resolve(ctx context.Context, id kernel.ID) (kernel.Decision, error)
+	Apply(ctx context.Context, id kernel.ID, decision kernel.Decision) error
+	Delivered(ctx context.Context, id kernel.ID) error
 	Guard(ctx context.Context, coordinator string, epoch uint32) error
 	Claim(ctx context.Context, r cell.Request, limit time.Duration) error
 }
@@ -71,17 +71,17 @@ func tell(ctx context.Context, router Router, info catalog.Cell, fn func(Cell) e
 // Both are named by keys, so that a name outlives the cell that held them.
 type cellLog struct{ router Router }
 
-func (l cellLog) home(id txn.ID) catalog.Cell { return l.router.Cells().Holding([]byte(id.Home)) }
+func (l cellLog) home(id kernel.ID) catalog.Cell { return l.router.Cells().Holding([]byte(id.Home)) }
 
-func (l cellLog) Resolve(ctx context.Context, id txn.ID) (txn.Decision, error) {
-	return Call(ctx, l.router, l.home(id), func(c Cell) (txn.Decision, error) { return c.Resolve(ctx, id) })
+func (l cellLog) Resolve(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
+	return Call(ctx, l.router, l.home(id), func(c Cell) (kernel.Decision, error) { return c.Resolve(ctx, id) })
 }
 
-func (l cellLog) Delivered(ctx context.Context, id txn.ID) error {
+func (l cellLog) Delivered(ctx context.Context, id kernel.ID) error {
 	return tell(ctx, l.router, l.home(id), func(c Cell) error { return c.Delivered(ctx, id) })
 }
 
-func (l cellLog) Apply(ctx context.Context, participant string, id txn.ID, decision txn.Decision) error {
+func (l cellLog) Apply(ctx context.Context, participant string, id kernel.ID, decision kernel.Decision) error {
 	cells, err := Participant(l.router.Cells(), participant)
 	if err != nil {
 		return err

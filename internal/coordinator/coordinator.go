@@ -13,8 +13,8 @@ import (
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/txn"
 )
 
 const (
@@ -32,13 +32,13 @@ type Coordinator struct {
 	epoch    atomic.Uint32
 	clock    *hlc.Clock
 	router   Router
-	domain   *txn.Domain
+	domain   *kernel.Domain
 }
 
 // New starts a coordinator at an epoch that its name has durably taken.
 func New(settings catalog.Settings, name string, epoch uint32, clock *hlc.Clock, router Router, logger *slog.Logger) *Coordinator {
 	c := &Coordinator{name: name, database: settings.Domain(), clock: clock, router: router}
-	c.domain = txn.NewDomain(cellLog{router}, cellLog{router}, logger)
+	c.domain = kernel.NewDomain(cellLog{router}, cellLog{router}, logger)
 	c.epoch.Store(epoch)
 	return c
 }
@@ -50,11 +50,11 @@ func (c *Coordinator) Epoch() uint32 { return c.epoch.Load() }
 func (c *Coordinator) SetEpoch(epoch uint32) { c.epoch.Store(epoch) }
 
 // Commit commits r, which writes something, and returns its revision. It gives each
-// attempt its own ID. An error is either a txn.ErrRolledBack or a txn.ErrUnknown.
+// attempt its own ID. An error is either a kernel.ErrRolledBack or a kernel.ErrUnknown.
 func (c *Coordinator) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
 	parts := split(c.router.Cells(), r)
 	return Insist(ctx, func() (hlc.Timestamp, error) {
-		id := txn.ID{Domain: c.database, Coordinator: c.name, Epoch: c.Epoch(), Minted: int64(c.clock.Now())}
+		id := kernel.ID{Domain: c.database, Coordinator: c.name, Epoch: c.Epoch(), Minted: int64(c.clock.Now())}
 		id.Home = string(parts[0].info.Span.Start)
 		revision, err := c.domain.Commit(ctx, c.attempt(id, parts, false))
 		return hlc.Timestamp(revision), err
@@ -81,12 +81,12 @@ func Insist(ctx context.Context, attempt func() (hlc.Timestamp, error)) (hlc.Tim
 	for aborts, pause := 0, firstPause; ; pause = min(2*pause, busyWait/4) {
 		revision, err := attempt()
 		switch {
-		case !errors.Is(err, txn.ErrRolledBack):
+		case !errors.Is(err, kernel.ErrRolledBack):
 			return revision, err
 		case errors.Is(err, cell.ErrBusy):
 			// The attempt keeps its age, so in the end nothing is older and it cannot be busy.
 			if err := giveWay(ctx, err, pause); err != nil {
-				return 0, txn.RolledBack(err)
+				return 0, kernel.RolledBack(err)
 			}
 		default:
 			if aborts++; aborts == abortTries || !errors.Is(err, cell.ErrStopped) && !errors.Is(err, cell.ErrAborted) {
@@ -104,7 +104,7 @@ func giveWay(ctx context.Context, refusal error, pause time.Duration) error {
 	return wait.AtMost(ctx, released, pause/2+rand.N(pause/2))
 }
 
-func (c *Coordinator) decide(ctx context.Context, home part, p txn.Proposal, repeated bool) (int64, error) {
+func (c *Coordinator) decide(ctx context.Context, home part, p kernel.Proposal, repeated bool) (int64, error) {
 	// A writer that stops with the commit in its hands has failed, and that is not hidden.
 	again := func(err error) bool {
 		return errors.Is(err, ErrMissed) || errors.Is(err, cell.ErrStopped) && errors.Is(err, cell.ErrNotLogged)
@@ -116,20 +116,20 @@ func (c *Coordinator) decide(ctx context.Context, home part, p txn.Proposal, rep
 		return revision, err
 	})
 	if err != nil && !mayLand {
-		err = txn.RolledBack(err)
+		err = kernel.RolledBack(err)
 	}
 	return int64(revision), err
 }
 
-func (c *Coordinator) attempt(id txn.ID, parts []part, repeated bool) txn.Transaction {
+func (c *Coordinator) attempt(id kernel.ID, parts []part, repeated bool) kernel.Transaction {
 	home := parts[0]
 	home.ID = id
-	t := txn.Transaction{ID: id, Repeated: repeated, Decide: func(ctx context.Context, p txn.Proposal) (int64, error) {
+	t := kernel.Transaction{ID: id, Repeated: repeated, Decide: func(ctx context.Context, p kernel.Proposal) (int64, error) {
 		return c.decide(ctx, home, p, repeated)
 	}}
 	for _, p := range parts[1:] {
 		p.ID = id
-		t.Stages = append(t.Stages, txn.Stage{Participant: participantName(p.info), Run: func(ctx context.Context) (int64, error) {
+		t.Stages = append(t.Stages, kernel.Stage{Participant: participantName(p.info), Run: func(ctx context.Context) (int64, error) {
 			prepared, err := Call(ctx, c.router, p.info, func(c Cell) (hlc.Timestamp, error) { return c.Stage(ctx, p.Request) })
 			return int64(prepared), err
 		}})

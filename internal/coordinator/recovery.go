@@ -10,13 +10,13 @@ import (
 
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/txn"
+	"github.com/picketdb/picket/internal/kernel"
 )
 
 const parallelRecoveries = 256
 
 // Outcome returns a transaction's decision. Where there is none yet, it logs an abort.
-func (c *Coordinator) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
+func (c *Coordinator) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	return cellLog{c.router}.Resolve(ctx, id)
 }
 
@@ -54,7 +54,7 @@ func (c *Coordinator) Recover(ctx context.Context, info catalog.Cell, unfinished
 		case u.Participants == nil:
 			group.Go(func() error { return c.domain.Recover(ctx, participantName(info), u.ID) })
 		default:
-			decision := txn.Decision{Outcome: txn.Committed, Revision: int64(u.At)}
+			decision := kernel.Decision{Outcome: kernel.Committed, Revision: int64(u.At)}
 			group.Go(func() error { return c.domain.Deliver(ctx, u.ID, decision, u.Participants) })
 		}
 	}

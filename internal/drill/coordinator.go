@@ -12,10 +12,10 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/txn"
 )
 
 const tellerName = "teller"
@@ -59,7 +59,7 @@ type stall struct {
 	coordinator.Router
 	reached, resume chan struct{}
 	request         cell.Request
-	proposal        txn.Proposal
+	proposal        kernel.Proposal
 }
 
 type stalledCell struct {
@@ -72,7 +72,7 @@ func (s *stall) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell,
 	return stalledCell{c, s}, err
 }
 
-func (c stalledCell) Commit(ctx context.Context, r cell.Request, p txn.Proposal) (hlc.Timestamp, error) {
+func (c stalledCell) Commit(ctx context.Context, r cell.Request, p kernel.Proposal) (hlc.Timestamp, error) {
 	if c.stall.request.Writes == nil {
 		c.stall.request, c.stall.proposal = r, p
 		close(c.stall.reached)
@@ -159,7 +159,7 @@ func expectGuarded(s Stage, attempt string, verdict error) error {
 	switch {
 	case verdict == nil:
 		return broken("the old coordinator's commit was accepted")
-	case !errors.Is(verdict, cell.ErrGuarded) || !errors.Is(verdict, txn.ErrRolledBack):
+	case !errors.Is(verdict, cell.ErrGuarded) || !errors.Is(verdict, kernel.ErrRolledBack):
 		return broken("the guard should refuse the commit, which got: %v", verdict)
 	}
 	s.say("%s. It is refused: %v.", attempt, verdict)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/txn"
+	"github.com/picketdb/picket/internal/kernel"
 )
 
 const firstEdge, successorEdge, zombieEdge = "edge/100/10", "edge/100/99", "edge/100/777"
@@ -99,21 +99,21 @@ func (s Stage) list(ctx context.Context, prefix string) (keys []string, err erro
 }
 
 // wake returns the id of the incumbent's commit.
-func wake(s Stage, incumbent *process) (txn.ID, error) {
+func wake(s Stage, incumbent *process) (kernel.ID, error) {
 	if err := incumbent.send(order{Action: actResume}); err != nil {
-		return txn.ID{}, err
+		return kernel.ID{}, err
 	}
 	late, err := incumbent.next()
 	switch {
 	case err != nil:
-		return txn.ID{}, err
+		return kernel.ID{}, err
 	case late.Error == "":
-		return txn.ID{}, broken("the incumbent's write of 100→777 was acknowledged")
+		return kernel.ID{}, broken("the incumbent's write of 100→777 was acknowledged")
 	case !late.Fenced:
-		return txn.ID{}, broken("the incumbent should get ErrFenced, and got: %s", late.Error)
+		return kernel.ID{}, broken("the incumbent should get ErrFenced, and got: %s", late.Error)
 	}
 	s.say("The incumbent resumes, writes edge 100→777, and gets ErrFenced: %s.", late.Error)
-	return txn.ParseID(late.Unknown)
+	return kernel.ParseID(late.Unknown)
 }
 
 func expectEdges(ctx context.Context, s Stage) error {
@@ -128,7 +128,7 @@ func expectEdges(ctx context.Context, s Stage) error {
 	return nil
 }
 
-func settle(ctx context.Context, s Stage, id txn.ID) error {
+func settle(ctx context.Context, s Stage, id kernel.ID) error {
 	err := using(ctx, s.config("auditor"), func(db *picket.DB) error {
 		switch _, err := db.Outcome(ctx, id); {
 		case err == nil:

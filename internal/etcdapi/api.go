@@ -26,10 +26,10 @@ import (
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wire"
-	"github.com/picketdb/picket/txn"
 )
 
 const (
@@ -155,7 +155,7 @@ func (a *API) serve(ctx context.Context, method string, stream bool, handle func
 	switch err = handle(admitted); {
 	case err != nil && ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
-	case err != nil && admitted.Err() != nil && !errors.Is(err, txn.ErrUnknown):
+	case err != nil && admitted.Err() != nil && !errors.Is(err, kernel.ErrUnknown):
 		// On etcd's own "no leader" a client would give its watches up, where on this it moves them.
 		return toStatus(cmp.Or(a.member.Ready(), wire.ErrUnready))
 	}
@@ -178,7 +178,7 @@ func toStatus(err error) error {
 		return err
 	}
 	switch {
-	case errors.Is(err, txn.ErrUnknown):
+	case errors.Is(err, kernel.ErrUnknown):
 		return rpctypes.ErrGRPCTimeout
 	case errors.Is(err, cell.ErrTooOld):
 		return rpctypes.ErrGRPCCompacted

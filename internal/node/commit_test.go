@@ -12,9 +12,9 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/rig"
 	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/txn"
 )
 
 // byHand is a transaction whose coordinator is the test. Its home is the cell of "a", and it is staged at that of "z".
@@ -36,17 +36,17 @@ func stageByHand(w *rig.World, n rig.Node, value string) *byHand {
 
 func (h *byHand) tryCommit() (hlc.Timestamp, error) {
 	// The name is that of every key, so recovery applies it in every cell.
-	return h.n.Cell("a").Commit(h.w.Ctx, h.home, txn.Proposal{Prepared: int64(h.prepared), Participants: []string{"\x01q\x00"}})
+	return h.n.Cell("a").Commit(h.w.Ctx, h.home, kernel.Proposal{Prepared: int64(h.prepared), Participants: []string{"\x01q\x00"}})
 }
 
-func (h *byHand) commit() txn.Decision {
+func (h *byHand) commit() kernel.Decision {
 	revision, err := h.tryCommit()
 	require.NoError(h.w.T, err)
 	require.Greater(h.w.T, revision, h.prepared)
-	return txn.Decision{Outcome: txn.Committed, Revision: int64(revision)}
+	return kernel.Decision{Outcome: kernel.Committed, Revision: int64(revision)}
 }
 
-func (h *byHand) apply(decision txn.Decision) {
+func (h *byHand) apply(decision kernel.Decision) {
 	require.NoError(h.w.T, h.n.Cell("z").Apply(h.w.Ctx, h.home.ID, decision))
 }
 
@@ -99,7 +99,7 @@ func TestABlindWriteWaitsForTheLocksOnWhatAStageReads(t *testing.T) {
 		n.Put(rig.Data{"z0": "outside"})
 		inside := rig.Go(func() error { return n.TryPut(rig.Data{"z/new": "inside"}) })
 		require.True(w.T, rig.Pending(inside))
-		require.NoError(w.T, n.Cell("z").Apply(w.Ctx, r.ID, txn.Decision{Outcome: txn.Aborted}))
+		require.NoError(w.T, n.Cell("z").Apply(w.Ctx, r.ID, kernel.Decision{Outcome: kernel.Aborted}))
 		require.NoError(w.T, <-inside)
 	})
 }
@@ -142,7 +142,7 @@ func TestAStageThatWaitsTooLongAsksItsHomeAndTheFirstDecisionStands(t *testing.T
 		requireNothingInDoubt(w, n)
 
 		_, err := late.tryCommit()
-		require.ErrorIs(w.T, err, txn.ErrRolledBack)
+		require.ErrorIs(w.T, err, kernel.ErrRolledBack)
 		require.Equal(w.T, rig.Data{"a": "decided", "z": "decided"}, w.Read())
 
 		// One slow transaction does not ban its coordinator.
@@ -188,7 +188,7 @@ func TestTrapAZombieCoordinatorIsRefusedAlsoAfterReplay(t *testing.T) {
 				between(n)
 
 				verdicts := func(n rig.Node) {
-					_, err := n.Cell("a").Commit(w.Ctx, late, txn.Proposal{})
+					_, err := n.Cell("a").Commit(w.Ctx, late, kernel.Proposal{})
 					require.ErrorIs(w.T, err, cell.ErrGuarded)
 					_, err = n.Cell("z").Stage(w.Ctx, n.Request("a", rig.Data{"z": "late"}))
 					require.ErrorIs(w.T, err, cell.ErrGuarded)
@@ -212,12 +212,12 @@ func TestBelowTheHorizonTheAnswerIsTooOldAndNeverAborted(t *testing.T) {
 		undecided := n.Request("a", rig.Data{"a": "undecided"})
 		time.Sleep(20 * time.Minute)
 
-		for _, id := range []txn.ID{committed.home.ID, undecided.ID} {
+		for _, id := range []kernel.ID{committed.home.ID, undecided.ID} {
 			decision, err := n.Outcome(w.Ctx, id)
 			require.NoError(w.T, err)
-			require.Equal(w.T, txn.Forgotten, decision.Outcome)
+			require.Equal(w.T, kernel.Forgotten, decision.Outcome)
 		}
-		_, err := n.Cell("a").Commit(w.Ctx, undecided, txn.Proposal{})
+		_, err := n.Cell("a").Commit(w.Ctx, undecided, kernel.Proposal{})
 		require.ErrorIs(w.T, err, cell.ErrTooOld)
 
 		// To the holder of a stage, too old means discard.
@@ -268,11 +268,11 @@ func TestCancelledWhileDecidingTheLogIsAsked(t *testing.T) {
 				if err := <-result; stalledFor == time.Second {
 					require.NoError(w.T, err)
 				} else {
-					unknown, ok := errors.AsType[*txn.UnknownError](err)
+					unknown, ok := errors.AsType[*kernel.UnknownError](err)
 					require.True(w.T, ok, err)
 					decision, err := n.Outcome(w.Ctx, unknown.ID)
 					require.NoError(w.T, err)
-					require.Equal(w.T, txn.Committed, decision.Outcome)
+					require.Equal(w.T, kernel.Committed, decision.Outcome)
 				}
 				require.Equal(w.T, "v", <-get(w, n, "z", n.Clock().Now()))
 			})
@@ -288,7 +288,7 @@ func TestCancelledWhileStagingAllIsRolledBack(t *testing.T) {
 		ctx, cancel := context.WithTimeout(w.Ctx, time.Second)
 		defer cancel()
 		_, err := n.Commit(ctx, n.Request("", everywhere("", "v")))
-		require.ErrorIs(w.T, err, txn.ErrRolledBack)
+		require.ErrorIs(w.T, err, kernel.ErrRolledBack)
 		require.ErrorIs(w.T, err, context.DeadlineExceeded)
 
 		staging.Resume()

@@ -12,9 +12,10 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/txn"
+	"github.com/picketdb/picket/internal/wait"
 )
 
 const (
@@ -32,6 +33,9 @@ const (
 	maxPoll = 10 * time.Second
 )
 
+// ErrClosed reports a call after Close.
+var ErrClosed = wait.ErrClosed
+
 // A Core is what every writer has, whether it holds all cells or shares them with a cluster.
 type Core struct {
 	*Store
@@ -42,7 +46,7 @@ type Core struct {
 	router      coordinator.Router
 	coordinator *coordinator.Coordinator
 	renewing    *semaphore.Weighted // held while the coordinator takes a new epoch
-	commits     Activity
+	commits     wait.Activity
 }
 
 // NewCore makes no request. The address is where others reach the process, if they can.
@@ -140,7 +144,7 @@ func (c *Core) recover(life context.Context, info catalog.Cell, writer *cell.Cel
 func (c *Core) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
 	ctx, done, err := c.commits.Begin(ctx)
 	if err != nil {
-		return 0, txn.RolledBack(err)
+		return 0, kernel.RolledBack(err)
 	}
 	defer done()
 	revision, err := c.commit(ctx, r)
@@ -163,12 +167,12 @@ func (c *Core) Attempt(ctx context.Context, r cell.Request) (hlc.Timestamp, erro
 func (c *Core) commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
 	epoch := c.coordinator.Epoch()
 	revision, err := c.coordinator.Commit(ctx, r)
-	if !errors.Is(err, cell.ErrGuarded) || !errors.Is(err, txn.ErrRolledBack) {
+	if !errors.Is(err, cell.ErrGuarded) || !errors.Is(err, kernel.ErrRolledBack) {
 		return revision, err
 	}
 	// A process of the same name has started since this one did.
 	if err := c.TakeEpoch(ctx, epoch); err != nil {
-		return 0, txn.RolledBack(err)
+		return 0, kernel.RolledBack(err)
 	}
 	return c.coordinator.Commit(ctx, r)
 }
@@ -179,9 +183,9 @@ func (c *Core) Claim(ctx context.Context, r cell.Request, limit time.Duration) e
 }
 
 // Outcome is coordinator.Coordinator's.
-func (c *Core) Outcome(ctx context.Context, id txn.ID) (txn.Decision, error) {
+func (c *Core) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	if err := c.Catalog.CheckID(id); err != nil {
-		return txn.Decision{}, c.Named(err)
+		return kernel.Decision{}, c.Named(err)
 	}
 	return c.coordinator.Outcome(ctx, id)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/txn"
 )
 
 var threeCells = []string{"h", "q"}
@@ -54,7 +54,7 @@ type trial struct {
 
 	// acknowledged must be there in the end. doubtful must be there whole or not at all, as the log says.
 	acknowledged, doubtful rig.Data
-	id                     txn.ID
+	id                     kernel.ID
 }
 
 func (tr *trial) arm() {
@@ -77,8 +77,8 @@ func (tr *trial) commit(n rig.Node, data rig.Data) {
 		return
 	}
 	require.True(tr.T, tr.crash, "one lost request failed a commit: %v", err)
-	require.NotEqual(tr.T, errors.Is(err, txn.ErrRolledBack), errors.Is(err, txn.ErrUnknown), err)
-	if unknown, ok := errors.AsType[*txn.UnknownError](err); ok {
+	require.NotEqual(tr.T, errors.Is(err, kernel.ErrRolledBack), errors.Is(err, kernel.ErrUnknown), err)
+	if unknown, ok := errors.AsType[*kernel.UnknownError](err); ok {
 		tr.doubtful, tr.id = data, unknown.ID
 	}
 }
@@ -102,7 +102,7 @@ func (tr *trial) recover() {
 	if tr.doubtful != nil {
 		decision, err := successor.Outcome(tr.Ctx, tr.id)
 		require.NoError(tr.T, err)
-		if decision.Outcome == txn.Committed {
+		if decision.Outcome == kernel.Committed {
 			want = whole
 		}
 	}

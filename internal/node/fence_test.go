@@ -14,12 +14,12 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/rig"
 	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/internal/wal"
-	"github.com/picketdb/picket/txn"
 )
 
 var logWrite = rig.Is(bucket.KindPut, "/log/")
@@ -66,7 +66,7 @@ func TestTrapCollectingASealRevivesTheZombie(t *testing.T) {
 		for _, result := range late {
 			err := <-result
 			require.ErrorIs(w.T, err, wal.ErrFenced)
-			require.ErrorIs(w.T, err, txn.ErrUnknown)
+			require.ErrorIs(w.T, err, kernel.ErrUnknown)
 		}
 		require.Equal(w.T, rig.Data{"10": "", "99": ""}, w.Read())
 		w.Check()
@@ -149,11 +149,11 @@ func TestTrapSlotIsCollectedAndALateContenderSealsItsPlace(t *testing.T) {
 
 		err := <-result
 		require.ErrorIs(w.T, err, wal.ErrFenced)
-		unknown, ok := errors.AsType[*txn.UnknownError](err)
+		unknown, ok := errors.AsType[*kernel.UnknownError](err)
 		require.True(w.T, ok, "a seal in its slot does not show that the write is not in the log: %v", err)
 		decision, err := successor.Outcome(w.Ctx, unknown.ID)
 		require.NoError(w.T, err)
-		require.Equal(w.T, txn.Committed, decision.Outcome)
+		require.Equal(w.T, kernel.Committed, decision.Outcome)
 		require.Equal(w.T, rig.Data{"k": "landed"}, w.Read())
 	})
 }
@@ -200,7 +200,7 @@ func TestTrapAReplyBuiltOnTheOpenBatchOutlivesAFence(t *testing.T) {
 
 		stall := p.Freeze(logWrite)
 		pending := n.Request("", rig.Data{"k": "never durable"})
-		commit := func(r cell.Request) error { _, err := c.Commit(ctx, r, txn.Proposal{}); return err }
+		commit := func(r cell.Request) error { _, err := c.Commit(ctx, r, kernel.Proposal{}); return err }
 		replies := map[string]<-chan error{"the commit": rig.Go(func() error { return commit(pending) })}
 		<-stall.Reached
 		for name, ask := range map[string]func() error{
@@ -209,7 +209,7 @@ func TestTrapAReplyBuiltOnTheOpenBatchOutlivesAFence(t *testing.T) {
 			"an outcome":       func() error { _, err := c.Resolve(ctx, pending.ID); return err },
 			"a repeat":         func() error { return commit(pending) },
 			"a failed compare": func() error { return commit(stale) },
-			"an applied":       func() error { return c.Apply(ctx, staged.ID, txn.Decision{Outcome: txn.Aborted}) },
+			"an applied":       func() error { return c.Apply(ctx, staged.ID, kernel.Decision{Outcome: kernel.Aborted}) },
 		} {
 			replies[name] = rig.Go(ask)
 		}

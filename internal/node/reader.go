@@ -10,14 +10,15 @@ import (
 
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wal"
-	"github.com/picketdb/picket/txn"
 )
 
 // A Reader reads a database from the bucket. It takes no lease and writes nothing.
 type Reader struct {
 	*Store
-	calls Activity
+	calls wait.Activity
 
 	turn      *semaphore.Weighted // guards followers and warned
 	followers []*cell.Follower
@@ -83,7 +84,7 @@ func (r *Reader) follow(ctx context.Context, fn func(context.Context) error) err
 	return r.Named(err)
 }
 
-func (r *Reader) decision(ctx context.Context, id txn.ID) (txn.Decision, error) {
+func (r *Reader) decision(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	return r.holding(id.Home).Decision(ctx, id)
 }
 
@@ -91,7 +92,7 @@ func (r *Reader) applyStages(ctx context.Context) error {
 	for _, f := range r.followers {
 		for _, staged := range f.Staged() {
 			decision, err := r.decision(ctx, staged.ID)
-			if err == nil && decision.Outcome == txn.Committed {
+			if err == nil && decision.Outcome == kernel.Committed {
 				err = f.Apply(staged.ID, hlc.Timestamp(decision.Revision))
 			}
 			if err != nil {
@@ -103,7 +104,7 @@ func (r *Reader) applyStages(ctx context.Context) error {
 }
 
 // Outcome returns what the log says of a transaction so far, or the zero Decision if it is still open.
-func (r *Reader) Outcome(ctx context.Context, id txn.ID) (decision txn.Decision, err error) {
+func (r *Reader) Outcome(ctx context.Context, id kernel.ID) (decision kernel.Decision, err error) {
 	if err := r.Catalog.CheckID(id); err != nil {
 		return decision, r.Named(err)
 	}

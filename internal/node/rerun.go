@@ -7,12 +7,12 @@ import (
 
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/txn"
+	"github.com/picketdb/picket/internal/kernel"
 )
 
 // A Writer commits, wherever the cells are.
 type Writer interface {
-	// Commit commits r, which writes something. An error is either a txn.ErrRolledBack or a txn.ErrUnknown.
+	// Commit commits r, which writes something. An error is either a kernel.ErrRolledBack or a kernel.ErrUnknown.
 	Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error)
 	// Claim keeps younger transactions away from what r reads and writes.
 	Claim(ctx context.Context, r cell.Request, limit time.Duration) error
@@ -42,13 +42,13 @@ func Rerun(ctx context.Context, w Writer, attempt func(age hlc.Timestamp) (*cell
 	for conflicts := 1; ; conflicts++ {
 		started := time.Now()
 		request, err := attempt(age)
-		if request == nil || !errors.Is(err, cell.ErrConflict) || !errors.Is(err, txn.ErrRolledBack) {
+		if request == nil || !errors.Is(err, cell.ErrConflict) || !errors.Is(err, kernel.ErrRolledBack) {
 			return err
 		}
 		if age = request.Age; conflicts >= claimAfter {
 			claimed = request
 			if err := w.Claim(ctx, *request, min(minClaim+2*time.Since(started), MaxClaim)); err != nil {
-				return txn.RolledBack(err)
+				return kernel.RolledBack(err)
 			}
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/inspect"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/txn"
 )
 
 // Data is a database's keys and values.
@@ -111,7 +111,7 @@ type Node struct {
 // Request writes data without reading, and has the cell of home as its home.
 func (n Node) Request(home string, data Data) cell.Request {
 	now := n.Clock().Now()
-	id := txn.ID{Domain: n.Catalog.Domain(), Coordinator: "by-hand", Epoch: 1, Minted: int64(now), Home: home}
+	id := kernel.ID{Domain: n.Catalog.Domain(), Coordinator: "by-hand", Epoch: 1, Minted: int64(now), Home: home}
 	r := cell.Request{ID: id, Age: now, Snapshot: now}
 	for key, value := range data {
 		r.Writes = append(r.Writes, mvcc.Write{Key: []byte(key), Value: []byte(value)})

@@ -33,7 +33,7 @@ var replicaMutants = []mutant{
 var mutants = []mutant{
 	{"seals collected", "internal/wal/log.go", " && entry.Size > sealSize", ""},
 	{
-		"a participant aborts by itself", "txn/domain.go",
+		"a participant aborts by itself", "internal/kernel/domain.go",
 		`return fmt.Errorf("ask the decision log about %s: %w", id, err)`, "decision, _ = Decision{Outcome: Aborted}, fmt.Sprint()",
 	},
 	{"the coordinator guard off", "internal/cell/request.go", "if c.state.guarded(r.ID) {", "if false {"},

@@ -9,11 +9,11 @@ import (
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/wal"
 	"github.com/picketdb/picket/internal/wire/pb"
-	"github.com/picketdb/picket/txn"
 )
 
 var (
@@ -26,9 +26,9 @@ var (
 // kinds are the errors that keep their identity on the way. Their names are part of the protocol.
 //
 // cell.ErrNotLogged is not one: it says nothing of a copy that the network has repeated.
-// Nor is txn.ErrUnknown: every commit that is not rolled back is, and its sender knows the id.
+// Nor is kernel.ErrUnknown: every commit that is not rolled back is, and its sender knows the id.
 var kinds = map[string]error{
-	"rolled_back": txn.ErrRolledBack, "conflict": cell.ErrConflict, "busy": cell.ErrBusy, "aborted": cell.ErrAborted,
+	"rolled_back": kernel.ErrRolledBack, "conflict": cell.ErrConflict, "busy": cell.ErrBusy, "aborted": cell.ErrAborted,
 	"guarded": cell.ErrGuarded, "too_old": cell.ErrTooOld, "future": node.ErrFuture, "stopped": cell.ErrStopped,
 	"too_large": node.ErrTooLarge, "empty_key": node.ErrEmptyKey, "other_database": catalog.ErrOtherDatabase,
 	"not_writer": lease.ErrNotCellWriter, "fenced": wal.ErrFenced, "damaged": codec.ErrDamaged,

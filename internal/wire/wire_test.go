@@ -9,15 +9,15 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/wire/pb"
-	"github.com/picketdb/picket/txn"
 )
 
 func TestAnErrorKeepsWhatItIsExceptThatNothingWasLogged(t *testing.T) {
-	err := Err(Failure(cell.NotLogged(txn.RolledBack(fmt.Errorf("%w on \xff", cell.ErrConflict)))))
+	err := Err(Failure(cell.NotLogged(kernel.RolledBack(fmt.Errorf("%w on \xff", cell.ErrConflict)))))
 	require.EqualError(t, err, "transaction rolled back: conflict with another transaction on ?")
-	require.ErrorIs(t, err, txn.ErrRolledBack)
+	require.ErrorIs(t, err, kernel.ErrRolledBack)
 	require.ErrorIs(t, err, cell.ErrConflict)
 	require.NotErrorIs(t, err, cell.ErrNotLogged)
 	require.NotErrorIs(t, err, cell.ErrBusy)

@@ -5,28 +5,28 @@ import (
 	"fmt"
 
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/internal/wire/pb"
-	"github.com/picketdb/picket/txn"
 )
 
 // ClientPrefix starts the name under which a client makes ids. No node's name has it.
 const ClientPrefix = "~"
 
 // FromID encodes an id.
-func FromID(id txn.ID) *pb.ID {
+func FromID(id kernel.ID) *pb.ID {
 	return &pb.ID{Domain: id.Domain, Coordinator: []byte(id.Coordinator), Epoch: id.Epoch, Minted: id.Minted, Home: []byte(id.Home)}
 }
 
 // ToID refuses an id that could not be logged.
-func ToID(m *pb.ID) (txn.ID, error) {
+func ToID(m *pb.ID) (kernel.ID, error) {
 	if m.GetMinted() < 0 || len(m.GetCoordinator()) > node.MaxKeySize || len(m.GetHome()) > node.MaxKeySize+keyspace.Overhead {
-		return txn.ID{}, fmt.Errorf("%w: that is no transaction's id", ErrMalformed)
+		return kernel.ID{}, fmt.Errorf("%w: that is no transaction's id", ErrMalformed)
 	}
-	return txn.ID{
+	return kernel.ID{
 		Domain: m.GetDomain(), Coordinator: string(m.GetCoordinator()), Epoch: m.GetEpoch(), Minted: m.GetMinted(), Home: string(m.GetHome()),
 	}, nil
 }
@@ -74,11 +74,11 @@ func ToWork(m *pb.Work) (r cell.Request, err error) {
 }
 
 // FromDecision is for a question to the log.
-func FromDecision(d txn.Decision, err error) (*pb.Reply, error) {
+func FromDecision(d kernel.Decision, err error) (*pb.Reply, error) {
 	return &pb.Reply{Outcome: uint32(d.Outcome), Revision: d.Revision}, err
 }
 
 // ToDecision is for a question to the log.
-func ToDecision(reply *pb.Reply, err error) (txn.Decision, error) {
-	return txn.Decision{Outcome: txn.Outcome(reply.GetOutcome()), Revision: reply.GetRevision()}, err
+func ToDecision(reply *pb.Reply, err error) (kernel.Decision, error) {
+	return kernel.Decision{Outcome: kernel.Outcome(reply.GetOutcome()), Revision: reply.GetRevision()}, err
 }

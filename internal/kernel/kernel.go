@@ -1,4 +1,4 @@
-// Package txn commits a transaction on several participants, all or nothing.
+// Package kernel commits a transaction on several participants, all or nothing.
 //
 // Every commit has three steps. It is staged on each participant, where it is
 // invisible and can be thrown away. It is decided by one record in a decision
@@ -6,8 +6,8 @@
 // participant, at least once. Recovery asks the log and never guesses.
 //
 // Picket commits across its cells with this package: they are both the
-// participants and the log.
-package txn
+// participants and the log. Package txn runs it on users' own resources.
+package kernel
 
 import (
 	"context"
@@ -74,6 +74,9 @@ type Transaction struct {
 	// returns its revision once it is durable. An error wraps ErrRolledBack only
 	// if the transaction can never commit.
 	Decide func(ctx context.Context, proposal Proposal) (revision int64, err error)
+	// Told, if set, hears how the first delivery of the decision went. It is not
+	// called if there are no stages, or if the outcome is unknown.
+	Told func(error)
 }
 
 var (

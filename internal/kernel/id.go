@@ -1,4 +1,4 @@
-package txn
+package kernel
 
 import (
 	"encoding/base32"

@@ -1,4 +1,4 @@
-package txn
+package kernel
 
 import (
 	"context"
@@ -65,7 +65,7 @@ func (d *Domain) Commit(ctx context.Context, t Transaction) (int64, error) {
 	if decision.Outcome == 0 {
 		d.running.Delete(t.ID)
 	} else {
-		d.deliverSoon(t.ID, decision, proposal.Participants)
+		d.deliverSoon(t, decision, proposal.Participants)
 	}
 	return decision.Revision, err
 }
@@ -124,13 +124,16 @@ func (d *Domain) ask(ctx context.Context, id ID, cause error) (Decision, error) 
 	return Decision{}, &UnknownError{ID: id, Cause: cause}
 }
 
-func (d *Domain) deliverSoon(id ID, decision Decision, participants []string) {
+func (d *Domain) deliverSoon(t Transaction, decision Decision, participants []string) {
 	deliver := func() {
-		defer d.running.Delete(id)
 		ctx, cancel := context.WithTimeout(d.background, deliveryTimeout)
 		defer cancel()
-		if err := d.Deliver(ctx, id, decision, participants); err != nil {
-			d.logger.Warn("a decision is left for recovery to deliver", "id", id, "error", err)
+		err := d.Deliver(ctx, t.ID, decision, participants)
+		if d.running.Delete(t.ID); err != nil {
+			d.logger.Warn("a decision is left for recovery to deliver", "id", t.ID, "error", err)
+		}
+		if t.Told != nil {
+			t.Told(err)
 		}
 	}
 	if !d.deliveries.TryGo(func() error { deliver(); return nil }) {
