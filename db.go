@@ -25,6 +25,7 @@ import (
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
 	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/txn"
 )
 
 // A DB is an open database. It is safe for concurrent use.
@@ -149,7 +150,7 @@ func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOptio
 //
 // Outcomes are kept for the retention, and for at least ten minutes. After that
 // the answer is an ErrUnknown that is also an [ErrTooOld].
-func (db *DB) Outcome(ctx context.Context, id kernel.ID) (revision int64, err error) {
+func (db *DB) Outcome(ctx context.Context, id txn.ID) (revision int64, err error) {
 	decision, err := db.reader.Outcome(wait.Plain(ctx), id)
 	switch {
 	case err != nil:

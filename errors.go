@@ -6,22 +6,22 @@ import (
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/txn"
 )
 
 // A commit that fails is exactly one of these two. It also wraps its cause.
 var (
 	// ErrRolledBack reports that a transaction did not commit, and never will.
-	ErrRolledBack = kernel.ErrRolledBack
+	ErrRolledBack = txn.ErrRolledBack
 	// ErrUnknown reports that a transaction may have committed. The error is an *[UnknownError].
-	ErrUnknown = kernel.ErrUnknown
+	ErrUnknown = txn.ErrUnknown
 )
 
-// An UnknownError carries the ID to pass to [DB.Outcome].
-type UnknownError = kernel.UnknownError
+// An UnknownError has the fields Cause and ID, to pass to [DB.Outcome].
+type UnknownError = txn.UnknownError
 
 // The causes of failure. Test for them with [errors.Is].
 var (

@@ -7,7 +7,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/txn"
 )
 
 func (a *app) outcomeCommand() *cobra.Command {
@@ -18,7 +18,7 @@ func (a *app) outcomeCommand() *cobra.Command {
 If the log has not decided yet, this becomes the writer and rolls the transaction back.`,
 		Args: exactly(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := kernel.ParseID(args[0])
+			id, err := txn.ParseID(args[0])
 			if err != nil {
 				return usageError{err}
 			}
@@ -38,7 +38,7 @@ If the log has not decided yet, this becomes the writer and rolls the transactio
 	})
 }
 
-func (a *app) printOutcome(id kernel.ID, revision int64, verdict error) error {
+func (a *app) printOutcome(id txn.ID, revision int64, verdict error) error {
 	outcome := "committed"
 	switch {
 	case errors.Is(verdict, picket.ErrRolledBack):

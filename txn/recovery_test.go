@@ -1,0 +1,272 @@
+package txn_test
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/txn"
+)
+
+func TestATimeoutsAbortRacesALateCommit(t *testing.T) {
+	// The impatient coordinator's abort and the commit are both on their way to the log.
+	race := func(w *world) (commit, abort func(), result <-chan error) {
+		client := w.store.client()
+		w.open(txn.ReplicatedLog(client, "shop", "impatient"), txn.WithTimeout(timeout/10))
+		commit, abort = w.store.hold("swap"), client.hold("swap")
+		result = commitSoon(w.both(w.Context()))
+		time.Sleep(timeout / 6)
+		w.holds(0, 0, 1, 1)
+		return commit, abort, result
+	}
+	t.Run("the abort lands first", func(t *testing.T) {
+		onTiers(t, replicated, func(w *world) {
+			commit, abort, result := race(w)
+			abort()
+			w.holds(0, 0, 0, 0)
+			commit()
+			is(w, <-result, txn.ErrRolledBack)
+			w.holds(0, 0, 0, 0)
+		})
+	})
+	t.Run("the commit lands first", func(t *testing.T) {
+		onTiers(t, replicated, func(w *world) {
+			commit, abort, result := race(w)
+			w.b.on("confirm", func(context.Context, func() error) error { w.b.heal(); return errFault })
+			commit()
+			is(w, <-result, txn.ErrUndelivered)
+			w.holds(1, 0, 0, 1)
+			abort()
+			w.holds(1, 1, 0, 0)
+		})
+	})
+}
+
+func TestAStageThatWaitsTooLongAsksTheLog(t *testing.T) {
+	onTiers(t, allTiers, func(w *world) {
+		release := w.b.hold("stage")
+		result := commitSoon(w.both(w.Context()))
+		time.Sleep(timeout)
+		w.holds(0, 0, 1, 0)
+		time.Sleep(timeout / 5)
+		w.holds(0, 0, 0, 0)
+		release()
+		is(w, <-result, txn.ErrRolledBack)
+		w.holds(0, 0, 0, 0)
+		require.NoError(w, w.both(w.Context()).Commit(), "one slow transaction bans no coordinator")
+	})
+}
+
+// strand leaves a transaction staged on both counters, with the log out of reach.
+func (w *world) strand(landed bool) txn.ID {
+	w.store.on("swap", func(_ context.Context, call func() error) error {
+		if w.store.fail(""); landed {
+			return errors.Join(call(), errFault)
+		}
+		return errFault
+	})
+	tx := w.both(w.Context())
+	err := tx.Commit()
+	is(w, err, txn.ErrUnknown, errFault)
+	unknown, _ := errors.AsType[*txn.UnknownError](err)
+	require.Equal(w, tx.ID(), unknown.ID)
+	return tx.ID()
+}
+
+func TestWhileTheLogIsOutOfReachTheStageWaits(t *testing.T) {
+	for _, landed := range []int64{0, 1} {
+		onTiers(t, replicated, func(w *world) {
+			id := w.strand(landed == 1)
+			time.Sleep(time.Hour)
+			is(w, w.Resolve(w.Context(), id), txn.ErrUnknown)
+			w.holds(0, 0, 1, 1)
+			w.store.heal()
+			time.Sleep(timeout / 10)
+			w.holds(landed, landed, 0, 0)
+		})
+	}
+}
+
+func TestAZombiesCommitIsRefusedAndAgainOnReplay(t *testing.T) {
+	onTiers(t, replicated, func(w *world) {
+		var late func() error
+		gate := make(chan struct{})
+		w.store.on("swap", func(_ context.Context, call func() error) error { late = call; <-gate; return call() })
+		tx := w.both(w.Context())
+		result := commitSoon(tx)
+		w.holds(0, 0, 1, 1)
+
+		log := txn.ReplicatedLog(w.store.client(), "shop", "one")
+		successor := w.open(log)
+		w.holds(0, 0, 0, 0)
+		close(gate)
+		is(w, <-result, txn.ErrRolledBack, txn.ErrFenced)
+		_, err := w.Begin(w.Context())
+		require.ErrorIs(w, err, txn.ErrFenced)
+
+		require.NoError(w, successor.Close())
+		w.Domain = w.open(log)
+		require.NoError(w, late())
+		is(w, w.Resolve(w.Context(), tx.ID()), txn.ErrRolledBack)
+		w.holds(0, 0, 0, 0)
+	})
+}
+
+// leave has a committed transaction staged on b, and one that is not decided on a.
+func (w *world) leave() (committed, undecided txn.ID) {
+	w.b.fail("confirm")
+	tx := w.both(w.Context())
+	is(w, tx.Commit(), txn.ErrUndelivered)
+	committed = tx.ID()
+	w.a.fail("abort")
+	w.b.on("", func(context.Context, func() error) error { time.Sleep(time.Millisecond); return errFault })
+	tx = w.both(w.Context())
+	is(w, tx.Commit(), txn.ErrRolledBack)
+	w.holds(1, 0, 1, 1)
+	return committed, tx.ID()
+}
+
+func TestOpenSettlesWhatAnEarlierStartLeft(t *testing.T) {
+	onTiers(t, durableTiers, func(w *world) {
+		committed, undecided := w.leave()
+		w.restart()
+		w.holds(1, 1, 0, 0)
+		require.NoError(w, w.Resolve(w.Context(), committed))
+		is(w, w.Resolve(w.Context(), undecided), txn.ErrRolledBack)
+	})
+}
+
+func TestAMemoryLogFollowsItsPolicy(t *testing.T) {
+	for policy, want := range map[txn.Policy][]int64{txn.DropTail: {1, 0, 0, 0}, txn.CommitForward: {2, 1, 0, 0}} {
+		onTiers(t, allTiers[:1], func(w *world) {
+			committed, _ := w.leave()
+			w.log = txn.MemoryLog("shop", policy)
+			w.restart()
+			w.holds(want...)
+			is(w, w.Resolve(w.Context(), committed), txn.ErrUnknown)
+		})
+	}
+}
+
+func TestAnotherDomainsStagesAreLeftAlone(t *testing.T) {
+	onTiers(t, allTiers, func(w *world) {
+		committed, _ := w.leave()
+		require.NoError(w, w.Close())
+		w.a.heal()
+		w.b.heal()
+		for _, log := range []txn.Log{
+			txn.MemoryLog("other", txn.CommitForward), txn.RecordLog(filepath.Join(w.TempDir(), "log")),
+			txn.ReplicatedLog(w.store, "other", "one"), txn.ReplicatedLog(newStore(), "shop", "one"),
+		} {
+			other := w.open(log)
+			is(w, other.Resolve(w.Context(), committed), txn.ErrUnknown)
+			doubts, err := other.InDoubt(w.Context())
+			require.NoError(w, err)
+			require.Empty(w, doubts)
+		}
+		time.Sleep(3 * timeout)
+		w.holds(1, 0, 1, 1)
+	})
+}
+
+func TestADecisionIsForgottenOnlyWhenItIsOldAndDelivered(t *testing.T) {
+	onTiers(t, allTiers, func(w *world) {
+		slow, old := w.both(w.Context()), w.both(w.Context())
+		require.NoError(w, old.Commit())
+		w.b.fail("confirm")
+		owed := w.both(w.Context())
+		is(w, owed.Commit(), txn.ErrUndelivered)
+		newer, err := w.Begin(w.Context())
+		require.NoError(w, err)
+		require.NoError(w, errors.Join(w.a.add(newer, 10, nil), newer.Commit()))
+
+		time.Sleep(9 * time.Minute)
+		require.NoError(w, w.Resolve(w.Context(), newer.ID()), "b has no part in it")
+		w.b.hold("")
+		time.Sleep(time.Hour)
+		w.b.fail("confirm")
+		is(w, w.Resolve(w.Context(), newer.ID()), txn.ErrUnknown)
+		time.Sleep(time.Hour)
+		is(w, w.Resolve(w.Context(), old.ID()), txn.ErrUnknown)
+		is(w, slow.Commit(), txn.ErrRolledBack)
+		w.holds(12, 1, 0, 1)
+
+		w.b.heal()
+		time.Sleep(timeout)
+		w.holds(12, 2, 0, 0)
+		is(w, w.Resolve(w.Context(), owed.ID()), txn.ErrUnknown)
+		left, err := w.store.List(w.Context(), "_txn/log/shop/decision/", "_txn/log/shop/decision0", 1)
+		require.NoError(w, err)
+		require.Empty(w, left)
+	})
+}
+
+func TestACommitIsKeptForAParticipantThatIsLeftOut(t *testing.T) {
+	onTiers(t, durableTiers, func(w *world) {
+		committed, _ := w.leave()
+		require.NoError(w, w.Close())
+		w.a.heal()
+		w.Domain = open(w.T, w.log, []txn.Participant{w.a})
+		time.Sleep(time.Hour)
+		is(w, w.Resolve(w.Context(), committed), txn.ErrUndelivered)
+		w.restart()
+		w.holds(1, 1, 0, 0)
+	})
+}
+
+func TestAnObserverListsAndResolvesAndFencesNobody(t *testing.T) {
+	onTiers(t, replicated, func(w *world) {
+		observer := w.open(txn.ReplicatedLog(w.store.client(), "shop", ""), txn.Observer())
+		id := w.strand(false)
+		time.Sleep(time.Hour)
+		w.a.fail("staged")
+		doubts, err := observer.InDoubt(w.Context())
+		require.ErrorIs(w, err, errFault)
+		require.Equal(w, []txn.Doubt{{ID: id, Began: time.UnixMicro(id.Minted), Participants: []string{"b"}, Outcome: txn.Undecided}}, doubts)
+		w.holds(0, 0, 1, 1)
+
+		is(w, observer.Resolve(w.Context(), id), txn.ErrRolledBack)
+		w.holds(0, 0, 0, 0)
+		w.store.heal()
+		require.NoError(w, w.both(w.Context()).Commit())
+		_, err = observer.Begin(w.Context())
+		require.Error(w, err)
+	})
+}
+
+func TestAWrongDomainDoesNotStartAndFencesNobody(t *testing.T) {
+	onTiers(t, replicated, func(w *world) {
+		down, record := newCounter("down"), txn.RecordLog(filepath.Join(w.TempDir(), "log"))
+		down.fail("")
+		for want, c := range map[string]struct {
+			log    txn.Log
+			with   txn.Participant
+			option txn.Option
+		}{
+			`participant "b" needs a log of the record tier, and the memory log "m" is weaker`: {txn.MemoryLog("m", txn.DropTail), w.b, txn.Needs("b", txn.Record)},
+			`participant "b" needs a log of the replicated tier, and the record log`:           {record, w.b, txn.Needs("b", txn.Replicated)},
+
+			`"c", which is not a participant`:   {w.log, w.b, txn.Needs("c", txn.Record)},
+			`participant "down": a fault`:       {w.log, down, txn.WithLogger(nil)},
+			`two participants are named "a"`:    {w.log, newCounter("a"), txn.WithLogger(nil)},
+			`participant name "it's"`:           {w.log, newCounter("it's"), txn.WithLogger(nil)},
+			"must be 1 to 48":                   {w.log, newCounter(strings.Repeat("n", 49)), txn.WithLogger(nil)},
+			"a participant is nil":              {w.log, nil, txn.WithLogger(nil)},
+			"the retention no shorter":          {w.log, w.b, txn.WithTimeout(time.Hour)},
+			"must be DropTail or CommitForward": {txn.MemoryLog("m", 0), w.b, txn.WithLogger(nil)},
+			`coordinator name ""`:               {txn.ReplicatedLog(w.store, "shop", ""), w.b, txn.WithLogger(nil)},
+			"no domain of that name":            {txn.ReplicatedLog(w.store, "shpo", ""), w.b, txn.Observer()},
+			"no such file":                      {record, w.b, txn.Observer()},
+			"needs a log: MemoryLog":            {txn.Log{}, w.b, txn.WithLogger(nil)},
+		} {
+			_, err := txn.Open(w.Context(), c.log, []txn.Participant{w.a, c.with}, c.option)
+			require.ErrorContains(w, err, want)
+		}
+		require.NoError(w, w.both(w.Context()).Commit())
+	})
+}

@@ -1,0 +1,281 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/wait"
+)
+
+const (
+	// tellGrace is how long a caller who has gone still waits for the participants to be told.
+	tellGrace = time.Second
+	// The pause after a conflict is random, below a bound that doubles between these.
+	firstPause, longestPause = 2 * time.Millisecond, 500 * time.Millisecond
+)
+
+var errChildOpen = errors.New("the transaction was used while a child of it was open")
+
+// A Tx is a transaction, or a child of one. It is not safe for concurrent use.
+type Tx struct {
+	*family
+	depth int
+	// lent is set if it is the handle of an outer domain's work, and ends with that.
+	lent bool
+}
+
+// A family is an outermost transaction and its children.
+type family struct {
+	domain  *Domain
+	ctx     context.Context
+	release func() // ends ctx
+	id      ID
+	shares  []share
+	// open has the transactions that have not ended, outermost first.
+	open []*Tx
+
+	mu sync.Mutex
+	// Once there is a failure, no transaction at failedAt or below can commit.
+	failure  error
+	failedAt int
+}
+
+// Begin starts a transaction, which ends with [Tx.Commit] or [Tx.Rollback]. The context bounds all that it does.
+func (d *Domain) Begin(ctx context.Context) (*Tx, error) {
+	switch {
+	case d.observer:
+		return nil, errors.New("an observer runs no transactions")
+	case d.calls.Ended():
+		return nil, ErrClosed
+	case d.fenced.Load():
+		return nil, ErrFenced
+	}
+	ctx, cancel := context.WithCancel(wait.Plain(ctx))
+	stop := context.AfterFunc(d.life, cancel)
+	f := &family{domain: d, ctx: ctx, id: d.mint(), release: func() { stop(); cancel() }}
+	return f.begin(), nil
+}
+
+func (f *family) begin() *Tx {
+	tx := &Tx{family: f, depth: len(f.open) + 1}
+	f.open = append(f.open, tx)
+	return tx
+}
+
+// Update calls fn to stage work, and commits it. After an ErrConflict it does both again, until
+// ctx ends. If fn returns an error, the transaction is rolled back, and Update returns that error.
+func (d *Domain) Update(ctx context.Context, fn func(*Tx) error) error {
+	for bound := firstPause; ; bound = min(2*bound, longestPause) {
+		err := d.attempt(ctx, fn)
+		if !errors.Is(err, ErrConflict) || errors.Is(err, ErrUnknown) || errors.Is(err, ErrUndelivered) {
+			return err
+		}
+		if wait.Sleep(ctx, rand.N(bound)) != nil {
+			return fmt.Errorf("%w; then %w", err, ctx.Err())
+		}
+	}
+}
+
+func (d *Domain) attempt(ctx context.Context, fn func(*Tx) error) error {
+	tx, err := d.Begin(ctx)
+	if err != nil {
+		return kernel.RolledBack(err)
+	}
+	defer tx.Rollback()
+	if err := fn(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// Stage adds work for the domain's participant that has the name of r. The work runs when tx
+// commits: in order on one participant, and in parallel on several. If it fails or panics, tx is rolled back.
+// After an error from Stage, tx cannot commit.
+func Stage[H any](tx *Tx, r Resource[H], work func(context.Context, H) error) error {
+	if err := tx.usable(); err != nil {
+		return err
+	} else if r == nil || work == nil {
+		return tx.refuse(errors.New("a stage needs a participant and work"))
+	}
+	resource, ok := tx.domain.direct[r.Name()].(Resource[H])
+	if !ok {
+		return tx.refuse(fmt.Errorf("the domain has no %s of that kind", titleOf(r.Name())))
+	}
+	i := slices.IndexFunc(tx.shares, func(s share) bool { return s.name() == r.Name() })
+	if i < 0 {
+		i, tx.shares = len(tx.shares), append(tx.shares, &session[H]{ctx: tx.ctx, id: tx.id, resource: resource})
+	}
+	s := tx.shares[i].(*session[H]) // a participant has one Stage method, and so one H
+	s.queue = append(s.queue, step[H]{depth: tx.depth, work: eagerly(work)})
+	return nil
+}
+
+// ID names the outermost transaction.
+func (tx *Tx) ID() ID { return tx.id }
+
+// Begin starts a child, which must end before tx is used again. The child's Commit runs its work,
+// after that of tx so far on the same participants, and is tentative until the outermost transaction commits.
+// If the child fails or is rolled back, tx lives on.
+func (tx *Tx) Begin() (*Tx, error) {
+	if err := tx.usable(); err != nil {
+		return nil, err
+	}
+	return tx.begin(), nil
+}
+
+func (tx *Tx) ended() bool { return len(tx.open) < tx.depth || tx.open[tx.depth-1] != tx }
+
+func (tx *Tx) usable() error {
+	if tx.ended() {
+		return ErrTxDone
+	} else if len(tx.open) > tx.depth {
+		return tx.refuse(errChildOpen)
+	}
+	return nil
+}
+
+// fail keeps the first failure of the outermost transaction that has one.
+func (f *family) fail(depth int, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err != nil && (f.failure == nil || depth < f.failedAt) {
+		f.failure, f.failedAt = err, depth
+	}
+}
+
+// refuse returns err, after which tx cannot commit.
+func (tx *Tx) refuse(err error) error {
+	tx.fail(tx.depth, err)
+	return err
+}
+
+// Commit stages the work, decides, and confirms. If it returns nil, every participant has the work.
+// An error is an ErrRolledBack, an ErrUndelivered or an ErrUnknown, unless tx had ended already.
+func (tx *Tx) Commit() error {
+	switch err := tx.usable(); {
+	case tx.ended():
+		return err
+	case tx.lent:
+		return kernel.RolledBack(tx.refuse(errors.New("an inner domain's transaction ends with the outer one, and takes no Commit")))
+	case tx.depth > 1:
+		return tx.commitChild()
+	}
+	return tx.finish()
+}
+
+// Rollback ends tx and its children, and keeps nothing of them. On one that has ended it does nothing, so it can be deferred.
+func (tx *Tx) Rollback() {
+	switch {
+	case tx.ended():
+	case tx.lent:
+		tx.fail(tx.depth, errors.New("an inner domain's transaction was rolled back"))
+	case tx.depth > 1:
+		tx.leave(false)
+	default:
+		tx.fail(1, errDiscard)
+		_ = tx.finish() // it can only say that tx is rolled back
+	}
+}
+
+func (tx *Tx) commitChild() error {
+	err := tx.flush()
+	if tx.leave(err == nil); err == nil {
+		err = tx.failure
+	}
+	if err != nil {
+		return kernel.RolledBack(err)
+	}
+	return nil
+}
+
+// flush does the work that tx has queued, and returns what keeps it from committing.
+func (tx *Tx) flush() error {
+	if tx.failure == nil {
+		var group sync.WaitGroup
+		for _, s := range tx.shares {
+			if s.waits(tx.depth) {
+				group.Go(func() { tx.fail(s.flush()) })
+			}
+		}
+		group.Wait()
+	}
+	return tx.failure
+}
+
+// leave ends a child. If a participant cannot end its part likewise, nothing can commit.
+func (tx *Tx) leave(keep bool) {
+	if tx.open = tx.open[:tx.depth-1]; tx.failedAt >= tx.depth {
+		tx.failure, tx.failedAt = nil, 0
+	}
+	tx.fail(1, each(tx.shares, func(s share) error { return s.leave(tx.depth, keep) }))
+}
+
+// stages ends the family's work, and returns what stages it, or after a failure undoes it.
+func (f *family) stages() (stages []kernel.Stage) {
+	f.open = nil
+	failure := f.failure
+	for _, s := range f.shares {
+		if !s.started() && (failure != nil || !s.waits(1)) {
+			continue
+		}
+		// A sibling's failure spares the staging but interrupts nothing, since a stage that is cut off may land after its abort.
+		stages = append(stages, kernel.Stage{Participant: s.name(), Run: func(siblings context.Context) (int64, error) {
+			err := failure
+			if err == nil {
+				_, err = s.flush()
+			}
+			if err == nil {
+				err = siblings.Err()
+			}
+			if left := s.leave(1, err == nil); err == nil {
+				err = left
+			}
+			return 0, err
+		}})
+	}
+	return stages
+}
+
+func (f *family) finish() error {
+	defer f.release()
+	d := f.domain
+	ctx, done, err := d.admit(f.ctx)
+	if err != nil {
+		f.open = nil
+		return kernel.RolledBack(err)
+	}
+	defer done()
+	defer context.AfterFunc(ctx, f.release)()
+
+	stages, told := f.stages(), make(chan error, 1)
+	if f.failure != nil && len(stages) == 0 {
+		return kernel.RolledBack(f.failure)
+	}
+	_, err = d.kernel.Commit(ctx, kernel.Transaction{
+		ID: f.id, Stages: stages, Told: func(err error) { told <- err },
+		Decide: func(ctx context.Context, proposal kernel.Proposal) (int64, error) {
+			return 0, d.propose(ctx, f.id, proposal.Participants)
+		},
+	})
+	if len(stages) == 0 || errors.Is(err, ErrUnknown) {
+		return err
+	}
+	lingering, cancel := wait.Linger(ctx, tellGrace)
+	defer cancel()
+	var untold error
+	select {
+	case untold = <-told:
+	case <-lingering.Done():
+		untold = ctx.Err()
+	}
+	if err != nil {
+		return err
+	}
+	return undelivered(untold)
+}
