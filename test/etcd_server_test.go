@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,13 +12,7 @@ import (
 	"go.uber.org/zap"
 )
 
-var buildEtcd = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(filepath.Dir(binary), "etcd")
-	if out, err := exec.Command("go", "build", "-o", path, "go.etcd.io/etcd/server/v3").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build etcd: %w\n%s", err, out)
-	}
-	return path, nil
-})
+var buildEtcd = build("etcd", ".", "go.etcd.io/etcd/server/v3")
 
 // startEtcd runs the real one, of the version in go.mod.
 func startEtcd(tb testing.TB) *clientv3.Client {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -30,13 +31,24 @@ func buildAndRun(m *testing.M) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	binary = filepath.Join(dir, "picket")
-	build := exec.Command("go", "build", "-o", binary, "./cmd/picket")
-	build.Dir, build.Env = "..", append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build picket: %w\n%s", err, out)
+	if _, err := build("picket", "..", "./cmd/picket")(); err != nil {
+		return err
 	}
 	m.Run()
 	return nil
+}
+
+// build compiles a package at its first use.
+func build(name, dir, path string) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		program := filepath.Join(filepath.Dir(binary), name)
+		cmd := exec.Command("go", "build", "-o", program, path)
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("build %s: %w\n%s", name, err, out)
+		}
+		return program, nil
+	})
 }
 
 // A cli runs the command on one store, from one machine's cache directory.

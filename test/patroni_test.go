@@ -15,9 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// nobody runs PostgreSQL, which refuses to be root.
-const nobody = 65534
-
 const patroniSettings = `
 scope: shop
 name: %s
@@ -45,23 +42,12 @@ type patroni struct {
 }
 
 func startPatroni(t *testing.T, name string, c cluster) *patroni {
-	dir, err := os.MkdirTemp("", "patroni-") //nolint:usetesting // another user must get into it
-	require.NoError(t, err)
-	initdb, err := filepath.EvalSymlinks(program(t, "initdb"))
-	require.NoError(t, err)
-	p := &patroni{t: t, api: freeAddress(t), postgres: freeAddress(t), dir: dir, bin: filepath.Dir(initdb)}
-	t.Cleanup(func() {
-		p.crash()
-		require.NoError(t, os.RemoveAll(dir))
-	})
+	dir := postgresDir(t)
+	p := &patroni{t: t, api: freeAddress(t), postgres: freeAddress(t), dir: dir, bin: postgresBin(t)}
+	t.Cleanup(p.crash)
 	settings := filepath.Join(dir, "patroni.yml")
 	require.NoError(t, os.WriteFile(settings, fmt.Appendf(nil, patroniSettings, name, p.api, strings.Join(c.addresses(), ","), p.postgres, dir, p.bin), 0o644))
-	p.process = exec.Command(program(t, "patroni"), settings)
-	p.process.Dir, p.process.Env = dir, []string{"HOME=" + dir, "PATH=/usr/bin:/bin"}
-	if os.Getuid() == 0 {
-		require.NoError(t, os.Chown(dir, nobody, nobody))
-		p.process.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-	}
+	p.process = unprivileged(dir, program(t, "patroni"), settings)
 	background(t, p.process)
 	return p
 }

@@ -52,14 +52,19 @@ func (a *app) target() string {
 	return fmt.Sprintf("--store %q", a.config.Store)
 }
 
-// withDB opens the database for the length of fn. To only read, it takes no lease.
-func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error) error {
+// openDB takes no lease if it is only to read.
+func (a *app) openDB(ctx context.Context, write bool) (*picket.DB, error) {
 	using := func(config node.Config) picket.Option { return func(c *node.Config) { *c = config } }
-	db, err := connect(ctx, a, write,
+	return connect(ctx, a, write,
 		func(endpoints string, config node.Config) (*picket.DB, error) {
 			return picket.Dial(ctx, endpoints, using(config))
 		},
 		func(config node.Config) (*picket.DB, error) { return picket.Open(ctx, config.Store, using(config)) })
+}
+
+// withDB opens the database for the length of fn.
+func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error) error {
+	db, err := a.openDB(ctx, write)
 	if err != nil {
 		return err
 	}

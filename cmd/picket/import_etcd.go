@@ -25,12 +25,22 @@ import (
 
 // An etcdSource is how to reach the etcd that is copied.
 type etcdSource struct {
-	endpoint, user string
-	tls            tlsFiles
+	endpoint string
+	etcdLogin
 }
 
 func (s *etcdSource) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.endpoint, "from-etcd", "", "copy the etcd at this `endpoint`, with its leases, into an empty database")
+	s.etcdLogin.addFlags(flags)
+}
+
+// An etcdLogin is who to be at an etcd.
+type etcdLogin struct {
+	user string
+	tls  tlsFiles
+}
+
+func (s *etcdLogin) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.tls.ca, "etcd-cacert", "", "the `file` with the authority that etcd's certificate is from")
 	flags.StringVar(&s.tls.cert, "etcd-cert", "", "the `file` with the certificate to show etcd")
 	flags.StringVar(&s.tls.key, "etcd-key", "", "the `file` with the key of --etcd-cert")

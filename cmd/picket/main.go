@@ -79,7 +79,7 @@ Exit codes: 0 success, 1 failure, 2 a wrong call, 3 a commit of unknown outcome.
 	root.AddCommand(
 		a.initCommand(), a.putCommand(), a.getCommand(), a.delCommand(), a.scanCommand(), a.txnCommand(),
 		a.importCommand(), a.exportCommand(), a.outcomeCommand(), a.statusCommand(), a.checkCommand(), a.drillCommand(),
-		a.watchCommand(), a.serveCommand(), a.acceptLossCommand(),
+		a.watchCommand(), a.serveCommand(), a.acceptLossCommand(), a.doubtCommand(),
 	)
 	return root
 }
