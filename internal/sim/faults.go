@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -47,14 +48,8 @@ var faults = []fault{
 		return func() { s.Cut(m.Name, other.Name, false) }
 	}},
 	{"is cut off from the other nodes", func(s *simulation, m *Machine, _ *dice) func() {
-		cut := func(cut bool) {
-			for _, other := range s.Machines {
-				s.Cut(m.Name, other.Name, cut)
-				s.Cut(other.Name, m.Name, cut)
-			}
-		}
-		cut(true)
-		return func() { cut(false) }
+		s.isolate(m, true)
+		return func() { s.isolate(m, false) }
 	}},
 	{"is cut off from the bucket", func(_ *simulation, m *Machine, _ *dice) func() {
 		m.FailBucket(100)
@@ -103,9 +98,23 @@ var replicaFaults = []fault{
 		m.Crash(true)
 		return func() { left.Store(0) }
 	}},
+	{"is cut off from the nodes until it is deposed, and has its bucket hang so that it cannot find out", func(s *simulation, m *Machine, d *dice) func() {
+		hanging, end := context.WithCancel(s.ctx)
+		m.Intercept(func(bucket.Request) { <-hanging.Done() })
+		s.isolate(m, true)
+		s.later(d.between(500*time.Millisecond, 2*time.Second), func() { s.isolate(m, false) })
+		return end
+	}},
 	{"has a disk that stalls or fails", func(_ *simulation, m *Machine, d *dice) func() {
 		return m.TroubleDisk(d.between(0, 2*time.Second), d.percent(50))
 	}},
+}
+
+func (s *simulation) isolate(m *Machine, cut bool) {
+	for _, other := range s.Machines {
+		s.Cut(m.Name, other.Name, cut)
+		s.Cut(other.Name, m.Name, cut)
+	}
 }
 
 func (s *simulation) strike(pause bool, machines ...*Machine) {

@@ -79,13 +79,18 @@ func (s *simulation) run() (Summary, error) {
 	defer s.Close()
 	schedule := newDice(s.seed, 1)
 	size, checkpoints := 2+schedule.below(3), schedule.below(3)
+	var longLease bool
 	if s.replicated() {
-		size = s.Quorum.Replicas + schedule.below(2)
+		size, longLease = s.Quorum.Replicas+schedule.below(2), schedule.percent(50)
 		s.spareDisks.Store(int64(s.Quorum.Write - 1))
 	}
 	for i := range size {
 		m := s.Add(fmt.Sprint("n", i+1))
-		m.Tune = func(c *Settings) { c.Node.CheckpointBytes = []int{1 << 10, 8 << 10, 1 << 20}[checkpoints] }
+		m.Tune = func(c *Settings) {
+			if c.Node.CheckpointBytes = []int{1 << 10, 8 << 10, 1 << 20}[checkpoints]; longLease {
+				c.Node.Lease = 8 * time.Second // it outlasts a takeover, so that only the grants stop a deposed primary
+			}
+		}
 		s.redrawClock(m, schedule)
 		m.Supervise()
 	}
