@@ -213,7 +213,7 @@ func (two twoDatabases) bare(ctx context.Context, key, name string) error {
 }
 
 func BenchmarkRecordTier(b *testing.B) {
-	const clients, rounds, roundTime = 16, 15, time.Second
+	const clients, rounds, roundTime = 16, 30, time.Second / 2
 	two := startTwoDatabases(b)
 	d := openDomain(b, recordLog(b), two.participants[0], two.participants[1])
 	ways := []func(key string) error{
