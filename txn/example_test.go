@@ -16,7 +16,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer domain.Close()
 
 	left := 1
 	reserve := func(_ context.Context, e *txn.Effects) error {
@@ -35,6 +34,9 @@ func Example() {
 		fmt.Println(domain.Update(ctx, func(tx *txn.Tx) error {
 			return errors.Join(txn.Stage(tx, stock, reserve), txn.Stage(tx, mail, thank))
 		}))
+	}
+	if err := domain.Close(); err != nil {
+		log.Fatal(err)
 	}
 	// Output:
 	// thank you for your order

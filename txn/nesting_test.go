@@ -139,7 +139,9 @@ func TestAnyTreeOfChildrenAddsUp(t *testing.T) {
 		for r.t = t; rapid.IntRange(0, 9).Draw(t, "more") > 0; {
 			tx, err := outer.Begin(t.Context())
 			require.NoError(t, err)
-			require.Equal(t, r.grow(tx, 1), [2]int64{r.a.value.Swap(0), r.b.value.Swap(0)})
+			want := r.grow(tx, 1)
+			got := [2]int64{r.a.value.Swap(0), r.b.value.Swap(0)}
+			require.Equal(t, want, got)
 			require.Zero(t, [2]int64{r.a.reserved.Load(), r.b.reserved.Load()})
 		}
 	})

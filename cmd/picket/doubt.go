@@ -86,10 +86,10 @@ func (a *app) resolveDoubts(ctx context.Context, d *txn.Domain, wanted map[txn.I
 }
 
 func (a *app) resolveDoubt(ctx context.Context, d *txn.Domain, doubt txn.Doubt) error {
-	switch verdict := d.Resolve(ctx, doubt.ID); verdict { //nolint:errorlint // one that wraps a cause has left a stage
+	switch verdict := d.Resolve(ctx, doubt.ID); verdict {
 	case nil:
 		doubt.Outcome = txn.Committed
-	case txn.ErrRolledBack:
+	case txn.ErrRolledBack: //nolint:errorlint // one that wraps a cause has left a stage
 		doubt.Outcome = txn.RolledBack
 	default:
 		// As text, it cannot pass for a commit that picket outcome settles.

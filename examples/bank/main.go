@@ -77,7 +77,7 @@ func withBank(ctx context.Context, fn func(*bank) error) (err error) {
 	if err != nil {
 		return err
 	}
-	defer client.Close()
+	defer client.Close() //nolint:errcheck // it reports its own cancellation
 
 	b.branches[0], b.branches[1] = pgtxn.New("am", b.pools[0]), pgtxn.New("nz", b.pools[1])
 	b.trail = kv.New("trail", pickettxn.Store(b.db))

@@ -245,7 +245,8 @@ func TestAFullTableRefusesCommitsAndOffersItsOldest(t *testing.T) {
 	next := full.id(Mark{1, maxRecords + 1})
 	_, _, err := full.decide(Entry{ID: next, Outcome: kernel.Committed})
 	require.ErrorIs(t, err, ErrFull)
-	for page := range full.expired(0) {
+	for page, err := range full.expired(0) {
+		require.NoError(t, err)
 		require.EqualValues(t, 1, page[0].ID.Minted)
 		full.forget(page)
 		break
