@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -162,7 +164,17 @@ func TestACellFallsBackOnTheBucketAndWaitsForLostReplicas(t *testing.T) {
 	require.Contains(t, primary.run("status"), "picket accept-loss")
 	require.Contains(t, primary.fail("accept-loss"), "nothing was changed")
 	primary.start()
+	primary.await("/readyz")
+	await(t, func() error {
+		if !strings.Contains(primary.metrics(), "picket_cells_waiting 1") {
+			return errors.New("no cell is waiting")
+		}
+		return nil
+	})
+	primary.stop()
 	await(t, func() error { return primary.command("accept-loss", "--yes").Run() })
+	require.Contains(t, primary.run("status"), "(loss accepted)")
+	primary.start()
 	primary.await("/health")
 	require.Equal(t, "a\t1\nb\t2\nc\t3\n", primary.run("scan"))
 }

@@ -14,7 +14,8 @@ import (
 )
 
 const lossWarning = `Commits that were acknowledged in the last seconds before the failure may be lost, and a
-transaction across cells may be left applied in some and not in others. Older data is not affected.`
+transaction across cells may be left applied in some and not in others. Older data is not affected.
+It cannot be taken back, and a disk that is not in reach does not count: start every node that remains first.`
 
 func (a *app) acceptLossCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -22,7 +23,7 @@ func (a *app) acceptLossCommand() *cobra.Command {
 		Short: "Let cells go on without replicas that are lost for good",
 		Long: `A cell with replicas waits if too few of their disks are in reach to be sure of its last commits.
 If those disks can come back, run picket serve on them, and nothing is lost. If they cannot, this lets
-the cell's next writer go on with what the store and the remaining replicas have. Start those first.
+the cell's next writer go on with what the store and the remaining replicas have.
 With no CELL, it is for every cell that waits.
 
 ` + lossWarning,
@@ -36,7 +37,10 @@ With no CELL, it is for every cell that waits.
 				return nil, err
 			}
 			for _, c := range cells {
-				ids = append(ids, c.ID)
+				if ids = append(ids, c.ID); c.View.LossAccepted {
+					fmt.Fprintf(os.Stderr, "cell %d has had its loss accepted, and goes on when a node runs\n", c.ID)
+					continue
+				}
 				fmt.Fprintf(os.Stderr, "cell %d needs %d of the disks of %s\n", c.ID, c.View.RecoveryQuorum(), strings.Join(replica.Names(c.View.Members), ", "))
 			}
 			if fmt.Fprintln(os.Stderr, lossWarning); !*yes {

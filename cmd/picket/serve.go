@@ -74,7 +74,7 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 
 func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("write-quorum") && f.Cluster.Quorum.Write == 0 || f.Cluster.Quorum.Replicas == 0 {
-		return usagef("--replicas and --write-quorum must be at least 1")
+		return usagef("--replicas and --write-quorum cannot be 0")
 	}
 	f.Node = a.settings()
 	if f.Cluster.Quorum.Replicas > 1 && f.Node.CacheDir == "" {

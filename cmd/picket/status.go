@@ -81,7 +81,11 @@ func (c cellReport) replication() string {
 	} else if v.LagSeconds != nil {
 		lag = fmt.Sprintf("%.2fs", *v.LagSeconds)
 	}
-	return fmt.Sprintf("%s\t%s: %d of %s\t%s", c.AcknowledgedBy, v.ID, v.WriteQuorum, strings.Join(v.Members, ","), lag)
+	view := fmt.Sprintf("%s: %d of %s", v.ID, v.WriteQuorum, strings.Join(v.Members, ","))
+	if v.LossAccepted {
+		view += " (loss accepted)"
+	}
+	return c.AcknowledgedBy + "\t" + view + "\t" + lag
 }
 
 type doubtReport struct {
@@ -164,7 +168,7 @@ func (a *app) printStatus(r statusReport) error {
 	}
 	if slices.ContainsFunc(r.Cells, func(c cellReport) bool { return c.AcknowledgedBy == "nothing" }) {
 		fmt.Fprintln(table, "\nA cell that nothing acknowledges may have its last commits only on the replicas of its view.\n"+
-			"Run picket serve with their disks. If those are lost for good, see picket accept-loss --help.")
+			"Run picket serve with their disks: a node's /health says which are missing. If those are lost for good, see picket accept-loss --help.")
 	}
 	return table.Flush()
 }

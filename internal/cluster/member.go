@@ -206,6 +206,9 @@ func (m *Member) Close() error {
 	if !m.clients.End(clientGrace) {
 		return nil
 	}
+	if cells := m.waitingCells(); len(cells) > 0 {
+		m.Logger.Warn("keep this node's cache directory: it may have commits that the store lacks", "cells_waiting", cells)
+	}
 	m.Drain()
 	m.retire()
 	m.holding.Close()

@@ -36,6 +36,8 @@ func newMetrics(m *Member) *Metrics {
 	}
 	overCells("picket_cells_held", "Cells of which this node is the writer.", func(*cell.Cell) int { return 1 })
 	overCells("picket_stages_in_doubt", "Stages in this node's cells whose outcome it does not know yet.", (*cell.Cell).Stages)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_cells_waiting", Help: "Cells that this node cannot open, since too few of their replicas are in reach."},
+		func() float64 { return float64(len(m.waitingCells())) })
 	registry.MustRegister(viewCollector{m})
 	batches := with.NewCounterVec(prometheus.CounterOpts{
 		Name: "picket_batches_acknowledged_total", Help: "Batches of this node's cells, by which made them durable first: replicas or the bucket.",

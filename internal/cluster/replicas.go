@@ -68,3 +68,13 @@ func (m *Member) depose(ctx context.Context, info catalog.Cell) lease.Deposed {
 	m.Logger.Warn("deposed a silent primary", "cell", info.ID)
 	return deposed
 }
+
+// waitingCells are those that this member last failed to open for want of replicas.
+func (m *Member) waitingCells() (ids []uint64) {
+	for _, s := range m.Seats {
+		if _, failure := s.Get(); errors.Is(failure, replica.ErrTailMissing) {
+			ids = append(ids, s.Info.ID)
+		}
+	}
+	return ids
+}

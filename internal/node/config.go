@@ -108,7 +108,7 @@ func (c *Config) complete() error {
 func (c *Config) validate() error {
 	switch {
 	case !namePattern.MatchString(c.Name):
-		return fmt.Errorf("the name %q must be at most 128 letters, digits, dots, dashes and underscores", c.Name)
+		return fmt.Errorf("the name %q must be at most 128 letters, digits, dots, dashes and underscores, and start with a letter or a digit", c.Name)
 	case c.Lease < minLease || c.Lease > maxLease:
 		return fmt.Errorf("the lease is %s, and must be from %s to %s", c.Lease, minLease, maxLease)
 	case c.LeaseWait < 0:
