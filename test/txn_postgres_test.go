@@ -155,6 +155,51 @@ func TestADeadlockAcrossDatabasesEnds(t *testing.T) {
 	require.Equal(t, [4]int{2, 2, 0, 0}, two.state())
 }
 
+func TestAfterAConflictHotRowsNoLongerDeadlock(t *testing.T) {
+	two := startTwoDatabases(t)
+	d := openDomain(t, recordLog(t), two.participants[0], two.participants[1])
+	require.ErrorIs(t, commitOnce(t, d, func(tx *txn.Tx) error {
+		return txn.Stage(tx, two.participants[0], execute("DO $$ BEGIN RAISE deadlock_detected; END $$"))
+	}), txn.ErrConflict)
+	var group errgroup.Group
+	group.SetLimit(8)
+	for range 100 {
+		group.Go(func() error {
+			return commitOnce(t, d, func(tx *txn.Tx) error {
+				patient := execute("SET LOCAL lock_timeout = '20s'")
+				return errors.Join(txn.Stage(tx, two.participants[1], patient), txn.Stage(tx, two.participants[0], patient), two.add(tx, "k", 1))
+			})
+		})
+	}
+	require.NoError(t, group.Wait())
+	require.Equal(t, [4]int{100, 100, 0, 0}, two.state())
+}
+
+func commitOnce(t *testing.T, d *txn.Domain, fn func(*txn.Tx) error) error {
+	tx, err := d.Begin(t.Context())
+	if err != nil {
+		return err
+	}
+	return errors.Join(fn(tx), tx.Commit())
+}
+
+func TestAPoolWithNoConnectionFree(t *testing.T) {
+	server := startPostgres(t)
+	pool := server.connect("&pool_max_conns=1")
+	p, id := pgtxn.New("p", pool), txn.ID{Minted: 1}
+	require.NoError(t, p.Stage(t.Context(), id, execute("CREATE TABLE made (n int)")))
+	taken, err := pool.Acquire(t.Context())
+	require.NoError(t, err)
+	defer taken.Release()
+
+	require.ErrorIs(t, p.Stage(t.Context(), txn.ID{Minted: 2}, execute("SELECT 1")), txn.ErrConflict)
+	ids, err := p.Staged(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, []txn.ID{id}, ids)
+	require.NoError(t, p.Confirm(t.Context(), id))
+	require.Zero(t, server.number("SELECT count(*) FROM made")+server.prepared())
+}
+
 // deaf is a participant that no decision reaches.
 type deaf struct{ txn.Resource[pgx.Tx] }
 

@@ -79,7 +79,9 @@ func trace[H any](t *testing.T, log txn.Log, a, b *register[H]) (lines []string)
 			verdict, _, _ = strings.Cut(err.Error(), `: participant "b"`)
 		}
 		lines = append(lines, fmt.Sprintf("%s; a %v %d; b %v %d", verdict, a.told, a.read(), b.told, b.read()))
-		lines = append(lines, fmt.Sprint("the log says ", d.Resolve(t.Context(), tx.ID())))
+		outcome, err := d.Resolve(t.Context(), tx.ID())
+		require.NoError(t, err)
+		lines = append(lines, "the log says "+string(outcome))
 		a.told, b.told = nil, nil
 	}
 	doubts, err := d.InDoubt(t.Context())
@@ -128,9 +130,9 @@ func storeRegister(t *testing.T, name string, store txn.Store) *register[*kv.Tx]
 
 func TestEveryTierGivesTheSameTrace(t *testing.T) {
 	want := []string{
-		"committed; a [confirm] 1; b [confirm] 10", "the log says <nil>",
-		"transaction rolled back; a [abort] 1; b [abort] 10", "the log says transaction rolled back",
-		"committed; a [confirm] 3; b [confirm] 30", "the log says <nil>",
+		"committed; a [confirm] 1; b [confirm] 10", "the log says committed",
+		"transaction rolled back; a [abort] 1; b [abort] 10", "the log says rolled back",
+		"committed; a [confirm] 3; b [confirm] 30", "the log says committed",
 	}
 	t.Run("memory", func(t *testing.T) {
 		require.Equal(t, want, trace(t, txn.MemoryLog("shop", txn.DropTail), inProcessRegister("a"), inProcessRegister("b")))
@@ -198,7 +200,9 @@ func TestEtcdAsLogAndParticipant(t *testing.T) {
 
 		store = restart()
 		p = storeRegister(t, "p", store)
-		require.Equal(t, txn.ErrRolledBack, openDomain(t, txn.ReplicatedLog(store, "shop", "two"), p).Resolve(t.Context(), tx.ID()))
+		outcome, err := openDomain(t, txn.ReplicatedLog(store, "shop", "two"), p).Resolve(t.Context(), tx.ID())
+		require.NoError(t, err)
+		require.Equal(t, txn.RolledBack, outcome)
 		require.Zero(t, p.read())
 	})
 	t.Run("conformance", func(t *testing.T) { txntest.Run(t, kvtest.Subject(store, restart)) })

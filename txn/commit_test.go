@@ -25,7 +25,7 @@ func TestAFailedStageRollsAllBack(t *testing.T) {
 		require.ErrorContains(w, err, `participant "b"`)
 		w.holds(1, 1, 0, 0)
 		require.ErrorIs(w, tx.Commit(), txn.ErrTxDone)
-		is(w, w.Resolve(w.Context(), tx.ID()), txn.ErrRolledBack)
+		w.resolves(w.Domain, tx.ID(), txn.RolledBack, true)
 	})
 }
 
@@ -67,7 +67,7 @@ func TestAFailedConfirmIsCommittedAndDeliveredLater(t *testing.T) {
 		doubts, err := w.InDoubt(w.Context())
 		require.NoError(w, err)
 		require.Equal(w, []txn.Doubt{{ID: tx.ID(), Began: time.UnixMicro(tx.ID().Minted), Participants: []string{"b"}, Outcome: txn.Committed}}, doubts)
-		is(w, w.Resolve(w.Context(), tx.ID()), txn.ErrUndelivered)
+		w.resolves(w.Domain, tx.ID(), txn.Committed, false)
 
 		w.b.heal()
 		time.Sleep(timeout / 10)
@@ -83,7 +83,7 @@ func TestEveryConfirmIsDeliveredTwice(t *testing.T) {
 		for range 3 {
 			tx := w.both(w.Context())
 			require.NoError(w, tx.Commit())
-			require.NoError(w, w.Resolve(w.Context(), tx.ID()))
+			w.resolves(w.Domain, tx.ID(), txn.Committed, true)
 		}
 		w.holds(3, 3, 0, 0)
 	})
@@ -107,11 +107,12 @@ func TestCancellationWhileDecidingAsksTheLog(t *testing.T) {
 				tx := w.both(ctx)
 				err := tx.Commit()
 				require.NoError(w, late())
-				if again := w.Resolve(w.Context(), tx.ID()); landed == 1 {
-					require.NoError(w, errors.Join(err, again))
+				if landed == 1 {
+					require.NoError(w, err)
+					w.resolves(w.Domain, tx.ID(), txn.Committed, true)
 				} else {
 					is(w, err, txn.ErrRolledBack, context.Canceled)
-					is(w, again, txn.ErrRolledBack)
+					w.resolves(w.Domain, tx.ID(), txn.RolledBack, true)
 				}
 				w.holds(landed, landed, 0, 0)
 			})

@@ -28,6 +28,7 @@ type Domain struct {
 	calls      wait.Activity
 	minted     atomic.Int64
 	fenced     atomic.Bool
+	contended  atomic.Bool
 }
 
 // Open assembles a domain, and settles what the log has already decided, or an earlier start

@@ -244,6 +244,13 @@ func (w *world) holds(want ...int64) {
 	require.Equal(w, want, []int64{w.a.value.Load(), w.b.value.Load(), w.a.reserved.Load(), w.b.reserved.Load()})
 }
 
+func (w *world) resolves(d *txn.Domain, id txn.ID, want txn.Outcome, told bool) {
+	w.Helper()
+	outcome, err := d.Resolve(w.Context(), id)
+	require.Equal(w, want, outcome)
+	require.Equal(w, told, err == nil, "the error is %v", err)
+}
+
 // is requires that err is that one of the three verdicts, and wraps the causes.
 func is(t require.TestingT, err, verdict error, causes ...error) {
 	for _, other := range []error{txn.ErrRolledBack, txn.ErrUndelivered, txn.ErrUnknown} {

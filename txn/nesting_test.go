@@ -57,6 +57,28 @@ func TestAParentCannotCommitPastAChildThatIsOpenOrNotUndone(t *testing.T) {
 	})
 }
 
+// A listError cannot be compared.
+type listError []string
+
+func (listError) Error() string { return "some fields are wrong" }
+
+func TestAParentOutlivesAnyFailureThatCostsItNoWork(t *testing.T) {
+	onTiers(t, allTiers[:1], func(w *world) {
+		for op, result := range map[string]error{"stage": nil, "nest": nil, "neither": listError{"name"}} {
+			tx, err := w.Begin(w.Context())
+			require.NoError(w, errors.Join(err, w.a.add(tx, 1, nil)))
+			middle := w.child(tx)
+			inner := w.child(middle)
+			w.b.fail(op)
+			require.NoError(w, errors.Join(w.a.add(inner, 100, result), w.b.add(inner, 100, nil)))
+			is(w, inner.Commit(), txn.ErrRolledBack)
+			w.b.heal()
+			require.NoError(w, errors.Join(w.b.add(middle, 10, nil), middle.Commit(), tx.Commit()), op)
+		}
+		w.holds(3, 30, 0, 0)
+	})
+}
+
 func TestADomainIsAParticipantOfAnother(t *testing.T) {
 	onTiers(t, durableTiers, func(w *world) {
 		require.NoError(w, w.Close())
@@ -87,6 +109,8 @@ func TestAnInnerDomainsNeedsAreTheOuterOnes(t *testing.T) {
 		inner := open(w.T, txn.ReplicatedLog(w.store, "inner", "one"), []txn.Participant{kv.New("stock", w.store)})
 		_, err := txn.Open(w.Context(), txn.MemoryLog("outer", txn.DropTail), []txn.Participant{inner.AsParticipant("inner")})
 		require.ErrorContains(w, err, `participant "inner" needs a log of the replicated tier`)
+		_, err = txn.Open(w.Context(), w.log, []txn.Participant{inner.AsParticipant("stock")})
+		require.ErrorContains(w, err, `both named "stock"`)
 	})
 }
 

@@ -103,6 +103,11 @@ func newRoster(participants []Participant) (roster, error) {
 			r.leaves[name] = leaf
 		}
 	}
+	for name, p := range r.direct {
+		if _, inner := p.(*subdomain); inner && r.leaves[name] != nil {
+			return r, fmt.Errorf("an inner domain and a participant are both named %q", name)
+		}
+	}
 	if len(r.leaves) > ledger.MaxParticipants {
 		return r, fmt.Errorf("there are %d participants, and the limit is %d", len(r.leaves), ledger.MaxParticipants)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -64,6 +65,8 @@ func (r *resolver) pass(ctx context.Context) error {
 	for _, id := range ids {
 		r.seen[id] = cmp.Or(earlier[id], time.Now())
 	}
+	// A pass ends at a call that hangs, which must not always come before the same others.
+	rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
 	var failures []error
 	for _, id := range ids {
 		if id.Domain != r.log.Self().Domain {
@@ -168,14 +171,18 @@ const (
 	Committed Outcome = "committed"
 	// RolledBack is final.
 	RolledBack Outcome = "rolled back"
+	// Forgotten is older than the log remembers. It is not known whether it committed.
+	Forgotten Outcome = "forgotten"
 )
+
+var outcomes = map[kernel.Outcome]Outcome{0: Undecided, kernel.Committed: Committed, kernel.Aborted: RolledBack, kernel.Forgotten: Forgotten}
 
 // A Doubt is a transaction that some participants still hold staged.
 type Doubt struct {
 	ID           ID
 	Began        time.Time
 	Participants []string
-	// Outcome is what the stages will get.
+	// Outcome is what the stages will get. Those of a Forgotten one are thrown away.
 	Outcome Outcome
 }
 
@@ -202,48 +209,35 @@ func (d *Domain) InDoubt(ctx context.Context) ([]Doubt, error) {
 		if err != nil {
 			return nil, err
 		}
-		outcome := cmp.Or(map[kernel.Outcome]Outcome{0: Undecided, kernel.Committed: Committed}[verdict.Outcome], RolledBack)
-		doubts = append(doubts, Doubt{id, time.UnixMicro(id.Minted), participants, outcome})
+		doubts = append(doubts, Doubt{id, time.UnixMicro(id.Minted), participants, outcomes[verdict.Outcome]})
 	}
 	slices.SortFunc(doubts, func(a, b Doubt) int { return a.Began.Compare(b.Began) })
 	return doubts, unreached
 }
 
-// Resolve settles a transaction now, as the log says, and tells its participants. If the log has not
-// decided, it logs an abort. It answers as Commit would have: nil, ErrRolledBack, ErrUndelivered, or
-// ErrUnknown if the log is out of reach or no longer remembers. ErrRolledBack is wrapped only if a stage may be left.
-func (d *Domain) Resolve(ctx context.Context, id ID) error {
+// Resolve settles a transaction now, as the log says, and tells its participants. If the log has not decided, it
+// logs an abort. The outcome is Undecided only if the log could not be asked. With any other, an
+// error means that a participant has yet to be told.
+func (d *Domain) Resolve(ctx context.Context, id ID) (Outcome, error) {
 	ctx, done, err := d.admit(ctx)
 	if err != nil {
-		return &UnknownError{ID: id, Cause: err}
+		return Undecided, err
 	}
 	defer done()
 	if id.Domain != d.log.Self().Domain {
-		return &UnknownError{ID: id, Cause: fmt.Errorf("it does not belong to the %s", d.logTitle)}
+		return Undecided, fmt.Errorf("transaction %s does not belong to the %s", id, d.logTitle)
 	}
 	verdict, err := d.decide(ctx, ledger.Entry{ID: id, Outcome: kernel.Aborted})
 	if err != nil {
-		return &UnknownError{ID: id, Cause: err}
+		return Undecided, err
 	}
 	holders := verdict.Participants
 	if holders == nil {
 		holders = d.names()
 	}
 	err = d.kernel.Deliver(ctx, id, kernel.Decision{Outcome: verdict.Outcome}, holders)
-	switch {
-	case verdict.Presumed || verdict.Outcome == kernel.Forgotten:
-		return &UnknownError{ID: id, Cause: errors.Join(errors.New("it is older than the log remembers"), err)}
-	case verdict.Outcome == kernel.Committed:
-		return undelivered(err)
-	case err != nil:
-		return kernel.RolledBack(fmt.Errorf("a stage is left to abort: %w", err))
+	if verdict.Presumed {
+		return Forgotten, err
 	}
-	return ErrRolledBack
-}
-
-func undelivered(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", ErrUndelivered, err)
+	return outcomes[verdict.Outcome], err
 }

@@ -1,9 +1,11 @@
 package txn_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -83,7 +85,7 @@ func TestWhileTheLogIsOutOfReachTheStageWaits(t *testing.T) {
 		onTiers(t, replicated, func(w *world) {
 			id := w.strand(landed == 1)
 			time.Sleep(time.Hour)
-			is(w, w.Resolve(w.Context(), id), txn.ErrUnknown)
+			w.resolves(w.Domain, id, txn.Undecided, false)
 			w.holds(0, 0, 1, 1)
 			w.store.heal()
 			time.Sleep(timeout / 10)
@@ -112,7 +114,7 @@ func TestAZombiesCommitIsRefusedAndAgainOnReplay(t *testing.T) {
 		require.NoError(w, successor.Close())
 		w.Domain = w.open(log)
 		require.NoError(w, late())
-		is(w, w.Resolve(w.Context(), tx.ID()), txn.ErrRolledBack)
+		w.resolves(w.Domain, tx.ID(), txn.RolledBack, true)
 		w.holds(0, 0, 0, 0)
 	})
 }
@@ -136,8 +138,8 @@ func TestOpenSettlesWhatAnEarlierStartLeft(t *testing.T) {
 		committed, undecided := w.leave()
 		w.restart()
 		w.holds(1, 1, 0, 0)
-		require.NoError(w, w.Resolve(w.Context(), committed))
-		is(w, w.Resolve(w.Context(), undecided), txn.ErrRolledBack)
+		w.resolves(w.Domain, committed, txn.Committed, true)
+		w.resolves(w.Domain, undecided, txn.RolledBack, true)
 	})
 }
 
@@ -148,7 +150,7 @@ func TestAMemoryLogFollowsItsPolicy(t *testing.T) {
 			w.log = txn.MemoryLog("shop", policy)
 			w.restart()
 			w.holds(want...)
-			is(w, w.Resolve(w.Context(), committed), txn.ErrUnknown)
+			w.resolves(w.Domain, committed, txn.Forgotten, true)
 		})
 	}
 }
@@ -164,7 +166,7 @@ func TestAnotherDomainsStagesAreLeftAlone(t *testing.T) {
 			txn.ReplicatedLog(w.store, "other", "one"), txn.ReplicatedLog(newStore(), "shop", "one"),
 		} {
 			other := w.open(log)
-			is(w, other.Resolve(w.Context(), committed), txn.ErrUnknown)
+			w.resolves(other, committed, txn.Undecided, false)
 			doubts, err := other.InDoubt(w.Context())
 			require.NoError(w, err)
 			require.Empty(w, doubts)
@@ -186,20 +188,20 @@ func TestADecisionIsForgottenOnlyWhenItIsOldAndDelivered(t *testing.T) {
 		require.NoError(w, errors.Join(w.a.add(newer, 10, nil), newer.Commit()))
 
 		time.Sleep(9 * time.Minute)
-		require.NoError(w, w.Resolve(w.Context(), newer.ID()), "b has no part in it")
+		w.resolves(w.Domain, newer.ID(), txn.Committed, true)
 		w.b.hold("")
 		time.Sleep(time.Hour)
 		w.b.fail("confirm")
-		is(w, w.Resolve(w.Context(), newer.ID()), txn.ErrUnknown)
+		w.resolves(w.Domain, newer.ID(), txn.Forgotten, true)
 		time.Sleep(time.Hour)
-		is(w, w.Resolve(w.Context(), old.ID()), txn.ErrUnknown)
+		w.resolves(w.Domain, old.ID(), txn.Forgotten, true)
 		is(w, slow.Commit(), txn.ErrRolledBack)
 		w.holds(12, 1, 0, 1)
 
 		w.b.heal()
 		time.Sleep(timeout)
 		w.holds(12, 2, 0, 0)
-		is(w, w.Resolve(w.Context(), owed.ID()), txn.ErrUnknown)
+		w.resolves(w.Domain, owed.ID(), txn.Forgotten, true)
 		left, err := w.store.List(w.Context(), "_txn/log/shop/decision/", "_txn/log/shop/decision0", 1)
 		require.NoError(w, err)
 		require.Empty(w, left)
@@ -213,7 +215,7 @@ func TestACommitIsKeptForAParticipantThatIsLeftOut(t *testing.T) {
 		w.a.heal()
 		w.Domain = open(w.T, w.log, []txn.Participant{w.a})
 		time.Sleep(time.Hour)
-		is(w, w.Resolve(w.Context(), committed), txn.ErrUndelivered)
+		w.resolves(w.Domain, committed, txn.Committed, false)
 		w.restart()
 		w.holds(1, 1, 0, 0)
 	})
@@ -230,7 +232,7 @@ func TestAnObserverListsAndResolvesAndFencesNobody(t *testing.T) {
 		require.Equal(w, []txn.Doubt{{ID: id, Began: time.UnixMicro(id.Minted), Participants: []string{"b"}, Outcome: txn.Undecided}}, doubts)
 		w.holds(0, 0, 1, 1)
 
-		is(w, observer.Resolve(w.Context(), id), txn.ErrRolledBack)
+		w.resolves(observer, id, txn.RolledBack, true)
 		w.holds(0, 0, 0, 0)
 		w.store.heal()
 		require.NoError(w, w.both(w.Context()).Commit())
@@ -268,5 +270,39 @@ func TestAWrongDomainDoesNotStartAndFencesNobody(t *testing.T) {
 			require.ErrorContains(w, err, want)
 		}
 		require.NoError(w, w.both(w.Context()).Commit())
+	})
+}
+
+// A jammed participant lists its stages in order, and never answers a confirm of the first.
+type jammed struct {
+	*counter
+	first txn.ID
+}
+
+func (j jammed) Staged(ctx context.Context) ([]txn.ID, error) {
+	ids, err := j.counter.Staged(ctx)
+	slices.SortFunc(ids, func(a, b txn.ID) int { return cmp.Compare(a.Minted, b.Minted) })
+	return ids, err
+}
+
+func (j jammed) Confirm(ctx context.Context, id txn.ID) error {
+	if id == j.first {
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	return j.counter.Confirm(ctx, id)
+}
+
+func TestAConfirmThatHangsHoldsUpNoOtherForEver(t *testing.T) {
+	onTiers(t, replicated, func(w *world) {
+		w.b.fail("confirm")
+		first := w.both(w.Context())
+		is(w, first.Commit(), txn.ErrUndelivered)
+		is(w, w.both(w.Context()).Commit(), txn.ErrUndelivered)
+		require.NoError(w, w.Close())
+		w.b.heal()
+		open(w.T, w.log, []txn.Participant{w.a, jammed{w.b, first.ID()}})
+		time.Sleep(time.Hour)
+		w.holds(2, 1, 0, 1)
 	})
 }

@@ -3,6 +3,7 @@ package txn
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 )
 
@@ -14,7 +15,7 @@ var errDiscard = errors.New("the work is discarded")
 type share interface {
 	name() string
 	started() bool
-	// flush does the queued work. On failure it returns the depth that has been undone.
+	// flush does the queued work. On failure it returns the outermost depth that has lost work.
 	flush() (failed int, err error)
 	// waits reports whether work is queued at depth.
 	waits(depth int) bool
@@ -29,6 +30,7 @@ type session[H any] struct {
 	resource Resource[H]
 	queue    []step[H] // its depths never fall
 	depth    int       // as of the last reply
+	held     []int     // the depths whose work has been run, in order
 	steps    chan step[H]
 	replies  chan reply
 	ended    chan struct{}
@@ -57,6 +59,7 @@ func (s *session[H]) waits(depth int) bool {
 func (s *session[H]) flush() (int, error) {
 	for ; len(s.queue) > 0; s.queue = s.queue[1:] {
 		next := s.queue[0]
+		s.held = slices.Compact(append(s.held, next.depth))
 		var err error
 		for err == nil && s.depth < next.depth {
 			err = s.send(step[H]{depth: s.depth + 1})
@@ -65,20 +68,31 @@ func (s *session[H]) flush() (int, error) {
 			err = s.send(next)
 		}
 		if err != nil {
-			return s.depth + 1, blame(titleOf(s.name()), err)
+			lost, _ := slices.BinarySearch(s.held, s.depth+1)
+			return s.held[lost], blame(titleOf(s.name()), err)
 		}
 	}
 	return 0, nil
 }
 
-func (s *session[H]) leave(depth int, keep bool) error {
+func (s *session[H]) leave(depth int, keep bool) (err error) {
 	s.queue = slices.DeleteFunc(s.queue, func(queued step[H]) bool { return queued.depth >= depth })
-	for s.depth >= depth {
-		if err := s.send(step[H]{depth: s.depth - 1, keep: keep}); err != nil && (keep || !errors.Is(err, errDiscard)) {
-			return blame(titleOf(s.name()), err)
+	outer, _ := slices.BinarySearch(s.held, depth)
+	if keep && outer < len(s.held) {
+		s.held = slices.Compact(append(s.held[:outer], depth-1))
+	} else {
+		s.held = s.held[:outer]
+	}
+	for err == nil && s.depth >= depth {
+		if err = s.send(step[H]{depth: s.depth - 1, keep: keep}); !keep && errors.Is(err, errDiscard) {
+			err = nil
 		}
 	}
-	return nil
+	if s.depth == 0 && len(s.held) == 0 {
+		// It has ended with nothing that is wanted, and later work starts it again.
+		s.ended, err = nil, nil
+	}
+	return blame(titleOf(s.name()), err)
 }
 
 func (s *session[H]) send(next step[H]) error {
@@ -143,7 +157,7 @@ func (l *level[H]) serve(ctx context.Context, handle H) (err error) {
 			return err
 		case next.work != nil:
 			if answer = protect(func() error { return next.work(ctx, handle) }); answer != nil {
-				return answer
+				return fmt.Errorf("%w", answer) // nest looks for it, which takes an error that can be compared
 			}
 		case next.depth > l.depth:
 			var intact bool

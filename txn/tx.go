@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,8 +96,8 @@ func (d *Domain) attempt(ctx context.Context, fn func(*Tx) error) error {
 }
 
 // Stage adds work for the domain's participant that has the name of r. The work runs when tx
-// commits: in order on one participant, and in parallel on several. If it fails or panics, tx is rolled back.
-// After an error from Stage, tx cannot commit.
+// commits: in order on one participant, and in parallel on several, or once the domain has met a conflict,
+// in the order of their names. If it fails or panics, tx is rolled back. After an error from Stage, tx cannot commit.
 func Stage[H any](tx *Tx, r Resource[H], work func(context.Context, H) error) error {
 	if err := tx.usable(); err != nil {
 		return err
@@ -198,14 +199,38 @@ func (tx *Tx) commitChild() error {
 func (tx *Tx) flush() error {
 	if tx.failure == nil {
 		var group sync.WaitGroup
-		for _, s := range tx.shares {
-			if s.waits(tx.depth) {
-				group.Go(func() { tx.fail(s.flush()) })
-			}
+		for _, flush := range tx.flushes(func(s share) bool { return s.waits(tx.depth) }) {
+			group.Go(func() { tx.fail(flush()) })
 		}
 		group.Wait()
 	}
 	return tx.failure
+}
+
+// flushes returns the flush of each chosen share, all to be called at once. Work that runs in parallel can
+// deadlock across participants, where none of them sees it, so after a conflict they take turns by name.
+func (f *family) flushes(choose func(share) bool) map[share]func() (int, error) {
+	flushes, inTurn := map[share]func() (int, error){}, f.domain.contended.Load()
+	var last func() (int, error)
+	for _, s := range slices.SortedFunc(slices.Values(f.shares), func(a, b share) int { return cmp.Compare(a.name(), b.name()) }) {
+		if !choose(s) {
+			continue
+		}
+		before := last
+		last = sync.OnceValues(func() (depth int, err error) {
+			if inTurn && before != nil {
+				if depth, err = before(); err != nil {
+					return depth, err
+				}
+			}
+			if depth, err = s.flush(); errors.Is(err, ErrConflict) {
+				f.domain.contended.Store(true)
+			}
+			return depth, err
+		})
+		flushes[s] = last
+	}
+	return flushes
 }
 
 // leave ends a child. If a participant cannot end its part likewise, nothing can commit.
@@ -220,15 +245,12 @@ func (tx *Tx) leave(keep bool) {
 func (f *family) stages() (stages []kernel.Stage) {
 	f.open = nil
 	failure := f.failure
-	for _, s := range f.shares {
-		if !s.started() && (failure != nil || !s.waits(1)) {
-			continue
-		}
+	for s, flush := range f.flushes(func(s share) bool { return s.started() || failure == nil && s.waits(1) }) {
 		// A sibling's failure spares the staging but interrupts nothing, since a stage that is cut off may land after its abort.
 		stages = append(stages, kernel.Stage{Participant: s.name(), Run: func(siblings context.Context) (int64, error) {
 			err := failure
 			if err == nil {
-				_, err = s.flush()
+				_, err = flush()
 			}
 			if err == nil {
 				err = siblings.Err()
@@ -274,8 +296,8 @@ func (f *family) finish() error {
 	case <-lingering.Done():
 		untold = ctx.Err()
 	}
-	if err != nil {
-		return err
+	if err == nil && untold != nil {
+		return fmt.Errorf("%w: %w", ErrUndelivered, untold)
 	}
-	return undelivered(untold)
+	return err
 }

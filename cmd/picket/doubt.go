@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -61,8 +62,16 @@ func (a *app) doubtCommand() *cobra.Command {
 	return parent
 }
 
-func (a *app) listDoubts(ctx context.Context, d *txn.Domain) error {
+func inDoubt(ctx context.Context, d *txn.Domain) ([]txn.Doubt, error) {
 	doubts, err := d.InDoubt(ctx)
+	if err == nil && len(doubts) == 0 {
+		fmt.Fprintln(os.Stderr, "picket: nothing is staged under this log and these names, which must be those that the program uses")
+	}
+	return doubts, err
+}
+
+func (a *app) listDoubts(ctx context.Context, d *txn.Domain) error {
+	doubts, err := inDoubt(ctx, d)
 	for _, doubt := range doubts {
 		err = errors.Join(err, a.printDoubt(doubt))
 	}
@@ -71,7 +80,7 @@ func (a *app) listDoubts(ctx context.Context, d *txn.Domain) error {
 
 // resolveDoubts goes on past a failure, so that all the locks that can be freed are.
 func (a *app) resolveDoubts(ctx context.Context, d *txn.Domain, wanted map[txn.ID]bool) error {
-	doubts, err := d.InDoubt(ctx)
+	doubts, err := inDoubt(ctx, d)
 	all := len(wanted) == 0
 	for _, doubt := range doubts {
 		if all || wanted[doubt.ID] {
@@ -85,15 +94,9 @@ func (a *app) resolveDoubts(ctx context.Context, d *txn.Domain, wanted map[txn.I
 	return err
 }
 
-func (a *app) resolveDoubt(ctx context.Context, d *txn.Domain, doubt txn.Doubt) error {
-	switch verdict := d.Resolve(ctx, doubt.ID); verdict {
-	case nil:
-		doubt.Outcome = txn.Committed
-	case txn.ErrRolledBack: //nolint:errorlint // one that wraps a cause has left a stage
-		doubt.Outcome = txn.RolledBack
-	default:
-		// As text, it cannot pass for a commit that picket outcome settles.
-		return fmt.Errorf("%s: %s", doubt.ID, verdict.Error())
+func (a *app) resolveDoubt(ctx context.Context, d *txn.Domain, doubt txn.Doubt) (err error) {
+	if doubt.Outcome, err = d.Resolve(ctx, doubt.ID); err != nil {
+		return fmt.Errorf("%s is %s, and is left in doubt: %w", doubt.ID, doubt.Outcome, err)
 	}
 	return a.printDoubt(doubt)
 }

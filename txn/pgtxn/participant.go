@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/url"
 	"strings"
 	"time"
@@ -22,7 +23,7 @@ import (
 
 const (
 	// Two transactions can wait for each other across databases, where no server sees the cycle. So each wait has an end.
-	begin = "BEGIN; SET LOCAL lock_timeout = '2s'"
+	begin, lockWait = "BEGIN; SET LOCAL lock_timeout = '2s'", 2 * time.Second
 	// busyPause is the wait for another session that is ending the same stage.
 	busyPause = 10 * time.Millisecond
 )
@@ -40,8 +41,8 @@ const (
 type Participant struct {
 	name string
 	pool *pgxpool.Pool
-	// stagers leaves a connection free, since they may all be waiting for a lock that only a confirm can release.
-	stagers *semaphore.Weighted
+	// spare is the right to one connection outside the pool.
+	spare *semaphore.Weighted
 }
 
 var (
@@ -49,12 +50,14 @@ var (
 	_ txn.Nester[pgx.Tx]   = (*Participant)(nil)
 )
 
-// New returns a participant on pool, which must allow two connections or more.
+// New returns a participant on pool, which other code may use too. When that has no connection free,
+// the participant makes one more of its own, to end stages.
 //
 // Work gets a transaction that it must not commit or roll back. Its lock_timeout is two seconds,
-// and SET LOCAL changes that. A lock timeout, a deadlock or a serialization failure is a txn.ErrConflict.
+// and SET LOCAL changes that. A lock timeout, a deadlock, a serialization failure or a pool
+// that stays busy for as long is a txn.ErrConflict.
 func New(name string, pool *pgxpool.Pool) *Participant {
-	return &Participant{name, pool, semaphore.NewWeighted(int64(max(1, pool.Stat().MaxConns()-1)))}
+	return &Participant{name, pool, semaphore.NewWeighted(1)}
 }
 
 // Name implements [txn.Participant].
@@ -73,11 +76,12 @@ func (p *Participant) statement(command string, id txn.ID) string {
 
 // Stage implements [txn.Resource].
 func (p *Participant) Stage(ctx context.Context, id txn.ID, work func(context.Context, pgx.Tx) error) error {
-	if err := p.stagers.Acquire(ctx, 1); err != nil {
+	conn, err := p.acquire(ctx, lockWait/2+rand.N(lockWait/2))
+	if err != nil {
 		return err
 	}
-	defer p.stagers.Release(1)
-	tx, err := p.pool.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin, CommitQuery: p.statement("PREPARE TRANSACTION", id)})
+	defer conn.Release()
+	tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin, CommitQuery: p.statement("PREPARE TRANSACTION", id)})
 	if err != nil {
 		return err
 	}
@@ -142,7 +146,7 @@ func (p *Participant) Abort(ctx context.Context, id txn.ID) error {
 
 func (p *Participant) end(ctx context.Context, statement string) error {
 	for {
-		_, err := p.pool.Exec(ctx, statement)
+		err := p.urgently(ctx, func(conn *pgx.Conn) error { _, err := conn.Exec(ctx, statement); return err })
 		switch codeOf(err) {
 		case undefinedObject:
 			return nil
@@ -164,9 +168,11 @@ func (p *Participant) Staged(ctx context.Context) (ids []txn.ID, err error) {
 		standby bool
 		names   []string
 	)
-	err = p.pool.QueryRow(ctx, `SELECT current_setting('max_prepared_transactions')::int, pg_is_in_recovery(),
-		array(SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, $1))`, p.prefix(),
-	).Scan(&limit, &standby, &names)
+	err = p.urgently(ctx, func(conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `SELECT current_setting('max_prepared_transactions')::int, pg_is_in_recovery(),
+			array(SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, $1))`, p.prefix(),
+		).Scan(&limit, &standby, &names)
+	})
 	switch {
 	case err != nil:
 		return nil, err
@@ -174,8 +180,6 @@ func (p *Participant) Staged(ctx context.Context) (ids []txn.ID, err error) {
 		return nil, errors.New("PostgreSQL has max_prepared_transactions = 0: raise it, and restart the server")
 	case standby:
 		return nil, errors.New("this PostgreSQL is a standby: connect to the primary")
-	case p.pool.Stat().MaxConns() < 2:
-		return nil, errors.New("the pool allows one connection, and needs two: raise pool_max_conns")
 	}
 	for _, name := range names {
 		// A name that holds no ID is somebody else's.
