@@ -55,6 +55,18 @@ func TestPostgresConforms(t *testing.T) {
 	})
 }
 
+func TestEachDatabaseHasItsOwnIdentityForAnyUser(t *testing.T) {
+	p := startPostgres(t)
+	p.exec("CREATE USER clerk")
+	identities := map[string]bool{}
+	for _, parameters := range []string{"", "&user=clerk", "&dbname=template1"} {
+		identity, err := pgtxn.New("p", p.connect(parameters)).Identity(t.Context())
+		require.NoError(t, err)
+		identities[identity] = true
+	}
+	require.Len(t, identities, 2)
+}
+
 func TestADomainThatCannotKeepItsPromiseDoesNotStart(t *testing.T) {
 	orders := pgtxn.New("orders", startPostgres(t, "max_prepared_transactions=0").pool)
 	_, err := txn.Open(t.Context(), recordLog(t), []txn.Participant{orders})

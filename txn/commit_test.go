@@ -189,6 +189,23 @@ func TestATransactionThatLostWorkCannotCommit(t *testing.T) {
 	})
 }
 
+func TestATransactionThatIsMisusedIsRolledBack(t *testing.T) {
+	onTiers(t, allTiers[:1], func(w *world) {
+		is(w, w.Update(w.Context(), func(tx *txn.Tx) error { return errors.Join(w.a.add(tx, 1, nil), tx.Commit()) }), txn.ErrRolledBack)
+		for _, inChild := range []bool{false, true} {
+			outer := w.both(w.Context())
+			tx := outer
+			if inChild {
+				tx = w.child(outer)
+			}
+			require.NoError(w, txn.Stage(tx, w.a, func(context.Context, *txn.Effects) error { _ = w.b.add(tx, 1, nil); return nil }))
+			require.ErrorContains(w, tx.Commit(), "from within its own work")
+			require.Error(w, outer.Commit())
+		}
+		w.holds(0, 0, 0, 0)
+	})
+}
+
 func TestCloseLetsACommitFinishAndRollsBackTheRest(t *testing.T) {
 	onTiers(t, allTiers, func(w *world) {
 		idle := w.both(w.Context())

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +19,8 @@ import (
 type Domain struct {
 	settings
 	roster
+	// labels are what the log calls each leaf.
+	labels   map[string]string
 	demand   Tier
 	log      ledger.Log
 	logTitle string
@@ -54,11 +58,16 @@ func Open(ctx context.Context, log Log, participants []Participant, options ...O
 
 	// A start that is bound to fail must not fence the coordinator that runs now.
 	ctx = wait.Plain(ctx)
-	if _, err := d.stages(ctx); err != nil && !d.observer {
-		return nil, err
+	var stages map[string]map[ID]bool
+	if !d.observer {
+		if stages, err = d.stages(ctx); err != nil {
+			return nil, err
+		} else if err := d.identify(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if err := d.onLog(ctx, func(ctx context.Context) (err error) {
-		d.log, err = log.open(ctx, !d.observer, d.names())
+		d.log, err = log.open(ctx, !d.observer, slices.Sorted(maps.Values(d.labels)))
 		return err
 	}); err != nil {
 		return nil, err
@@ -66,6 +75,7 @@ func Open(ctx context.Context, log Log, participants []Participant, options ...O
 	d.kernel = kernel.NewDomain(kernelSide{d}, kernelSide{d}, d.logger)
 	d.life, d.end = context.WithCancel(context.Background())
 	if !d.observer {
+		d.warnOfStrangers(stages)
 		d.startRecovery(ctx)
 	}
 	return d, nil
@@ -140,7 +150,7 @@ func (d *Domain) propose(ctx context.Context, id ID, participants []string) erro
 	entry := ledger.Entry{ID: id, Outcome: kernel.Committed}
 	for _, participant := range participants {
 		for name := range leavesOf(d.direct[participant]) {
-			entry.Participants = append(entry.Participants, name)
+			entry.Participants = append(entry.Participants, d.labels[name])
 		}
 	}
 	switch verdict, err := d.decide(ctx, entry); {
@@ -184,7 +194,7 @@ func (k kernelSide) Apply(ctx context.Context, participant string, id ID, decisi
 		p, ok = k.direct[participant]
 	}
 	if !ok {
-		return fmt.Errorf("%s has a part in it, and is not in this domain", titleOf(participant))
+		return fmt.Errorf("%s has a part in it, and is not in this domain, or is another resource now", titleOf(participant))
 	}
 	return k.tell(ctx, p, id, decision.Outcome)
 }

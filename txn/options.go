@@ -33,7 +33,7 @@ type Option func(*settings)
 func WithTimeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
 
 // WithRetention sets how long [Domain.Resolve] can tell an outcome, from when the transaction
-// began. One that runs longer may be rolled back. The default is ten minutes.
+// began. One that runs longer may be rolled back. The default is ten minutes, and it cannot be below the timeout.
 // A commit is kept beyond that until every participant has it.
 func WithRetention(d time.Duration) Option { return func(s *settings) { s.retention = d } }
 

@@ -4,15 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/ledger"
 	"github.com/picketdb/picket/internal/wait"
 )
 
@@ -30,7 +25,7 @@ func (d *Domain) startRecovery(ctx context.Context) {
 		})
 	}
 	first.Wait()
-	d.repeat(d.sweep)
+	d.repeat((&sweeper{d, map[string]bool{}}).sweep)
 }
 
 func (d *Domain) repeat(pass func(context.Context) error) {
@@ -126,118 +121,14 @@ func (d *Domain) stages(ctx context.Context) (map[string]map[ID]bool, error) {
 	return stages, err
 }
 
-// sweep forgets the old decisions that no participant needs. A commit's stages were
-// durable before its entry, so one that is not listed after the entry was read has been confirmed.
-func (d *Domain) sweep(ctx context.Context) error {
-	absent := map[string]bool{}
-	var failures error
-	err := d.onLog(ctx, func(ctx context.Context) error {
-		for page, err := range d.log.Expired(ctx, time.Now().Add(-d.retention).UnixMicro()) {
-			if err != nil {
-				return err
-			}
-			// A participant that hangs must leave time to forget what it has no part in.
-			asking, cancel := context.WithTimeout(ctx, d.timeout/2)
-			stages, err := d.stages(asking)
-			cancel()
-			failures = cmp.Or(failures, err)
-			page = slices.DeleteFunc(page, func(entry ledger.Entry) bool {
-				return slices.ContainsFunc(entry.Participants, func(name string) bool {
-					if d.leaves[name] == nil {
-						absent[name] = true
-					}
-					return stages[name] == nil || stages[name][entry.ID]
-				})
-			})
-			if err := d.log.Forget(ctx, page); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if len(absent) > 0 {
-		d.logger.Debug("commits are kept for participants that this domain lacks", "participants", slices.Sorted(maps.Keys(absent)))
-	}
-	return errors.Join(failures, err)
-}
-
-// An Outcome is what the log says of a transaction.
-type Outcome string
-
-const (
-	// Undecided may be a transaction that is still running.
-	Undecided Outcome = "undecided"
-	// Committed is final.
-	Committed Outcome = "committed"
-	// RolledBack is final.
-	RolledBack Outcome = "rolled back"
-	// Forgotten is older than the log remembers. It is not known whether it committed.
-	Forgotten Outcome = "forgotten"
-)
-
-var outcomes = map[kernel.Outcome]Outcome{0: Undecided, kernel.Committed: Committed, kernel.Aborted: RolledBack, kernel.Forgotten: Forgotten}
-
-// A Doubt is a transaction that some participants still hold staged.
-type Doubt struct {
-	ID           ID
-	Began        time.Time
-	Participants []string
-	// Outcome is what the stages will get. Those of a Forgotten one are thrown away.
-	Outcome Outcome
-}
-
-// InDoubt lists this domain's stages, oldest first, and changes nothing.
-// If a participant does not answer, it returns the others' along with the error.
-func (d *Domain) InDoubt(ctx context.Context) ([]Doubt, error) {
-	ctx, done, err := d.admit(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	stages, unreached := d.stages(ctx)
-	holders := map[ID][]string{}
-	for _, name := range d.names() {
-		for id := range stages[name] {
-			if id.Domain == d.log.Self().Domain {
-				holders[id] = append(holders[id], name)
+// warnOfStrangers explains the waits that follow a mistyped log.
+func (d *Domain) warnOfStrangers(stages map[string]map[ID]bool) {
+	for name, ids := range stages {
+		for id := range ids {
+			if id.Domain != d.log.Self().Domain {
+				d.logger.Warn("a participant has stages of another log, which keep their locks until that ends them", "participant", name, "id", id)
+				break
 			}
 		}
 	}
-	var doubts []Doubt
-	for id, participants := range holders {
-		verdict, err := d.lookup(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		doubts = append(doubts, Doubt{id, time.UnixMicro(id.Minted), participants, outcomes[verdict.Outcome]})
-	}
-	slices.SortFunc(doubts, func(a, b Doubt) int { return a.Began.Compare(b.Began) })
-	return doubts, unreached
-}
-
-// Resolve settles a transaction now, as the log says, and tells its participants. If the log has not decided, it
-// logs an abort. The outcome is Undecided only if the log could not be asked. With any other, an
-// error means that a participant has yet to be told.
-func (d *Domain) Resolve(ctx context.Context, id ID) (Outcome, error) {
-	ctx, done, err := d.admit(ctx)
-	if err != nil {
-		return Undecided, err
-	}
-	defer done()
-	if id.Domain != d.log.Self().Domain {
-		return Undecided, fmt.Errorf("transaction %s does not belong to the %s", id, d.logTitle)
-	}
-	verdict, err := d.decide(ctx, ledger.Entry{ID: id, Outcome: kernel.Aborted})
-	if err != nil {
-		return Undecided, err
-	}
-	holders := verdict.Participants
-	if holders == nil {
-		holders = d.names()
-	}
-	err = d.kernel.Deliver(ctx, id, kernel.Decision{Outcome: verdict.Outcome}, holders)
-	if verdict.Presumed {
-		return Forgotten, err
-	}
-	return outcomes[verdict.Outcome], err
 }

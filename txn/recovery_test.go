@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket/txn"
+	"github.com/picketdb/picket/txn/kv"
 )
 
 func TestATimeoutsAbortRacesALateCommit(t *testing.T) {
@@ -304,5 +305,27 @@ func TestAConfirmThatHangsHoldsUpNoOtherForEver(t *testing.T) {
 		open(w.T, w.log, []txn.Participant{w.a, jammed{w.b, first.ID()}})
 		time.Sleep(time.Hour)
 		w.holds(2, 1, 0, 1)
+	})
+}
+
+func TestAStartOnTheWrongResourceLosesNoCommit(t *testing.T) {
+	onTiers(t, replicated, func(w *world) {
+		right := newStore()
+		stock := kv.New("stock", right)
+		d := open(w.T, w.log, []txn.Participant{stock})
+		w.store.on("swap", func(_ context.Context, call func() error) error { right.fail(""); return call() })
+		var batch kv.Batch
+		batch.Put("k", []byte("v"))
+		is(w, d.Update(w.Context(), func(tx *txn.Tx) error { return txn.Stage(tx, stock, batch.Apply) }), txn.ErrUndelivered)
+		require.NoError(w, d.Close())
+		w.store.heal()
+		right.heal()
+
+		open(w.T, w.log, []txn.Participant{kv.New("stock", newStore())})
+		time.Sleep(time.Hour)
+		open(w.T, w.log, []txn.Participant{stock})
+		values, err := right.Get(w.Context(), "k")
+		require.NoError(w, err)
+		require.Equal(w, "v", string(values[0]))
 	})
 }

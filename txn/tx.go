@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/picketdb/picket/internal/kernel"
@@ -21,13 +22,16 @@ const (
 	firstPause, longestPause = 2 * time.Millisecond, 500 * time.Millisecond
 )
 
-var errChildOpen = errors.New("the transaction was used while a child of it was open")
+var (
+	errChildOpen = errors.New("the transaction was used while a child of it was open")
+	errWorking   = errors.New("the transaction was used from within its own work")
+)
 
 // A Tx is a transaction, or a child of one. It is not safe for concurrent use.
 type Tx struct {
 	*family
 	depth int
-	// lent is set if it is the handle of an outer domain's work, and ends with that.
+	// lent is set if it is ended by whoever gave it to a function: Update, or an outer domain.
 	lent bool
 }
 
@@ -40,6 +44,8 @@ type family struct {
 	shares  []share
 	// open has the transactions that have not ended, outermost first.
 	open []*Tx
+	// working is set while work runs.
+	working atomic.Bool
 
 	mu sync.Mutex
 	// Once there is a failure, no transaction at failedAt or below can commit.
@@ -71,6 +77,7 @@ func (f *family) begin() *Tx {
 
 // Update calls fn to stage work, and commits it. After an ErrConflict it does both again, until
 // ctx ends. If fn returns an error, the transaction is rolled back, and Update returns that error.
+// fn must not commit.
 func (d *Domain) Update(ctx context.Context, fn func(*Tx) error) error {
 	for bound := firstPause; ; bound = min(2*bound, longestPause) {
 		err := d.attempt(ctx, fn)
@@ -88,10 +95,12 @@ func (d *Domain) attempt(ctx context.Context, fn func(*Tx) error) error {
 	if err != nil {
 		return kernel.RolledBack(err)
 	}
-	defer tx.Rollback()
+	defer func() { tx.lent = false; tx.Rollback() }()
+	tx.lent = true
 	if err := fn(tx); err != nil {
 		return err
 	}
+	tx.lent = false
 	return tx.Commit()
 }
 
@@ -133,7 +142,10 @@ func (tx *Tx) Begin() (*Tx, error) {
 func (tx *Tx) ended() bool { return len(tx.open) < tx.depth || tx.open[tx.depth-1] != tx }
 
 func (tx *Tx) usable() error {
-	if tx.ended() {
+	if tx.working.Load() {
+		tx.fail(1, errWorking)
+		return errWorking
+	} else if tx.ended() {
 		return ErrTxDone
 	} else if len(tx.open) > tx.depth {
 		return tx.refuse(errChildOpen)
@@ -150,6 +162,12 @@ func (f *family) fail(depth int, err error) {
 	}
 }
 
+func (f *family) failed() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.failure
+}
+
 // refuse returns err, after which tx cannot commit.
 func (tx *Tx) refuse(err error) error {
 	tx.fail(tx.depth, err)
@@ -160,10 +178,10 @@ func (tx *Tx) refuse(err error) error {
 // An error is an ErrRolledBack, an ErrUndelivered or an ErrUnknown, unless tx had ended already.
 func (tx *Tx) Commit() error {
 	switch err := tx.usable(); {
-	case tx.ended():
+	case tx.working.Load() || tx.ended():
 		return err
 	case tx.lent:
-		return kernel.RolledBack(tx.refuse(errors.New("an inner domain's transaction ends with the outer one, and takes no Commit")))
+		return kernel.RolledBack(tx.refuse(errors.New("the transaction ends when the function returns, and takes no Commit")))
 	case tx.depth > 1:
 		return tx.commitChild()
 	}
@@ -173,9 +191,11 @@ func (tx *Tx) Commit() error {
 // Rollback ends tx and its children, and keeps nothing of them. On one that has ended it does nothing, so it can be deferred.
 func (tx *Tx) Rollback() {
 	switch {
+	case tx.working.Load():
+		tx.fail(1, errWorking)
 	case tx.ended():
 	case tx.lent:
-		tx.fail(tx.depth, errors.New("an inner domain's transaction was rolled back"))
+		tx.fail(tx.depth, errors.New("the function rolled the transaction back"))
 	case tx.depth > 1:
 		tx.leave(false)
 	default:
@@ -198,6 +218,8 @@ func (tx *Tx) commitChild() error {
 // flush does the work that tx has queued, and returns what keeps it from committing.
 func (tx *Tx) flush() error {
 	if tx.failure == nil {
+		tx.working.Store(true)
+		defer tx.working.Store(false)
 		var group sync.WaitGroup
 		for _, flush := range tx.flushes(func(s share) bool { return s.waits(tx.depth) }) {
 			group.Go(func() { tx.fail(flush()) })
@@ -244,6 +266,7 @@ func (tx *Tx) leave(keep bool) {
 // stages ends the family's work, and returns what stages it, or after a failure undoes it.
 func (f *family) stages() (stages []kernel.Stage) {
 	f.open = nil
+	f.working.Store(true)
 	failure := f.failure
 	for s, flush := range f.flushes(func(s share) bool { return s.started() || failure == nil && s.waits(1) }) {
 		// A sibling's failure spares the staging but interrupts nothing, since a stage that is cut off may land after its abort.
@@ -253,7 +276,7 @@ func (f *family) stages() (stages []kernel.Stage) {
 				_, err = flush()
 			}
 			if err == nil {
-				err = siblings.Err()
+				err = cmp.Or(f.failed(), siblings.Err())
 			}
 			if left := s.leave(1, err == nil); err == nil {
 				err = left
@@ -275,6 +298,7 @@ func (f *family) finish() error {
 	defer done()
 	defer context.AfterFunc(ctx, f.release)()
 
+	defer f.working.Store(false)
 	stages, told := f.stages(), make(chan error, 1)
 	if f.failure != nil && len(stages) == 0 {
 		return kernel.RolledBack(f.failure)

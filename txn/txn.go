@@ -69,6 +69,13 @@ type Participant interface {
 	Staged(ctx context.Context) ([]ID, error)
 }
 
+// An Identified participant can tell its resource from another. The log keeps a commit until the very resource that staged
+// it no longer lists it, so a start with a wrong address loses nothing.
+type Identified interface {
+	// Identity is the same for as long as the resource keeps its stages, and differs from any other's.
+	Identity(ctx context.Context) (string, error)
+}
+
 // A Resource is a participant that takes work through a handle of type H.
 type Resource[H any] interface {
 	Participant

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -25,7 +26,11 @@ import (
 // placeTimeout bounds each call to a log or a participant.
 const placeTimeout = 10 * time.Second
 
-var postgresURL = regexp.MustCompile(`^postgres(ql)?://`)
+var (
+	postgresURL = regexp.MustCompile(`^postgres(ql)?://|(^|\s)(host|dbname|user|password|service)\s*=`)
+	// foreignPlace is an address, or a URL that is not a Picket store's.
+	foreignPlace = regexp.MustCompile(`://|:\d+$`)
+)
 
 // An observation is a txn domain, assembled from the command line.
 type observation struct {
@@ -49,7 +54,7 @@ func (o *observation) run(ctx context.Context, args []string, write bool, fn fun
 	case o.log == "" || len(args) == 0:
 		return usagef("give --log, and the participants as NAME=PLACE")
 	case o.domain == "" && (strings.Contains(o.log, "://") || statErr == nil && info.IsDir()):
-		return usagef("a replicated log needs --domain")
+		return usagef("--log is not a record log's file, and a replicated log needs --domain")
 	}
 	o.write, o.stores = write, map[string]txn.Store{}
 	defer func() {
@@ -101,17 +106,25 @@ func (o *observation) participant(ctx context.Context, index int, arg string) (t
 
 // store opens a place once, since a Picket store has one writer.
 func (o *observation) store(ctx context.Context, place string) (store txn.Store, err error) {
-	if store = o.stores[place]; store != nil {
+	key := strings.TrimRight(place, "/")
+	if !strings.Contains(place, "://") {
+		if key, err = filepath.Abs(place); err != nil {
+			return nil, err
+		}
+	}
+	if store = o.stores[key]; store != nil {
 		return store, nil
 	}
 	if endpoints, ok := strings.CutPrefix(place, "etcd://"); ok {
 		store, err = o.dialEtcd(endpoints)
 	} else if postgresURL.MatchString(place) {
 		err = usagef("PostgreSQL holds no decision log")
+	} else if foreignPlace.MatchString(place) && !strings.HasPrefix(place, "s3://") {
+		err = usagef("a place is postgres://..., etcd://HOST:PORT, s3://... or a directory")
 	} else {
 		store, err = o.openPicket(ctx, place)
 	}
-	o.stores[place] = store
+	o.stores[key] = store
 	return store, err
 }
 

@@ -66,7 +66,7 @@ func TestContendedUpdatesLoseNothingAndLeaveNoLock(t *testing.T) {
 	require.Equal(t, 20, first)
 	second, err := stores[1].List(t.Context(), "\x00", "\xff", 10)
 	require.NoError(t, err)
-	require.Equal(t, []txn.Pair{{Key: "n", Value: []byte("20")}}, second)
+	require.Equal(t, []txn.Pair{{Key: "_txn/identity", Value: second[0].Value}, {Key: "n", Value: []byte("20")}}, second)
 }
 
 func TestAKeyThatWasReadIsCheckedAndLocked(t *testing.T) {

@@ -7,6 +7,7 @@ package kv
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,8 +18,9 @@ import (
 )
 
 const (
-	listPage   = 1000
-	lockPrefix = txn.StorePrefix + "lock/"
+	listPage    = 1000
+	lockPrefix  = txn.StorePrefix + "lock/"
+	identityKey = txn.StorePrefix + "identity"
 )
 
 // A Participant is a store in a domain. It needs a replicated log.
@@ -30,6 +32,7 @@ type Participant struct {
 var (
 	_ txn.Resource[*Tx] = (*Participant)(nil)
 	_ txn.Nester[*Tx]   = (*Participant)(nil)
+	_ txn.Identified    = (*Participant)(nil)
 )
 
 // New returns a participant on store. Several may share one.
@@ -135,4 +138,16 @@ func (p *Participant) Staged(ctx context.Context) (ids []txn.ID, err error) {
 			return ids, nil
 		}
 	}
+}
+
+// Identity implements [txn.Identified]. The store gets one at the first call.
+func (p *Participant) Identity(ctx context.Context) (string, error) {
+	if _, err := p.store.Swap(ctx, []txn.Pair{{Key: identityKey}}, []txn.Pair{{Key: identityKey, Value: []byte(rand.Text())}}); err != nil {
+		return "", err
+	}
+	values, err := p.store.Get(ctx, identityKey)
+	if err != nil {
+		return "", err
+	}
+	return string(values[0]), nil
 }

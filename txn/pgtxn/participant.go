@@ -26,6 +26,8 @@ const (
 	begin, lockWait = "BEGIN; SET LOCAL lock_timeout = '2s'", 2 * time.Second
 	// busyPause is the wait for another session that is ending the same stage.
 	busyPause = 10 * time.Millisecond
+	// idle is the status of a session that is in no transaction.
+	idle = 'I'
 )
 
 // PostgreSQL's error codes.
@@ -48,6 +50,7 @@ type Participant struct {
 var (
 	_ txn.Resource[pgx.Tx] = (*Participant)(nil)
 	_ txn.Nester[pgx.Tx]   = (*Participant)(nil)
+	_ txn.Identified       = (*Participant)(nil)
 )
 
 // New returns a participant on pool, which other code may use too. When that has no connection free,
@@ -87,11 +90,14 @@ func (p *Participant) Stage(ctx context.Context, id txn.ID, work func(context.Co
 	}
 	// A rollback that fails closes the connection, which rolls back. Its error must not hide the work's.
 	defer func() { _ = tx.Rollback(ctx) }()
-	if err = work(ctx, handle{tx}); err == nil {
+	if err = work(ctx, handle{tx}); conn.Conn().PgConn().TxStatus() == idle {
+		// Running it again could do it twice, so this is no conflict, whatever the work says.
+		return errors.New("the work ended the transaction itself, and whatever it committed stays")
+	} else if err == nil {
 		err = tx.Commit(ctx)
 	}
 	if errors.Is(err, pgx.ErrTxCommitRollback) {
-		return fmt.Errorf("the work ignored a statement that failed, or ended the transaction itself: %w", err)
+		return fmt.Errorf("the work ignored a statement that failed: %w", err)
 	}
 	return classify(err)
 }
@@ -188,4 +194,12 @@ func (p *Participant) Staged(ctx context.Context) (ids []txn.ID, err error) {
 		}
 	}
 	return ids, nil
+}
+
+// Identity implements [txn.Identified]. A physical standby has its primary's.
+func (p *Participant) Identity(ctx context.Context) (identity string, err error) {
+	err = p.urgently(ctx, func(conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `SELECT system_identifier || '/' || oid FROM pg_control_system(), pg_database WHERE datname = current_database()`).Scan(&identity)
+	})
+	return identity, err
 }

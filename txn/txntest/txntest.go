@@ -33,6 +33,7 @@ func Run[H any](t *testing.T, subject Subject[H]) {
 		run  func(check[H])
 	}
 	checks := []named{
+		{"the name and the tier are valid", check[H].described},
 		{"a stage is invisible until it is confirmed", check[H].confirmed},
 		{"an aborted stage leaves nothing", check[H].aborted},
 		{"failed work leaves nothing", check[H].failed},
@@ -99,6 +100,15 @@ func (c check[H]) expect(when string, id txn.ID, count int, staged bool) {
 	}
 }
 
+func (c check[H]) described() {
+	d, err := txn.Open(c.ctx, txn.MemoryLog("txntest", txn.DropTail), []txn.Participant{txn.InProcess(c.Resource.Name())}, txn.Observer())
+	c.must("Name", err)
+	c.must("Close", d.Close())
+	if tier := c.Resource.Tier(); tier < txn.Memory || tier > txn.Replicated {
+		c.t.Fatalf("%v is not a tier", tier)
+	}
+}
+
 func (c check[H]) confirmed() {
 	id := c.stage(newID())
 	c.expect("after Stage", id, 0, true)
@@ -138,11 +148,13 @@ func (c check[H]) failed() {
 }
 
 func (c check[H]) apart() {
-	first, second := c.stage(newID()), c.stage(newID())
+	first, second, third := c.stage(newID()), c.stage(newID()), c.stage(newID())
 	c.must("Confirm", c.Resource.Confirm(c.ctx, second))
 	c.expect("after another was confirmed", first, 0, true)
 	c.must("Abort", c.Resource.Abort(c.ctx, first))
 	c.expect("after another was aborted", second, 1, false)
+	c.expect("after another was aborted", third, 0, true)
+	c.must("Abort", c.Resource.Abort(c.ctx, third))
 }
 
 func (c check[H]) raced() {
@@ -191,11 +203,24 @@ func (c check[H]) restarted() {
 	}
 	kept, confirmed, aborted := c.stage(newID()), c.stage(newID()), c.stage(newID())
 	c.must("Confirm", c.Resource.Confirm(c.ctx, confirmed))
-	c.Resource = c.Restart(c.t)
+	before := c.identity()
+	if c.Resource = c.Restart(c.t); c.identity() != before {
+		c.t.Fatal("the identity has changed")
+	}
 	c.expect("after a restart", confirmed, 1, false)
 	c.expect("after a restart", kept, 0, true)
 	c.must("Confirm", c.Resource.Confirm(c.ctx, kept))
 	c.must("Abort", c.Resource.Abort(c.ctx, aborted))
 	c.expect("after a restart and Confirm", kept, 1, false)
 	c.expect("after a restart and Abort", aborted, 0, false)
+}
+
+func (c check[H]) identity() string {
+	identified, ok := c.Resource.(txn.Identified)
+	if !ok {
+		return ""
+	}
+	identity, err := identified.Identity(c.ctx)
+	c.must("Identity", err)
+	return identity
 }

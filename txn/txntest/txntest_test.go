@@ -56,8 +56,15 @@ func (b broken) Stage(ctx context.Context, id txn.ID, w work) error {
 }
 
 func (b broken) Abort(ctx context.Context, id txn.ID) error {
-	if b.flaw == "never aborts" {
+	switch b.flaw {
+	case "never aborts":
 		return nil
+	case "aborts all":
+		ids, err := b.Staged(ctx)
+		for _, id := range ids {
+			err = errors.Join(err, b.Resource.Abort(ctx, id))
+		}
+		return err
 	}
 	return b.Resource.Abort(ctx, id)
 }
@@ -81,7 +88,7 @@ func TestEachFlawIsCaught(t *testing.T) {
 	}
 	for flaw, check := range map[string]string{
 		"applies at once": "a_stage_is_invisible", "drops the work's error": "failed_work", "never aborts": "an_aborted_stage",
-		"keeps a failed child": "a_failed_nest", "loses its stages": "stages_and_their_ends",
+		"keeps a failed child": "a_failed_nest", "loses its stages": "stages_and_their_ends", "aborts all": "stages_end_one_by_one",
 	} {
 		cmd := exec.Command(os.Args[0], "-test.run", t.Name())
 		cmd.Env = append(os.Environ(), "TXNTEST_FLAW="+flaw)
