@@ -142,12 +142,13 @@ func (tx *Tx) Begin() (*Tx, error) {
 func (tx *Tx) ended() bool { return len(tx.open) < tx.depth || tx.open[tx.depth-1] != tx }
 
 func (tx *Tx) usable() error {
-	if tx.working.Load() {
+	switch {
+	case tx.working.Load():
 		tx.fail(1, errWorking)
 		return errWorking
-	} else if tx.ended() {
+	case tx.ended():
 		return ErrTxDone
-	} else if len(tx.open) > tx.depth {
+	case len(tx.open) > tx.depth:
 		return tx.refuse(errChildOpen)
 	}
 	return nil

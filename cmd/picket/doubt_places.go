@@ -115,13 +115,14 @@ func (o *observation) store(ctx context.Context, place string) (store txn.Store,
 	if store = o.stores[key]; store != nil {
 		return store, nil
 	}
-	if endpoints, ok := strings.CutPrefix(place, "etcd://"); ok {
+	switch endpoints, isEtcd := strings.CutPrefix(place, "etcd://"); {
+	case isEtcd:
 		store, err = o.dialEtcd(endpoints)
-	} else if postgresURL.MatchString(place) {
+	case postgresURL.MatchString(place):
 		err = usagef("PostgreSQL holds no decision log")
-	} else if foreignPlace.MatchString(place) && !strings.HasPrefix(place, "s3://") {
+	case foreignPlace.MatchString(place) && !strings.HasPrefix(place, "s3://"):
 		err = usagef("a place is postgres://..., etcd://HOST:PORT, s3://... or a directory")
-	} else {
+	default:
 		store, err = o.openPicket(ctx, place)
 	}
 	o.stores[key] = store

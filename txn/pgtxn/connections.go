@@ -40,13 +40,13 @@ func (p *Participant) acquire(ctx context.Context, wait time.Duration) (*pgxpool
 // urgently does not depend on the pool, whose users may all be waiting for a lock that only this call can release.
 func (p *Participant) urgently(ctx context.Context, call func(*pgx.Conn) error) error {
 	for {
-		conn, err := p.acquire(ctx, urgentWait)
-		if err == nil {
+		switch conn, err := p.acquire(ctx, urgentWait); {
+		case err == nil:
 			defer conn.Release()
 			return call(conn.Conn())
-		} else if !errors.Is(err, errPoolBusy) {
+		case !errors.Is(err, errPoolBusy):
 			return err
-		} else if p.spare.TryAcquire(1) {
+		case p.spare.TryAcquire(1):
 			defer p.spare.Release(1)
 			return p.beside(ctx, call)
 		}
