@@ -17,9 +17,11 @@ test:
 	scripts/install-servers
 	cd test && go test -count=1 ./...
 
+# A synctest bubble's timers share one context of the race detector, which crashes if two threads use it at once.
+# The detector goes by what is synchronized and not by what overlaps, so it does its work on one.
 race:
-	CGO_ENABLED=1 go test -race -skip 'AtEveryRequest|LargerThanTheCaches|Simulation|AgreesWithAMap' . ./internal/... ./txn/...
-	CGO_ENABLED=1 go test -race -run Simulation ./internal/sim -seeds 4
+	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|Simulation|AgreesWithAMap' . ./internal/... ./txn/...
+	CGO_ENABLED=1 go test -race -cpu 1 -run Simulation ./internal/sim -seeds 4
 
 lint: $(LINT)
 	for module in . test; do (cd $$module && go vet ./... && $(LINT) run ./... && go mod tidy -diff) || exit; done
