@@ -97,6 +97,7 @@ func (e *Env) pebbleOptions(fs *tableFS, readOnly bool) *pebble.Options {
 			},
 		},
 	}
+	o.Experimental.CompactionScheduler = newScheduler(fs)
 	o.Experimental.ReadSamplingMultiplier = -1
 	// After one failed read, an excise can drop live keys and report success.
 	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }
