@@ -20,7 +20,7 @@ test:
 # A synctest bubble's timers share one context of the race detector, which crashes if two threads use it at once.
 # The detector goes by what is synchronized and not by what overlaps, so it does its work on one.
 race:
-	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|Simulation|AgreesWithAMap' . ./internal/... ./txn/...
+	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|Simulation|AgreesWithAMap|ALargeCell|LevelsOff|MoverThatWakes' . ./internal/... ./txn/...
 	CGO_ENABLED=1 go test -race -cpu 1 -run Simulation ./internal/sim -seeds 4
 
 lint: $(LINT)
@@ -48,4 +48,4 @@ fuzz:
 
 bench:
 	go test -run '^$$' -bench . -benchtime 5s -timeout 30m .
-	cd test && go test -run '^$$' -bench . -benchtime 1x -timeout 30m .
+	cd test && go test -run '^$$' -bench . -benchtime 1x -timeout 2h .

@@ -22,7 +22,7 @@ const requestTime = 20 * time.Millisecond
 func openSlow(b *testing.B, store string, options ...picket.Option) (*picket.DB, *bucket.Faulty) {
 	var slow *bucket.Faulty
 	db, err := picket.Open(b.Context(), store, append(options, picket.WithCacheDir(b.TempDir()), func(c *node.Config) {
-		c.WrapBucket = func(inner bucket.Bucket) bucket.Bucket {
+		c.WrapBucket = func(_ bucket.Location, inner bucket.Bucket) bucket.Bucket {
 			slow = bucket.NewFaulty(inner, bucket.Latency(requestTime))
 			return slow
 		}

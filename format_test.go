@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/keyspace"
@@ -33,6 +35,9 @@ func makeFixture(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		require.NoError(w.T, n.Cell("a").Guard(w.Ctx, "gone", 2))
 		n.Checkpoint()
+		n.Split("e")
+		pin := catalog.Pin{Kind: catalog.Branch, Database: "other", Store: "s3://bucket/other", FirstCell: 5, Tables: w.Keys("cell/2/tables/")[:1]}
+		require.NoError(w.T, bucket.CreateText(w.Ctx, w.Client, pin.Key(), pin))
 		require.NoError(w.T, n.Close())
 
 		n = w.Process("second", func(c *node.Config) { c.Clock = hlc.NewRuntime(time.Until(n.Clock().Now().Time())) }).Node()

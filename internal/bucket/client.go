@@ -118,6 +118,23 @@ func (c Client) List(ctx context.Context, prefix, after string) iter.Seq2[Entry,
 	}
 }
 
+// ListAll returns the objects under prefix.
+func (c Client) ListAll(ctx context.Context, prefix string) (entries []Entry, err error) {
+	for entry, err := range c.List(ctx, prefix, "") {
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+// Delete succeeds also when there is no such object.
+func (c Client) Delete(ctx context.Context, key string) error {
+	_, err := retry(ctx, "delete", key, func() (struct{}, error) { return struct{}{}, c.bucket.Delete(ctx, key) })
+	return err
+}
+
 // DeleteIf deletes the objects under prefix that doomed picks.
 func (c Client) DeleteIf(ctx context.Context, prefix string, doomed func(Entry) bool) error {
 	group, ctx := errgroup.WithContext(ctx)
@@ -127,12 +144,7 @@ func (c Client) DeleteIf(ctx context.Context, prefix string, doomed func(Entry) 
 			return errors.Join(group.Wait(), err)
 		}
 		if doomed(entry) {
-			group.Go(func() error {
-				_, err := retry(ctx, "delete", entry.Key, func() (struct{}, error) {
-					return struct{}{}, c.bucket.Delete(ctx, entry.Key)
-				})
-				return err
-			})
+			group.Go(func() error { return c.Delete(ctx, entry.Key) })
 		}
 	}
 	return group.Wait()

@@ -79,7 +79,11 @@ type Counts struct {
 // Faulty is a Bucket that counts requests, and delays or fails them by a Plan.
 type Faulty struct {
 	inner Bucket
+	*ledger
+}
 
+// A ledger is what the ways to several buckets can share.
+type ledger struct {
 	mu     sync.Mutex
 	plan   Plan
 	counts Counts
@@ -88,8 +92,11 @@ type Faulty struct {
 
 // NewFaulty wraps inner. With a nil plan it only counts.
 func NewFaulty(inner Bucket, plan Plan) *Faulty {
-	return &Faulty{inner: inner, plan: plan, counts: Counts{Requests: map[Kind]int{}}}
+	return &Faulty{inner, &ledger{plan: plan, counts: Counts{Requests: map[Kind]int{}}}}
 }
+
+// Toward wraps another bucket under the same plan and counts.
+func (f *Faulty) Toward(other Bucket) *Faulty { return &Faulty{other, f.ledger} }
 
 // SetPlan applies to the requests that start after it.
 func (f *Faulty) SetPlan(plan Plan) {

@@ -80,6 +80,33 @@ func (l Location) Join(prefix string) Location {
 	return l
 }
 
+// Absolute returns a location that means the same from any working directory, and goes through no symbolic link.
+func (l Location) Absolute() (_ Location, err error) {
+	if l.scheme != "" {
+		return l, nil
+	}
+	if l.path, err = filepath.Abs(l.path); err == nil {
+		l.path, err = resolve(l.path)
+	}
+	return l, err
+}
+
+// resolve follows the links in as much of a path as exists.
+func resolve(name string) (string, error) {
+	resolved, err := filepath.EvalSymlinks(name)
+	if parent := filepath.Dir(name); errors.Is(err, fs.ErrNotExist) && parent != name {
+		resolved, err = resolve(parent)
+		resolved = filepath.Join(resolved, filepath.Base(name))
+	}
+	return resolved, err
+}
+
+// Holds reports whether another location is this one or lies inside it. Both are absolute.
+func (l Location) Holds(other Location) bool {
+	folder := func(l Location) string { return strings.TrimSuffix(filepath.ToSlash(l.String()), "/") + "/" }
+	return strings.HasPrefix(folder(other), folder(l))
+}
+
 // Open starts the driver. With create set, it makes a directory that is missing, but never a bucket.
 func (l Location) Open(ctx context.Context, create bool) (Driver, error) {
 	switch l.scheme {

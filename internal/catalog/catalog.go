@@ -2,21 +2,19 @@
 package catalog
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
-	"sort"
 	"strings"
 	"time"
+
+	"github.com/oklog/ulid/v2"
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/keyspace"
-	"github.com/picketdb/picket/internal/span"
 )
 
 const (
@@ -43,6 +41,11 @@ type Settings struct {
 	// Holder and Writes make each version differ from all others.
 	Holder string `json:"holder"`
 	Writes uint64 `json:"writes"`
+	// NextCell is above every ID that has been given out since the first cells were made.
+	NextCell uint64 `json:"next_cell,omitzero"`
+	// Arrival is set while the database is being made from another, and Departure from when it begins to move.
+	Arrival   *Arrival   `json:"arrival,omitempty"`
+	Departure *Departure `json:"departure,omitempty"`
 }
 
 // Domain is what the ids of the database's transactions carry.
@@ -56,74 +59,19 @@ func (s Settings) CheckID(id kernel.ID) error {
 	return nil
 }
 
-// A Cell is a range of keys. Its ID is never used again.
-type Cell struct {
-	ID   uint64    `json:"id"`
-	Span span.Span `json:"keys"`
-}
-
-// Folder returns the prefix of the cell's objects.
-func (c Cell) Folder() string { return fmt.Sprintf("cell/%d/", c.ID) }
-
-// LeaseKey returns the object that holds the cell's lease.
-func (c Cell) LeaseKey() string { return c.Folder() + "lease" }
-
 // ResiduePrefix is where the leases on residues are.
 const ResiduePrefix = "residues/"
 
 // ResidueKey returns the lease on one.
 func ResidueKey(number int) string { return fmt.Sprint(ResiduePrefix, number) }
 
-// Cells are in key order and cover every key.
-type Cells []Cell
-
-// Index returns the position of the cell that holds key.
-func (cells Cells) Index(key []byte) int {
-	return sort.Search(len(cells), func(i int) bool { return cells[i].Span.EndsAfter(key) })
-}
-
-// Holding returns the cell that holds key.
-func (cells Cells) Holding(key []byte) Cell { return cells[cells.Index(key)] }
-
-// Within returns the cells that hold part of s, which is not empty.
-func (cells Cells) Within(s span.Span) Cells {
-	rest := cells[cells.Index(s.Start):]
-	return rest[:sort.Search(len(rest), func(i int) bool { return !s.EndsAfter(rest[i].Span.Start) })]
-}
-
-// Borders returns the keys at which one cell ends and the next starts.
-func (cells Cells) Borders() [][]byte {
-	var borders [][]byte
-	for _, cell := range cells[1:] {
-		borders = append(borders, keyspace.User(cell.Span.Start))
-	}
-	return borders
-}
-
-// Valid reports whether the cells cover every key once.
-func (cells Cells) Valid() bool {
-	var next []byte
-	for i, cell := range cells {
-		if !bytes.Equal(cell.Span.Start, next) || cell.Span.Empty() || (len(cell.Span.End) == 0) != (i == len(cells)-1) {
-			return false
-		}
-		next = cell.Span.End
-	}
-	return len(cells) > 0
-}
-
-type layout struct {
-	Database string `json:"database"`
-	Cells    Cells  `json:"cells"`
-}
-
 // A Catalog describes a database.
 type Catalog struct {
 	Settings
-	Cells Cells
+	Layout
 }
 
-// Load reads the catalog. It writes nothing.
+// Load reads the catalog. It writes nothing. With ErrMoved and ErrUnfinished it still returns the settings.
 func Load(ctx context.Context, c bucket.Client) (Catalog, error) {
 	format, err := bucket.ReadText[Settings](ctx, c, formatKey)
 	if errors.Is(err, bucket.ErrNotFound) {
@@ -136,19 +84,17 @@ func Load(ctx context.Context, c bucket.Client) (Catalog, error) {
 	if err != nil {
 		return Catalog{}, err
 	}
-	cells, err := loadLayout(ctx, c)
-	if err == nil && cells.Database != format.Value.Database {
+	if err := format.Value.gone(); err != nil {
+		return Catalog{Settings: format.Value}, err
+	}
+	layout, err := readLayout(ctx, c, cellsKey)
+	switch {
+	case errors.Is(err, codec.ErrMissing) && format.Value.Arrival != nil:
+		err = format.Value.Arrival.unfinished()
+	case err == nil && layout.Value.Database != format.Value.Database:
 		err = codec.Damaged(cellsKey, errors.New("it belongs to another database"))
 	}
-	return Catalog{format.Value, cells.Cells}, err
-}
-
-func loadLayout(ctx context.Context, c bucket.Client) (layout, error) {
-	text, err := bucket.RequireText[layout](ctx, c, cellsKey)
-	if err == nil && !text.Value.Cells.Valid() {
-		err = codec.Damaged(cellsKey, errors.New("its cells do not cover the keys"))
-	}
-	return text.Value, err
+	return Catalog{format.Value, layout.Value.Layout}, err
 }
 
 // explainAbsence tells an empty or half-made store from a damaged one, and from somebody's other files.
@@ -177,13 +123,38 @@ func ReadSettings(ctx context.Context, c bucket.Client) (Settings, error) {
 	return text.Value, err
 }
 
+// errSettled is how a change says that the settings are as it wants them.
+var errSettled = errors.New("the settings need no change")
+
+// changeSettings returns them as changed.
+func changeSettings(ctx context.Context, c bucket.Client, change func(*Settings) error) (Settings, error) {
+	stored, err := bucket.UpdateText(ctx, c, formatKey, bucket.RequireText[Settings], func(current bucket.Text[Settings]) (Settings, error) {
+		s := current.Value
+		// One process may make the same change twice at once, and only one of them must take it for its own.
+		s.Holder, s.Writes = ulid.Make().String(), s.Writes+1
+		err := change(&s)
+		return s, err
+	})
+	if errors.Is(err, errSettled) {
+		err = nil
+	}
+	return stored.Value, err
+}
+
 // SetRetention changes how long old versions are kept.
-func SetRetention(ctx context.Context, c bucket.Client, holder string, retention time.Duration) error {
-	_, err := bucket.UpdateText(ctx, c, formatKey, bucket.RequireText[Settings],
-		func(current bucket.Text[Settings]) (Settings, error) {
-			s := current.Value
-			s.Retention, s.Holder, s.Writes = codec.Duration(retention), holder, s.Writes+1
-			return s, nil
-		})
+func SetRetention(ctx context.Context, c bucket.Client, retention time.Duration) error {
+	_, err := changeSettings(ctx, c, func(s *Settings) error {
+		s.Retention = codec.Duration(retention)
+		return nil
+	})
 	return err
+}
+
+// ReserveCells returns the first of n IDs in a row, which no cell has had and which are above those of known.
+func ReserveCells(ctx context.Context, c bucket.Client, known Cells, n uint64) (uint64, error) {
+	s, err := changeSettings(ctx, c, func(s *Settings) error {
+		s.NextCell = max(s.NextCell, known.nextID()) + n
+		return nil
+	})
+	return s.NextCell - n, err
 }

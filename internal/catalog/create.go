@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/span"
@@ -27,20 +28,21 @@ func Create(ctx context.Context, c bucket.Client, holder string, borders [][]byt
 		cells[i].Span.End = border
 		cells = append(cells, Cell{ID: cells[i].ID + 1, Span: span.Span{Start: border}})
 	}
-	if err := bucket.CreateText(ctx, c, cellsKey, layout{Database: holder, Cells: cells}); err != nil {
+	if err := bucket.CreateText(ctx, c, cellsKey, storedLayout{holder, Layout{Cells: cells}}); err != nil {
 		return Catalog{}, err
 	}
-	chosen, err := loadLayout(ctx, c)
+	stored, err := readLayout(ctx, c, cellsKey)
 	if err != nil {
 		return Catalog{}, err
 	}
-	var group errgroup.Group
-	group.SetLimit(parallelCreates)
+	var (
+		chosen = stored.Value
+		starts []Start
+	)
 	for _, cell := range chosen.Cells {
-		group.Go(func() error { return lease.Create(ctx, c, cell.LeaseKey()) })
-		group.Go(func() error { return wal.New(c, cell.Folder()).Create(ctx) })
+		starts = append(starts, Start{Cell: cell})
 	}
-	if err := group.Wait(); err != nil {
+	if err := CreateCells(ctx, c, starts...); err != nil {
 		return Catalog{}, err
 	}
 	settings := Settings{Database: chosen.Database, Retention: codec.Duration(retention), Holder: holder}
@@ -48,4 +50,24 @@ func Create(ctx context.Context, c bucket.Client, holder string, borders [][]byt
 		return Catalog{}, err
 	}
 	return Load(ctx, c)
+}
+
+// A Start is a new cell, with what it inherits.
+type Start struct {
+	Cell
+	Checkpoint string
+	// Epoch and Ceiling are the highest that its keys have had.
+	Epoch   uint64
+	Ceiling hlc.Timestamp
+}
+
+// CreateCells gives each cell a lease and a manifest, unless it has them. They count for nothing until the layout has the cell.
+func CreateCells(ctx context.Context, c bucket.Client, starts ...Start) error {
+	var group errgroup.Group
+	group.SetLimit(parallelCreates)
+	for _, s := range starts {
+		group.Go(func() error { return lease.Create(ctx, c, s.LeaseKey(), s.Ceiling) })
+		group.Go(func() error { return wal.New(c, s.Folder()).Create(ctx, s.Checkpoint, s.Epoch) })
+	}
+	return group.Wait()
 }

@@ -6,6 +6,7 @@
 package cell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/picketdb/picket/internal/catalog"
@@ -31,10 +33,14 @@ type Config struct {
 	Retention time.Duration
 	// CheckpointBytes of log bring on a checkpoint.
 	CheckpointBytes int
-	Logger          *slog.Logger
-	Residue         Residue
+	// ReaderGrace is how long a table outlives its last checkpoint, for readers that are using it. A shorter retention shortens it.
+	ReaderGrace time.Duration
+	Logger      *slog.Logger
+	Residue     Residue
 	// Replicas is nil in a process that is no part of a cluster.
 	Replicas *replica.Node
+	// Admit is called once the epoch has been raised, and the cell does not serve unless it succeeds.
+	Admit func(context.Context) error
 	Hooks
 }
 
@@ -92,6 +98,7 @@ type Cell struct {
 	uploads  uploads
 	backlog  tally // applied and in no checkpoint
 	swept    bool  // since the last checkpoint
+	traffic  Traffic
 	room     wait.Broadcast
 	logErr   error
 	// revealed is at or above every revision that this cell has decided and acknowledged, or been told was shown.
@@ -145,11 +152,16 @@ func (c *Cell) takeOver(ctx context.Context) (err error) {
 		return err
 	}
 	c.epoch = c.term.Manifest().Epoch
-	if c.image, err = openImage(ctx, c.Tables, c.info, c.term.Manifest().Checkpoint, c.epoch); err != nil {
-		return c.term.Explain(ctx, err)
+	var admission errgroup.Group
+	admission.Go(func() error { return c.Admit(ctx) })
+	if c.image, err = openImage(ctx, c.Tables, c.info, c.term.Manifest(), c.epoch); err != nil {
+		return cmp.Or(admission.Wait(), c.term.Explain(ctx, err))
 	}
-	if err := c.fence(ctx, tail); err != nil {
-		return errors.Join(c.term.Explain(ctx, err), c.store.Close())
+	if err = c.fence(ctx, tail); err != nil {
+		err = c.term.Explain(ctx, err)
+	}
+	if err = cmp.Or(admission.Wait(), err); err != nil {
+		return errors.Join(err, c.store.Close())
 	}
 	return nil
 }
@@ -275,7 +287,7 @@ func (c *Cell) block(ctx context.Context, ch <-chan struct{}) error {
 var errClosing = errors.New("it is closing")
 
 // Close ends service, sees the batches in flight to their end, and releases the
-// lease. If the cell had stopped by itself, it returns why. When ctx ends it gives
+// lease. If the cell had stopped by itself, or has split, it returns why. When ctx ends it gives
 // up on the bucket, which loses nothing that was acknowledged.
 func (c *Cell) Close(ctx context.Context) error { return c.close(ctx, true) }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/wal"
 )
@@ -16,10 +17,6 @@ const (
 	checkpointSlots, replicatedSlots = 2048, 128
 	// With less log than this, a cell that is quiet or closing makes no checkpoint.
 	quietSlots, quietBytes = 32, 1 << 20
-
-	// readerGrace is how long a table outlives its last checkpoint, for readers
-	// that are using it. A shorter retention shortens it.
-	readerGrace = 15 * time.Minute
 
 	// maxLayers of level 0 hold back a checkpoint, and so in the end the writes.
 	maxLayers = 16
@@ -35,7 +32,7 @@ func (c *Cell) overgrown() bool {
 }
 
 func (c *Cell) tableExpiry(now hlc.Timestamp) hlc.Timestamp {
-	return now.Add(-min(readerGrace, c.Retention))
+	return now.Add(-min(c.ReaderGrace, c.Retention))
 }
 
 // untidy reports whether a checkpoint is worth its requests.
@@ -113,7 +110,7 @@ func (c *Cell) checkpoint(ctx context.Context, compactFor time.Duration) error {
 	c.backlog.add(-covered.slots, -covered.bytes)
 	c.room.Wake()
 	c.mu.Unlock()
-	if err := errors.Join(c.store.Collect(ctx, staged), c.log.Collect(ctx, replay)); err != nil {
+	if err := errors.Join(c.store.Collect(ctx, staged, catalog.Pinned), c.log.Collect(ctx, replay)); err != nil {
 		c.Logger.Warn("old objects are left for the next checkpoint to collect", "error", err)
 	}
 	return nil

@@ -120,6 +120,7 @@ func (c *Cell) judge(ctx context.Context, r Request, deciding bool, judge judge)
 		return v, nil, err
 	}
 	b, err = c.order(ctx, func(now hlc.Timestamp) *record {
+		c.traffic.note(r.extent)
 		v = judge(l, now)
 		return v.record
 	})

@@ -23,9 +23,10 @@ const followTries = 16
 // A Follower reads a cell from the bucket. It takes no lease and writes nothing.
 // It is not safe for concurrent use, but its snapshots are.
 type Follower struct {
-	env  *tables.Env
-	info catalog.Cell
-	copy *followed
+	env   *tables.Env
+	info  catalog.Cell
+	copy  *followed
+	split bool
 }
 
 // followed is an image that lives as long as its follower or any snapshot uses it.
@@ -67,7 +68,7 @@ func (f *Follower) Advance(ctx context.Context, renew bool) (lowest hlc.Timestam
 				return 0, err
 			}
 		}
-		if err = f.start(ctx); !errors.Is(err, wal.ErrCollected) {
+		if err = f.start(ctx); !errors.Is(err, wal.ErrCollected) || f.split {
 			lowest = 0
 			break
 		}
@@ -84,7 +85,8 @@ func (f *Follower) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	im, err := openImage(ctx, f.env, f.info, m.Checkpoint, 0)
+	f.split = m.Split != nil
+	im, err := openImage(ctx, f.env, f.info, m, 0)
 	if collected(ctx, f.env, log, err) {
 		return wal.ErrCollected
 	} else if err != nil {
@@ -113,6 +115,7 @@ func (f *Follower) follow(ctx context.Context, reached wal.Position) (hlc.Timest
 		return c.replay(p, data, keep)
 	})
 	c.next, c.outdated, c.replicated = next, m.Checkpoint != c.checkpoint, m.View != nil
+	f.split = f.split || m.Split != nil
 	if err == nil {
 		err = c.store.Err()
 	}
@@ -126,8 +129,8 @@ func collected(ctx context.Context, env *tables.Env, log wal.Log, err error) boo
 		return false
 	}
 	m, err := log.Manifest(ctx)
-	if err != nil || m.Checkpoint == missing.Key {
-		return false
+	if err != nil || m.Split != nil || m.Checkpoint == missing.Key {
+		return m.Split != nil
 	}
 	current, err := tables.Load(ctx, env.Bucket, m.Checkpoint)
 	if err != nil {
@@ -138,6 +141,9 @@ func collected(ctx context.Context, env *tables.Env, log wal.Log, err error) boo
 	return !current.Names(missing.Key)
 }
 
+// Split reports whether the cell has been seen to end. What the follower has is still current until the layout has its children.
+func (f *Follower) Split() bool { return f.split }
+
 // Clock returns the highest timestamp that the follower has seen.
 func (f *Follower) Clock() hlc.Timestamp { return f.copy.state.clock }
 
@@ -145,15 +151,7 @@ func (f *Follower) Clock() hlc.Timestamp { return f.copy.state.clock }
 func (f *Follower) Replicated() bool { return f.copy.replicated }
 
 // Staged returns the stages whose outcome the follower does not know.
-func (f *Follower) Staged() []Unfinished {
-	var staged []Unfinished
-	for _, u := range f.copy.state.unfinished() {
-		if u.Participants == nil {
-			staged = append(staged, u)
-		}
-	}
-	return staged
-}
+func (f *Follower) Staged() []Unfinished { return f.copy.state.staged() }
 
 // Undelivered yields the commits that this cell has decided, and whose stages the bucket may lack.
 func (f *Follower) Undelivered(yield func(Unfinished) bool) {

@@ -20,10 +20,10 @@ type image struct {
 	next  wal.Position // the first slot of which the store may lack some
 }
 
-// openImage opens a checkpoint for the writer of an epoch, or with epoch 0 for a reader.
-func openImage(ctx context.Context, env *tables.Env, info catalog.Cell, checkpoint string, epoch uint64) (image, error) {
+// openImage opens a manifest's checkpoint for the writer of an epoch, or with epoch 0 for a reader.
+func openImage(ctx context.Context, env *tables.Env, info catalog.Cell, m wal.Manifest, epoch uint64) (image, error) {
 	im := image{log: wal.New(env.Bucket, info.Folder())}
-	base, err := tables.Load(ctx, env.Bucket, checkpoint)
+	base, err := tables.Load(ctx, env.Bucket, m.Checkpoint)
 	if err != nil {
 		return image{}, err
 	}
@@ -32,8 +32,16 @@ func openImage(ctx context.Context, env *tables.Env, info catalog.Cell, checkpoi
 	}
 	defer context.AfterFunc(ctx, func() { im.store.Abort(context.Cause(ctx)) })()
 	err = im.store.Use(func(db *pebble.DB) (err error) {
-		im.state, im.next, err = loadState(db)
-		return err
+		if im.state, im.next, err = loadState(db); err != nil || !im.next.Before(m.Replay) {
+			return err
+		}
+		// Only a checkpoint that is inherited ends before the cell's own log starts.
+		im.next = m.Replay
+		var batch pebble.Batch
+		if err := im.state.confine(&batch, info.Span); err != nil {
+			return err
+		}
+		return db.Apply(&batch, pebble.NoSync)
 	})
 	if err != nil {
 		return image{}, errors.Join(err, im.store.Close())

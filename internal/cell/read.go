@@ -43,6 +43,7 @@ func (c *Cell) settle(ctx context.Context, s span.Span, at hlc.Timestamp, single
 	c.clock.Observe(at)
 	for ctx.Err() == nil {
 		c.mu.Lock()
+		c.traffic.note(func() span.Span { return s })
 		err := c.serving(at)
 		staged, pending := c.stagedIn(s, at), c.pendingIn(s, at)
 		c.mu.Unlock()

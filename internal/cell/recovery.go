@@ -123,11 +123,15 @@ type Unfinished struct {
 	Participants []string
 }
 
-func (s *state) unfinished() []Unfinished {
-	var all []Unfinished
+func (s *state) staged() (all []Unfinished) {
 	for id, staged := range s.stages {
 		all = append(all, Unfinished{ID: id, At: staged.at})
 	}
+	return all
+}
+
+func (s *state) unfinished() []Unfinished {
+	all := s.staged()
 	for id, commit := range s.undelivered {
 		all = append(all, Unfinished{ID: id, At: commit.at, Participants: commit.participants})
 	}
@@ -157,9 +161,9 @@ func (c *Cell) Guarded(coordinator string) uint32 {
 	return c.state.guards[coordinator]
 }
 
-// Stages returns how many stages the cell holds.
-func (c *Cell) Stages() int {
+// Stages returns those that the cell holds, durable or not.
+func (c *Cell) Stages() []Unfinished {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.state.stages)
+	return c.state.staged()
 }

@@ -2,6 +2,7 @@ package cell
 
 import (
 	"context"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -32,6 +33,24 @@ func (r Request) changes() []mvcc.Change {
 		changes[i].Write = write
 	}
 	return changes
+}
+
+// Within returns the part of r that is in a span.
+func (r Request) Within(s span.Span) Request {
+	r.Reads, r.Writes = r.Reads.Clip(s), span.Within(s, r.Writes, func(w mvcc.Write) []byte { return w.Key })
+	return r
+}
+
+// extent returns the least span that holds all that r reads and writes.
+func (r Request) extent() span.Span {
+	touched := slices.Clone(r.Reads)
+	if n := len(r.Writes); n > 0 {
+		touched = append(touched, span.Span{Start: r.Writes[0].Key, End: span.Next(r.Writes[n-1].Key)})
+	}
+	if touched = span.NewSet(touched...); len(touched) == 0 {
+		return span.Span{}
+	}
+	return span.Span{Start: touched[0].Start, End: touched[len(touched)-1].End}
 }
 
 // loaded is what Pebble knows that bears on a request.

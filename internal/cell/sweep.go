@@ -71,7 +71,7 @@ func (c *Cell) sweep(ctx context.Context) error {
 	}
 	for more := true; more && err == nil; {
 		err = c.store.Use(func(db *pebble.DB) (err error) {
-			if more, err = mvcc.Sweep(db, h.versions); err != nil {
+			if more, err = mvcc.Sweep(db, c.info.Span, h.versions); err != nil {
 				return err
 			}
 			return context.Cause(ctx)

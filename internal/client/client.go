@@ -163,6 +163,12 @@ func (c *Client) Claim(ctx context.Context, r cell.Request, limit time.Duration)
 	return err
 }
 
+// Split makes a cell start at a user's stored key, unless one does.
+func (c *Client) Split(ctx context.Context, border []byte) error {
+	_, err := c.call(ctx, border, peer.Work, &pb.Request{Body: &pb.Request_Split{Split: border}})
+	return err
+}
+
 // Outcome returns a transaction's decision. Where there is none yet, it logs an abort.
 func (c *Client) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	request := &pb.Request{Body: &pb.Request_Outcome{Outcome: wire.FromID(id)}}

@@ -24,7 +24,7 @@ func (m *Member) keepTime(greetings []greeting) error {
 	offsets = slices.DeleteFunc(offsets, func(o hlc.Offset) bool { return o.Trip > m.epsilon/4 })
 	target := hlc.Median(append(offsets, hlc.Offset{Wall: own.Wall.Sub(own.Physical)}), m.epsilon)
 	m.Clock().Steer(target)
-	m.Metrics.clockOffset.Set(-target.Seconds())
+	m.ahead.Store(int64(-target))
 	if !astray {
 		return nil
 	}

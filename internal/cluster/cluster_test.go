@@ -351,7 +351,7 @@ func TestACellOutOfReachHoldsUpNoOtherCellsRecovery(t *testing.T) {
 	run(t, three, func(h harness) {
 		n1, key := h.Machines[0].Member(), h.keyOn("n1")
 		h.Cut("n1", "n3", true)
-		writer, err := n1.Seat(n1.Cells().Holding(key)).Serving()
+		writer, err := n1.Seat(n1.Cells().Holding(key).ID).Serving()
 		require.NoError(h.t, err)
 		orphan := kernel.ID{Coordinator: "n1", Minted: int64(n1.Clock().Now()), Home: string(h.keyOn("n2"))}
 		_, err = writer.Stage(h.t.Context(), cell.Request{ID: orphan, Writes: []mvcc.Write{{Key: key}}})
@@ -385,5 +385,31 @@ func TestTrapTheRevealedMarkIsLostAtFailover(t *testing.T) {
 		look(h.Machines[1])
 		time.Sleep(10 * time.Second)
 		look(h.Machines[2])
+	})
+}
+
+func TestAnyNodeReportsAStageThatIsInDoubt(t *testing.T) {
+	run(t, three, func(h harness) {
+		n1, key := h.Machines[0].Member(), h.keyOn("n1")
+		writer, err := n1.Seat(n1.Cells().Holding(key).ID).Serving()
+		require.NoError(h.t, err)
+		id := kernel.ID{Coordinator: "gone", Epoch: 1, Minted: int64(n1.Clock().Now())}
+		_, err = writer.Stage(h.t.Context(), cell.Request{ID: id, Writes: []mvcc.Write{{Key: key}}})
+		require.NoError(h.t, err)
+		inDoubt := func() (ids []string) {
+			view, reports := h.Machines[1].Member().Reports(h.t.Context())
+			require.Len(h.t, view, 3)
+			for _, r := range reports {
+				for _, d := range r.InDoubt {
+					ids = append(ids, d.ID)
+				}
+			}
+			return ids
+		}
+		require.Empty(h.t, inDoubt())
+		time.Sleep(2 * time.Second)
+		require.Equal(h.t, []string{id.String()}, inDoubt())
+		time.Sleep(10 * time.Second)
+		require.Empty(h.t, inDoubt())
 	})
 }

@@ -26,7 +26,7 @@ func (m *Member) confirm(t, revealed hlc.Timestamp) *pb.Reply {
 	if err := m.trouble(); err != nil {
 		reply = wire.Failure(err)
 	}
-	for _, s := range m.Seats {
+	for _, s := range m.Seats() {
 		if generation, mark, ok := confirmSeat(s, t, revealed); ok {
 			reply.Held = append(reply.Held, &pb.Hold{Cell: s.Info.ID, Generation: generation})
 			reply.Revision = max(reply.GetRevision(), int64(mark))
@@ -37,7 +37,7 @@ func (m *Member) confirm(t, revealed hlc.Timestamp) *pb.Reply {
 
 // trouble returns why this node could not open a cell that it should hold, if there is one.
 func (m *Member) trouble() error {
-	for _, s := range m.Seats {
+	for _, s := range m.Seats() {
 		if _, err := s.Get(); err != nil && !errors.Is(err, lease.ErrNotCellWriter) {
 			return err
 		}

@@ -79,7 +79,9 @@ func (m *Member) commit(ctx context.Context, r cell.Request, run func(context.Co
 		// It has committed whatever the caller wants now, and the wait is short.
 		err = m.spreader.spread(context.WithoutCancel(ctx), revision)
 	}
-	m.Metrics.observeCommit(time.Since(began), err)
+	if m.Metrics.observeCommit(time.Since(began), err); err == nil {
+		m.Journal.Commit(time.Since(began))
+	}
 	return revision, err
 }
 

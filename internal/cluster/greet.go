@@ -33,7 +33,7 @@ func (m *Member) hello(lookAgain bool) *pb.Hello {
 		Name: m.Name, Holder: m.Holder.ID, Address: m.self.Address, LookAgain: lookAgain,
 		Ready: m.Ready() == nil, MaxOffsetNanoseconds: int64(m.epsilon / 2),
 	}
-	for _, s := range m.Seats {
+	for _, s := range m.Seats() {
 		if writer, err := s.Serving(); err == nil {
 			h.Held = append(h.Held, &pb.Hold{Cell: s.Info.ID, Generation: writer.Generation(), LagNanoseconds: int64(writer.Replication().Lag)})
 		}
@@ -51,7 +51,7 @@ func (m *Member) answerHello(h *pb.Hello) *pb.Reply {
 }
 
 func (m *Member) sayHello(ctx context.Context, address string, lookAgain bool) (greeting, error) {
-	request := &pb.Request{Body: &pb.Request_Peer{Peer: &pb.Peer{Body: &pb.Peer_Hello{Hello: m.hello(lookAgain)}}}}
+	request := &pb.Request{Body: &pb.Request_Peer{Peer: &pb.Peer{Cells: m.cellCount(), Body: &pb.Peer_Hello{Hello: m.hello(lookAgain)}}}}
 	sent := m.Clock().Read().Physical
 	reply, err := wire.Call(ctx, m.network, address, peer.Urgent, request)
 	if err == nil {

@@ -31,8 +31,13 @@ type closeError struct{ error }
 func (e closeError) Unwrap() error { return e.error }
 
 // hold contends for a cell whenever this member is its candidate, or a backup of a primary that is silent, until ctx ends.
-func (m *Member) hold(ctx context.Context, i int, residue cell.Residue) {
-	s, gate := m.Seats[i], node.Gate{Heartbeat: m.self.Interval}
+func (m *Member) hold(ctx context.Context, s *node.Seat, residue cell.Residue) {
+	defer func() {
+		if m.Seat(s.Info.ID) == nil {
+			m.replicas.Forget(s.Info.ID)
+		}
+	}()
+	gate := node.Gate{Heartbeat: m.self.Interval}
 	for suspicion := firstSuspicion; ctx.Err() == nil; {
 		viewed, began := m.viewed.Next(), time.Now()
 		view, unready := m.View()
@@ -44,10 +49,15 @@ func (m *Member) hold(ctx context.Context, i int, residue cell.Residue) {
 			deposed = m.depose(ctx, s.Info)
 		}
 		if deposed.Generation != 0 || view.Candidate(s.Info.ID) == m.self {
-			err = m.holdOnce(ctx, s, residue, deposed)
+			err = m.FollowSplit(ctx, s.Info, m.holdOnce(ctx, s, residue, deposed))
+		}
+		if m.Seat(s.Info.ID) != s {
+			s.Set(nil, err)
+			return
 		}
 		if s.Set(nil, err); errors.Is(err, wal.ErrFenced) {
 			m.Metrics.fences.Inc()
+			m.Journal.Note("was fenced out of cell %d", s.Info.ID)
 			m.Logger.Warn("this node was fenced", "cell", s.Info.ID, "error", err)
 		}
 
@@ -73,7 +83,7 @@ func (m *Member) hold(ctx context.Context, i int, residue cell.Residue) {
 		}
 		select {
 		case <-viewed:
-		case <-m.silences[s.Info.ID]:
+		case <-s.Nudge:
 		case <-time.After(pause):
 		case <-ctx.Done():
 		}
@@ -87,9 +97,11 @@ func (m *Member) holdOnce(ctx context.Context, s *node.Seat, residue cell.Residu
 		return node.CellError(s.Info, err)
 	}
 	s.Set(writer, nil)
-	if m.announce.Raise(); s == m.Seats[0] && m.Keeper != nil {
+	if m.announce.Raise(); s.Info.IsFirst() && m.Keeper != nil {
 		m.startKeeper(writer)
 	}
+	m.Journal.Note("took cell %d, at epoch %d", s.Info.ID, writer.Epoch())
+	m.Go(func() { m.splitWhenDue(s.Info, writer) })
 
 	var (
 		rival placement.Node
@@ -114,7 +126,9 @@ func (m *Member) holdOnce(ctx context.Context, s *node.Seat, residue cell.Residu
 	m.mu.Lock()
 	m.released = true
 	m.mu.Unlock()
-	if m.announce.Raise(); err != nil {
+	if m.announce.Raise(); errors.Is(err, wal.ErrSplit) {
+		return err
+	} else if err != nil {
 		return closeError{node.CellError(s.Info, err)}
 	}
 	return nil

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 
+	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/peer"
@@ -19,7 +20,7 @@ type Keeper interface {
 
 // Countdown asks the keeper, on whichever node it is.
 func (m *Member) Countdown(ctx context.Context, request *pb.Countdown) (*pb.TimeLeft, error) {
-	return coordinator.Call(ctx, m, m.Cells()[0], func(c coordinator.Cell) (*pb.TimeLeft, error) {
+	return coordinator.Call(ctx, m, nil, func(_ catalog.Cell, c coordinator.Cell) (*pb.TimeLeft, error) {
 		if writer, ok := c.(*cell.Cell); ok {
 			return m.Keeper.Countdown(ctx, writer, request)
 		}

@@ -11,8 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/picketdb/picket/internal/journal"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/peer"
 	"github.com/picketdb/picket/internal/placement"
@@ -29,6 +31,9 @@ type Config struct {
 	// MaxOffset is how far a clock may be from most others. All members must agree on it.
 	MaxOffset time.Duration
 	Quorum    replica.Quorum
+	Splitting Splitting
+	// Journal, if it is set, is the one that the member keeps.
+	Journal *journal.Journal
 	// Replica is where the replica file is. With no FS, it is on the machine's disk, in the cache directory.
 	Replica replica.Folder
 }
@@ -47,7 +52,7 @@ func (c Config) Validate(store node.Config) error {
 	case store.Retention != nil && *store.Retention < 4*c.MaxOffset:
 		err = fmt.Errorf("the retention is %s, and must be at least 4 times the max offset of %s", *store.Retention, c.MaxOffset)
 	default:
-		if err = c.Quorum.Validate(); err == nil {
+		if err = cmp.Or(c.Quorum.Validate(), c.Splitting.validate()); err == nil {
 			return nil
 		}
 	}
@@ -58,17 +63,19 @@ func (c Config) Validate(store node.Config) error {
 type Member struct {
 	*node.Core
 	Metrics *Metrics
+	Journal *journal.Journal
 	// Keeper, if there is one, is set before Start.
 	Keeper Keeper
 
 	self    placement.Node
 	network peer.Network
 	// epsilon is the most by which two healthy clocks differ.
-	epsilon  time.Duration
-	routes   *routes
-	spreader *spreader
-	replicas *replica.Node
-	silences map[uint64]wait.Signal // by cell
+	epsilon   time.Duration
+	routes    *routes
+	spreader  *spreader
+	replicas  *replica.Node
+	splitting Splitting
+	ahead     atomic.Int64 // of the cluster's median, in nanoseconds
 
 	// The member holds cells while life lasts. What it asks of others ends with reach.
 	life, reach    context.Context
@@ -76,8 +83,8 @@ type Member struct {
 	holding, tasks wait.Group
 	clients        wait.Activity
 
-	lookAgain, announce wait.Signal
-	viewed              wait.Broadcast
+	lookAgain, announce, outdated wait.Signal
+	viewed                        wait.Broadcast
 
 	mu       sync.Mutex // guards what follows
 	standing standing
@@ -103,7 +110,8 @@ func New(store *node.Store, network peer.Network, config Config) (*Member, error
 	m := &Member{
 		network: network, epsilon: 2 * config.MaxOffset,
 		self:      placement.Node{Name: store.Name, Address: config.Address, Interval: config.Heartbeat},
-		lookAgain: wait.NewSignal(), announce: wait.NewSignal(), standing: standing{unready: errStarting},
+		lookAgain: wait.NewSignal(), announce: wait.NewSignal(), outdated: wait.NewSignal(),
+		splitting: config.Splitting, Journal: cmp.Or(config.Journal, new(journal.Journal)), standing: standing{unready: errStarting},
 	}
 	m.Core = node.NewCore(store, config.Address, m)
 	if err := m.openReplicas(config); err != nil {
@@ -125,6 +133,9 @@ func (m *Member) Start(ctx context.Context) error {
 		err = m.fit(ctx)
 	}
 	if err == nil {
+		err = m.forgetSplitCells(ctx)
+	}
+	if err == nil {
 		err = m.SettleRetention(ctx)
 	}
 	if err == nil {
@@ -134,7 +145,9 @@ func (m *Member) Start(ctx context.Context) error {
 		return m.Named(err)
 	}
 	m.holding.Go(m.run)
+	m.holding.Go(func() { m.RunCollector(m.life) })
 	m.tasks.Go(m.runAnnouncer)
+	m.tasks.Go(m.followLayout)
 	m.tasks.Go(m.checkAddress)
 	if m.Coordinator().Epoch() > 1 {
 		m.tasks.Go(m.forceAbort)
@@ -215,7 +228,7 @@ func (m *Member) Close() error {
 	m.hangUp()
 	m.tasks.Close()
 	var err error
-	for _, s := range m.Seats {
+	for _, s := range m.Seats() {
 		if _, failure := s.Get(); errors.As(failure, new(closeError)) {
 			err = errors.Join(err, failure)
 		}

@@ -18,7 +18,6 @@ type Metrics struct {
 	commits                      *prometheus.HistogramVec
 	refreshes, fences, takeovers prometheus.Counter
 	byReplicas, byBucket         prometheus.Counter
-	clockOffset                  prometheus.Gauge
 }
 
 func newMetrics(m *Member) *Metrics {
@@ -26,7 +25,7 @@ func newMetrics(m *Member) *Metrics {
 	with := promauto.With(registry)
 	overCells := func(name, help string, count func(*cell.Cell) int) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() (total float64) {
-			for _, s := range m.Seats {
+			for _, s := range m.Seats() {
 				if writer, err := s.Serving(); err == nil {
 					total += float64(count(writer))
 				}
@@ -35,9 +34,12 @@ func newMetrics(m *Member) *Metrics {
 		})
 	}
 	overCells("picket_cells_held", "Cells of which this node is the writer.", func(*cell.Cell) int { return 1 })
-	overCells("picket_stages_in_doubt", "Stages in this node's cells whose outcome it does not know yet.", (*cell.Cell).Stages)
+	overCells("picket_stages_in_doubt", "Stages in this node's cells whose outcome it does not know yet.",
+		func(c *cell.Cell) int { return len(c.Stages()) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_cells_waiting", Help: "Cells that this node cannot open, since too few of their replicas are in reach."},
 		func() float64 { return float64(len(m.waitingCells())) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_clock_offset_seconds", Help: "How far this node's clock was ahead of the cluster's median, when last measured."},
+		func() float64 { return time.Duration(m.ahead.Load()).Seconds() })
 	registry.MustRegister(viewCollector{m})
 	batches := with.NewCounterVec(prometheus.CounterOpts{
 		Name: "picket_batches_acknowledged_total", Help: "Batches of this node's cells, by which made them durable first: replicas or the bucket.",
@@ -56,9 +58,6 @@ func newMetrics(m *Member) *Metrics {
 		}),
 		fences: with.NewCounter(prometheus.CounterOpts{
 			Name: "picket_fences_total", Help: "Times that this node wrote to a cell and found that a later writer had fenced it.",
-		}),
-		clockOffset: with.NewGauge(prometheus.GaugeOpts{
-			Name: "picket_clock_offset_seconds", Help: "How far this node's clock was ahead of the cluster's median, when last measured.",
 		}),
 	}
 }
@@ -97,7 +96,7 @@ func (viewCollector) Describe(descriptions chan<- *prometheus.Desc) {
 }
 
 func (c viewCollector) Collect(metrics chan<- prometheus.Metric) {
-	for _, s := range c.m.Seats {
+	for _, s := range c.m.Seats() {
 		if writer, _ := s.Get(); writer != nil {
 			r, id, members := writer.Replication(), fmt.Sprint(s.Info.ID), 0
 			if r.View != nil {

@@ -42,8 +42,9 @@ func (m *Member) stamp() (clock, spread int64) {
 // send returns an error only if no reply came that can be used.
 func (m *Member) send(ctx context.Context, address string, lane peer.Lane, request *pb.Peer) (*pb.Reply, error) {
 	request.Clock, request.Spread = m.stamp()
+	request.Cells = m.cellCount()
 	reply, err := wire.Call(ctx, m.network, address, lane, &pb.Request{Body: &pb.Request_Peer{Peer: request}})
-	if err == nil {
+	if m.hearOf(reply.GetCells()); err == nil {
 		err = m.merge(reply.GetClock(), reply.GetSpread())
 	}
 	if err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/peer"
 	"github.com/picketdb/picket/internal/replica"
-	"github.com/picketdb/picket/internal/wait"
 	"github.com/picketdb/picket/internal/wal"
 	"github.com/picketdb/picket/internal/wire"
 	"github.com/picketdb/picket/internal/wire/pb"
@@ -24,15 +23,29 @@ func (m *Member) openReplicas(config Config) (err error) {
 		// A copy of the store is another instance, and must not get at the original's tails.
 		folder = replica.Folder{FS: vfs.Default, Dir: filepath.Join(m.CacheDir, "replicas", fmt.Sprintf("%016x", m.Instance), m.Name)}
 	}
-	m.silences = map[uint64]wait.Signal{}
-	for _, info := range m.Cells() {
-		m.silences[info.ID] = wait.NewSignal()
-	}
 	m.replicas, err = replica.Open(replica.Config{
 		Quorum: config.Quorum, Folder: folder, Name: m.Name, Address: config.Address, Clock: m.Clock(), Logger: m.Logger,
-		Call: m.callReplicas, OnSilence: func(cell uint64) { m.silences[cell].Raise() },
+		Call: m.callReplicas, OnSilence: func(cell uint64) {
+			if s := m.Seat(cell); s != nil {
+				s.Nudge.Raise()
+			}
+		},
 	})
 	return err
+}
+
+// forgetSplitCells reads the layout after the shares, so that a cell which it lacks is not one that is yet to be learned of.
+func (m *Member) forgetSplitCells(ctx context.Context) error {
+	cells := m.replicas.Cells()
+	if err := m.refreshLayout(ctx); err != nil {
+		return err
+	}
+	for _, cell := range cells {
+		if m.Seat(cell) == nil {
+			m.replicas.Forget(cell)
+		}
+	}
+	return nil
 }
 
 // callReplicas carries no clock: a node whose own is astray must still give up its tails.
@@ -59,19 +72,24 @@ func (m *Member) depose(ctx context.Context, info catalog.Cell) lease.Deposed {
 	}
 	deposed, err := m.replicas.Depose(ctx, info.ID, wal.New(m.Bucket, info.Folder()))
 	if err != nil {
-		if !errors.Is(err, wal.ErrViewOver) {
+		// The primary may have ended its view in a split, and died before it had finished that.
+		if errors.Is(err, wal.ErrViewOver) {
+			err = m.FinishSplit(ctx, info)
+		}
+		if err != nil {
 			m.Logger.Debug("a silent primary was not deposed", "cell", info.ID, "why", err)
 		}
 		return lease.Deposed{}
 	}
 	m.Metrics.takeovers.Inc()
+	m.Journal.Note("deposed the silent primary of cell %d", info.ID)
 	m.Logger.Warn("deposed a silent primary", "cell", info.ID)
 	return deposed
 }
 
 // waitingCells are those that this member last failed to open for want of replicas.
 func (m *Member) waitingCells() (ids []uint64) {
-	for _, s := range m.Seats {
+	for _, s := range m.Seats() {
 		if _, failure := s.Get(); errors.Is(failure, replica.ErrTailMissing) {
 			ids = append(ids, s.Info.ID)
 		}

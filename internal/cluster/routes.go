@@ -44,12 +44,14 @@ type route struct {
 
 var errNoWriter = errors.New("no node holds its lease")
 
-func newRoutes(m *Member) *routes {
-	r := &routes{m: m, cells: map[uint64]*route{}}
-	for _, info := range m.Cells() {
-		r.cells[info.ID] = &route{doubt: errNoWriter}
+func newRoutes(m *Member) *routes { return &routes{m: m, cells: map[uint64]*route{}} }
+
+// to is called with mu held. A node may hear of a cell's writer before it has read the layout.
+func (r *routes) to(cell uint64) *route {
+	if r.cells[cell] == nil {
+		r.cells[cell] = &route{doubt: errNoWriter}
 	}
-	return r
+	return r.cells[cell]
 }
 
 // learn takes a node's own word for what it holds.
@@ -57,7 +59,7 @@ func (r *routes) learn(address string, held []*pb.Hold) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, hold := range held {
-		if rt := r.cells[hold.GetCell()]; rt != nil && hold.GetGeneration() >= rt.generation && address != r.m.self.Address {
+		if rt := r.to(hold.GetCell()); hold.GetGeneration() >= rt.generation && address != r.m.self.Address {
 			rt.address, rt.generation, rt.doubt = address, hold.GetGeneration(), nil
 			rt.changed.Wake()
 		}
@@ -68,7 +70,7 @@ func (r *routes) learn(address string, held []*pb.Hold) {
 func (r *routes) doubt(cell uint64, address string, why error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if rt := r.cells[cell]; rt.address == address && rt.doubt == nil {
+	if rt := r.to(cell); rt.address == address && rt.doubt == nil {
 		rt.doubt = why
 	}
 }
@@ -77,14 +79,14 @@ func (r *routes) doubt(cell uint64, address string, why error) {
 func (r *routes) peek(cell uint64) (address string, doubt error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.cells[cell].address, r.cells[cell].doubt
+	return r.to(cell).address, r.to(cell).doubt
 }
 
 // find is peek that starts a lookup for a route in doubt.
 func (r *routes) find(info catalog.Cell) (address string, changed <-chan struct{}, doubt error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	rt := r.cells[info.ID]
+	rt := r.to(info.ID)
 	if rt.doubt == nil {
 		return rt.address, nil, nil
 	}
@@ -144,12 +146,16 @@ func (m *Member) Patience() time.Duration {
 // Reach implements coordinator.Router.
 func (m *Member) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell, error) {
 	var timeout <-chan time.Time
-	for s := m.Seat(info); ; {
+	s := m.Seat(info.ID)
+	if s == nil {
+		return nil, coordinator.ErrRerouted
+	}
+	for {
 		seated := s.Changed.Next()
 		writer, err := s.Serving()
 		if err == nil {
 			return writer, nil
-		} else if codec.IsUnreadable(err) {
+		} else if errors.Is(err, coordinator.ErrRerouted) || codec.IsUnreadable(err) {
 			return nil, err
 		}
 		address, routed, doubt := m.routes.find(info)

@@ -93,6 +93,8 @@ func (m *Member) serveClient(ctx context.Context, request *pb.Request) (*pb.Repl
 			return nil, err
 		}
 		return wire.FromDecision(m.Outcome(ctx, id))
+	case *pb.Request_Split:
+		return new(pb.Reply), m.Split(ctx, body.Split)
 	case *pb.Request_Watch:
 		s, err := wire.ToSpan(body.Watch.GetSpan())
 		if err != nil {
@@ -141,7 +143,7 @@ func (m *Member) checkMinted(id kernel.ID) error {
 func (m *Member) describeRoutes() *pb.Routes {
 	view, _ := m.View()
 	routes := &pb.Routes{Domain: m.Catalog.Domain(), Store: m.Instance, Nodes: view.Addresses()}
-	for _, s := range m.Seats {
+	for _, s := range m.Seats() {
 		route := &pb.Route{Cell: s.Info.ID, Span: wire.FromSpan(s.Info.Span)}
 		if _, err := s.Serving(); err == nil {
 			route.Address = m.self.Address

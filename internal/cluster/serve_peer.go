@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/picketdb/picket/internal/cell"
@@ -22,19 +21,22 @@ import (
 // ServePeer answers a caller that has shown a node's certificate. It may also ask as a client.
 func (m *Member) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {
 	p := request.GetPeer()
-	switch {
+	switch m.hearOf(p.GetCells()); {
 	case request.GetReplicate() != nil:
 		return m.serveReplicas(ctx, request.GetReplicate())
 	case p == nil:
 		return m.ServeClient(ctx, request)
 	case p.GetHello() != nil:
 		return m.answerHello(p.GetHello())
+	case p.GetReport() != nil:
+		return m.answerReport()
 	}
 	reply, err := m.servePeer(ctx, p)
 	if err != nil {
 		reply = wire.Failure(err)
 	}
 	reply.Clock, reply.Spread = m.stamp()
+	reply.Cells = m.cellCount()
 	return reply
 }
 
@@ -53,11 +55,11 @@ func (m *Member) servePeer(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 		return m.confirm(wire.Timestamp(p.GetConfirm()), wire.Timestamp(p.GetRevealed())), nil
 	}
 
-	i := slices.IndexFunc(m.Seats, func(s *node.Seat) bool { return s.Info.ID == p.GetCell() })
-	if i < 0 {
-		return nil, fmt.Errorf("%w: there is no cell %d", wire.ErrMalformed, p.GetCell())
+	s := m.Seat(p.GetCell())
+	if s == nil {
+		return nil, notWriterError{fmt.Sprintf("node %q knows of no such cell", m.Name)}
 	}
-	writer, err := m.Seats[i].Serving()
+	writer, err := s.Serving()
 	if codec.IsUnreadable(err) {
 		return nil, err
 	} else if err != nil {
@@ -66,11 +68,14 @@ func (m *Member) servePeer(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 		}
 		return nil, notWriterError{fmt.Sprintf("node %q is not its writer: %v", m.Name, err)}
 	}
-	if p.GetCountdown() != nil && i == 0 && m.Keeper != nil {
+	if p.GetCountdown() != nil && s.Info.IsFirst() && m.Keeper != nil {
 		left, err := m.Keeper.Countdown(ctx, writer, p.GetCountdown())
 		return &pb.Reply{TimeLeft: left}, err
 	}
-	h := held{writer, m.Seats[i].Info.Span}
+	if border := p.GetSplit(); border != nil {
+		return new(pb.Reply), m.splitHeld(ctx, s.Info, writer, border, "it was asked to")
+	}
+	h := held{writer, s.Info.Span}
 	if reply, err := h.read(ctx, p); !errors.Is(err, errUnknownRequest) {
 		return reply, err
 	}

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
@@ -39,16 +41,33 @@ type spreader struct {
 	revealed hlc.Timestamp
 	// shown is what the marks must be raised to. It is no part of revealed before a writer has it.
 	shown     hlc.Timestamp
-	confirmed []hlc.Timestamp // by seat
-	asking    map[string]bool // one round at a time with each peer, which is what batches them
-	finding   map[int]bool
+	confirmed map[uint64]hlc.Timestamp // by cell
+	asking    map[string]bool          // one round at a time with each peer, which is what batches them
+	finding   map[uint64]bool
 	troubles  map[string]error // by address, as of its last round
 }
 
 func newSpreader(m *Member) *spreader {
 	return &spreader{
-		m: m, confirmed: make([]hlc.Timestamp, len(m.Seats)), asking: map[string]bool{}, finding: map[int]bool{}, troubles: map[string]error{},
+		m: m, confirmed: map[uint64]hlc.Timestamp{}, asking: map[string]bool{}, finding: map[uint64]bool{}, troubles: map[string]error{},
 	}
+}
+
+// byAll and byAny return what every cell has confirmed, and what some cell has. The caller holds mu.
+// A cell that has been split confirms nothing more, so it does no harm to count one that is not known to be.
+func (s *spreader) byAll() hlc.Timestamp {
+	least := hlc.Max
+	for _, info := range s.m.Cells() {
+		least = min(least, s.confirmed[info.ID])
+	}
+	return least
+}
+
+func (s *spreader) byAny() (most hlc.Timestamp) {
+	for _, t := range s.confirmed {
+		most = max(most, t)
+	}
+	return most
 }
 
 func (s *spreader) raise(t hlc.Timestamp) {
@@ -98,7 +117,7 @@ func (s *spreader) spread(ctx context.Context, t hlc.Timestamp) error {
 
 // touch returns once this node's clock is at or above what some writer's was during the call.
 func (s *spreader) touch(ctx context.Context) error {
-	if slices.ContainsFunc(s.m.Seats, func(seat *node.Seat) bool { _, err := seat.Serving(); return err == nil }) {
+	if slices.ContainsFunc(s.m.Seats(), func(seat *node.Seat) bool { _, err := seat.Serving(); return err == nil }) {
 		return nil
 	}
 	return s.askAny(ctx)
@@ -113,7 +132,7 @@ func (s *spreader) askAny(ctx context.Context) error {
 		s.mu.Lock()
 		s.want, s.wantAny = max(s.want, began), max(s.wantAny, began)
 		s.advance()
-		answered := slices.Max(s.confirmed) >= began
+		answered := s.byAny() >= began
 		s.mu.Unlock()
 		if answered {
 			return nil
@@ -152,7 +171,7 @@ func (s *spreader) latest(ctx context.Context) (hlc.Timestamp, error) {
 		s.mu.Lock()
 		s.want, s.wantAll = max(s.want, began), max(s.wantAll, began)
 		s.advance()
-		complete := slices.Min(s.confirmed) >= began
+		complete := s.byAll() >= began
 		if !complete && left == 0 {
 			s.shown = max(s.shown, began)
 		}
@@ -173,22 +192,22 @@ func (s *spreader) latest(ctx context.Context) (hlc.Timestamp, error) {
 
 // advance asks each cell that has not confirmed what is wanted. The caller holds mu.
 func (s *spreader) advance() {
-	if s.left(s.want) == 0 && slices.Max(s.confirmed) >= s.wantAny && (slices.Min(s.confirmed) >= s.wantAll || s.byTime(s.wantAll) == 0) {
+	if s.left(s.want) == 0 && s.byAny() >= s.wantAny && (s.byAll() >= s.wantAll || s.byTime(s.wantAll) == 0) {
 		return
 	}
-	for i, seat := range s.m.Seats {
-		if s.confirmed[i] >= s.want {
+	for _, seat := range s.m.Seats() {
+		if s.confirmed[seat.Info.ID] >= s.want {
 			continue
 		}
 		if _, revealed, ok := confirmSeat(seat, s.want, s.shown); ok {
-			s.confirmed[i], s.revealed = s.want, max(s.revealed, revealed)
+			s.confirmed[seat.Info.ID], s.revealed = s.want, max(s.revealed, revealed)
 		} else if address, doubt := s.m.routes.peek(seat.Info.ID); doubt == nil {
 			s.ask(address, s.want)
 		} else {
-			s.find(i)
+			s.find(seat.Info)
 		}
 	}
-	s.raise(slices.Min(s.confirmed))
+	s.raise(s.byAll())
 }
 
 // then runs work in the background, and what it returns under mu.
@@ -228,9 +247,9 @@ func (s *spreader) ask(address string, t hlc.Timestamp) {
 			}
 			s.revealed = max(s.revealed, wire.Timestamp(reply.GetRevision()))
 			// A node that has handed a cell over still answers, so only what it lists counts.
-			for i, seat := range s.m.Seats {
+			for _, seat := range s.m.Seats() {
 				if held[seat.Info.ID] {
-					s.confirmed[i] = max(s.confirmed[i], t)
+					s.confirmed[seat.Info.ID] = max(s.confirmed[seat.Info.ID], t)
 				} else {
 					s.m.routes.doubt(seat.Info.ID, address, err)
 				}
@@ -239,16 +258,16 @@ func (s *spreader) ask(address string, t hlc.Timestamp) {
 	})
 }
 
-func (s *spreader) find(i int) {
-	if s.finding[i] {
+func (s *spreader) find(info catalog.Cell) {
+	if s.finding[info.ID] {
 		return
 	}
-	s.finding[i] = true
+	s.finding[info.ID] = true
 	s.then(func(ctx context.Context) func() {
-		if _, err := s.m.Reach(ctx, s.m.Seats[i].Info); err != nil {
+		if _, err := s.m.Reach(ctx, info); err != nil && !errors.Is(err, coordinator.ErrRerouted) {
 			<-ctx.Done()
 		}
-		return func() { delete(s.finding, i) }
+		return func() { delete(s.finding, info.ID) }
 	})
 }
 
@@ -256,9 +275,11 @@ func (s *spreader) find(i int) {
 func (s *spreader) unconfirmed(t hlc.Timestamp) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i := slices.IndexFunc(s.confirmed, func(c hlc.Timestamp) bool { return c < t }); i >= 0 && int64(t) > s.mark.Load() {
-		address, _ := s.m.routes.peek(s.m.Seats[i].Info.ID)
-		return fmt.Errorf("cell %d has no writer that answers (the last known is at %q)", s.m.Seats[i].Info.ID, address)
+	for _, info := range s.m.Cells() {
+		if s.confirmed[info.ID] < t && int64(t) > s.mark.Load() {
+			address, _ := s.m.routes.peek(info.ID)
+			return fmt.Errorf("cell %d has no writer that answers (the last known is at %q)", info.ID, address)
+		}
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/placement"
 	"github.com/picketdb/picket/internal/wait"
 )
@@ -78,9 +79,7 @@ func (m *Member) serveTenure() error {
 	// The cells go only after the heartbeat has, so that their next writers know themselves at once.
 	seated, unseat := context.WithCancel(context.WithoutCancel(tenure))
 	var group sync.WaitGroup
-	for i := range m.Seats {
-		group.Go(func() { m.hold(seated, i, residue) })
-	}
+	group.Go(func() { m.EachSeat(seated, func(ctx context.Context, s *node.Seat) { m.hold(ctx, s, residue) }) })
 	group.Go(func() { end(m.watchClock(tenure)) })
 	group.Go(func() {
 		if wait.For(tenure, residue.Lease.Done()) == nil {
@@ -132,6 +131,7 @@ func (m *Member) beat(ctx context.Context) {
 			m.Logger.Info("the cluster has changed", "nodes", view)
 		}
 		m.viewed.Wake()
+		m.outdated.Raise()
 		_ = wait.AtMost(ctx, m.lookAgain, began+m.self.Interval-m.Clock().Monotonic()) // the loop looks at ctx
 	}
 }
@@ -143,7 +143,7 @@ func (m *Member) acquireResidue() (cell.Residue, error) {
 	for i := range uint64(leased) {
 		number := 1 + int((xxhash.Sum64String(m.Name)%leased+i)%leased)
 		key := catalog.ResidueKey(number)
-		if err := lease.Create(m.life, m.Bucket, key); err != nil {
+		if err := lease.Create(m.life, m.Bucket, key, 0); err != nil {
 			return cell.Residue{}, err
 		}
 		if held, err := m.Holder.Acquire(m.life, key); !errors.Is(err, lease.ErrNotCellWriter) && !errors.Is(err, lease.ErrClockBehind) {

@@ -20,6 +20,8 @@ const Format = 1
 var (
 	// ErrDamaged reports an object that is missing or is not what was written.
 	ErrDamaged = errors.New("the store is damaged")
+	// ErrMissing is the first of those.
+	ErrMissing = errors.New("is missing")
 	// ErrNewerFormat reports an object written by a later version.
 	ErrNewerFormat = errors.New("newer format")
 )
@@ -36,7 +38,7 @@ func Damaged(key string, cause error) error {
 
 // Missing names an object that must exist and does not.
 func Missing(key string) error {
-	return fmt.Errorf("%w: object %s is missing", ErrDamaged, key)
+	return fmt.Errorf("%w: object %s %w", ErrDamaged, key, ErrMissing)
 }
 
 // ErrChecksum is the cause of most damage.

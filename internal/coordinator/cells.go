@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/codec"
@@ -34,6 +36,7 @@ type Cell interface {
 type Router interface {
 	Cells() catalog.Cells
 	// Reach waits, for its Patience at most, for a writer that is not known to have gone.
+	// It returns ErrRerouted for a cell that is no longer one of Cells.
 	Reach(ctx context.Context, info catalog.Cell) (Cell, error)
 	Patience() time.Duration
 }
@@ -42,11 +45,49 @@ type Router interface {
 // the cell's writer. It may have arrived, or may still.
 var ErrMissed = errors.New("no answer from the writer")
 
+// ErrRerouted reports that a cell has been split, and that the router knows its children.
+var ErrRerouted = errors.New("its keys have passed to other cells")
+
 func writerGone(err error) bool { return errors.Is(err, cell.ErrStopped) || errors.Is(err, ErrMissed) }
 
-// Call runs fn, which is safe to repeat, and repeats it on the successor of a writer that has gone.
-func Call[T any](ctx context.Context, router Router, info catalog.Cell, fn func(Cell) (T, error)) (T, error) {
-	return callWhile(ctx, router, info, writerGone, fn)
+// Call runs fn, which is safe to repeat, on the cell that holds key. It repeats it on
+// the successor of a writer that has gone, and on the child of a cell that has split.
+func Call[T any](ctx context.Context, router Router, key []byte, fn func(catalog.Cell, Cell) (T, error)) (T, error) {
+	for {
+		info := router.Cells().Holding(key)
+		result, err := callWhile(ctx, router, info, writerGone, func(c Cell) (T, error) { return fn(info, c) })
+		if !rerouted(router, info, err) {
+			return result, err
+		}
+	}
+}
+
+// rerouted bounds the loops that it ends, since it is true of a cell only once that is gone for good.
+func rerouted(router Router, info catalog.Cell, err error) bool {
+	return errors.Is(err, ErrRerouted) && !router.Cells().Has(info)
+}
+
+const parallelCells = 32
+
+// callAll is Call for every cell that holds part of a span, in parallel. A failure does not stop the others.
+func callAll(ctx context.Context, router Router, keys span.Span, fn func(catalog.Cell, Cell) error) error {
+	call := func(info catalog.Cell) error {
+		err := tell(ctx, router, info, func(c Cell) error { return fn(info, c) })
+		if rerouted(router, info, err) {
+			return callAll(ctx, router, keys.Intersect(info.Span), fn)
+		}
+		return err
+	}
+	cells := router.Cells().Within(keys)
+	if len(cells) == 1 {
+		return call(cells[0])
+	}
+	var group errgroup.Group
+	group.SetLimit(parallelCells)
+	for _, info := range cells {
+		group.Go(func() error { return call(info) })
+	}
+	return group.Wait()
 }
 
 func callWhile[T any](ctx context.Context, router Router, info catalog.Cell, again func(error) bool, fn func(Cell) (T, error),
@@ -63,7 +104,7 @@ func callWhile[T any](ctx context.Context, router Router, info catalog.Cell, aga
 }
 
 func tell(ctx context.Context, router Router, info catalog.Cell, fn func(Cell) error) error {
-	_, err := Call(ctx, router, info, func(c Cell) (struct{}, error) { return struct{}{}, fn(c) })
+	_, err := callWhile(ctx, router, info, writerGone, func(c Cell) (struct{}, error) { return struct{}{}, fn(c) })
 	return err
 }
 
@@ -71,27 +112,20 @@ func tell(ctx context.Context, router Router, info catalog.Cell, fn func(Cell) e
 // Both are named by keys, so that a name outlives the cell that held them.
 type cellLog struct{ router Router }
 
-func (l cellLog) home(id kernel.ID) catalog.Cell { return l.router.Cells().Holding([]byte(id.Home)) }
-
 func (l cellLog) Resolve(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
-	return Call(ctx, l.router, l.home(id), func(c Cell) (kernel.Decision, error) { return c.Resolve(ctx, id) })
+	return Call(ctx, l.router, []byte(id.Home), func(_ catalog.Cell, c Cell) (kernel.Decision, error) { return c.Resolve(ctx, id) })
 }
 
 func (l cellLog) Delivered(ctx context.Context, id kernel.ID) error {
-	return tell(ctx, l.router, l.home(id), func(c Cell) error { return c.Delivered(ctx, id) })
+	return callAll(ctx, l.router, span.Point([]byte(id.Home)), func(_ catalog.Cell, c Cell) error { return c.Delivered(ctx, id) })
 }
 
 func (l cellLog) Apply(ctx context.Context, participant string, id kernel.ID, decision kernel.Decision) error {
-	cells, err := Participant(l.router.Cells(), participant)
+	keys, err := Participant(participant)
 	if err != nil {
 		return err
 	}
-	for _, info := range cells {
-		if err := tell(ctx, l.router, info, func(c Cell) error { return c.Apply(ctx, id, decision) }); err != nil {
-			return err
-		}
-	}
-	return nil
+	return callAll(ctx, l.router, keys, func(_ catalog.Cell, c Cell) error { return c.Apply(ctx, id, decision) })
 }
 
 func participantName(info catalog.Cell) string {
@@ -101,12 +135,12 @@ func participantName(info catalog.Cell) string {
 	return string(e)
 }
 
-// Participant returns the cells that go by a participant's name.
-func Participant(cells catalog.Cells, name string) (catalog.Cells, error) {
+// Participant returns the keys that a participant's name stands for.
+func Participant(name string) (span.Span, error) {
 	d := codec.NewDecoder([]byte(name))
 	keys := span.Span{Start: d.Bytes(), End: d.Bytes()}
 	if err := d.Finish(); err != nil {
-		return nil, fmt.Errorf("participant %q: %w", name, err)
+		return keys, fmt.Errorf("participant %q: %w", name, err)
 	}
-	return cells.Within(keys), nil
+	return keys, nil
 }

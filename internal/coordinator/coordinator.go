@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +22,8 @@ const (
 	// A transaction that gave way waits for up to busyWait. Where it cannot see the
 	// lock, it tries again after firstPause, and then after twice as long each time.
 	busyWait, firstPause = time.Second, 4 * time.Millisecond
-	// abortTries bounds how often a transaction starts over because recovery or a failover got in its way.
-	abortTries = 3
+	// abortTries bounds how often a transaction starts over because recovery, a failover or a split got in its way.
+	abortTries = 5
 )
 
 // A Coordinator sees transactions through. It keeps nothing that must survive it.
@@ -52,8 +53,8 @@ func (c *Coordinator) SetEpoch(epoch uint32) { c.epoch.Store(epoch) }
 // Commit commits r, which writes something, and returns its revision. It gives each
 // attempt its own ID. An error is either a kernel.ErrRolledBack or a kernel.ErrUnknown.
 func (c *Coordinator) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
-	parts := split(c.router.Cells(), r)
 	return Insist(ctx, func() (hlc.Timestamp, error) {
+		parts := split(c.router.Cells(), r)
 		id := kernel.ID{Domain: c.database, Coordinator: c.name, Epoch: c.Epoch(), Minted: int64(c.clock.Now())}
 		id.Home = string(parts[0].info.Span.Start)
 		revision, err := c.domain.Commit(ctx, c.attempt(id, parts, false))
@@ -63,7 +64,8 @@ func (c *Coordinator) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp
 
 // Attempt is one try at Commit under r's own ID, whose maker may send it to any number of coordinators.
 func (c *Coordinator) Attempt(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
-	parts, home := split(c.router.Cells(), r), c.router.Cells().Holding([]byte(r.ID.Home))
+	cells := c.router.Cells()
+	parts, home := split(cells, r), cells.Holding([]byte(r.ID.Home))
 	if i := slices.IndexFunc(parts, func(p part) bool { return p.info.ID == home.ID }); i >= 0 {
 		parts[0], parts[i] = parts[i], parts[0]
 	} else {
@@ -89,7 +91,7 @@ func Insist(ctx context.Context, attempt func() (hlc.Timestamp, error)) (hlc.Tim
 				return 0, kernel.RolledBack(err)
 			}
 		default:
-			if aborts++; aborts == abortTries || !errors.Is(err, cell.ErrStopped) && !errors.Is(err, cell.ErrAborted) {
+			if aborts++; aborts == abortTries || !errors.Is(err, cell.ErrStopped) && !errors.Is(err, cell.ErrAborted) && !errors.Is(err, ErrRerouted) {
 				return 0, err
 			}
 		}
@@ -130,11 +132,26 @@ func (c *Coordinator) attempt(id kernel.ID, parts []part, repeated bool) kernel.
 	for _, p := range parts[1:] {
 		p.ID = id
 		t.Stages = append(t.Stages, kernel.Stage{Participant: participantName(p.info), Run: func(ctx context.Context) (int64, error) {
-			prepared, err := Call(ctx, c.router, p.info, func(c Cell) (hlc.Timestamp, error) { return c.Stage(ctx, p.Request) })
-			return int64(prepared), err
+			return c.stage(ctx, p)
 		}})
 	}
 	return t
+}
+
+// stage returns the highest prepare timestamp. If the cell splits, each child gets a stage, though one may be empty.
+func (c *Coordinator) stage(ctx context.Context, p part) (int64, error) {
+	var (
+		mu      sync.Mutex
+		highest hlc.Timestamp
+	)
+	err := callAll(ctx, c.router, p.info.Span, func(info catalog.Cell, writer Cell) error {
+		prepared, err := writer.Stage(ctx, p.Within(info.Span))
+		mu.Lock()
+		defer mu.Unlock()
+		highest = max(highest, prepared)
+		return err
+	})
+	return int64(highest), err
 }
 
 // A part is one cell's share of a request.
@@ -148,12 +165,10 @@ type part struct {
 func split(cells catalog.Cells, r cell.Request) []part {
 	var parts []part
 	for _, info := range cells {
-		p := part{info: info, Request: r}
-		n := 0
-		for ; n < len(r.Writes) && info.Span.EndsAfter(r.Writes[n].Key); n++ {
-			p.size += len(r.Writes[n].Key) + len(r.Writes[n].Value)
+		p := part{info: info, Request: r.Within(info.Span)}
+		for _, w := range p.Writes {
+			p.size += len(w.Key) + len(w.Value)
 		}
-		p.Reads, p.Writes, r.Writes = r.Reads.Clip(info.Span), r.Writes[:n], r.Writes[n:]
 		if len(p.Reads)+len(p.Writes) > 0 {
 			parts = append(parts, p)
 		}
@@ -166,7 +181,8 @@ func split(cells catalog.Cells, r cell.Request) []part {
 // writes, until a transaction of r's age has had its turn there.
 func (c *Coordinator) Claim(ctx context.Context, r cell.Request, limit time.Duration) error {
 	for _, p := range split(c.router.Cells(), r) {
-		if err := tell(ctx, c.router, p.info, func(c Cell) error { return c.Claim(ctx, p.Request, limit) }); err != nil {
+		err := callAll(ctx, c.router, p.info.Span, func(info catalog.Cell, c Cell) error { return c.Claim(ctx, p.Within(info.Span), limit) })
+		if err != nil {
 			return err
 		}
 	}

@@ -20,16 +20,23 @@ func (s Snapshot) Revision() hlc.Timestamp { return s.At }
 
 // Get returns an item that is not Live if the key has no value.
 func (s Snapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
-	return Call(ctx, s.Router, s.Router.Cells().Holding(key), func(c Cell) (mvcc.Item, error) {
+	return Call(ctx, s.Router, key, func(_ catalog.Cell, c Cell) (mvcc.Item, error) {
 		return c.Get(ctx, key, s.At)
 	})
 }
 
 // Scan returns the next page of a span that is not empty.
 func (s Snapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
-	return ScanPage(s.Router.Cells(), q, func(info catalog.Cell, q mvcc.Query) (mvcc.Page, error) {
-		return Call(ctx, s.Router, info, func(c Cell) (mvcc.Page, error) { return c.Scan(ctx, q, s.At) })
-	})
+	for {
+		var asked catalog.Cell
+		page, err := ScanPage(s.Router.Cells(), q, func(info catalog.Cell, q mvcc.Query) (mvcc.Page, error) {
+			asked = info
+			return callWhile(ctx, s.Router, info, writerGone, func(c Cell) (mvcc.Page, error) { return c.Scan(ctx, q, s.At) })
+		})
+		if !rerouted(s.Router, asked, err) {
+			return page, err
+		}
+	}
 }
 
 // Close has nothing to free.

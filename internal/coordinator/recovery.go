@@ -11,6 +11,7 @@ import (
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/span"
 )
 
 const parallelRecoveries = 256
@@ -23,13 +24,7 @@ func (c *Coordinator) Outcome(ctx context.Context, id kernel.ID) (kernel.Decisio
 // ForceAbort raises the guard against the coordinator's earlier epochs in every
 // cell. What they have not had decided by then, they never will.
 func (c *Coordinator) ForceAbort(ctx context.Context) error {
-	var group errgroup.Group
-	for _, info := range c.router.Cells() {
-		group.Go(func() error {
-			return tell(ctx, c.router, info, func(writer Cell) error { return writer.Guard(ctx, c.name, c.Epoch()) })
-		})
-	}
-	return group.Wait()
+	return callAll(ctx, c.router, span.Span{}, func(_ catalog.Cell, writer Cell) error { return writer.Guard(ctx, c.name, c.Epoch()) })
 }
 
 // Recover finishes what a cell has left unfinished, as the decision log says. It

@@ -38,7 +38,7 @@ func Act(ctx context.Context, in io.Reader, out io.Writer) error {
 	a := &actor{quit: quit, resume: make(chan struct{}), out: json.NewEncoder(out)}
 	config := Stage{cacheDir: r.CacheDir}.config(r.Name)
 	config.Store, config.Lease = r.Store, r.Lease
-	config.WrapBucket = func(b bucket.Bucket) bucket.Bucket { return bucket.NewFaulty(b, a.plan) }
+	config.WrapBucket = func(_ bucket.Location, b bucket.Bucket) bucket.Bucket { return bucket.NewFaulty(b, a.plan) }
 	if r.Eager {
 		config.CheckpointBytes = 1
 	}

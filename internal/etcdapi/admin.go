@@ -70,7 +70,7 @@ func (a *API) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusRespon
 		// etcdctl divides by the size.
 		DbSize: 1,
 	}
-	for _, s := range a.member.Seats {
+	for _, s := range a.member.Seats() {
 		if writer, err := s.Serving(); err == nil {
 			response.DbSize += writer.Size()
 		}

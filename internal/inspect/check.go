@@ -1,8 +1,10 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -31,6 +33,7 @@ type checker struct {
 	Report
 	store    *node.Store
 	progress func(bytes int64)
+	pinned   map[string]map[string]bool // by lender
 }
 
 // Check reads every object that the database needs, and replays every log. It goes
@@ -44,10 +47,11 @@ func Check(ctx context.Context, config node.Config, progress func(bytes int64)) 
 		return report, err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	c := checker{Report: Report{Objects: 2}, store: store, progress: progress} // the catalog has been read
+	c := checker{Report: Report{Objects: 2}, store: store, progress: progress, pinned: map[string]map[string]bool{}} // the catalog has been read
 	err = errors.Join(
 		checkTexts[catalog.Coordinator](ctx, &c, catalog.CoordinatorPrefix),
 		checkTexts[lease.Record](ctx, &c, catalog.ResiduePrefix),
+		checkTexts[catalog.Pin](ctx, &c, catalog.PinPrefix),
 		checkTexts[peer.Authority](ctx, &c, peer.AuthorityKey))
 	for i := 0; err == nil && i < len(store.Catalog.Cells); i++ {
 		err = c.cell(ctx, store.Catalog.Cells[i])
@@ -104,22 +108,61 @@ func (c *checker) cell(ctx context.Context, info catalog.Cell) error {
 		if failure := c.read(err); err != nil {
 			return failure
 		}
+		if m.Split != nil {
+			if children, err := c.children(ctx, info); children || err != nil {
+				return err
+			}
+		}
 		if err := c.contents(ctx, info, log, m); err != nil || len(c.Damage) == len(before.Damage) {
 			return err
 		}
 		// What looks missing may have been collected.
-		if after, err := log.Manifest(ctx); err != nil || after.Checkpoint == m.Checkpoint {
+		if after, err := log.Manifest(ctx); err != nil || after.Checkpoint == m.Checkpoint && after.Split == nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// borrowed finds the tables of a branch that its source no longer keeps for it, while there may still be time.
+func (c *checker) borrowed(ctx context.Context, checkpoint *tables.Checkpoint) error {
+	for _, key := range checkpoint.Tables() {
+		client, lender, err := c.store.Tables.TableBucket(ctx, key)
+		if err == nil && lender != "" && c.pinned[lender] == nil {
+			c.pinned[lender], err = catalog.Pinned(ctx, client)
+		}
+		if err != nil {
+			return err
+		} else if lender != "" && !c.pinned[lender][key] {
+			c.note(fmt.Errorf("%s has released this branch, and may delete its tables at any time: make it whole with picket move", lender))
+		}
+	}
+	return nil
+}
+
+// children checks those of a cell that has been split, unless the layout still has that.
+func (c *checker) children(ctx context.Context, parent catalog.Cell) (bool, error) {
+	layout, err := catalog.ReadLayout(ctx, c.store.Bucket)
+	if err != nil || layout.Cells.Has(parent) {
+		return false, err
+	}
+	for _, info := range layout.Cells.Within(parent.Span) {
+		if err := c.cell(ctx, info); err != nil {
+			return true, err
+		}
+	}
+	return true, nil
+}
+
 func (c *checker) contents(ctx context.Context, info catalog.Cell, log wal.Log, m wal.Manifest) error {
-	if m.Checkpoint != "" {
-		checkpoint, err := tables.Load(ctx, c.store.Bucket, m.Checkpoint)
+	keys := []string{m.Checkpoint}
+	if m.Split != nil {
+		keys = append(keys, m.Split.Children[0].Checkpoint, m.Split.Children[1].Checkpoint)
+	}
+	for _, key := range slices.DeleteFunc(keys, func(key string) bool { return key == "" }) {
+		checkpoint, err := tables.Load(ctx, c.store.Bucket, key)
 		if err == nil {
-			err = checkpoint.Verify(ctx, c.store.Bucket, c.count)
+			err = cmp.Or(checkpoint.Verify(ctx, c.store.Tables, c.count), c.borrowed(ctx, checkpoint))
 		}
 		if err := c.read(err); err != nil {
 			return err

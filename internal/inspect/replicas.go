@@ -60,7 +60,7 @@ func AcceptLoss(ctx context.Context, config node.Config, choose func([]CellStatu
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	cells, err := readCells(ctx, store)
+	cells, err := ReadCells(ctx, store.Bucket, store.Catalog.Cells, time.Now())
 	if err != nil {
 		return store.Named(err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/lease"
@@ -26,6 +27,9 @@ type Status struct {
 	// Nodes are those with a live heartbeat, by this machine's clock.
 	Nodes placement.View
 	Cells []CellStatus
+	// Lenders are the stores that this one is a branch of, and Pins what others keep of it.
+	Lenders catalog.Lenders
+	Pins    []catalog.Pin
 }
 
 // A CellStatus is one cell's part of a Status.
@@ -54,15 +58,18 @@ func ReadStatus(ctx context.Context, config node.Config) (status Status, err err
 		return status, err
 	}
 	defer func() { err = errors.Join(err, r.Close()) }()
-	inDoubt, err := r.InDoubt(ctx)
+	cells, inDoubt, err := r.InDoubt(ctx)
 	if err != nil {
 		return status, err
 	}
-	status = Status{Settings: r.Catalog.Settings}
+	status = Status{Settings: r.Catalog.Settings, Lenders: r.Catalog.Lenders}
+	if status.Pins, err = catalog.ReadPins(ctx, r.Bucket); err != nil {
+		return status, err
+	}
 	if status.Nodes, err = placement.Look(ctx, r.Bucket, time.Now()); err != nil {
 		return status, err
 	}
-	if status.Cells, err = readCells(ctx, r.Store); err != nil {
+	if status.Cells, err = ReadCells(ctx, r.Bucket, cells, time.Now()); err != nil {
 		return status, err
 	}
 	for i := range status.Cells {
@@ -74,17 +81,18 @@ func ReadStatus(ctx context.Context, config node.Config) (status Status, err err
 	return status, nil
 }
 
-func readCells(ctx context.Context, store *node.Store) ([]CellStatus, error) {
-	cells := make([]CellStatus, len(store.Catalog.Cells))
+// ReadCells reads their leases and manifests, and judges the leases as of now.
+func ReadCells(ctx context.Context, c bucket.Client, layout catalog.Cells, now time.Time) ([]CellStatus, error) {
+	cells := make([]CellStatus, len(layout))
 	var group errgroup.Group
 	group.SetLimit(parallelCells)
-	for i, info := range store.Catalog.Cells {
+	for i, info := range layout {
 		group.Go(func() error {
 			// A view is installed after its lease is taken, so in this order a sound one never looks orphaned.
-			manifest, manifestErr := wal.New(store.Bucket, info.Folder()).Manifest(ctx)
-			held, err := lease.Read(ctx, store.Bucket, info.LeaseKey())
+			manifest, manifestErr := wal.New(c, info.Folder()).Manifest(ctx)
+			held, err := lease.Read(ctx, c, info.LeaseKey())
 			cells[i] = CellStatus{
-				Cell: info, Lease: held.Value, Remaining: held.Value.Remaining(held.Modified, time.Now()), Epoch: manifest.Epoch, View: manifest.View,
+				Cell: info, Lease: held.Value, Remaining: held.Value.Remaining(held.Modified, now), Epoch: manifest.Epoch, View: manifest.View,
 			}
 			return errors.Join(manifestErr, err)
 		})

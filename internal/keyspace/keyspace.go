@@ -40,3 +40,6 @@ func Span(s span.Span) span.Span {
 func Own(kind byte, parts ...[]byte) []byte {
 	return append(append([]byte(own), kind), slices.Concat(parts...)...)
 }
+
+// IsUser reports whether a key is one that Stored returns, and so may be a border between cells.
+func IsUser(stored []byte) bool { return len(stored) > 0 && bytes.Equal(Stored(User(stored)), stored) }

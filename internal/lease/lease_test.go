@@ -20,7 +20,7 @@ func (m *machine) Dead(string) (hlc.Timestamp, bool) { return m.covered, true }
 func TestTheCeilingBindsTheHolderAndARestartStartsAboveTheShortOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, m := bucket.NewClient(new(bucket.Memory)), new(machine)
-		require.NoError(t, Create(t.Context(), c, "lease"))
+		require.NoError(t, Create(t.Context(), c, "lease", 0))
 		acquire := func(id string) (*Holder, *Lease) {
 			clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
 			require.NoError(t, err)
@@ -47,7 +47,7 @@ func TestTheCeilingBindsTheHolderAndARestartStartsAboveTheShortOne(t *testing.T)
 func TestTrapAHolderThatWasDeposedHasTakenTheLeaseAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := bucket.NewClient(new(bucket.Memory))
-		require.NoError(t, Create(t.Context(), c, "lease"))
+		require.NoError(t, Create(t.Context(), c, "lease", 0))
 		clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
 		require.NoError(t, err)
 		primary := &Holder{ID: "primary", Duration: time.Minute, Bucket: c, Clock: clock}

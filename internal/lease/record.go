@@ -67,9 +67,9 @@ func (r Record) released(now hlc.Timestamp) Record {
 	return r
 }
 
-// Create writes the lease of a new cell, unless it has one.
-func Create(ctx context.Context, c bucket.Client, key string) error {
-	return bucket.CreateText(ctx, c, key, Record{State: Released})
+// Create writes a lease that is free, unless there is one. Its holders will start above the ceiling.
+func Create(ctx context.Context, c bucket.Client, key string, ceiling hlc.Timestamp) error {
+	return bucket.CreateText(ctx, c, key, Record{State: Released, Ceiling: ceiling})
 }
 
 // Read returns a lease as it is stored.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/span"
 )
 
 // sweepBytes bounds the batch of one Sweep.
@@ -29,7 +30,7 @@ func Unswept(r pebble.Reader, horizon hlc.Timestamp) (found bool, err error) {
 // Sweep removes some of the versions that no snapshot at or above horizon can see,
 // and reports whether there are more. It goes in revision order, so a delete's own
 // version goes no sooner than all that it hides.
-func Sweep(db *pebble.DB, horizon hlc.Timestamp) (more bool, err error) {
+func Sweep(db *pebble.DB, keys span.Span, horizon hlc.Timestamp) (more bool, err error) {
 	waste, err := Waste(db)
 	if err != nil {
 		return false, err
@@ -37,7 +38,7 @@ func Sweep(db *pebble.DB, horizon hlc.Timestamp) (more bool, err error) {
 	var batch pebble.Batch
 	err = Iterate(db, indexThrough(horizon), func(it *pebble.Iterator) error {
 		for more = it.First(); more && batch.Len() < sweepBytes; more = it.Next() {
-			freed, err := sweepEntry(&batch, it.Key(), it.Value())
+			freed, err := sweepEntry(&batch, keys, it.Key(), it.Value())
 			if err != nil {
 				return err
 			}
@@ -56,7 +57,7 @@ func Sweep(db *pebble.DB, horizon hlc.Timestamp) (more bool, err error) {
 	return more, db.Apply(&batch, pebble.NoSync)
 }
 
-func sweepEntry(batch *pebble.Batch, stored, entry []byte) (freed int64, err error) {
+func sweepEntry(batch *pebble.Batch, keys span.Span, stored, entry []byte) (freed int64, err error) {
 	revision, key, err := cutIndexKey(stored)
 	if err != nil {
 		return 0, err
@@ -68,6 +69,9 @@ func sweepEntry(batch *pebble.Batch, stored, entry []byte) (freed int64, err err
 	}
 	before := batch.Len()
 	err = batch.Delete(stored, nil)
+	if !keys.Contains(key) {
+		return int64(batch.Len() - before), err // the index is inherited whole
+	}
 	if prior != 0 {
 		err = errors.Join(err, batch.Delete(versionKey(key, prior), nil))
 	}

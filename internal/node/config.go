@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/peer"
@@ -30,6 +31,7 @@ const (
 	DefaultMemoryCache = 64 << 20
 
 	defaultCheckpointBytes = 32 << 20
+	defaultReaderGrace     = 15 * time.Minute
 )
 
 const (
@@ -38,7 +40,6 @@ const (
 	minRetention   = time.Second
 	minDiskCache   = 16 << 20
 	minMemoryCache = 1 << 20
-	maxCells       = 1024
 )
 
 // ErrConfig reports a setting that is refused.
@@ -58,16 +59,21 @@ type Config struct {
 	LeaseWait              time.Duration
 	DiskCache, MemoryCache int64
 	CheckpointBytes        int
+	ReaderGrace            time.Duration
 	ReadOnly               bool
 	Logger                 *slog.Logger
 	// OnCreate, if set, is called when opening has made the database.
 	OnCreate func()
+	// Existing refuses an empty store, as ReadOnly does.
+	Existing bool
+	// Departure is the attempt at a move for which the process fences the cells.
+	Departure string
 
 	// TLS is for a client of a cluster.
 	TLS *tls.Config
 
 	// Faults enter through the bucket, the clock, the disk and the network.
-	WrapBucket func(bucket.Bucket) bucket.Bucket
+	WrapBucket func(bucket.Location, bucket.Bucket) bucket.Bucket
 	Clock      hlc.Source
 	Disk       vfs.FS        // for tables, in place of a folder in CacheDir
 	Machine    lease.Machine // counts only with Disk
@@ -78,7 +84,7 @@ type Config struct {
 func NewConfig(store string) Config {
 	return Config{
 		Store: store, Lease: DefaultLease, DiskCache: DefaultDiskCache, MemoryCache: DefaultMemoryCache,
-		CheckpointBytes: defaultCheckpointBytes, Logger: slog.New(slog.DiscardHandler), Clock: hlc.System(),
+		CheckpointBytes: defaultCheckpointBytes, ReaderGrace: defaultReaderGrace, Logger: slog.New(slog.DiscardHandler), Clock: hlc.System(),
 	}
 }
 
@@ -121,10 +127,10 @@ func (c *Config) validate() error {
 		return fmt.Errorf("the memory cache is %d bytes, and must be at least %d MiB", c.MemoryCache, minMemoryCache>>20)
 	case c.Logger == nil:
 		return errors.New("the logger is nil")
-	case len(c.Borders) >= maxCells:
-		return fmt.Errorf("%d borders make more than the limit of %d cells", len(c.Borders), maxCells)
+	case len(c.Borders) >= catalog.MaxCells:
+		return fmt.Errorf("%d borders make more than the limit of %d cells", len(c.Borders), catalog.MaxCells)
 	case slices.ContainsFunc(c.Borders, func(key []byte) bool { return len(key) == 0 || len(key) > MaxKeySize }):
-		return fmt.Errorf("a border between cells must be a key of 1 byte to %d KiB", MaxKeySize>>10)
+		return errBorder
 	}
 	return nil
 }

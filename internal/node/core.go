@@ -40,8 +40,7 @@ var ErrClosed = wait.ErrClosed
 type Core struct {
 	*Store
 	Holder *lease.Holder
-	// Seats are in the order of the cells.
-	Seats []*Seat
+	Seating
 
 	router      coordinator.Router
 	coordinator *coordinator.Coordinator
@@ -56,17 +55,9 @@ func NewCore(store *Store, address string, router coordinator.Router) *Core {
 		Node: c.Name, ID: store.holder, Address: address, Duration: c.Lease, Bucket: c.Bucket, Clock: c.clock, Machine: c.Machine,
 	}
 	c.coordinator = coordinator.New(c.Catalog.Settings, c.Name, 0, c.clock, router, c.Logger)
-	for _, info := range c.Catalog.Cells {
-		c.Seats = append(c.Seats, &Seat{Info: info})
-	}
+	c.Adopt(c.Catalog.Cells)
 	return c
 }
-
-// Cells implements coordinator.Router.
-func (c *Core) Cells() catalog.Cells { return c.Catalog.Cells }
-
-// Seat returns the place of a cell.
-func (c *Core) Seat(info catalog.Cell) *Seat { return c.Seats[c.Cells().Index(info.Span.Start)] }
 
 // Clock returns the node's clock.
 func (c *Core) Clock() *hlc.Clock { return c.clock }
@@ -85,7 +76,7 @@ func (c *Core) TakeEpoch(ctx context.Context, past uint32) error {
 		return nil
 	}
 	var floor uint32
-	for _, s := range c.Seats {
+	for _, s := range c.Seats() {
 		if writer, _ := s.Get(); writer != nil {
 			floor = max(floor, writer.Guarded(c.Name))
 		}
@@ -101,7 +92,8 @@ func (c *Core) TakeEpoch(ctx context.Context, past uint32) error {
 func (c *Core) CellConfig() cell.Config {
 	return cell.Config{
 		Holder: c.Holder, Tables: c.Tables, Retention: time.Duration(c.Catalog.Retention),
-		CheckpointBytes: c.CheckpointBytes, Logger: c.Logger, Hooks: cell.NoHooks,
+		CheckpointBytes: c.CheckpointBytes, ReaderGrace: c.ReaderGrace, Logger: c.Logger, Hooks: cell.NoHooks,
+		Admit: func(ctx context.Context) error { return catalog.Stay(ctx, c.Bucket, c.Departure) },
 	}
 }
 

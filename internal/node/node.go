@@ -44,9 +44,8 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		return nil, n.Named(errors.Join(err, n.closeCells()))
 	}
 	n.life, n.end = context.WithCancel(context.Background())
-	for _, s := range n.Seats {
-		n.holding.Go(func() { n.hold(s) })
-	}
+	n.holding.Go(func() { n.EachSeat(n.life, n.hold) })
+	n.holding.Go(func() { n.RunCollector(n.life) })
 	return n, nil
 }
 
@@ -61,10 +60,15 @@ func (*Node) Patience() time.Duration { return patience }
 // Writer returns the open instance of a cell. It does not wait where waiting is unlikely to help.
 func (n *Node) Writer(ctx context.Context, info catalog.Cell) (*cell.Cell, error) {
 	var timeout <-chan time.Time
-	for s := n.Seat(info); ; {
+	s := n.Seat(info.ID)
+	if s == nil {
+		return nil, coordinator.ErrRerouted
+	}
+	for {
 		changed := s.Changed.Next()
 		writer, err := s.Serving()
-		if err == nil || errors.Is(err, lease.ErrNotCellWriter) || errors.Is(err, ErrClosed) || codec.IsUnreadable(err) {
+		if err == nil || errors.As(err, new(*lease.HeldError)) || errors.Is(err, coordinator.ErrRerouted) ||
+			errors.Is(err, ErrClosed) || errors.Is(err, catalog.ErrMoved) || codec.IsUnreadable(err) {
 			return writer, err
 		}
 		if timeout == nil {
@@ -86,10 +90,8 @@ func (n *Node) Snapshot(ctx context.Context, read Read) (Snapshot, error) {
 		return nil, ErrClosed
 	}
 	// Another process may have been the writer meanwhile. The clock is above its revisions once the cells are back.
-	for _, s := range n.Seats {
-		if _, err := n.Writer(ctx, s.Info); err != nil && !codec.IsUnreadable(err) {
-			return nil, err
-		}
+	if err := n.awaitWriters(ctx); err != nil {
+		return nil, err
 	}
 	now := n.clock.Now()
 	if read.At == Now {
@@ -98,6 +100,28 @@ func (n *Node) Snapshot(ctx context.Context, read Read) (Snapshot, error) {
 		return nil, FutureError(read.At)
 	}
 	return coordinator.Snapshot{Router: n, At: read.At}, nil
+}
+
+func (n *Node) awaitWriters(ctx context.Context) error {
+	for _, info := range n.Cells() {
+		if _, err := n.Writer(ctx, info); errors.Is(err, coordinator.ErrRerouted) {
+			return n.awaitWriters(ctx)
+		} else if err != nil && !codec.IsUnreadable(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Split makes a cell start at a user's stored key, unless one does.
+func (n *Node) Split(ctx context.Context, border []byte) error {
+	_, err := coordinator.Call(ctx, n, border, func(info catalog.Cell, c coordinator.Cell) (struct{}, error) {
+		return struct{}{}, n.SplitCell(ctx, info, c.(*cell.Cell), border)
+	})
+	if err != nil {
+		return err
+	}
+	return n.awaitWriters(ctx)
 }
 
 // Reveal has nothing to wait for: no other process takes snapshots from a clock.
@@ -125,16 +149,17 @@ func (n *Node) Close() error {
 
 // closeCells releases the first cell last, since whoever gets that one expects the rest to be free.
 func (n *Node) closeCells() error {
-	failures := make([]error, len(n.Seats))
+	seats := n.Seats()
+	failures := make([]error, len(seats))
 	closeSeat := func(i int) {
-		s := n.Seats[i]
+		s := seats[i]
 		writer, _ := s.Get()
 		if s.Set(nil, ErrClosed); writer != nil {
 			failures[i] = closeCell(s.Info, writer)
 		}
 	}
 	var group sync.WaitGroup
-	for i := range n.Seats[1:] {
+	for i := range seats[1:] {
 		group.Go(func() { closeSeat(i + 1) })
 	}
 	group.Wait()

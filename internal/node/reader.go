@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/kernel"
@@ -20,7 +22,8 @@ type Reader struct {
 	*Store
 	calls wait.Activity
 
-	turn      *semaphore.Weighted // guards followers and warned
+	turn      *semaphore.Weighted // guards what follows
+	cells     catalog.Cells
 	followers []*cell.Follower
 	warned    bool
 
@@ -37,7 +40,7 @@ func OpenReader(ctx context.Context, config Config) (*Reader, error) {
 	}
 	r := &Reader{Store: store, turn: semaphore.NewWeighted(1), open: map[*readerSnapshot]struct{}{}}
 	for _, info := range store.Catalog.Cells {
-		r.followers = append(r.followers, cell.NewFollower(store.Tables, info))
+		r.cells, r.followers = append(r.cells, info), append(r.followers, cell.NewFollower(store.Tables, info))
 	}
 	return r, nil
 }
@@ -45,17 +48,39 @@ func OpenReader(ctx context.Context, config Config) (*Reader, error) {
 // Snapshot holds whole transactions only, and all that the bucket had whole before the call.
 func (r *Reader) Snapshot(ctx context.Context, read Read) (snapshot Snapshot, err error) {
 	err = r.follow(ctx, func(ctx context.Context) (err error) {
-		revision, err := r.catchUp(ctx, read.At)
-		if err == nil {
-			r.warnOfReplicas()
-			err = r.applyStages(ctx)
-		}
+		revision, err := r.makeWhole(ctx, read.At)
 		if err == nil {
 			snapshot, err = r.snapshot(revision)
 		}
 		return err
 	})
+	if err != nil && snapshot != nil {
+		return nil, errors.Join(err, snapshot.Close())
+	}
 	return snapshot, err
+}
+
+func (r *Reader) makeWhole(ctx context.Context, at hlc.Timestamp) (hlc.Timestamp, error) {
+	revision, err := r.catchUp(ctx, at)
+	if err != nil {
+		return 0, err
+	}
+	r.warnOfReplicas()
+	return revision, r.applyStages(ctx)
+}
+
+// Export hands fn the cells' followers, whole up to a revision, for it to use up.
+func (r *Reader) Export(ctx context.Context, at hlc.Timestamp, fn func(hlc.Timestamp, catalog.Cells, []*cell.Follower) error) error {
+	return r.follow(ctx, func(ctx context.Context) error {
+		revision, err := r.makeWhole(ctx, at)
+		if err == nil {
+			err = fn(revision, r.cells, r.followers)
+		}
+		for _, f := range r.followers {
+			err = errors.Join(err, f.Close())
+		}
+		return err
+	})
 }
 
 func (r *Reader) warnOfReplicas() {
@@ -81,7 +106,8 @@ func (r *Reader) follow(ctx context.Context, fn func(context.Context) error) err
 			break
 		}
 	}
-	return r.Named(err)
+	// A store that has handed over is not written again, and would pass for an idle one.
+	return r.Named(cmp.Or(catalog.CheckHere(ctx, r.Bucket), err))
 }
 
 func (r *Reader) decision(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
@@ -117,13 +143,13 @@ func (r *Reader) Outcome(ctx context.Context, id kernel.ID) (decision kernel.Dec
 	return decision, err
 }
 
-// InDoubt returns, for each cell, the stages that no log has decided yet.
-func (r *Reader) InDoubt(ctx context.Context) (inDoubt [][]cell.Unfinished, err error) {
+// InDoubt returns the cells, and for each the stages that no log has decided yet.
+func (r *Reader) InDoubt(ctx context.Context) (cells catalog.Cells, inDoubt [][]cell.Unfinished, err error) {
 	err = r.follow(ctx, func(ctx context.Context) error {
 		if _, err := r.catchUp(ctx, Now); err != nil {
 			return err
 		}
-		inDoubt = make([][]cell.Unfinished, len(r.followers))
+		cells, inDoubt = r.cells, make([][]cell.Unfinished, len(r.followers))
 		for i, f := range r.followers {
 			for _, staged := range f.Staged() {
 				if decision, err := r.decision(ctx, staged.ID); err != nil {
@@ -135,7 +161,7 @@ func (r *Reader) InDoubt(ctx context.Context) (inDoubt [][]cell.Unfinished, err 
 		}
 		return nil
 	})
-	return inDoubt, err
+	return cells, inDoubt, err
 }
 
 // Close also closes the snapshots that are still open.

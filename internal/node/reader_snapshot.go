@@ -15,11 +15,12 @@ import (
 type readerSnapshot struct {
 	reader *Reader
 	at     hlc.Timestamp
+	layout catalog.Cells
 	cells  []*cell.Snapshot
 }
 
 func (r *Reader) snapshot(at hlc.Timestamp) (Snapshot, error) {
-	s := &readerSnapshot{reader: r, at: at}
+	s := &readerSnapshot{reader: r, at: at, layout: r.cells}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, f := range r.followers {
@@ -36,7 +37,7 @@ func (r *Reader) snapshot(at hlc.Timestamp) (Snapshot, error) {
 func (s *readerSnapshot) Revision() hlc.Timestamp { return s.at }
 
 func (s *readerSnapshot) holding(key []byte) *cell.Snapshot {
-	return s.cells[s.reader.Catalog.Cells.Index(key)]
+	return s.cells[s.layout.Index(key)]
 }
 
 func (s *readerSnapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
@@ -54,7 +55,7 @@ func (s *readerSnapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, err
 		return mvcc.Page{}, err
 	}
 	defer done()
-	return coordinator.ScanPage(s.reader.Catalog.Cells, q, func(info catalog.Cell, q mvcc.Query) (mvcc.Page, error) {
+	return coordinator.ScanPage(s.layout, q, func(info catalog.Cell, q mvcc.Query) (mvcc.Page, error) {
 		return s.holding(info.Span.Start).Scan(ctx, q, s.at)
 	})
 }

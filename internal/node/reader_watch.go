@@ -1,10 +1,12 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/span"
@@ -19,12 +21,9 @@ var errWatchAcrossCells = errors.New("a reader with no lease can watch only keys
 
 // Watch returns the next page of history.
 func (r *Reader) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (h mvcc.History, err error) {
-	if len(r.Catalog.Cells.Within(keys)) > 1 {
-		return h, errWatchAcrossCells
-	}
-	f := r.followers[r.Catalog.Cells.Index(keys.Start)]
 	err = r.follow(ctx, func(ctx context.Context) error {
-		if _, err := f.Advance(ctx, true); err != nil {
+		f, err := r.advanceOne(ctx, keys)
+		if err != nil {
 			return err
 		}
 		snapshot, err := f.Snapshot()
@@ -38,4 +37,18 @@ func (r *Reader) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp)
 		err = wait.Sleep(ctx, logPoll)
 	}
 	return h, err
+}
+
+// advanceOne advances the follower of the one cell that holds keys.
+func (r *Reader) advanceOne(ctx context.Context, keys span.Span) (*cell.Follower, error) {
+	for {
+		if len(r.cells.Within(keys)) > 1 {
+			return nil, errWatchAcrossCells
+		}
+		f := r.followers[r.cells.Index(keys.Start)]
+		_, err := f.Advance(ctx, true)
+		if split, failure := r.followSplits(ctx); !split || failure != nil {
+			return f, cmp.Or(failure, err)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -122,11 +123,11 @@ func (r *Reader) whole(applied []map[string]hlc.Timestamp) (hlc.Timestamp, error
 		}
 		for commit := range f.Undelivered {
 			for _, name := range commit.Participants {
-				cells, err := coordinator.Participant(r.Catalog.Cells, name)
+				keys, err := coordinator.Participant(name)
 				if err != nil {
 					return 0, err
 				}
-				if slices.ContainsFunc(cells, func(info catalog.Cell) bool { return !r.holding(string(info.Span.Start)).HasStage(commit) }) {
+				if slices.ContainsFunc(r.cells.Within(keys), func(info catalog.Cell) bool { return !r.holding(string(info.Span.Start)).HasStage(commit) }) {
 					whole = min(whole, commit.At-1)
 				}
 			}
@@ -136,7 +137,7 @@ func (r *Reader) whole(applied []map[string]hlc.Timestamp) (hlc.Timestamp, error
 }
 
 func (r *Reader) holding(key string) *cell.Follower {
-	return r.followers[r.Catalog.Cells.Index([]byte(key))]
+	return r.followers[r.cells.Index([]byte(key))]
 }
 
 // pass advances every follower, and returns the lowest revision that was new to any.
@@ -151,5 +152,35 @@ func (r *Reader) pass(ctx context.Context, renew bool) (hlc.Timestamp, error) {
 		})
 	}
 	err := group.Wait()
-	return slices.Min(lowest), err
+	if split, failure := r.followSplits(ctx); !split || failure != nil {
+		return slices.Min(lowest), cmp.Or(failure, err)
+	}
+	_, err = r.pass(ctx, renew)
+	return 0, err
+}
+
+// followSplits reports whether it has put new followers, which have read nothing, in place of some.
+func (r *Reader) followSplits(ctx context.Context) (bool, error) {
+	if !slices.ContainsFunc(r.followers, (*cell.Follower).Split) {
+		return false, nil
+	}
+	layout, err := catalog.ReadLayout(ctx, r.Bucket)
+	if err != nil || len(layout.Cells) <= len(r.cells) {
+		return false, err
+	}
+	var followers []*cell.Follower
+	for _, info := range layout.Cells {
+		if r.cells.Has(info) {
+			followers = append(followers, r.followers[r.cells.Index(info.Span.Start)])
+		} else {
+			followers = append(followers, cell.NewFollower(r.Tables, info))
+		}
+	}
+	for i, info := range r.cells {
+		if !layout.Cells.Has(info) {
+			err = errors.Join(err, r.followers[i].Close())
+		}
+	}
+	r.cells, r.followers = layout.Cells, followers
+	return true, err
 }

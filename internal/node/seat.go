@@ -1,10 +1,14 @@
 package node
 
 import (
+	"cmp"
+	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/wait"
 )
@@ -13,6 +17,12 @@ import (
 type Seat struct {
 	Info    catalog.Cell
 	Changed wait.Broadcast
+	// Nudge tells whoever contends for the cell to look at it again.
+	Nudge wait.Signal
+
+	// life ends when the node learns of the cell's children.
+	life   context.Context
+	retire context.CancelFunc
 
 	mu     sync.Mutex
 	writer *cell.Cell
@@ -38,6 +48,8 @@ func (s *Seat) Get() (*cell.Cell, error) {
 func (s *Seat) Serving() (*cell.Cell, error) {
 	writer, err := s.Get()
 	switch {
+	case s.life.Err() != nil:
+		err = coordinator.ErrRerouted
 	case writer != nil:
 		err = writer.Err()
 	case err == nil:
@@ -47,4 +59,78 @@ func (s *Seat) Serving() (*cell.Cell, error) {
 		return nil, err
 	}
 	return writer, nil
+}
+
+// Seating is the cells as the node knows them, each with its seat. It is out of date until a split is learned of.
+type Seating struct {
+	current atomic.Pointer[seating]
+	// Reseated wakes when the cells change.
+	Reseated wait.Broadcast
+	adopting sync.Mutex
+}
+
+type seating struct {
+	cells catalog.Cells
+	seats []*Seat
+	byID  map[uint64]*Seat
+}
+
+// Cells implements coordinator.Router.
+func (g *Seating) Cells() catalog.Cells { return g.current.Load().cells }
+
+// Seats are in the order of the cells.
+func (g *Seating) Seats() []*Seat { return g.current.Load().seats }
+
+// Seat returns nil for a cell that has been split, or has not been learned of.
+func (g *Seating) Seat(id uint64) *Seat { return g.current.Load().byID[id] }
+
+// Adopt takes the cells, if they are later than those that it has.
+func (g *Seating) Adopt(cells catalog.Cells) {
+	g.adopting.Lock()
+	defer g.adopting.Unlock()
+	old := cmp.Or(g.current.Load(), new(seating))
+	if len(cells) <= len(old.cells) {
+		return
+	}
+	next := &seating{cells: cells, byID: map[uint64]*Seat{}}
+	for _, info := range cells {
+		s := old.byID[info.ID]
+		if s == nil {
+			s = &Seat{Info: info, Nudge: wait.NewSignal()}
+			s.life, s.retire = context.WithCancel(context.Background())
+		}
+		next.seats, next.byID[info.ID] = append(next.seats, s), s
+	}
+	g.current.Store(next)
+	for id, s := range old.byID {
+		if next.byID[id] == nil {
+			s.retire()
+			s.Changed.Wake()
+		}
+	}
+	g.Reseated.Wake()
+}
+
+// EachSeat runs hold for every seat that there is or comes to be, until ctx ends, and waits for them.
+// The context that hold gets also ends when its cell has been split.
+func (g *Seating) EachSeat(ctx context.Context, hold func(context.Context, *Seat)) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	for started := map[*Seat]bool{}; ; {
+		reseated := g.Reseated.Next()
+		for _, s := range g.Seats() {
+			if !started[s] {
+				started[s] = true
+				group.Go(func() {
+					ctx, cancel := context.WithCancel(ctx)
+					defer cancel()
+					defer context.AfterFunc(s.life, cancel)()
+					hold(ctx, s)
+				})
+			}
+		}
+		if wait.For(ctx, reseated) != nil {
+			return
+		}
+	}
 }

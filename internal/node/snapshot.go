@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
@@ -36,4 +37,6 @@ const Now hlc.Timestamp = -1
 var ErrFuture = errors.New("in the future")
 
 // FutureError is an ErrFuture.
-func FutureError(at hlc.Timestamp) error { return fmt.Errorf("revision %d is %w", at, ErrFuture) }
+func FutureError(at hlc.Timestamp) error {
+	return fmt.Errorf("revision %d is %w (%s)", at, ErrFuture, at.Time().Format(time.RFC3339))
+}

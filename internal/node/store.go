@@ -26,16 +26,18 @@ import (
 // A Store is an open bucket with its catalog and the local caches: what writers and readers both need.
 type Store struct {
 	Config
-	Bucket  bucket.Client
+	Bucket bucket.Client
+	// Catalog is as it was when the store was opened.
 	Catalog catalog.Catalog
 	Tables  *tables.Env
 	// Instance tells the database from every other, and from a copy of it.
 	Instance uint64
 
-	holder string
-	clock  *hlc.Clock
-	driver bucket.Driver
-	folder *local.Folder // nil if the tables are not on the machine's disk
+	holder  string
+	clock   *hlc.Clock
+	driver  bucket.Driver
+	lenders lenders
+	folder  *local.Folder // nil if the tables are not on the machine's disk
 }
 
 // connect opens the bucket, and makes no request.
@@ -54,14 +56,12 @@ func connect(ctx context.Context, config Config) (*Store, error) {
 	if location.InMemory() && s.Disk == nil {
 		s.Disk = vfs.NewMem()
 	}
-	if s.driver, err = location.Open(ctx, !config.ReadOnly); errors.Is(err, bucket.ErrNoBucket) {
+	if s.driver, err = config.OpenBucket(ctx, config.Store, !config.ReadOnly && !config.Existing); errors.Is(err, bucket.ErrNoBucket) {
 		return nil, s.Named(fmt.Errorf("%w: %w", catalog.ErrNoDatabase, err))
 	} else if err != nil {
 		return nil, s.Named(err)
 	}
-	if s.Bucket = bucket.NewClient(s.driver); s.WrapBucket != nil {
-		s.Bucket = bucket.NewClient(s.WrapBucket(s.driver))
-	}
+	s.Bucket = bucket.NewClient(s.driver)
 	return s, nil
 }
 
@@ -100,8 +100,10 @@ func OpenStore(ctx context.Context, config Config) (*Store, error) {
 
 func (s *Store) load(ctx context.Context) (created bool, err error) {
 	// The catalog comes before the probe, which must not write among somebody's other files.
-	s.Catalog, err = catalog.Load(ctx, s.Bucket)
-	absent := errors.Is(err, catalog.ErrNoDatabase)
+	if s.Catalog, err = catalog.Load(ctx, s.Bucket); errors.Is(err, catalog.ErrUnfinished) && s.Catalog.Arrival.Kind == catalog.Move {
+		err = s.askSource(ctx, err)
+	}
+	absent := errors.Is(err, catalog.ErrNoDatabase) && !s.Existing
 	if s.ReadOnly || err != nil && !absent {
 		return false, err
 	}
@@ -114,6 +116,26 @@ func (s *Store) load(ctx context.Context) (created bool, err error) {
 	}
 	s.Catalog, err = catalog.Create(ctx, s.Bucket, s.holder, s.Borders, retention)
 	return true, err
+}
+
+// askSource settles a move that was cut short, as the store that it came from has decided.
+func (s *Store) askSource(ctx context.Context, unfinished error) (err error) {
+	source, err := s.OpenBucket(ctx, s.Catalog.Arrival.From, false)
+	if err != nil {
+		return fmt.Errorf("%w (the source cannot say whether it has handed over: %s)", unfinished, err.Error())
+	}
+	defer func() { err = errors.Join(err, source.Close()) }()
+	settings, err := catalog.ReadSettings(ctx, bucket.NewClient(source))
+	if err != nil {
+		return fmt.Errorf("%w (the source cannot say whether it has handed over: %s)", unfinished, err.Error())
+	}
+	if !settings.HandedOver(s.Catalog.Arrival) {
+		return unfinished
+	}
+	if s.Catalog.Cells = settings.Departure.Cells; !s.ReadOnly {
+		s.Catalog.Layout, err = catalog.Arrive(ctx, s.Bucket, s.Catalog.Layout)
+	}
+	return err
 }
 
 // Create makes a database, and fails if there is one.
@@ -135,13 +157,13 @@ func (s *Store) SettleRetention(ctx context.Context) error {
 		return nil
 	}
 	s.Catalog.Retention = codec.Duration(*s.Retention)
-	return catalog.SetRetention(ctx, s.Bucket, s.holder, *s.Retention)
+	return catalog.SetRetention(ctx, s.Bucket, *s.Retention)
 }
 
 func (s *Store) openCaches() (err error) {
 	resources := tables.Resources{
-		Bucket: s.Bucket, Disk: s.Disk, DiskBytes: s.DiskCache, MemoryBytes: s.MemoryCache,
-		Stores: len(s.Catalog.Cells), Comparer: mvcc.Comparer, Logger: s.Logger,
+		Bucket: s.Bucket, TableBucket: s.tableBucket, Disk: s.Disk, DiskBytes: s.DiskCache, MemoryBytes: s.MemoryCache,
+		Comparer: mvcc.Comparer, Logger: s.Logger,
 	}
 	if s.Disk == nil {
 		if s.folder, err = local.Open(s.CacheDir, s.holder, s.Logger); err != nil {
@@ -163,7 +185,7 @@ func (s *Store) Close() error { return s.close(true) }
 
 func (s *Store) close(released bool) error {
 	s.Tables.Close()
-	err := s.driver.Close()
+	err := errors.Join(s.driver.Close(), s.lenders.close())
 	if s.folder != nil {
 		err = errors.Join(err, s.folder.Close(released))
 	}

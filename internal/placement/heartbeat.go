@@ -13,19 +13,9 @@ const keepDead = time.Hour
 
 var body = []byte("A node is live while it keeps rewriting this object.\n")
 
-func list(ctx context.Context, c bucket.Client) (entries []bucket.Entry, err error) {
-	for entry, err := range c.List(ctx, prefix, "") {
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, entry)
-	}
-	return entries, nil
-}
-
 // Look returns the view as of a time by the bucket's clock, and writes nothing.
 func Look(ctx context.Context, c bucket.Client, now time.Time) (View, error) {
-	entries, err := list(ctx, c)
+	entries, err := c.ListAll(ctx, prefix)
 	return viewAt(entries, now), err
 }
 
@@ -34,7 +24,7 @@ func (n Node) Beat(ctx context.Context, c bucket.Client) (View, error) {
 	if err := c.Put(ctx, n.key(), body); err != nil {
 		return nil, err
 	}
-	entries, err := list(ctx, c)
+	entries, err := c.ListAll(ctx, prefix)
 	if err != nil {
 		return nil, err
 	}
@@ -42,15 +32,17 @@ func (n Node) Beat(ctx context.Context, c bucket.Client) (View, error) {
 	if own := slices.IndexFunc(entries, func(e bucket.Entry) bool { return e.Key == n.key() }); own >= 0 {
 		now = entries[own].Modified
 	}
-	// Deleting one that has just come back to life only hides it until its next beat.
-	dead := func(e bucket.Entry) bool { return now.Sub(e.Modified) > keepDead }
-	if slices.ContainsFunc(entries, dead) {
-		err = c.DeleteIf(ctx, prefix, dead)
-	}
-	return viewAt(entries, now), err
+	return viewAt(entries, now), nil
+}
+
+// Dead returns the heartbeats that stopped long before a time by the bucket's clock.
+// Deleting one that has just come back to life only hides it until its next beat.
+func Dead(ctx context.Context, c bucket.Client, now time.Time) ([]bucket.Entry, error) {
+	entries, err := c.ListAll(ctx, prefix)
+	return slices.DeleteFunc(entries, func(e bucket.Entry) bool { return now.Sub(e.Modified) <= keepDead }), err
 }
 
 // Leave takes n out of every later view.
 func (n Node) Leave(ctx context.Context, c bucket.Client) error {
-	return c.DeleteIf(ctx, n.key(), func(e bucket.Entry) bool { return e.Key == n.key() })
+	return c.Delete(ctx, n.key())
 }

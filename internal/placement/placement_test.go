@@ -48,8 +48,9 @@ func TestANodeIsLiveForThreeOfItsOwnIntervals(t *testing.T) {
 
 		time.Sleep(2 * keepDead)
 		beat(self)
-		left, err := list(t.Context(), c)
+		dead, err := Dead(t.Context(), c, time.Now())
 		require.NoError(t, err)
-		require.Len(t, left, 1)
+		require.Len(t, dead, 1)
+		require.Equal(t, quick.key(), dead[0].Key)
 	})
 }

@@ -3,6 +3,8 @@ package replica
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/picketdb/picket/internal/hlc"
@@ -140,6 +142,28 @@ func (n *Node) Suspects(cell uint64) bool {
 	return ok
 }
 
+// Cells returns those of which the node has a share.
+func (n *Node) Cells() []uint64 {
+	if n.disk == nil {
+		return nil
+	}
+	n.disk.mu.Lock()
+	defer n.disk.mu.Unlock()
+	return slices.Collect(maps.Keys(n.disk.shares))
+}
+
+// Forget frees the batches of a cell that has been split, which the bucket has. Its views stay refused.
+func (n *Node) Forget(cell uint64) {
+	if n.disk == nil {
+		return
+	}
+	n.disk.mu.Lock()
+	defer n.disk.mu.Unlock()
+	if s := n.disk.shares[cell]; s != nil {
+		s.end()
+	}
+}
+
 // dismiss stops watching a view that the manifest does not have. If it once did, the view's batches are of no more use.
 func (n *Node) dismiss(cell uint64, old suspicion) {
 	n.disk.mu.Lock()
@@ -148,6 +172,6 @@ func (n *Node) dismiss(cell uint64, old suspicion) {
 		g.watched = false
 	}
 	if s := n.disk.share(cell); old.installed && s.view == old.view {
-		*s = share{view: s.view, sealed: true, stored: max(s.stored, s.batches.last())}
+		s.end()
 	}
 }

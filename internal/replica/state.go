@@ -47,6 +47,11 @@ func (s *share) take(change share) error {
 	return nil
 }
 
+// end drops the batches of a view that is over.
+func (s *share) end() {
+	*s = share{view: s.view, sealed: true, stored: max(s.stored, s.batches.last())}
+}
+
 func (s *share) encode(e *codec.Encoder, cell uint64) {
 	e.Uint(cell)
 	e.Uint(s.view.Epoch)

@@ -3,7 +3,9 @@ package rig
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing/fstest"
@@ -158,4 +160,30 @@ func (n Node) TryCheckpoint() error {
 func (n Node) Checkpoint() {
 	n.world.T.Helper()
 	require.NoError(n.world.T, n.TryCheckpoint())
+}
+
+// Split makes a cell start at key, and must succeed.
+func (n Node) Split(key string) {
+	n.world.T.Helper()
+	require.NoError(n.world.T, n.Node.Split(n.world.Ctx, []byte(key)))
+}
+
+// Size returns the bytes in the bucket.
+func (w *World) Size() (size int64) {
+	entries, err := w.Client.ListAll(w.Ctx, "")
+	require.NoError(w.T, err)
+	for _, entry := range entries {
+		size += entry.Size
+	}
+	return size
+}
+
+// Noise returns that many keys under a prefix, with values of 1 KiB that do not compress.
+func Noise(prefix string, keys int, seed byte) Data {
+	data, random, value := Data{}, rand.NewChaCha8([32]byte{seed}), make([]byte, 1<<10)
+	for i := range keys {
+		_, _ = random.Read(value) // it never fails
+		data[fmt.Sprintf("%s%06d", prefix, i)] = string(value)
+	}
+	return data
 }

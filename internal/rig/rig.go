@@ -3,11 +3,13 @@ package rig
 
 import (
 	"context"
+	"path/filepath"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
@@ -27,11 +29,14 @@ type World struct {
 	Client  bucket.Client
 	borders [][]byte
 	stalls  []Stall
+	// store is its URL, and others are the worlds that its processes can reach, by theirs.
+	store  string
+	others map[string]*World
 }
 
 // NewWorld is for a test that makes its own bubble. With no T, it gives only the processes' Config.
 func NewWorld(ctx context.Context, borders []string) *World {
-	w := &World{Ctx: ctx, Memory: &bucket.Memory{Skew: Skew}}
+	w := &World{Ctx: ctx, Memory: &bucket.Memory{Skew: Skew}, store: "mem://"}
 	w.Client = bucket.NewClient(w.Memory)
 	for _, border := range borders {
 		w.borders = append(w.borders, []byte(border))
@@ -57,6 +62,28 @@ func Run(t *testing.T, borders []string, scenario func(w *World)) {
 	})
 }
 
+// Another returns a world with an empty bucket, which the processes of this one can reach, and the other way round.
+// Each is named by a directory that stays empty. The first call comes before any Process.
+func (w *World) Another() *World {
+	if w.others == nil {
+		w.store = w.emptyDir()
+		w.others = map[string]*World{w.store: w}
+	}
+	other := NewWorld(w.Ctx, nil)
+	other.T, other.store, other.others = w.T, w.emptyDir(), w.others
+	w.others[other.store] = other
+	return other
+}
+
+func (w *World) emptyDir() string {
+	dir, err := filepath.EvalSymlinks(w.T.TempDir())
+	require.NoError(w.T, err)
+	return dir
+}
+
+// Store returns the world's URL.
+func (w *World) Store() string { return w.store }
+
 // A Process has its own way to the bucket, and no machine in common with any other.
 type Process struct {
 	*bucket.Faulty
@@ -66,10 +93,18 @@ type Process struct {
 
 // Process returns one that waits for a lease that is held.
 func (w *World) Process(name string, options ...picket.Option) *Process {
-	p := &Process{Faulty: bucket.NewFaulty(w.Memory, nil), Config: node.NewConfig("mem://"), world: w}
+	p := &Process{Faulty: bucket.NewFaulty(w.Memory, nil), Config: node.NewConfig(w.store), world: w}
 	p.Config.Name, p.Config.Borders, p.Config.LeaseWait = name, w.borders, 5*time.Minute
 	p.Config.Clock = hlc.NewRuntime(Skew)
-	p.Config.WrapBucket = func(bucket.Bucket) bucket.Bucket { return p.Faulty }
+	p.Config.WrapBucket = func(l bucket.Location, _ bucket.Bucket) bucket.Bucket {
+		if other := w.others[l.String()]; other != nil && other != w {
+			return p.Toward(other.Memory)
+		}
+		return p.Faulty
+	}
+	if w.others != nil {
+		p.Config.Disk = vfs.NewMem()
+	}
 	for _, option := range options {
 		option(&p.Config)
 	}

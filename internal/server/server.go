@@ -24,6 +24,7 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/etcdapi"
+	"github.com/picketdb/picket/internal/journal"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/peer"
 	"github.com/picketdb/picket/internal/wire"
@@ -57,7 +58,7 @@ const DefaultListen = "127.0.0.1:2379"
 func NewConfig(store string) Config {
 	return Config{
 		Node: node.NewConfig(store), Listen: DefaultListen, ProgressInterval: etcdapi.DefaultProgressInterval,
-		Cluster: cluster.Config{Heartbeat: node.DefaultHeartbeat, MaxOffset: node.DefaultMaxOffset},
+		Cluster: cluster.Config{Heartbeat: node.DefaultHeartbeat, MaxOffset: node.DefaultMaxOffset, Splitting: cluster.DefaultSplitting},
 	}
 }
 
@@ -105,17 +106,18 @@ func (c *Config) listen() (net.Listener, error) {
 }
 
 // countRequests has the store count them, and returns the counter.
-func countRequests(config *node.Config) prometheus.Collector {
+func countRequests(config *node.Config, j *journal.Journal) prometheus.Collector {
 	requests := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "picket_bucket_requests_total", Help: "Requests to the bucket, by kind.",
 	}, []string{"kind"})
 	inner := config.WrapBucket
-	config.WrapBucket = func(b bucket.Bucket) bucket.Bucket {
+	config.WrapBucket = func(l bucket.Location, b bucket.Bucket) bucket.Bucket {
 		if inner != nil {
-			b = inner(b)
+			b = inner(l, b)
 		}
 		return bucket.NewFaulty(b, func(r bucket.Request) bucket.Fault {
 			requests.WithLabelValues(string(r.Kind)).Inc()
+			j.Request(r.Kind)
 			return bucket.Fault{}
 		})
 	}
@@ -134,7 +136,8 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	requests := countRequests(&config.Node)
+	config.Cluster.Journal = new(journal.Journal)
+	requests := countRequests(&config.Node, config.Cluster.Journal)
 	store, err := node.OpenStore(ctx, config.Node)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/rig"
@@ -22,6 +24,8 @@ type Cluster struct {
 	Quorum  replica.Quorum
 	network *network
 	dice    *dice
+	// observer, if there is one, sees each node's requests to the bucket before they are sent.
+	observer atomic.Pointer[func(*Machine, bucket.Request)]
 
 	ctx        context.Context
 	end        context.CancelFunc

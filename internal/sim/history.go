@@ -131,7 +131,7 @@ func (h *history) String() string {
 }
 
 // A Summary counts how a run's operations ended.
-type Summary struct{ Succeeded, Failed, Unknown int }
+type Summary struct{ Succeeded, Failed, Unknown, Splits int }
 
 func (h *history) summary() (s Summary) {
 	for _, o := range h.operations {

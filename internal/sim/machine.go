@@ -85,6 +85,9 @@ func (p *process) Dead(holder string) (hlc.Timestamp, bool) {
 }
 
 func (p *process) plan(r bucket.Request) bucket.Fault {
+	if observe := p.machine.cluster.observer.Load(); observe != nil && p.life.Err() == nil {
+		(*observe)(p.machine, r)
+	}
 	p.machine.awake()
 	if intercept := p.machine.intercept.Load(); intercept != nil && p.life.Err() == nil {
 		(*intercept)(r)

@@ -40,6 +40,12 @@ var mutants = []mutant{
 	{"read locks dropped", "internal/cell/state.go", "newLock(r.age, r.reads,", "newLock(r.age, nil,"},
 	{"no ceiling", "internal/lease/holder.go", "h.Clock.WaitPast(ctx, stored.Value.Floor)", "h.Clock.WaitPast(ctx, 0)"},
 	{"no spreading", "internal/cluster/database.go", "err = m.spreader.spread(context.WithoutCancel(ctx), revision)", ""},
+	{
+		"a child without its parent's decisions", "internal/cell/split.go", "err := mvcc.Confine(batch, keys)",
+		"err := errors.Join(mvcc.Confine(batch, keys), batch.DeleteRange([]byte{'d'}, []byte{'e'}, nil)); clear(s.undelivered)",
+	},
+	{"a child without its parent's locks", "internal/cell/split.go", "r.reads.Clip(keys),", "nil,"},
+	{"inherited tables collected", "internal/garbage/garbage.go", "epoch >= m.Epoch || live.tables[entry.Key]", "epoch >= m.Epoch || m.Replay != wal.End"},
 	{"a renewal that is not counted", "internal/etcdapi/keeper.go", "} else if request.GetRenew() {", "} else if false {"},
 }
 

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/rig"
@@ -60,6 +62,7 @@ type simulation struct {
 	history    *history
 	tenancies  []*tenancy
 	glimpses   []glimpse
+	splits     int
 }
 
 // Quorums are those that the seeds take turns at. Their number is odd, so that each meets bad clocks.
@@ -79,6 +82,7 @@ func (s *simulation) run() (Summary, error) {
 	defer s.Close()
 	schedule := newDice(s.seed, 1)
 	size, checkpoints := 2+schedule.below(3), schedule.below(3)
+	grace := time.Duration(schedule.below(3)) * time.Second
 	var longLease bool
 	if s.replicated() {
 		size, longLease = s.Quorum.Replicas+schedule.below(2), schedule.percent(50)
@@ -87,6 +91,7 @@ func (s *simulation) run() (Summary, error) {
 	for i := range size {
 		m := s.Add(fmt.Sprint("n", i+1))
 		m.Tune = func(c *Settings) {
+			c.Node.ReaderGrace = grace
 			if c.Node.CheckpointBytes = []int{1 << 10, 8 << 10, 1 << 20}[checkpoints]; longLease {
 				c.Node.Lease = 8 * time.Second // it outlasts a takeover, so that only the grants stop a deposed primary
 			}
@@ -102,6 +107,8 @@ func (s *simulation) run() (Summary, error) {
 	defer stopWatching()
 	s.startWork(working, &workers)
 	s.startReader(working, &workers)
+	s.startSplits(working, &workers)
+	s.startCollector(working, &workers)
 	watches := s.startWatches(watching, &watchers)
 
 	s.breakThings(schedule)
@@ -124,11 +131,16 @@ func (s *simulation) run() (Summary, error) {
 	for _, m := range s.Machines {
 		m.Halt()
 	}
+	if err := s.checkObjects(); err != nil {
+		return Summary{}, err
+	}
 	truth, err := s.readTruth()
 	if err != nil {
 		return Summary{}, fmt.Errorf("P2: the store does not open: %w", err)
 	}
-	return s.history.summary(), s.check(truth, watches)
+	summary := s.history.summary()
+	summary.Splits = s.splits
+	return summary, s.check(truth, watches)
 }
 
 func (s *simulation) replicated() bool { return s.Quorum.Replicas > 1 }
@@ -141,6 +153,9 @@ func (s *simulation) awaitProgress() error {
 		if last = w.appendEverywhere(ctx); last == nil {
 			return nil
 		}
+	}
+	if errors.Is(last, codec.ErrDamaged) {
+		return fmt.Errorf("P2: %w", last)
 	}
 	return fmt.Errorf("commits did not resume within %s of the last fault: %w", healTime, last)
 }
@@ -155,7 +170,7 @@ func (s *simulation) settle() error {
 		} else if err := member.Healthy(s.ctx); err != nil {
 			return err
 		}
-		for _, seat := range member.Seats {
+		for _, seat := range member.Seats() {
 			if writer, _ := seat.Serving(); writer != nil {
 				held++
 				if view := writer.Replication().View; s.replicated() && (view == nil || len(view.Members) < s.Quorum.Replicas) {
@@ -167,10 +182,11 @@ func (s *simulation) settle() error {
 			}
 		}
 	}
-	if held != len(borders)+1 {
-		return fmt.Errorf("P1: %d writers serve %d cells", held, len(borders)+1)
+	layout, err := catalog.ReadLayout(s.ctx, s.World.Client)
+	if s.splits = len(layout.Cells) - len(borders) - 1; err == nil && held != len(layout.Cells) {
+		return fmt.Errorf("P1: %d writers serve %d cells", held, len(layout.Cells))
 	}
-	return nil
+	return err
 }
 
 // readTruth opens the store in a new process, and settles each unknown outcome there.

@@ -42,7 +42,7 @@ func TestSimulation(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		ran++
-		total = Summary{total.Succeeded + summary.Succeeded, total.Failed + summary.Failed, total.Unknown + summary.Unknown}
+		total = Summary{total.Succeeded + summary.Succeeded, total.Failed + summary.Failed, total.Unknown + summary.Unknown, total.Splits + summary.Splits}
 	}
 	for range flag.Lookup("test.parallel").Value.(flag.Getter).Get().(int) {
 		group.Go(func() {
@@ -54,4 +54,5 @@ func TestSimulation(t *testing.T) {
 	group.Wait()
 	t.Logf("%d seeds passed, with operations: %+v", ran, total)
 	require.Greater(t, total.Succeeded, 20*ran, "too little got done for the checks to mean anything")
+	require.GreaterOrEqual(t, total.Splits, ran/4, "too few cells were split")
 }

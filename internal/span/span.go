@@ -63,6 +63,15 @@ func (s Span) Intersect(t Span) Span {
 	return s
 }
 
+// Cut returns the parts of s before key and from it. s holds key.
+func (s Span) Cut(key []byte) [2]Span { return [2]Span{{s.Start, key}, {key, s.End}} }
+
+// Within returns the items, which are sorted by key, whose key is in s.
+func Within[T any](s Span, items []T, key func(T) []byte) []T {
+	items = items[sort.Search(len(items), func(i int) bool { return bytes.Compare(key(items[i]), s.Start) >= 0 }):]
+	return items[:sort.Search(len(items), func(i int) bool { return !s.EndsAfter(key(items[i])) })]
+}
+
 // A Set is spans in order, none empty and no two overlapping.
 type Set []Span
 

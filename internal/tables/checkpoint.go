@@ -60,11 +60,28 @@ func (c *Checkpoint) needed() map[string]bool {
 	return keys
 }
 
+// Tables returns their objects.
+func (c *Checkpoint) Tables() (keys []string) {
+	for _, o := range c.tables {
+		keys = append(keys, o.key)
+	}
+	return keys
+}
+
+// Keeps returns the objects that must not be collected while the manifest names the checkpoint.
+func (c *Checkpoint) Keeps() map[string]bool {
+	keys := c.needed()
+	for key := range c.retired {
+		keys[key] = true
+	}
+	return keys
+}
+
 // Verify reads every table whole, and reports each with nil or its damage.
-func (c *Checkpoint) Verify(ctx context.Context, client bucket.Client, report func(size int64, damage error)) error {
+func (c *Checkpoint) Verify(ctx context.Context, env *Env, report func(size int64, damage error)) error {
 	for _, file := range slices.Sorted(maps.Keys(c.tables)) {
 		o := c.tables[file]
-		_, err := o.fetch(ctx, client, 0, len(o.sums))
+		_, err := o.fetch(ctx, env, 0, len(o.sums))
 		if err != nil && !codec.IsUnreadable(err) {
 			return err
 		}

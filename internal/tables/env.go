@@ -6,9 +6,11 @@
 package tables
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -25,18 +27,21 @@ const (
 	tableSize       = 8 << 20
 	parallelUploads = 4
 	openTables      = 1000
+	// maxStores is how many can be open before their memtables cut into the block cache.
+	maxStores = 1024
 )
 
 // Resources are what an Env may use.
 type Resources struct {
 	Bucket bucket.Client
+	// TableBucket returns where a table is read from, and that store's name if a branch borrows it.
+	TableBucket func(ctx context.Context, key string) (_ bucket.Client, lender string, _ error)
 	// Disk and Dir hold staged and cached tables, up to about DiskBytes.
 	Disk      vfs.FS
 	Dir       string
 	DiskBytes int64
-	// MemoryBytes is the block cache. Memtables for as many as Stores come on top of it.
+	// MemoryBytes is the block cache. Each store's memtables come on top of it.
 	MemoryBytes int64
-	Stores      int
 	Comparer    *pebble.Comparer
 	Logger      *slog.Logger
 }
@@ -48,22 +53,39 @@ type Env struct {
 	blocks  *pebble.Cache
 	files   *pebble.FileCache
 	uploads *semaphore.Weighted
+
+	mu        sync.Mutex // guards what follows
+	stores    int
+	unreserve func()
 }
 
 // NewEnv makes the caches.
 func NewEnv(r Resources) *Env {
-	return &Env{
+	e := &Env{
 		Resources: r,
 		disk:      newDisk(r.Disk, r.Dir, r.DiskBytes, r.Logger),
-		// Pebble charges memtables to the block cache.
-		blocks:  pebble.NewCache(r.MemoryBytes + int64(r.Stores)*memTableSize),
-		files:   pebble.NewFileCache(4, openTables),
-		uploads: semaphore.NewWeighted(parallelUploads),
+		blocks:    pebble.NewCache(r.MemoryBytes + maxStores*memTableSize),
+		files:     pebble.NewFileCache(4, openTables),
+		uploads:   semaphore.NewWeighted(parallelUploads),
+		unreserve: func() {},
 	}
+	e.countStores(0)
+	return e
+}
+
+// countStores keeps the block cache at its size as stores come and go. Pebble charges memtables
+// to it and cannot resize it, so it has room for all, and the share of those that are not open is reserved.
+func (e *Env) countStores(more int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stores += more
+	e.unreserve()
+	e.unreserve = e.blocks.Reserve(max(0, maxStores-e.stores) * memTableSize)
 }
 
 // Close frees the caches, once every store is closed.
 func (e *Env) Close() {
+	e.unreserve()
 	e.files.Unref()
 	e.blocks.Unref()
 }

@@ -46,12 +46,16 @@ func (w *tableWriter) Close() error {
 	return w.File.Close()
 }
 
-// verifyStaged keeps a fault of the local disk from becoming the only copy.
-func (t *table) verifyStaged(body []byte) error {
-	if crc32.Checksum(body, castagnoli) != t.sum {
-		return fmt.Errorf("the staged table %s has changed on disk", t.path)
+// readStaged keeps a fault of the local disk from becoming the only copy.
+func (t *table) readStaged(d *disk) ([]byte, error) {
+	body := make([]byte, t.size.Load())
+	if err := d.readFile(t.path, body, 0); err != nil {
+		return nil, fmt.Errorf("read a staged table: %w", err)
 	}
-	return nil
+	if crc32.Checksum(body, castagnoli) != t.sum {
+		return nil, fmt.Errorf("the staged table %s has changed on disk", t.path)
+	}
+	return body, nil
 }
 
 // tableReader reads from the staged file, the cache or the bucket.
@@ -125,7 +129,7 @@ func (r *tableReader) readSome(o *object, p []byte, offset int64) (int, error) {
 	if r.sequential || first >= 2 && disk.has(piece{r.table, first - 1}) && disk.has(piece{r.table, first - 2}) {
 		end = max(end, min(first+readAhead, len(o.sums)))
 	}
-	data, err := o.fetch(r.fs.ctx, r.fs.env.Bucket, first, end)
+	data, err := o.fetch(r.fs.ctx, r.fs.env, first, end)
 	if err != nil {
 		return 0, err
 	}

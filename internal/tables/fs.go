@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/picketdb/picket/internal/wait"
 )
 
 // A table is an sstable that is staged, in the bucket, or on its way there.
@@ -42,6 +44,19 @@ type tableFS struct {
 	mu     sync.Mutex
 	tables map[string]*table
 	serial uint64
+	// paused is closed when compactions may go on. It is nil unless they are held.
+	paused chan struct{}
+}
+
+// keys returns the objects that Pebble is using.
+func (f *tableFS) keys() map[string]bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	keys := map[string]bool{}
+	for _, t := range f.tables {
+		keys[t.key] = true
+	}
+	return keys
 }
 
 func (f *tableFS) lookup(path string) *table {
@@ -90,10 +105,18 @@ func (f *tableFS) paths(dir string) []string {
 	return paths
 }
 
+const compactionCategory = "pebble-compaction"
+
 func (f *tableFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	standIn, err := f.FS.Create(path, category)
 	if err != nil || !strings.HasSuffix(path, tableSuffix) {
 		return standIn, err
+	}
+	f.mu.Lock()
+	paused := f.paused
+	f.mu.Unlock()
+	if paused != nil && category == compactionCategory {
+		_ = wait.For(f.ctx, paused) // after a fault, what is written is dropped
 	}
 	w := &tableWriter{File: standIn, fs: f, table: new(table)}
 	if w.staged, w.table.path, err = f.env.disk.create(); err != nil {
@@ -167,11 +190,8 @@ func (f *tableFS) upload(ctx context.Context, t *table) error {
 		return context.Cause(ctx)
 	}
 	defer f.env.uploads.Release(1)
-	body := make([]byte, t.size.Load())
-	if err := f.env.disk.readFile(t.path, body, 0); err != nil {
-		return fmt.Errorf("read a staged table: %w", err)
-	}
-	if err := t.verifyStaged(body); err != nil {
+	body, err := t.readStaged(f.env.disk)
+	if err != nil {
 		return err
 	}
 	f.mu.Lock()
@@ -185,6 +205,11 @@ func (f *tableFS) upload(ctx context.Context, t *table) error {
 	f.env.disk.stage(-t.size.Load())
 	f.env.disk.adopt(piece{t, wholeTable}, localFile{t.path, t.size.Load()})
 	return nil
+}
+
+func (f *tableFS) uploaded(ctx context.Context, t *table) (*object, error) {
+	err := f.upload(ctx, t)
+	return t.object.Load(), err
 }
 
 func (f *tableFS) writeFile(path string, content []byte) error {

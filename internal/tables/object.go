@@ -47,7 +47,19 @@ func describe(key string, body []byte) *object {
 }
 
 // fetch reads and verifies the chunks from first up to end, in one request.
-func (o *object) fetch(ctx context.Context, c bucket.Client, first, end int) ([]byte, error) {
+func (o *object) fetch(ctx context.Context, env *Env, first, end int) ([]byte, error) {
+	c, lender, err := env.TableBucket(ctx, o.key)
+	var data []byte
+	if err == nil {
+		data, err = o.fetchFrom(ctx, c, first, end)
+	}
+	if err != nil && lender != "" {
+		err = fmt.Errorf("this is a branch, and needs the store %s: %w", lender, err)
+	}
+	return data, err
+}
+
+func (o *object) fetchFrom(ctx context.Context, c bucket.Client, first, end int) ([]byte, error) {
 	want := o.start(end) - o.start(first)
 	data, err := c.GetRange(ctx, o.key, o.start(first), want)
 	switch {
@@ -77,7 +89,7 @@ func (e *MissingError) Unwrap() error { return codec.Missing(e.Key) }
 // numbers repeat between a zombie and its successor, and names do not.
 type name struct{ epoch, serial uint64 }
 
-const tableSuffix, checkpointSuffix = ".sst", ".checkpoint"
+const subfolder, tableSuffix, checkpointSuffix = "tables/", ".sst", ".checkpoint"
 
 func (n name) key(prefix, suffix string) string {
 	return fmt.Sprintf("%s%010d-%08d%s", prefix, n.epoch, n.serial, suffix)
@@ -90,4 +102,10 @@ func parseName(prefix, key string) (name, bool) {
 	s, serialErr := strconv.ParseUint(serial, 10, 64)
 	n := name{e, s}
 	return n, epochErr == nil && serialErr == nil && (key == n.key(prefix, tableSuffix) || key == n.key(prefix, checkpointSuffix))
+}
+
+// Epoch returns that of the writer of a table or checkpoint in a cell's folder. It is false for any other key.
+func Epoch(folder, key string) (uint64, bool) {
+	n, ok := parseName(folder+subfolder, key)
+	return n.epoch, ok
 }

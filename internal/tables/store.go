@@ -30,15 +30,17 @@ type Store struct {
 // Open starts from a checkpoint, which may be empty. New tables go under folder
 // and epoch. With epoch 0 the store is a reader's, and changes to it stay local.
 func (e *Env) Open(base *Checkpoint, folder string, epoch uint64) (*Store, error) {
-	fs := &tableFS{FS: vfs.NewMem(), env: e, prefix: folder + "tables/", epoch: epoch, tables: map[string]*table{}}
+	fs := &tableFS{FS: vfs.NewMem(), env: e, prefix: folder + subfolder, epoch: epoch, tables: map[string]*table{}}
 	fs.ctx, fs.fail = context.WithCancelCause(context.Background())
 	s := &Store{fs: fs}
 	s.base.Store(base)
+	e.countStores(1)
 	err := base.restore(fs)
 	if err == nil {
 		s.db, err = pebble.Open(liveDir, e.pebbleOptions(fs, epoch == 0))
 	}
 	if err != nil {
+		e.countStores(-1)
 		fs.fail(fmt.Errorf("open checkpoint %q: %w", base.Key, err))
 		return nil, errors.Join(s.Err(), fs.RemoveAll(liveDir))
 	}
@@ -128,6 +130,20 @@ func (s *Store) Settle(ctx context.Context, layers int) error {
 	}
 }
 
+// HoldCompactions keeps them from starting on another table, so that what has been uploaded stays live.
+func (s *Store) HoldCompactions() (release func()) {
+	paused := make(chan struct{})
+	s.fs.mu.Lock()
+	defer s.fs.mu.Unlock()
+	s.fs.paused = paused
+	return func() {
+		s.fs.mu.Lock()
+		defer s.fs.mu.Unlock()
+		s.fs.paused = nil
+		close(paused)
+	}
+}
+
 // Flush turns the memtables into staged tables.
 func (s *Store) Flush(ctx context.Context) error {
 	return s.Use(func(db *pebble.DB) error {
@@ -152,5 +168,6 @@ func (s *Store) Close() error {
 	s.Abort(errClosed)
 	s.users.Lock()
 	defer s.users.Unlock()
+	defer s.fs.env.countStores(-1)
 	return errors.Join(s.db.Close(), s.fs.RemoveAll(liveDir))
 }

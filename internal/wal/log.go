@@ -33,6 +33,9 @@ func (p Position) Before(q Position) bool {
 	return cmp.Or(cmp.Compare(p.Epoch, q.Epoch), cmp.Compare(p.Slot, q.Slot)) < 0
 }
 
+// End is after every slot.
+var End = Position{Epoch: math.MaxUint64}
+
 // Next returns the following slot of the same epoch.
 func (p Position) Next() Position { return Position{p.Epoch, p.Slot + 1} }
 
@@ -118,11 +121,13 @@ func (l Log) Append(ctx context.Context, p Position, holder string, durable uint
 	return err
 }
 
-// Collect deletes the batches before start, which the caller has itself put in
-// the manifest. Seals stay for good: without one, its zombie could commit again.
+// Collect deletes the batches before start, which the manifest has had as its replay start.
 func (l Log) Collect(ctx context.Context, start Position) error {
-	return l.bucket.DeleteIf(ctx, l.prefix(), func(entry bucket.Entry) bool {
-		p, ok := l.position(entry.Key)
-		return ok && p.Before(start) && entry.Size > sealSize
-	})
+	return l.bucket.DeleteIf(ctx, l.prefix(), func(entry bucket.Entry) bool { return l.IsBatchBefore(entry, start) })
+}
+
+// IsBatchBefore is never true of a seal. Those stay for good: without one, its zombie could commit again.
+func (l Log) IsBatchBefore(entry bucket.Entry, start Position) bool {
+	p, ok := l.position(entry.Key)
+	return ok && p.Before(start) && entry.Size > sealSize
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/hlc"
 )
 
 // A Manifest says who may write a cell, and where its state is.
@@ -25,7 +26,29 @@ type Manifest struct {
 	Reached Position `json:"reached"`
 	// View is set while replicas may hold commits that the log lacks.
 	View *View `json:"view,omitempty"`
+	// Inherited is the last epoch of the cell that this one was split or copied from. Its own follow on.
+	Inherited uint64 `json:"inherited_epoch,omitzero"`
+	// Split is set once the cell has ended, and nothing changes after that.
+	Split *Split `json:"split,omitempty"`
 }
+
+// A Split passes a cell's keys on to two others.
+type Split struct {
+	// Border is the first key of the second child.
+	Border   []byte   `json:"border"`
+	Children [2]Child `json:"children"`
+	// Ceiling is at or above every timestamp that the cell has used.
+	Ceiling hlc.Timestamp `json:"ceiling"`
+}
+
+// A Child starts from a checkpoint that has the whole of its parent's log.
+type Child struct {
+	ID         uint64 `json:"id"`
+	Checkpoint string `json:"checkpoint"`
+}
+
+// ErrSplit reports that a cell has ended in a split, which whoever finds it can finish.
+var ErrSplit = errors.New("it has been split")
 
 // First is where the log of a new cell starts.
 var First = Position{Epoch: 1}
@@ -33,9 +56,10 @@ var First = Position{Epoch: 1}
 // ManifestKey returns the manifest's object.
 func (l Log) ManifestKey() string { return l.folder + "manifest" }
 
-// Create writes the manifest of a new cell, unless it has one.
-func (l Log) Create(ctx context.Context) error {
-	return bucket.CreateText(ctx, l.bucket, l.ManifestKey(), Manifest{Replay: First, Reached: First})
+// Create writes the manifest of a new cell, unless it has one. The checkpoint, which may be empty, is from the inherited epoch.
+func (l Log) Create(ctx context.Context, checkpoint string, inherited uint64) error {
+	start := Position{Epoch: inherited + 1}
+	return bucket.CreateText(ctx, l.bucket, l.ManifestKey(), Manifest{Epoch: inherited, Inherited: inherited, Checkpoint: checkpoint, Replay: start, Reached: start})
 }
 
 // Manifest reads the manifest.
@@ -59,7 +83,9 @@ type Term struct {
 func (l Log) Begin(ctx context.Context, holder string, generation uint64, recoverView func(View) error) (*Term, error) {
 	stored, err := bucket.UpdateText(ctx, l.bucket, l.ManifestKey(), bucket.RequireText[Manifest],
 		func(current bucket.Text[Manifest]) (m Manifest, err error) {
-			if m = current.Value; m.Generation > generation {
+			if m = current.Value; m.Split != nil {
+				return m, ErrSplit
+			} else if m.Generation > generation {
 				return m, fmt.Errorf("%w: lease generation %d has followed %d", ErrFenced, m.Generation, generation)
 			}
 			if m.View != nil {
@@ -90,6 +116,11 @@ func (t *Term) SetView(ctx context.Context, view *View) error {
 // Finish records where the log ends, with all its commits in it.
 func (t *Term) Finish(ctx context.Context, end Position) error {
 	return t.change(ctx, func(m *Manifest) { m.Reached, m.View = end, nil })
+}
+
+// Retire is Finish that also decides a split. It fails if a successor has begun, and none can begin after it.
+func (t *Term) Retire(ctx context.Context, end Position, split *Split) error {
+	return t.change(ctx, func(m *Manifest) { m.Reached, m.View, m.Split = end, nil, split })
 }
 
 // change never reads and tries again: another version is another's epoch. After a failure

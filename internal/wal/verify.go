@@ -25,7 +25,7 @@ func (l Log) Verify(ctx context.Context, m Manifest, report func(size int64, dam
 			return f.err
 		}
 	}
-	for epoch := First.Epoch; epoch < m.Replay.Epoch; epoch++ {
+	for epoch := m.Inherited + 1; epoch < m.Replay.Epoch; epoch++ {
 		if !sealed[epoch] {
 			report(0, fmt.Errorf("%w: the seal in %s%010d/ is missing", codec.ErrDamaged, l.prefix(), epoch))
 		}

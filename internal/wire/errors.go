@@ -9,6 +9,7 @@ import (
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
@@ -33,6 +34,7 @@ var kinds = map[string]error{
 	"too_large": node.ErrTooLarge, "empty_key": node.ErrEmptyKey, "other_database": catalog.ErrOtherDatabase,
 	"not_writer": lease.ErrNotCellWriter, "fenced": wal.ErrFenced, "damaged": codec.ErrDamaged,
 	"newer_format": codec.ErrNewerFormat, "malformed": ErrMalformed, "unready": ErrUnready, "deadline": context.DeadlineExceeded,
+	"rerouted": coordinator.ErrRerouted,
 }
 
 // Failure returns the reply that carries err.

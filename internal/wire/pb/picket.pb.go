@@ -101,6 +101,7 @@ type Request struct {
 	//	*Request_Watch
 	//	*Request_Peer
 	//	*Request_Replicate
+	//	*Request_Split
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -249,6 +250,15 @@ func (x *Request) GetReplicate() *Replicate {
 	return nil
 }
 
+func (x *Request) GetSplit() []byte {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Split); ok {
+			return x.Split
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -298,6 +308,11 @@ type Request_Replicate struct {
 	Replicate *Replicate `protobuf:"bytes,12,opt,name=replicate,proto3,oneof"`
 }
 
+type Request_Split struct {
+	// The key at which a cell is to start.
+	Split []byte `protobuf:"bytes,13,opt,name=split,proto3,oneof"`
+}
+
 func (*Request_Routes) isRequest_Body() {}
 
 func (*Request_Snapshot) isRequest_Body() {}
@@ -320,13 +335,15 @@ func (*Request_Peer) isRequest_Body() {}
 
 func (*Request_Replicate) isRequest_Body() {}
 
+func (*Request_Split) isRequest_Body() {}
+
 // Only a node may send this.
 type Peer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Clock int64                  `protobuf:"varint,1,opt,name=clock,proto3" json:"clock,omitempty"`
 	// A timestamp that is known to have spread.
 	Spread int64 `protobuf:"varint,2,opt,name=spread,proto3" json:"spread,omitempty"`
-	// The cell whose writer it is for, unless it is a hello or a confirm.
+	// The cell whose writer it is for, unless it is a hello, a confirm or a report.
 	Cell uint64 `protobuf:"varint,3,opt,name=cell,proto3" json:"cell,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
@@ -344,9 +361,13 @@ type Peer struct {
 	//	*Peer_Guard
 	//	*Peer_Claim
 	//	*Peer_Countdown
+	//	*Peer_Split
+	//	*Peer_Report
 	Body isPeer_Body `protobuf_oneof:"body"`
 	// With a confirm: a revision that clients may have been shown.
-	Revealed      int64 `protobuf:"varint,18,opt,name=revealed,proto3" json:"revealed,omitempty"`
+	Revealed int64 `protobuf:"varint,18,opt,name=revealed,proto3" json:"revealed,omitempty"`
+	// How many cells the sender knows of. They only ever split, so more is later.
+	Cells         uint32 `protobuf:"varint,21,opt,name=cells,proto3" json:"cells,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -535,9 +556,34 @@ func (x *Peer) GetCountdown() *Countdown {
 	return nil
 }
 
+func (x *Peer) GetSplit() []byte {
+	if x != nil {
+		if x, ok := x.Body.(*Peer_Split); ok {
+			return x.Split
+		}
+	}
+	return nil
+}
+
+func (x *Peer) GetReport() *Empty {
+	if x != nil {
+		if x, ok := x.Body.(*Peer_Report); ok {
+			return x.Report
+		}
+	}
+	return nil
+}
+
 func (x *Peer) GetRevealed() int64 {
 	if x != nil {
 		return x.Revealed
+	}
+	return 0
+}
+
+func (x *Peer) GetCells() uint32 {
+	if x != nil {
+		return x.Cells
 	}
 	return 0
 }
@@ -602,6 +648,14 @@ type Peer_Countdown struct {
 	Countdown *Countdown `protobuf:"bytes,17,opt,name=countdown,proto3,oneof"`
 }
 
+type Peer_Split struct {
+	Split []byte `protobuf:"bytes,19,opt,name=split,proto3,oneof"`
+}
+
+type Peer_Report struct {
+	Report *Empty `protobuf:"bytes,20,opt,name=report,proto3,oneof"`
+}
+
 func (*Peer_Hello) isPeer_Body() {}
 
 func (*Peer_Confirm) isPeer_Body() {}
@@ -630,6 +684,10 @@ func (*Peer_Claim) isPeer_Body() {}
 
 func (*Peer_Countdown) isPeer_Body() {}
 
+func (*Peer_Split) isPeer_Body() {}
+
+func (*Peer_Report) isPeer_Body() {}
+
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Error    *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -641,12 +699,16 @@ type Reply struct {
 	// What is left of a scan.
 	Rest *Span `protobuf:"bytes,7,opt,name=rest,proto3" json:"rest,omitempty"`
 	// The cells that have confirmed.
-	Held          []*Hold     `protobuf:"bytes,8,rep,name=held,proto3" json:"held,omitempty"`
-	Hello         *Hello      `protobuf:"bytes,9,opt,name=hello,proto3" json:"hello,omitempty"`
-	Routes        *Routes     `protobuf:"bytes,10,opt,name=routes,proto3" json:"routes,omitempty"`
-	Count         int64       `protobuf:"varint,11,opt,name=count,proto3" json:"count,omitempty"`
-	TimeLeft      *TimeLeft   `protobuf:"bytes,12,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
-	Replicated    *Replicated `protobuf:"bytes,13,opt,name=replicated,proto3" json:"replicated,omitempty"`
+	Held       []*Hold     `protobuf:"bytes,8,rep,name=held,proto3" json:"held,omitempty"`
+	Hello      *Hello      `protobuf:"bytes,9,opt,name=hello,proto3" json:"hello,omitempty"`
+	Routes     *Routes     `protobuf:"bytes,10,opt,name=routes,proto3" json:"routes,omitempty"`
+	Count      int64       `protobuf:"varint,11,opt,name=count,proto3" json:"count,omitempty"`
+	TimeLeft   *TimeLeft   `protobuf:"bytes,12,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
+	Replicated *Replicated `protobuf:"bytes,13,opt,name=replicated,proto3" json:"replicated,omitempty"`
+	// As in Peer.
+	Cells uint32 `protobuf:"varint,14,opt,name=cells,proto3" json:"cells,omitempty"`
+	// What a node shows on the status page, as JSON.
+	Report        []byte `protobuf:"bytes,15,opt,name=report,proto3" json:"report,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -768,6 +830,20 @@ func (x *Reply) GetTimeLeft() *TimeLeft {
 func (x *Reply) GetReplicated() *Replicated {
 	if x != nil {
 		return x.Replicated
+	}
+	return nil
+}
+
+func (x *Reply) GetCells() uint32 {
+	if x != nil {
+		return x.Cells
+	}
+	return 0
+}
+
+func (x *Reply) GetReport() []byte {
+	if x != nil {
+		return x.Report
 	}
 	return nil
 }
@@ -2430,7 +2506,7 @@ var File_picket_proto protoreflect.FileDescriptor
 
 const file_picket_proto_rawDesc = "" +
 	"\n" +
-	"\fpicket.proto\x12\tpicket.v1\"\xf4\x03\n" +
+	"\fpicket.proto\x12\tpicket.v1\"\x8c\x04\n" +
 	"\aRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12*\n" +
 	"\x06routes\x18\x02 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06routes\x121\n" +
@@ -2444,8 +2520,9 @@ const file_picket_proto_rawDesc = "" +
 	"\x05watch\x18\n" +
 	" \x01(\v2\x12.picket.v1.HistoryH\x00R\x05watch\x12%\n" +
 	"\x04peer\x18\v \x01(\v2\x0f.picket.v1.PeerH\x00R\x04peer\x124\n" +
-	"\treplicate\x18\f \x01(\v2\x14.picket.v1.ReplicateH\x00R\treplicateB\x06\n" +
-	"\x04body\"\xba\x05\n" +
+	"\treplicate\x18\f \x01(\v2\x14.picket.v1.ReplicateH\x00R\treplicate\x12\x16\n" +
+	"\x05split\x18\r \x01(\fH\x00R\x05splitB\x06\n" +
+	"\x04body\"\x94\x06\n" +
 	"\x04Peer\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x16\n" +
 	"\x06spread\x18\x02 \x01(\x03R\x06spread\x12\x12\n" +
@@ -2464,9 +2541,12 @@ const file_picket_proto_rawDesc = "" +
 	"\tdelivered\x18\x0e \x01(\v2\r.picket.v1.IDH\x00R\tdelivered\x12%\n" +
 	"\x05guard\x18\x0f \x01(\v2\r.picket.v1.IDH\x00R\x05guard\x12(\n" +
 	"\x05claim\x18\x10 \x01(\v2\x10.picket.v1.ClaimH\x00R\x05claim\x124\n" +
-	"\tcountdown\x18\x11 \x01(\v2\x14.picket.v1.CountdownH\x00R\tcountdown\x12\x1a\n" +
-	"\brevealed\x18\x12 \x01(\x03R\brevealedB\x06\n" +
-	"\x04body\"\xd6\x03\n" +
+	"\tcountdown\x18\x11 \x01(\v2\x14.picket.v1.CountdownH\x00R\tcountdown\x12\x16\n" +
+	"\x05split\x18\x13 \x01(\fH\x00R\x05split\x12*\n" +
+	"\x06report\x18\x14 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06report\x12\x1a\n" +
+	"\brevealed\x18\x12 \x01(\x03R\brevealed\x12\x14\n" +
+	"\x05cells\x18\x15 \x01(\rR\x05cellsB\x06\n" +
+	"\x04body\"\x84\x04\n" +
 	"\x05Reply\x12&\n" +
 	"\x05error\x18\x01 \x01(\v2\x10.picket.v1.ErrorR\x05error\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x03R\x05clock\x12\x16\n" +
@@ -2483,7 +2563,9 @@ const file_picket_proto_rawDesc = "" +
 	"\ttime_left\x18\f \x01(\v2\x13.picket.v1.TimeLeftR\btimeLeft\x125\n" +
 	"\n" +
 	"replicated\x18\r \x01(\v2\x15.picket.v1.ReplicatedR\n" +
-	"replicated\"7\n" +
+	"replicated\x12\x14\n" +
+	"\x05cells\x18\x0e \x01(\rR\x05cells\x12\x16\n" +
+	"\x06report\x18\x0f \x01(\fR\x06report\"7\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\"\a\n" +
@@ -2683,35 +2765,36 @@ var file_picket_proto_depIdxs = []int32{
 	12, // 20: picket.v1.Peer.guard:type_name -> picket.v1.ID
 	15, // 21: picket.v1.Peer.claim:type_name -> picket.v1.Claim
 	18, // 22: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
-	4,  // 23: picket.v1.Reply.error:type_name -> picket.v1.Error
-	11, // 24: picket.v1.Reply.items:type_name -> picket.v1.Item
-	7,  // 25: picket.v1.Reply.rest:type_name -> picket.v1.Span
-	20, // 26: picket.v1.Reply.held:type_name -> picket.v1.Hold
-	21, // 27: picket.v1.Reply.hello:type_name -> picket.v1.Hello
-	22, // 28: picket.v1.Reply.routes:type_name -> picket.v1.Routes
-	19, // 29: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
-	27, // 30: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
-	7,  // 31: picket.v1.Scan.span:type_name -> picket.v1.Span
-	7,  // 32: picket.v1.History.span:type_name -> picket.v1.Span
-	12, // 33: picket.v1.Work.id:type_name -> picket.v1.ID
-	7,  // 34: picket.v1.Work.reads:type_name -> picket.v1.Span
-	13, // 35: picket.v1.Work.writes:type_name -> picket.v1.Write
-	14, // 36: picket.v1.Claim.work:type_name -> picket.v1.Work
-	14, // 37: picket.v1.Decide.work:type_name -> picket.v1.Work
-	12, // 38: picket.v1.Apply.id:type_name -> picket.v1.ID
-	20, // 39: picket.v1.Hello.held:type_name -> picket.v1.Hold
-	23, // 40: picket.v1.Routes.cells:type_name -> picket.v1.Route
-	7,  // 41: picket.v1.Route.span:type_name -> picket.v1.Span
-	25, // 42: picket.v1.Replicate.orders:type_name -> picket.v1.Order
-	0,  // 43: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
-	26, // 44: picket.v1.Order.batches:type_name -> picket.v1.Batch
-	28, // 45: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
-	26, // 46: picket.v1.Answer.batches:type_name -> picket.v1.Batch
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	5,  // 23: picket.v1.Peer.report:type_name -> picket.v1.Empty
+	4,  // 24: picket.v1.Reply.error:type_name -> picket.v1.Error
+	11, // 25: picket.v1.Reply.items:type_name -> picket.v1.Item
+	7,  // 26: picket.v1.Reply.rest:type_name -> picket.v1.Span
+	20, // 27: picket.v1.Reply.held:type_name -> picket.v1.Hold
+	21, // 28: picket.v1.Reply.hello:type_name -> picket.v1.Hello
+	22, // 29: picket.v1.Reply.routes:type_name -> picket.v1.Routes
+	19, // 30: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
+	27, // 31: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
+	7,  // 32: picket.v1.Scan.span:type_name -> picket.v1.Span
+	7,  // 33: picket.v1.History.span:type_name -> picket.v1.Span
+	12, // 34: picket.v1.Work.id:type_name -> picket.v1.ID
+	7,  // 35: picket.v1.Work.reads:type_name -> picket.v1.Span
+	13, // 36: picket.v1.Work.writes:type_name -> picket.v1.Write
+	14, // 37: picket.v1.Claim.work:type_name -> picket.v1.Work
+	14, // 38: picket.v1.Decide.work:type_name -> picket.v1.Work
+	12, // 39: picket.v1.Apply.id:type_name -> picket.v1.ID
+	20, // 40: picket.v1.Hello.held:type_name -> picket.v1.Hold
+	23, // 41: picket.v1.Routes.cells:type_name -> picket.v1.Route
+	7,  // 42: picket.v1.Route.span:type_name -> picket.v1.Span
+	25, // 43: picket.v1.Replicate.orders:type_name -> picket.v1.Order
+	0,  // 44: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
+	26, // 45: picket.v1.Order.batches:type_name -> picket.v1.Batch
+	28, // 46: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
+	26, // 47: picket.v1.Answer.batches:type_name -> picket.v1.Batch
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_picket_proto_init() }
@@ -2731,6 +2814,7 @@ func file_picket_proto_init() {
 		(*Request_Watch)(nil),
 		(*Request_Peer)(nil),
 		(*Request_Replicate)(nil),
+		(*Request_Split)(nil),
 	}
 	file_picket_proto_msgTypes[1].OneofWrappers = []any{
 		(*Peer_Hello)(nil),
@@ -2747,6 +2831,8 @@ func file_picket_proto_init() {
 		(*Peer_Guard)(nil),
 		(*Peer_Claim)(nil),
 		(*Peer_Countdown)(nil),
+		(*Peer_Split)(nil),
+		(*Peer_Report)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

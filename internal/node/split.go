@@ -1,0 +1,65 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/keyspace"
+	"github.com/picketdb/picket/internal/wal"
+)
+
+// CheckBorder refuses a stored key at which no cell can start.
+func CheckBorder(border []byte) error {
+	if !keyspace.IsUser(border) || len(keyspace.User(border)) > MaxKeySize {
+		return errBorder
+	}
+	return nil
+}
+
+var errBorder = fmt.Errorf("a border between cells must be a key of 1 byte to %d KiB", MaxKeySize>>10)
+
+// SplitCell has a cell that this node holds end, and one start at a border, unless that is where it starts.
+func (c *Core) SplitCell(ctx context.Context, info catalog.Cell, writer *cell.Cell, border []byte) error {
+	switch err := CheckBorder(border); {
+	case err != nil:
+		return err
+	case !info.Span.Contains(border):
+		return fmt.Errorf("cell %d does not hold the border", info.ID)
+	case bytes.Equal(border, info.Span.Start):
+		return nil
+	case len(c.Cells()) >= catalog.MaxCells:
+		return fmt.Errorf("the database has %d cells, which is the limit", len(c.Cells()))
+	}
+	first, err := catalog.ReserveCells(ctx, c.Bucket, c.Cells(), 2)
+	if err == nil {
+		err = writer.Split(ctx, border, first)
+	}
+	if err != nil {
+		return err
+	}
+	// The keys are out of service until this is done, whatever the caller wants now.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), CloseTimeout)
+	defer cancel()
+	return c.FinishSplit(ctx, info)
+}
+
+// FinishSplit applies a cell's split, if it has been decided, and seats the children.
+func (c *Core) FinishSplit(ctx context.Context, info catalog.Cell) error {
+	cells, err := catalog.FinishSplit(ctx, c.Bucket, info)
+	if err == nil {
+		c.Adopt(cells)
+	}
+	return err
+}
+
+// FollowSplit takes an error from opening or closing a cell, and returns it unless it is a split that can be finished.
+func (c *Core) FollowSplit(ctx context.Context, info catalog.Cell, err error) error {
+	if errors.Is(err, wal.ErrSplit) {
+		return CellError(info, c.FinishSplit(ctx, info))
+	}
+	return err
+}

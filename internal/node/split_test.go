@@ -1,0 +1,202 @@
+package node_test
+
+import (
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/garbage"
+	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/wal"
+)
+
+func TestCrashAtEveryRequestOfASplit(t *testing.T) {
+	atEveryRequest(t, 35, func(tr *trial) {
+		n := tr.victim.Node()
+		tr.commit(n, rig.Data{"i": "in a table", "p": "in a table"})
+		n.Checkpoint()
+		tr.commit(n, rig.Data{"a": "in the log", "j": "in the log", "o": "in the log"})
+		time.Sleep(time.Second)
+		tr.arm()
+		require.NoError(tr.T, onlyIfAlive(tr, n.Node.Split(tr.Ctx, []byte("l"))))
+		tr.commit(n, rig.Data{"i": "after", "m": "after"})
+		_, err := garbage.Collect(tr.Ctx, n.Bucket)
+		require.NoError(tr.T, onlyIfAlive(tr, err))
+	})
+}
+
+func TestAChildOfTheHomeKeepsItsDecision(t *testing.T) {
+	rig.Run(t, []string{"m"}, func(w *rig.World) {
+		n := w.Process("writer").Node()
+		home, staged := n.Request("f", rig.Data{"a": "v", "f": "v"}), n.Request("f", rig.Data{"n": "v", "z": "v"})
+		staged.ID = home.ID
+		prepared, err := n.Cell("z").Stage(w.Ctx, staged)
+		require.NoError(t, err)
+		revision, err := n.Cell("f").Commit(w.Ctx, home, kernel.Proposal{Prepared: int64(prepared), Participants: []string{"\x01m\x00"}})
+		require.NoError(t, err)
+
+		n.Split("c")
+		n.Split("q")
+		decision, err := n.Outcome(w.Ctx, home.ID)
+		require.NoError(t, err)
+		require.Equal(t, kernel.Decision{Outcome: kernel.Committed, Revision: int64(revision)}, decision)
+		want := rig.Data{"a": "v", "f": "v", "n": "v", "z": "v"}
+		require.Equal(t, want, w.Read())
+		time.Sleep(10 * time.Second)
+		require.Empty(t, append(n.Cell("n").Stages(), n.Cell("z").Stages()...))
+		require.Equal(t, want, w.Read())
+	})
+}
+
+func TestChildrenKeepTheGuards(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		n := w.Process("writer").Node()
+		require.NoError(t, n.Cell("a").Guard(w.Ctx, "by-hand", 2))
+		n.Split("m")
+		for _, key := range []string{"a", "z"} {
+			_, err := n.Cell(key).Stage(w.Ctx, n.Request("a", rig.Data{key: "zombie"}))
+			require.ErrorIs(t, err, cell.ErrGuarded)
+		}
+	})
+}
+
+func TestAZombieOfTheParentCommitsNothingAfterASplit(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		p := w.Process("zombie")
+		zombie := p.Node()
+		stall := p.Freeze(rig.Is(bucket.KindPut, "/log/"))
+		late := rig.Go(func() error { return zombie.TryPut(rig.Data{"z": "zombie"}) })
+		<-stall.Reached
+
+		n := w.Process("successor").Node()
+		n.Split("m")
+		n.Put(rig.Data{"z": "successor"})
+		n.Checkpoint()
+		_, err := garbage.Collect(w.Ctx, w.Client)
+		require.NoError(t, err)
+		stall.Resume()
+		require.ErrorIs(t, <-late, wal.ErrFenced)
+		require.Equal(t, rig.Data{"z": "successor"}, w.Read())
+
+		// It finds the children once they are free.
+		require.NoError(t, n.Close())
+		time.Sleep(2 * time.Minute)
+		zombie.Put(rig.Data{"a": "back", "z": "back"})
+		require.Len(t, zombie.Cells(), 2)
+	})
+}
+
+func TestADeposedWriterCannotSplit(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		p := w.Process("zombie")
+		zombie := p.Node()
+		stall := p.Freeze(rig.Is(bucket.KindPut, "/manifest"))
+		late := rig.Go(func() error { return zombie.Node.Split(w.Ctx, []byte("m")) })
+		<-stall.Reached
+		n := w.Process("successor").Node()
+		n.Put(rig.Data{"z": "successor"})
+		stall.Resume()
+		require.Error(t, <-late)
+		require.NoError(t, n.Close())
+		require.Len(t, w.Process("last").Node().Cells(), 1)
+		require.Equal(t, rig.Data{"z": "successor"}, w.Read())
+	})
+}
+
+func TestASplitCopiesNoDataAndItsParentIsCollectedOnceNoChildNeedsIt(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		p := w.Process("writer", picket.WithRetention(10*time.Second))
+		n, want := p.Node(), rig.Data{}
+		for _, prefix := range []string{"a", "z"} {
+			n.Put(rig.Noise(prefix, 2000, 1))
+			maps.Copy(want, rig.Noise(prefix, 2000, 1))
+		}
+		n.Checkpoint()
+		time.Sleep(time.Second)
+		n.Checkpoint() // of what has been compacted since
+		reader := w.Process("reader", picket.ReadOnly()).DB()
+		_, err := rig.Read(w.Ctx, reader)
+		require.NoError(t, err)
+
+		p.TakeCounts()
+		n.Split("m")
+		require.Less(t, p.TakeCounts().BytesWritten, 64<<10)
+
+		overwrite := func(prefix string) {
+			n.Put(rig.Noise(prefix, 2000, 2))
+			maps.Copy(want, rig.Noise(prefix, 2000, 2))
+			time.Sleep(time.Minute)
+			w.Check()
+			data, err := rig.Read(w.Ctx, reader)
+			require.NoError(t, err)
+			require.True(t, maps.Equal(want, data))
+		}
+		overwrite("a")
+		require.NotEmpty(t, w.Keys("cell/1/tables/"), "the other child needs them")
+		overwrite("z")
+		require.Equal(t, "cell/1/lease cell/1/manifest", strings.Join(w.Keys("cell/1/"), " "))
+	})
+}
+
+func TestCollectionTakesOnlyWhatNothingNeeds(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		dead := w.Process("dead")
+		n := dead.Node()
+		n.Put(rig.Data{"a": "v"})
+		dead.SetPlan(func(r bucket.Request) bucket.Fault {
+			if strings.HasSuffix(r.Key, "/manifest") {
+				dead.Crash()
+				return bucket.Fault{Fate: bucket.NeverSend}
+			}
+			return bucket.Fault{}
+		})
+		require.Error(t, n.TryCheckpoint())
+		require.NoError(t, w.Process("successor").Node().Close())
+		old := []string{"drill/old/format", "nodes/old@a%3A1@5s"}
+		for _, key := range append(old, "cell/1/tables/notes.txt", "cell/x/log/notes.txt") {
+			require.NoError(t, w.Client.Put(w.Ctx, key, []byte("x")))
+		}
+		orphans := w.Keys("cell/1/tables/0")
+		require.Len(t, orphans, 2)
+		time.Sleep(2 * time.Hour)
+
+		before := w.Keys("")
+		freed, err := garbage.Collect(w.Ctx, w.Client)
+		require.NoError(t, err)
+		require.ElementsMatch(t, before, append(append(w.Keys(""), orphans...), old[1]))
+		require.Equal(t, 3, freed.Objects)
+
+		w.Memory.Skew += 24 * time.Hour
+		_, err = garbage.Collect(w.Ctx, w.Client)
+		require.NoError(t, err)
+		require.Empty(t, w.Keys("drill/"))
+		require.Equal(t, rig.Data{"a": "v"}, w.Read())
+	})
+}
+
+func TestTheStoreLevelsOffUnderSteadyOverwrites(t *testing.T) {
+	rig.Run(t, []string{"m"}, func(w *rig.World) {
+		n := w.Process("writer", picket.WithRetention(time.Minute)).Node()
+		// Decisions are kept for ten minutes.
+		peak := func(length time.Duration) (size int64, objects int) {
+			for began := time.Now(); time.Since(began) < length; time.Sleep(5 * time.Second) {
+				data := rig.Noise("a", 10, byte(time.Now().Unix()))
+				maps.Copy(data, rig.Noise("z", 10, byte(time.Now().Unix())))
+				n.Put(data)
+				size, objects = max(size, w.Size()), max(objects, len(w.Keys("")))
+			}
+			return size, objects
+		}
+		size, objects := peak(15 * time.Minute)
+		laterSize, laterObjects := peak(30 * time.Minute)
+		require.Less(t, laterSize, size*3/2)
+		require.Less(t, laterObjects, objects*3/2)
+	})
+}
