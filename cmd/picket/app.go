@@ -20,6 +20,7 @@ type app struct {
 	config        node.Config
 	json, verbose bool
 	endpoints     string
+	at            moment
 	tls           tlsFiles
 	// A write to out needs no check: its first error stays, and the last flush reports it.
 	out *bufio.Writer
@@ -28,7 +29,7 @@ type app struct {
 }
 
 func newApp() *app {
-	return &app{config: node.NewConfig(""), out: bufio.NewWriterSize(os.Stdout, 64<<10)}
+	return &app{config: node.NewConfig(""), at: moment(node.Now), out: bufio.NewWriterSize(os.Stdout, 64<<10)}
 }
 
 func (a *app) addFlags(root *cobra.Command) {
@@ -48,6 +49,14 @@ func (a *app) settings() node.Config {
 	config.OnCreate = func() { fmt.Fprintln(os.Stderr, "picket: made a new database in", config.Store) }
 	if a.verbose {
 		config.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	}
+	return config
+}
+
+// warning lets a reader say that replicas hold more than it can see.
+func (a *app) warning(config node.Config) node.Config {
+	if !a.verbose {
+		config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}
 	return config
 }
@@ -88,28 +97,16 @@ func commit(ctx context.Context, db *picket.DB, fn func(*picket.Tx) error) (int6
 	return last.Revision(), nil
 }
 
-const atFlag = "at"
-
-// leastRevision is in the first days of 2026, and above any Unix time in seconds or milliseconds.
-const leastRevision = 1 << 42
-
 // reading adds the flags of a command that calls view.
 func (a *app) reading(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().Int64(atFlag, 0, "read at this past `revision`")
+	a.addAt(cmd, "read as of")
 	return a.data(cmd)
 }
 
 func (a *app) view(cmd *cobra.Command, fn func(*picket.Tx) error) error {
 	var options []picket.TxOption
-	if cmd.Flags().Changed(atFlag) {
-		at, err := cmd.Flags().GetInt64(atFlag)
-		if err != nil {
-			return err
-		}
-		if at < leastRevision {
-			return usagef("--at %d is not a revision: a write prints its own with --json", at)
-		}
-		options = append(options, picket.AtRevision(at))
+	if a.at != moment(node.Now) {
+		options = append(options, picket.AtRevision(int64(a.at)))
 	}
 	return a.withDB(cmd.Context(), false, func(db *picket.DB) error { return db.View(cmd.Context(), fn, options...) })
 }

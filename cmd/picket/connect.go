@@ -1,11 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"io"
 	"os"
 	"strings"
 	"time"
@@ -13,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/client"
+	"github.com/picketdb/picket/internal/etcdapi"
 	"github.com/picketdb/picket/internal/inspect"
 	"github.com/picketdb/picket/internal/node"
 )
@@ -28,10 +29,14 @@ func (a *app) data(cmd *cobra.Command) *cobra.Command {
 	flags.StringVar(&a.tls.cert, "cert", "", "connect by TLS, and show the certificate in this `file`")
 	flags.StringVar(&a.tls.key, "key", "", "the `file` with the key of --cert")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if !flags.Changed("store") {
-			a.endpoints = cmp.Or(a.endpoints, os.Getenv("PICKET_ENDPOINTS"))
-		} else if a.endpoints != "" {
+		switch store := flags.Changed("store"); {
+		case store && a.endpoints != "":
 			return usagef("give --store or --endpoints, not both")
+		case store || a.endpoints != "":
+		case os.Getenv("PICKET_STORE") != "" && os.Getenv("PICKET_ENDPOINTS") != "":
+			return usagef("PICKET_STORE and PICKET_ENDPOINTS may be different databases: unset one, or give --store or --endpoints")
+		default:
+			a.endpoints = os.Getenv("PICKET_ENDPOINTS")
 		}
 		return nil
 	}
@@ -40,8 +45,12 @@ func (a *app) data(cmd *cobra.Command) *cobra.Command {
 
 // writing adds the flags of a command that may become the writer.
 func (a *app) writing(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().DurationVar(&a.config.LeaseWait, "wait", defaultWait, "how long to wait for another writer to finish")
+	a.addWait(cmd)
 	return a.data(cmd)
+}
+
+func (a *app) addWait(cmd *cobra.Command) {
+	cmd.Flags().DurationVar(&a.config.LeaseWait, "wait", defaultWait, "how long to wait for another writer to finish")
 }
 
 // target is the flag that names where the command went.
@@ -68,7 +77,27 @@ func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error)
 	if err != nil {
 		return err
 	}
-	err = fn(db)
+	return closeAfter(db, fn(db))
+}
+
+// A writer is a database as the commands need it that go below the library's API.
+type writer interface {
+	etcdapi.Database
+	Split(ctx context.Context, border []byte) error
+	io.Closer
+}
+
+func (a *app) withWriter(ctx context.Context, fn func(context.Context, writer) error) error {
+	w, err := connect(ctx, a, true,
+		func(endpoints string, config node.Config) (writer, error) { return client.Dial(ctx, endpoints, config) },
+		func(config node.Config) (writer, error) { return node.Open(ctx, config) })
+	if err != nil {
+		return err
+	}
+	return closeAfter(w, fn(ctx, w))
+}
+
+func closeAfter(db io.Closer, err error) error {
 	// The exit code says what became of the commit, and closing cannot change that.
 	if closeErr := db.Close(); closeErr != nil && err == nil {
 		fmt.Fprintln(os.Stderr, "picket: warning: the work is done, but closing failed:", closeErr)
@@ -97,9 +126,8 @@ func connect[DB any](ctx context.Context, a *app, write bool, dial func(string, 
 	} else if err != nil && !errors.Is(err, inspect.ErrNoCertificate) {
 		return db, err
 	}
-	if config.ReadOnly && !a.verbose {
-		// It may have to say that replicas hold more than it can see.
-		config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	if config.ReadOnly {
+		config = a.warning(config)
 	}
 	db, openErr := open(config)
 	switch {

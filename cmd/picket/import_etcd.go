@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -20,7 +19,6 @@ import (
 
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/node"
 )
 
 // An etcdSource is how to reach the etcd that is copied.
@@ -78,11 +76,6 @@ func (s *etcdSource) logIn(ctx context.Context, conn *grpc.ClientConn) (context.
 	return ctx, err
 }
 
-type copyTarget interface {
-	etcdapi.Database
-	io.Closer
-}
-
 func (a *app) importEtcd(ctx context.Context, source *etcdSource) (err error) {
 	conn, err := source.dial()
 	if err != nil {
@@ -93,20 +86,16 @@ func (a *app) importEtcd(ctx context.Context, source *etcdSource) (err error) {
 		return fmt.Errorf("etcd at %s: %s\nFor TLS, give --etcd-cacert, --etcd-cert and --etcd-key. For a login, give --etcd-user "+
 			"and ETCD_PASSWORD, of a user who may read every key", source.endpoint, status.Convert(err).Message())
 	}
-	target, err := connect(ctx, a, true,
-		func(endpoints string, config node.Config) (copyTarget, error) {
-			return client.Dial(ctx, endpoints, config)
-		},
-		func(config node.Config) (copyTarget, error) { return node.Open(ctx, config) })
-	if err != nil {
-		return err
-	}
+	return a.withWriter(ctx, func(ctx context.Context, target writer) error { return a.copyEtcd(ctx, conn, target) })
+}
+
+func (a *app) copyEtcd(ctx context.Context, conn *grpc.ClientConn, target writer) error {
 	bar := newProgress("copying", -1, true)
 	copied, err := etcdapi.Copy(ctx, conn, target, bar.add)
 	if bar.end(); copied.Behind > 0 {
 		fmt.Fprintf(os.Stderr, "picket: warning: etcd is still being written to, and its last %s are not in the copy\n", plural(int(copied.Behind), "revision"))
 	}
-	switch err = errors.Join(err, target.Close()); {
+	switch {
 	case err != nil && copied.Keys > 0:
 		return fmt.Errorf("%s\nThe copy is not whole: start again with a new store", err.Error())
 	case err != nil:

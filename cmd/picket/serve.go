@@ -3,13 +3,17 @@ package main
 import (
 	"bytes"
 	"log/slog"
+	"math"
 	"os"
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/etcdapi"
+	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/placement"
 	"github.com/picketdb/picket/internal/server"
@@ -20,6 +24,7 @@ type serveFlags struct {
 	server.Config
 	borders        []string
 	retention      time.Duration
+	splitSize      string
 	tls            tlsFiles
 	clientCertAuth bool
 }
@@ -42,8 +47,10 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 				return err
 			}
 			s.Logger.Info("listening", "address", s.Listening, "name", s.Name, "store", a.config.Store)
-			if len(f.borders) > 0 && !slices.EqualFunc(s.Cells().Borders(), s.Borders, bytes.Equal) {
-				s.Logger.Warn("--split-at is passed over: the database was made with other borders")
+			if cells := s.Cells(); slices.ContainsFunc(s.Borders, func(key []byte) bool {
+				return !bytes.Equal(keyspace.User(cells.Holding(keyspace.Stored(key)).Span.Start), key)
+			}) {
+				s.Logger.Warn("--split-at is passed over, since the database was made with other borders: see picket split")
 			}
 			<-cmd.Context().Done()
 			s.Logger.Info("stopping")
@@ -55,6 +62,9 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 	flags.StringVar(&f.Cluster.Address, "advertise", "", "the `address` at which others reach this node (default: that of --listen, or this host's name)")
 	flags.StringVar(&a.config.Name, "name", "", "this node's name, which it keeps across restarts (default: this host's)")
 	flags.StringSliceVar(&f.borders, "split-at", nil, "the `keys` at which cells start, if this node makes the database")
+	flags.StringVar(&f.splitSize, "split-size", humanize.IBytes(uint64(cluster.DefaultSplitting.Size)), "split a cell that has grown to this `size`, at least 32MiB; 0 is never")
+	flags.IntVar(&f.Cluster.Splitting.Load, "split-load", cluster.DefaultSplitting.Load,
+		"split a cell that has had this many reads and commits a second for a minute, so that other nodes can share them; 0 is never")
 	flags.DurationVar(&a.config.Lease, "lease", node.DefaultLease, "how long the cells of a node that has died stay out of service, unless they have replicas")
 	flags.DurationVar(&f.Cluster.Heartbeat, "heartbeat", node.DefaultHeartbeat, "how often to tell the others that it lives; a short --lease shortens the default")
 	flags.DurationVar(&f.Cluster.MaxOffset, "max-offset", node.DefaultMaxOffset, "how far its clock may be from the others'; the same on all nodes")
@@ -75,6 +85,10 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("write-quorum") && f.Cluster.Quorum.Write == 0 || f.Cluster.Quorum.Replicas == 0 {
 		return usagef("--replicas and --write-quorum cannot be 0")
+	}
+	size, err := humanize.ParseBytes(f.splitSize)
+	if f.Cluster.Splitting.Size = int64(min(size, math.MaxInt64)); err != nil {
+		return usagef("--split-size %q is not a size such as 512MiB", f.splitSize)
 	}
 	f.Node = a.settings()
 	if f.Cluster.Quorum.Replicas > 1 && f.Node.CacheDir == "" {

@@ -23,6 +23,9 @@ type statusReport struct {
 	Nodes     []nodeReport  `json:"nodes"`
 	Cells     []cellReport  `json:"cells"`
 	InDoubt   []doubtReport `json:"in_doubt"`
+	// BranchOf is the stores whose tables it may read, and KeptFor those that may read its own.
+	BranchOf []string `json:"branch_of,omitempty"`
+	KeptFor  []string `json:"kept_for,omitempty"`
 }
 
 // A nodeReport has no Address for a process that embeds the database.
@@ -115,6 +118,12 @@ func (a *app) statusCommand() *cobra.Command {
 
 func newStatusReport(status inspect.Status) statusReport {
 	report := statusReport{Database: status.Database, Retention: time.Duration(status.Retention).String()}
+	for _, lender := range status.Lenders {
+		report.BranchOf = append(report.BranchOf, lender.Store)
+	}
+	for _, pin := range status.Pins {
+		report.KeptFor = append(report.KeptFor, pin.Store)
+	}
 	for _, n := range status.Nodes {
 		report.addNode(nodeReport{n.Name, n.Address})
 	}
@@ -149,8 +158,15 @@ func (a *app) printStatus(r statusReport) error {
 	for _, n := range r.Nodes {
 		nodes = append(nodes, n.String())
 	}
-	a.printf("database   %s\nretention  %s\nnodes      %s\nin doubt   %d\n\n",
+	a.printf("database   %s\nretention  %s\nnodes      %s\nin doubt   %d\n",
 		r.Database, r.Retention, cmp.Or(strings.Join(nodes, ", "), "none"), len(r.InDoubt))
+	for _, store := range r.BranchOf {
+		a.printf("branch of  %s\n", store)
+	}
+	for _, store := range slices.Compact(r.KeptFor) {
+		a.printf("kept for   %s\n", store)
+	}
+	a.printf("\n")
 	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "CELL\tFROM\tBELOW\tEPOCH\tWRITER\tLEASE\tACKNOWLEDGED BY\tVIEW\tLAG")
 	for _, c := range r.Cells {

@@ -15,9 +15,13 @@ import (
 	epb "go.etcd.io/etcd/server/v3/etcdserver/api/v3election/v3electionpb"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3lock/v3lockpb"
 
+	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/etcdapi"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/rig"
 	"github.com/picketdb/picket/internal/sim"
+	"github.com/picketdb/picket/internal/span"
 )
 
 // The times in these tests are virtual.
@@ -38,7 +42,7 @@ func run(t *testing.T, scenario func(h harness)) {
 		defer cancel()
 		require.NoError(t, h.StartAll("n1", "n2", "n3"))
 		for _, m := range h.Machines {
-			if _, err := m.Member().Seats[0].Serving(); err == nil {
+			if _, err := m.Member().Seats()[0].Serving(); err == nil {
 				h.keeper = m
 			} else {
 				require.NoError(t, m.Etcd(ctx, func(_ context.Context, api *etcdapi.API) error { h.api = api; return nil }))
@@ -139,7 +143,7 @@ func TestTrapADeposedKeeperEndsALeaseThatItsSuccessorHasRenewed(t *testing.T) {
 	run(t, func(h harness) {
 		h.grant(1, 60)
 		h.put("f", "", 1)
-		old, err := h.keeper.Member().Seats[0].Serving()
+		old, err := h.keeper.Member().Seats()[0].Serving()
 		require.NoError(h.t, err)
 		<-h.keeper.Stop()
 		require.Positive(h.t, h.renew())
@@ -285,5 +289,72 @@ func TestEachPageCountsWhatIsLeft(t *testing.T) {
 			require.NoError(h.t, err)
 			require.EqualValues(h.t, 600-from, page.GetCount())
 		}
+	})
+}
+
+func TestALeaseIsRenewedAndEndsAfterItsKeepersCellHasSplit(t *testing.T) {
+	run(t, func(h harness) {
+		h.grant(1, 5)
+		h.put("a1", "v", 1)
+		h.put("a3", "v", 1)
+		for _, border := range []string{"a2", "a"} {
+			require.NoError(h.t, h.keeper.Member().Split(h.ctx, []byte(border)))
+			for range 3 {
+				time.Sleep(3 * time.Second)
+				renewed, err := h.api.KeepAlive(h.ctx, 1)
+				require.NoError(h.t, err)
+				require.EqualValues(h.t, 5, renewed.GetTTL())
+			}
+		}
+		require.Equal(h.t, []string{"a1", "a3"}, h.keys())
+		time.Sleep(7 * time.Second)
+		require.Empty(h.t, h.keys())
+	})
+}
+
+func TestRestoreGoesBehindACompactionAndBringsLeasesBack(t *testing.T) {
+	run(t, func(h harness) {
+		h.grant(1, 10)
+		h.put("a", "old", 0)
+		h.put("b", "same", 0)
+		then := h.put("lock", "held", 1)
+		time.Sleep(15 * time.Second)
+		h.put("a", "new", 0)
+		_, err := h.api.Compact(h.ctx, &pb.CompactionRequest{Revision: h.put("z", "new", 0)})
+		require.NoError(h.t, err)
+		_, err = h.api.Range(h.ctx, &pb.RangeRequest{Key: []byte("a"), Revision: then})
+		require.ErrorIs(h.t, err, rpctypes.ErrGRPCCompacted)
+
+		r, err := etcdapi.Restore(h.ctx, h.keeper.Member(), keyspace.Span(span.Span{}), hlc.Timestamp(then), func(int64) {})
+		require.NoError(h.t, err)
+		require.Equal(h.t, etcdapi.Restored{Put: 2, Deleted: 1, Transactions: 1, Revision: r.Revision}, r)
+		got, err := h.api.Range(h.ctx, &pb.RangeRequest{Key: []byte("a")})
+		require.NoError(h.t, err)
+		require.Equal(h.t, "old", string(got.GetKvs()[0].GetValue()))
+		require.EqualValues(h.t, r.Revision, got.GetKvs()[0].GetModRevision())
+		time.Sleep(8 * time.Second)
+		require.Equal(h.t, []string{"a", "b", "lock"}, h.keys())
+		time.Sleep(4 * time.Second)
+		require.Equal(h.t, []string{"a", "b"}, h.keys())
+	})
+}
+
+func TestRestoreChangesNothingUnlessEveryCellHasTheRevision(t *testing.T) {
+	rig.Run(t, []string{"m"}, func(w *rig.World) {
+		n := w.Process("writer", picket.WithRetention(time.Minute)).Node()
+		n.Put(rig.Data{"z": "old"})
+		then := n.Clock().Now()
+		time.Sleep(5 * time.Second)
+		n.Put(rig.Data{"z": "new"})
+		time.Sleep(75 * time.Second)
+		// The first cell has never swept, and has more to undo than one transaction takes.
+		many := rig.Data{}
+		for i := range 2000 {
+			many[fmt.Sprintf("a%0*d", 10_000, i)] = ""
+		}
+		n.Put(many)
+		_, err := etcdapi.Restore(w.Ctx, n.Node, keyspace.Span(span.Span{}), then, func(int64) {})
+		require.ErrorIs(t, err, picket.ErrTooOld)
+		require.Len(t, w.Read(), 2001)
 	})
 }
