@@ -9,6 +9,8 @@ import (
 	"net/url"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/picketdb/picket/internal/statuspage"
 )
 
 // A failure to write a response is the client's to notice.
@@ -24,6 +26,7 @@ func (s *Server) routes() *http.ServeMux {
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	mux.HandleFunc("GET /health", s.health)
+	statuspage.Add(mux, s.Member)
 	return mux
 }
 

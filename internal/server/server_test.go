@@ -86,9 +86,12 @@ func TestAClientWithoutTheRightCertificateIsRefused(t *testing.T) {
 	for _, config := range []*tls.Config{nil, {RootCAs: trusted.RootCAs}, stranger} {
 		require.ErrorIs(t, tryPut(t, s.Listening, config), peer.ErrNotSent)
 	}
-	code, _ := get(t, "https://"+s.Listening+"/livez", trusted)
+	code, body := get(t, "https://"+s.Listening+"/", trusted)
 	require.Equal(t, http.StatusOK, code)
-	code, body := get(t, "http://"+s.Listening+"/metrics", nil)
+	require.Contains(t, body, "Key space")
+	_, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: stranger}}).Get("https://" + s.Listening + "/") //nolint:bodyclose // there is no response
+	require.Error(t, err)
+	code, body = get(t, "http://"+s.Listening+"/metrics", nil)
 	require.Equal(t, []any{http.StatusBadRequest, "This node speaks only TLS.\n"}, []any{code, body})
 }
 
