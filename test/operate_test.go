@@ -213,7 +213,7 @@ func BenchmarkTenGigabytes(b *testing.B) {
 	b.ReportMetric(peak, "peak-MB")
 }
 
-// BenchmarkSteadyOverwrites gives the peaks of each six minutes. Decisions are kept for ten, so only the last two should agree.
+// BenchmarkSteadyOverwrites gives the peaks of each six minutes. It runs well past the ten for which decisions are kept.
 func BenchmarkSteadyOverwrites(b *testing.B) {
 	const keys = 5000
 	store := b.TempDir()
