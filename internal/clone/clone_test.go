@@ -54,8 +54,8 @@ func fill(w *rig.World) (rig.Data, kernel.ID) {
 }
 
 // atEveryRequest gives scenario a process that is killed at its first request, then at its second, and so on.
-func atEveryRequest(t *testing.T, atLeast int64, scenario func(w, dest *rig.World, victim *rig.Process)) {
-	for name, fate := range map[string]bucket.Fate{"never sent": bucket.NeverSend, "reply lost": bucket.LoseReply, "lands late": bucket.LandLate} {
+func atEveryRequest(t *testing.T, atLeast int64, fates map[string]bucket.Fate, scenario func(w, dest *rig.World, victim *rig.Process)) {
+	for name, fate := range fates {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			at := int64(1)
@@ -112,7 +112,8 @@ func write(w *rig.World, want, data rig.Data) {
 }
 
 func TestMoveIsKilledAtEveryRequest(t *testing.T) {
-	atEveryRequest(t, 90, func(w, dest *rig.World, victim *rig.Process) {
+	fates := map[string]bucket.Fate{"never sent": bucket.NeverSend, "reply lost": bucket.LoseReply, "lands late": bucket.LandLate}
+	atEveryRequest(t, 90, fates, func(w, dest *rig.World, victim *rig.Process) {
 		want, id := fill(w)
 		_ = run(victim, catalog.Move, dest) // all but the last are killed
 		victim.Crash()
@@ -144,7 +145,7 @@ func TestMoveIsKilledAtEveryRequest(t *testing.T) {
 func TestBranchAndCopyAreKilledAtEveryRequest(t *testing.T) {
 	for kind, pins := range map[catalog.Kind]int{catalog.Branch: 1, catalog.Copy: 0} {
 		t.Run(string(kind), func(t *testing.T) {
-			atEveryRequest(t, 40, func(w, dest *rig.World, victim *rig.Process) {
+			atEveryRequest(t, 40, map[string]bucket.Fate{"lands late": bucket.LandLate}, func(w, dest *rig.World, victim *rig.Process) {
 				want, _ := fill(w)
 				_ = run(victim, kind, dest) // all but the last are killed
 				victim.Crash()

@@ -34,6 +34,8 @@ const (
 type Freed struct {
 	Objects int   `json:"objects"`
 	Bytes   int64 `json:"bytes"`
+	// Inherited is set if cells that are gone have tables which others still need, and may let go of.
+	Inherited bool `json:"-"`
 }
 
 // Collect deletes the data of cells that have been split, the uploads of writers that died, dead heartbeats, and old drills.
@@ -62,7 +64,10 @@ func Collect(ctx context.Context, c bucket.Client) (Freed, error) {
 		return Freed{}, err
 	}
 	scratch = slices.DeleteFunc(scratch, func(e bucket.Entry) bool { return now.Sub(e.Modified) < scratchLife })
-	return remove(ctx, c, slices.Concat(slices.DeleteFunc(entries, live.spare), scratch, heartbeats))
+	inherited := slices.ContainsFunc(entries, live.inherited)
+	freed, err := remove(ctx, c, slices.Concat(slices.DeleteFunc(entries, live.spare), scratch, heartbeats))
+	freed.Inherited = inherited
+	return freed, err
 }
 
 // Vacate deletes the data of a database that has moved, but for what is pinned. What keeps a zombie out stays.
@@ -125,6 +130,12 @@ func Kept(ctx context.Context, c bucket.Client, info catalog.Cell) (wal.Manifest
 		}
 	}
 	return m, nil, cmp.Or(err, wal.ErrCollected)
+}
+
+func (live marks) inherited(entry bucket.Entry) bool {
+	owner, _ := catalog.Owner(entry.Key)
+	_, current := live.manifests[owner.ID]
+	return live.tables[entry.Key] && !current
 }
 
 // spare is true of leases, manifests, seals, and whatever it does not know.

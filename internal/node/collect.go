@@ -8,14 +8,26 @@ import (
 	"github.com/picketdb/picket/internal/wait"
 )
 
+// restTime is how long a collector that has left nothing to come back for spares the bucket its requests, unless a cell splits.
+const restTime = 24 * time.Hour
+
 // RunCollector collects garbage whenever this node holds the first cell, until ctx ends. That only saves others the work.
 func (c *Core) RunCollector(ctx context.Context) {
-	interval := min(max(time.Duration(c.Catalog.Retention), 5*time.Second), 15*time.Minute)
+	var (
+		interval = min(max(time.Duration(c.Catalog.Retention), 5*time.Second), 15*time.Minute)
+		cells    int
+		due      time.Time
+	)
 	for wait.Sleep(ctx, interval) == nil {
-		if _, err := c.Seats()[0].Serving(); err != nil {
+		if _, err := c.Seats()[0].Serving(); err != nil || cells == len(c.Cells()) && time.Now().Before(due) {
 			continue
 		}
-		if freed, err := garbage.Collect(ctx, c.Bucket); err != nil && ctx.Err() == nil {
+		cells, due = len(c.Cells()), time.Time{}
+		freed, err := garbage.Collect(ctx, c.Bucket)
+		if err == nil && !freed.Inherited {
+			due = time.Now().Add(restTime)
+		}
+		if err != nil && ctx.Err() == nil {
 			c.Logger.Warn("old objects are left for the next collection", "error", err)
 		} else if freed.Objects > 0 {
 			c.Logger.Info("collected old objects", "objects", freed.Objects, "bytes", freed.Bytes)
