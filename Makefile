@@ -6,6 +6,7 @@ LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 FUZZTIME ?= 20s
 SEEDS ?= 100
 SOAK ?= 10m
+RACE ?= . ./internal/... ./txn/...
 
 .PHONY: build test race lint portable sim soak mutants fuzz bench
 
@@ -20,7 +21,7 @@ test:
 # A synctest bubble's timers share one context of the race detector, which crashes if two threads use it at once.
 # The detector goes by what is synchronized and not by what overlaps, so it does its work on one.
 race:
-	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|Simulation|AgreesWithAMap|ALargeCell|LevelsOff|MoverThatWakes' . ./internal/... ./txn/...
+	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|Simulation|AgreesWithAMap|ALargeCell|LevelsOff|MoverThatWakes' $(RACE)
 	CGO_ENABLED=1 go test -race -cpu 1 -run Simulation ./internal/sim -seeds 4
 
 lint: $(LINT)
