@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -230,12 +231,14 @@ func (tx *Tx) flush() error {
 	return tx.failure
 }
 
+func byName(a, b share) int { return cmp.Compare(a.name(), b.name()) }
+
 // flushes returns the flush of each chosen share, all to be called at once. Work that runs in parallel can
 // deadlock across participants, where none of them sees it, so after a conflict they take turns by name.
 func (f *family) flushes(choose func(share) bool) map[share]func() (int, error) {
 	flushes, inTurn := map[share]func() (int, error){}, f.domain.contended.Load()
 	var last func() (int, error)
-	for _, s := range slices.SortedFunc(slices.Values(f.shares), func(a, b share) int { return cmp.Compare(a.name(), b.name()) }) {
+	for _, s := range slices.SortedFunc(slices.Values(f.shares), byName) {
 		if !choose(s) {
 			continue
 		}
@@ -269,7 +272,9 @@ func (f *family) stages() (stages []kernel.Stage) {
 	f.open = nil
 	f.working.Store(true)
 	failure := f.failure
-	for s, flush := range f.flushes(func(s share) bool { return s.started() || failure == nil && s.waits(1) }) {
+	flushes := f.flushes(func(s share) bool { return s.started() || failure == nil && s.waits(1) })
+	for _, s := range slices.SortedFunc(maps.Keys(flushes), byName) {
+		flush := flushes[s]
 		// A sibling's failure spares the staging but interrupts nothing, since a stage that is cut off may land after its abort.
 		stages = append(stages, kernel.Stage{Participant: s.name(), Run: func(siblings context.Context) (int64, error) {
 			err := failure

@@ -246,10 +246,12 @@ func TestTrapDeletesAreNotFenced(t *testing.T) {
 				fill(zombie, "a")
 				zombie.Checkpoint()
 				fill(zombie, "b")
-				stall := p.Freeze(from)
+				stall := p.Hold(from)
 				writer := zombie.Cell("a")
 				checkpointed := rig.Go(func() error { return writer.Checkpoint(w.Ctx) })
-				<-stall.Reached
+				require.True(w.T, rig.Pending(checkpointed))
+				// Only the checkpoint wakes. The lease would stop it, and the collector has deletes of its own.
+				p.Hold(func(bucket.Request) bool { return true })
 
 				successor := w.Process("successor").Node()
 				fill(successor, "c")
@@ -257,6 +259,7 @@ func TestTrapDeletesAreNotFenced(t *testing.T) {
 				fill(successor, "d")
 				before := w.Keys("cell/1/")
 				p.TakeCounts()
+				p.SetPlan(nil)
 				stall.Resume()
 				if err := <-checkpointed; err != nil {
 					require.ErrorIs(w.T, err, wal.ErrFenced)
