@@ -46,6 +46,7 @@ func (c *Cell) Split(ctx context.Context, border []byte, first uint64) error {
 		return c.stopped(c.checkpointErr)
 	}
 	c.checkpointErr = wal.ErrSplit
+	c.store.Bequeath()
 	return nil
 }
 

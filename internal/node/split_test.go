@@ -145,6 +145,23 @@ func TestASplitCopiesNoDataAndItsParentIsCollectedOnceNoChildNeedsIt(t *testing.
 	})
 }
 
+func TestChildrenOnTheSameNodeReadFromTheirParentsCache(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		p := w.Process("writer")
+		n := p.Node()
+		n.Put(rig.Noise("k", 4000, 1))
+		n.Checkpoint()
+		p.TakeCounts()
+		n.Split("k002000")
+		for _, key := range []string{"k000500", "k003500"} {
+			item, err := n.Cell(key).Get(w.Ctx, []byte(key), n.Clock().Now())
+			require.NoError(t, err)
+			require.True(t, item.Live())
+		}
+		require.Less(t, p.TakeCounts().BytesRead, 64<<10)
+	})
+}
+
 func TestCollectionTakesOnlyWhatNothingNeeds(t *testing.T) {
 	rig.Run(t, nil, func(w *rig.World) {
 		dead := w.Process("dead")

@@ -13,9 +13,9 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// A piece is a chunk of a table, or all of it.
+// A piece is a chunk of a table in the bucket, or all of it.
 type piece struct {
-	table *table
+	key   string
 	chunk int
 }
 
@@ -38,6 +38,8 @@ type disk struct {
 	pieces *simplelru.LRU[piece, localFile]
 	cached int64
 	staged int64
+	// evicted files are removed by unlock.
+	evicted []string
 }
 
 func newDisk(fs vfs.FS, dir string, limit int64, logger *slog.Logger) *disk {
@@ -45,9 +47,19 @@ func newDisk(fs vfs.FS, dir string, limit int64, logger *slog.Logger) *disk {
 	// The only error is for a size below one.
 	d.pieces, _ = simplelru.NewLRU(math.MaxInt, func(_ piece, file localFile) {
 		d.cached -= file.size
-		d.remove(file.path)
+		d.evicted = append(d.evicted, file.path)
 	})
 	return d
+}
+
+// unlock removes files only once it has let go, since every cached read needs the lock.
+func (d *disk) unlock() {
+	evicted := d.evicted
+	d.evicted = nil
+	d.mu.Unlock()
+	for _, path := range evicted {
+		d.remove(path)
+	}
 }
 
 func (d *disk) create() (vfs.File, string, error) {
@@ -74,7 +86,7 @@ func (d *disk) readFile(path string, p []byte, offset int64) error {
 // stage counts bytes into or out of staging.
 func (d *disk) stage(bytes int64) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	defer d.unlock()
 	d.staged += bytes
 	d.evict()
 }
@@ -82,7 +94,7 @@ func (d *disk) stage(bytes int64) {
 // crowded reports whether staged tables take more than their half of the space.
 func (d *disk) crowded() bool {
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	defer d.unlock()
 	return d.staged > d.limit/2
 }
 
@@ -95,7 +107,7 @@ func (d *disk) evict() {
 // adopt makes a file that exists the cached copy of a piece.
 func (d *disk) adopt(key piece, file localFile) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	defer d.unlock()
 	d.pieces.Remove(key)
 	d.pieces.Add(key, file)
 	d.cached += file.size
@@ -119,7 +131,7 @@ func (d *disk) put(key piece, data []byte) {
 
 func (d *disk) has(key piece) bool {
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	defer d.unlock()
 	return d.pieces.Contains(key)
 }
 
@@ -131,11 +143,11 @@ func (d *disk) read(key piece, p []byte, offset int64) bool {
 	return ok && d.readFile(file.path, p, offset) == nil
 }
 
-// forget drops all that is cached of a table with that many chunks.
-func (d *disk) forget(t *table, chunks int) {
+// forget drops all that is cached of a table.
+func (d *disk) forget(o *object) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	for chunk := wholeTable; chunk < chunks; chunk++ {
-		d.pieces.Remove(piece{t, chunk})
+	defer d.unlock()
+	for chunk := wholeTable; chunk < len(o.sums); chunk++ {
+		d.pieces.Remove(piece{o.key, chunk})
 	}
 }

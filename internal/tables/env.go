@@ -90,7 +90,7 @@ func (e *Env) Close() {
 	e.blocks.Unref()
 }
 
-func (e *Env) pebbleOptions(fs *tableFS, readOnly bool) *pebble.Options {
+func (e *Env) pebbleOptions(fs *tableFS, compactions *scheduler, readOnly bool) *pebble.Options {
 	o := &pebble.Options{
 		FS:                 fs,
 		Cache:              e.blocks,
@@ -119,7 +119,7 @@ func (e *Env) pebbleOptions(fs *tableFS, readOnly bool) *pebble.Options {
 			},
 		},
 	}
-	o.Experimental.CompactionScheduler = newScheduler(fs)
+	o.Experimental.CompactionScheduler = compactions
 	o.Experimental.ReadSamplingMultiplier = -1
 	// After one failed read, an excise can drop live keys and report success.
 	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }

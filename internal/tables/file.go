@@ -101,10 +101,11 @@ func (r *tableReader) read(p []byte, offset int64) error {
 			return fmt.Errorf("read a staged table: %w", err)
 		}
 	}
-	if disk.read(piece{t, wholeTable}, p, offset) {
+	o := t.object.Load()
+	if disk.read(piece{o.key, wholeTable}, p, offset) {
 		return nil
 	}
-	for o := t.object.Load(); len(p) > 0; {
+	for len(p) > 0 {
 		n, err := r.readSome(o, p, offset)
 		if err != nil {
 			return err
@@ -121,12 +122,12 @@ func (r *tableReader) readSome(o *object, p []byte, offset int64) (int, error) {
 	}
 	disk, first := r.fs.env.disk, o.chunkAt(offset)
 	n := min(int64(len(p)), o.start(first+1)-offset)
-	if disk.read(piece{r.table, first}, p[:n], offset-o.start(first)) {
+	if disk.read(piece{o.key, first}, p[:n], offset-o.start(first)) {
 		return int(n), nil
 	}
 	end := o.chunkAt(offset+int64(len(p))-1) + 1
 	// Two cached chunks in a row, just before this one, look like a scan.
-	if r.sequential || first >= 2 && disk.has(piece{r.table, first - 1}) && disk.has(piece{r.table, first - 2}) {
+	if r.sequential || first >= 2 && disk.has(piece{o.key, first - 1}) && disk.has(piece{o.key, first - 2}) {
 		end = max(end, min(first+readAhead, len(o.sums)))
 	}
 	data, err := o.fetch(r.fs.ctx, r.fs.env, first, end)
@@ -139,7 +140,7 @@ func (r *tableReader) readSome(o *object, p []byte, offset int64) (int, error) {
 		return copied, nil
 	}
 	for i := first; i < end; i++ {
-		disk.put(piece{r.table, i}, o.chunk(data, first, i))
+		disk.put(piece{o.key, i}, o.chunk(data, first, i))
 	}
 	return copied, nil
 }

@@ -41,6 +41,8 @@ type tableFS struct {
 	ctx    context.Context
 	fail   context.CancelCauseFunc
 
+	bequeathed atomic.Bool // its cached tables outlive it
+
 	mu     sync.Mutex
 	tables map[string]*table
 	serial uint64
@@ -73,22 +75,31 @@ func (f *tableFS) link(path string, t *table) {
 }
 
 func (f *tableFS) unlink(path string) {
+	t := f.lastLink(path)
+	if t == nil {
+		return
+	}
+	if o := t.object.Load(); o == nil {
+		f.env.disk.remove(t.path)
+		f.env.disk.stage(-t.size.Load())
+	} else if !f.bequeathed.Load() {
+		f.env.disk.forget(o)
+	}
+}
+
+// lastLink drops a name, and returns its table if that has no other.
+func (f *tableFS) lastLink(path string) *table {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	t := f.tables[path]
 	if t == nil {
-		return
+		return nil
 	}
 	delete(f.tables, path)
 	if t.links--; t.links > 0 {
-		return
+		return nil
 	}
-	if o := t.object.Load(); o != nil {
-		f.env.disk.forget(t, len(o.sums))
-	} else {
-		f.env.disk.remove(t.path)
-		f.env.disk.stage(-t.size.Load())
-	}
+	return t
 }
 
 // paths returns the tables in a folder.
@@ -203,7 +214,7 @@ func (f *tableFS) upload(ctx context.Context, t *table) error {
 	}
 	t.object.Store(describe(key, body))
 	f.env.disk.stage(-t.size.Load())
-	f.env.disk.adopt(piece{t, wholeTable}, localFile{t.path, t.size.Load()})
+	f.env.disk.adopt(piece{key, wholeTable}, localFile{t.path, t.size.Load()})
 	return nil
 }
 

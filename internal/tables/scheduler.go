@@ -1,30 +1,43 @@
 package tables
 
-import "github.com/cockroachdb/pebble/v2"
+import (
+	"sync/atomic"
 
-// A scheduler is Pebble's own, but starts no compaction after a fault. Pebble would
-// retry the one that failed, with no pause, for as long as the store stayed open.
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// A scheduler is Pebble's own, but starts no compaction before the store is open, since Pebble's Open would wait for it.
+// Nor does it after a fault: Pebble would retry the one that failed, with no pause, for as long as the store stayed open.
 type scheduler struct {
 	*pebble.ConcurrencyLimitScheduler
-	fs *tableFS
+	fs     *tableFS
+	opened atomic.Bool
 }
 
-// The constructor is the only one that is exported. What it leaves out is a poll for a limit that has risen, and this one never does.
-func newScheduler(fs *tableFS) scheduler {
-	return scheduler{pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest(), fs}
+// The constructor is the only one that is exported. What it leaves out is a poll for a limit that has risen, which start sees to.
+func newScheduler(fs *tableFS) *scheduler {
+	return &scheduler{ConcurrencyLimitScheduler: pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest(), fs: fs}
 }
 
-func (s scheduler) Register(goroutines int, db pebble.DBForCompaction) {
-	s.ConcurrencyLimitScheduler.Register(goroutines, scheduled{db, s.fs})
+// start hands a grant straight back, which gives it to the compaction that has been waiting.
+func (s *scheduler) start() {
+	s.opened.Store(true)
+	if granted, grant := s.TrySchedule(); granted {
+		grant.Done()
+	}
+}
+
+func (s *scheduler) Register(goroutines int, db pebble.DBForCompaction) {
+	s.ConcurrencyLimitScheduler.Register(goroutines, scheduled{db, s})
 }
 
 type scheduled struct {
 	pebble.DBForCompaction
-	fs *tableFS
+	by *scheduler
 }
 
 func (s scheduled) GetAllowedWithoutPermission() int {
-	if s.fs.ctx.Err() != nil {
+	if !s.by.opened.Load() || s.by.fs.ctx.Err() != nil {
 		return 0
 	}
 	return s.DBForCompaction.GetAllowedWithoutPermission()

@@ -35,15 +35,17 @@ func (e *Env) Open(base *Checkpoint, folder string, epoch uint64) (*Store, error
 	s := &Store{fs: fs}
 	s.base.Store(base)
 	e.countStores(1)
+	compactions := newScheduler(fs)
 	err := base.restore(fs)
 	if err == nil {
-		s.db, err = pebble.Open(liveDir, e.pebbleOptions(fs, epoch == 0))
+		s.db, err = pebble.Open(liveDir, e.pebbleOptions(fs, compactions, epoch == 0))
 	}
 	if err != nil {
 		e.countStores(-1)
 		fs.fail(fmt.Errorf("open checkpoint %q: %w", base.Key, err))
 		return nil, errors.Join(s.Err(), fs.RemoveAll(liveDir))
 	}
+	compactions.start()
 	return s, nil
 }
 
@@ -159,6 +161,9 @@ func (s *Store) Flush(ctx context.Context) error {
 		return context.Cause(ctx)
 	})
 }
+
+// Bequeath leaves the cached tables in place when the store closes, for cells that inherit them.
+func (s *Store) Bequeath() { s.fs.bequeathed.Store(true) }
 
 // Abort makes whatever is using the store fail soon.
 func (s *Store) Abort(cause error) { s.fs.fail(cause) }
