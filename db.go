@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/hlc"
@@ -38,6 +39,7 @@ type reader interface {
 	Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error)
 	Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error)
 	Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error)
+	Lineage() catalog.Lineage
 	Close() error
 }
 
@@ -98,7 +100,7 @@ func (db *DB) Begin(ctx context.Context, options ...TxOption) (*Tx, error) {
 // begin takes a private snapshot for a caller that will commit above it, or else reveal it.
 func (db *DB) begin(ctx context.Context, private bool, options []TxOption) (*Tx, error) {
 	ctx = wait.Plain(ctx)
-	tx := &Tx{ctx: ctx, writer: db.writer, at: node.Now}
+	tx := &Tx{transaction: &transaction{ctx: ctx, writer: db.writer, at: node.Now}}
 	for _, option := range options {
 		option(tx)
 	}

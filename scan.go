@@ -5,7 +5,6 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/span"
@@ -18,9 +17,11 @@ type Range struct{ Start, End []byte }
 // Prefix returns the range of the keys that start with prefix.
 func Prefix(prefix []byte) Range { return Range(span.Prefix(prefix)) }
 
-func (r Range) span() span.Span {
-	return keyspace.Span(span.Span{Start: bytes.Clone(r.Start), End: bytes.Clone(r.End)})
+func (r Range) clone() span.Span {
+	return span.Span{Start: bytes.Clone(r.Start), End: bytes.Clone(r.End)}
 }
+
+func (tx *Tx) span(r Range) span.Span { return tx.space.Span(r.clone()) }
 
 // An Item is a key with its value.
 type Item struct {
@@ -33,11 +34,11 @@ type Item struct {
 //
 // The loop may write, and the scan does not see those writes. If the loop stops early,
 // the transaction depends only on the keys up to the last that it was given.
-func (tx *Tx) Scan(r Range) iter.Seq2[Item, error] { return tx.scan(mvcc.Query{Span: r.span()}) }
+func (tx *Tx) Scan(r Range) iter.Seq2[Item, error] { return tx.scan(mvcc.Query{Span: tx.span(r)}) }
 
 // ScanReverse is [Tx.Scan] in falling order.
 func (tx *Tx) ScanReverse(r Range) iter.Seq2[Item, error] {
-	return tx.scan(mvcc.Query{Span: r.span(), Reverse: true})
+	return tx.scan(mvcc.Query{Span: tx.span(r), Reverse: true})
 }
 
 // Pages start small, for the scan that wants one key, and grow.
@@ -85,7 +86,7 @@ func (tx *Tx) merge(q mvcc.Query, yield func(Item) bool) error {
 		} else {
 			seen.End = span.Next(item.Key)
 		}
-		if item.Key = keyspace.User(item.Key); !yield(item) {
+		if item.Key = tx.space.User(item.Key); !yield(item) {
 			return nil
 		}
 		*seen = q.Span

@@ -23,6 +23,12 @@ import (
 // A Tx copies the slices that it is given, and those that it returns are the
 // caller's to keep. Once a write has failed, the transaction cannot commit.
 type Tx struct {
+	*transaction
+	space keyspace.Space
+}
+
+// A transaction is what a Tx has in common with its spaces.
+type transaction struct {
 	ctx      context.Context
 	snapshot node.Snapshot // nil once it has ended
 	writer   writer        // nil if it is read-only
@@ -37,7 +43,8 @@ type Tx struct {
 	read    map[string]struct{}
 	scanned []*span.Span
 	size    int
-	failure error
+	// failure stops the commit, and unusable everything.
+	failure, unusable error
 }
 
 // Revision returns the revision that the transaction reads at. Once it has
@@ -50,7 +57,7 @@ func (tx *Tx) usable() error {
 	if tx.snapshot == nil {
 		return ErrTxDone
 	}
-	return context.Cause(tx.ctx)
+	return cmp.Or(tx.unusable, context.Cause(tx.ctx))
 }
 
 // validates reports whether the commit depends on what is read.
@@ -61,52 +68,6 @@ func (tx *Tx) grow(n int) error {
 		return err
 	}
 	tx.size += n
-	return nil
-}
-
-// Get returns the value of key, or [ErrNotFound].
-func (tx *Tx) Get(key []byte) ([]byte, error) {
-	if err := cmp.Or(tx.usable(), node.CheckKey(key)); err != nil {
-		return nil, err
-	}
-	key = keyspace.Stored(key)
-	if write, ok := tx.writes.Get(string(key)); ok && write.Delete {
-		return nil, ErrNotFound
-	} else if ok {
-		return bytes.Clone(write.Value), nil
-	}
-	if err := tx.noteRead(key); err != nil {
-		return nil, err
-	}
-	item, err := tx.snapshot.Get(tx.ctx, key)
-	switch {
-	case err != nil:
-		return nil, err
-	case !item.Live():
-		return nil, ErrNotFound
-	}
-	return present(item.Value), nil
-}
-
-// present keeps nil for a key that has no value.
-func present(value []byte) []byte {
-	if value == nil {
-		return []byte{}
-	}
-	return value
-}
-
-func (tx *Tx) noteRead(key []byte) error {
-	if _, known := tx.read[string(key)]; known || !tx.validates() {
-		return nil
-	}
-	if err := tx.grow(node.EntrySize(len(key))); err != nil {
-		return err
-	}
-	if tx.read == nil {
-		tx.read = map[string]struct{}{}
-	}
-	tx.read[string(key)] = struct{}{}
 	return nil
 }
 
@@ -123,7 +84,7 @@ func (tx *Tx) DeleteRange(r Range) error {
 	if err := tx.writable(); err != nil {
 		return tx.fail(err)
 	}
-	for item, err := range tx.scan(mvcc.Query{Span: r.span(), KeysOnly: true}) {
+	for item, err := range tx.scan(mvcc.Query{Span: tx.span(r), KeysOnly: true}) {
 		if err == nil {
 			err = tx.Delete(item.Key)
 		}
@@ -153,7 +114,7 @@ func (tx *Tx) write(w mvcc.Write) error {
 	if err := cmp.Or(tx.writable(), node.CheckWrite(w.Key, w.Value)); err != nil {
 		return err
 	}
-	w.Key = keyspace.Stored(w.Key)
+	w.Key = tx.space.Stored(w.Key)
 	size := node.EntrySize(len(w.Key) + len(w.Value))
 	if old, ok := tx.writes.Get(string(w.Key)); ok {
 		size -= node.EntrySize(len(old.Key) + len(old.Value))

@@ -97,6 +97,7 @@ type Layout struct {
 	Cells Cells `json:"cells"`
 	// Lenders is empty unless the database is a branch.
 	Lenders Lenders `json:"lenders,omitempty"`
+	Lineage Lineage `json:"lineage"`
 }
 
 type storedLayout struct {

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,14 +22,14 @@ const parallelCreates = 16
 // holder's id as its own. Several may try at once, or one may die halfway: the
 // first to write the cells sets them, and anyone finishes the job. The format comes
 // last, so once it is there, every other object that is absent has been lost.
-func Create(ctx context.Context, c bucket.Client, holder string, borders [][]byte, retention time.Duration) (Catalog, error) {
+func Create(ctx context.Context, c bucket.Client, holder, place string, borders [][]byte, retention time.Duration) (Catalog, error) {
 	cells := Cells{{ID: 1}}
 	for i, border := range borders {
 		border = keyspace.Stored(border)
 		cells[i].Span.End = border
 		cells = append(cells, Cell{ID: cells[i].ID + 1, Span: span.Span{Start: border}})
 	}
-	if err := bucket.CreateText(ctx, c, cellsKey, storedLayout{holder, Layout{Cells: cells}}); err != nil {
+	if err := bucket.CreateText(ctx, c, cellsKey, storedLayout{holder, Layout{Cells: cells, Lineage: Lineage{ID: rand.Uint64(), Place: place}}}); err != nil {
 		return Catalog{}, err
 	}
 	stored, err := readLayout(ctx, c, cellsKey)

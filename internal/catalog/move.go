@@ -37,8 +37,8 @@ type Departure struct {
 	To      string `json:"to"`
 	Arrival string `json:"arrival"`
 	Attempt string `json:"attempt"`
-	// Cells, which are those of the other store, are the hand-over.
-	Cells Cells `json:"cells,omitempty"`
+	// Layout, which is that of the other store, is the hand-over.
+	Layout *Layout `json:"layout,omitempty"`
 	// Finished is set once the other store no longer needs to ask this one.
 	Finished bool `json:"finished,omitempty"`
 }
@@ -61,7 +61,7 @@ func (a *Arrival) unfinished() error {
 
 func (s Settings) gone() error {
 	switch d := s.Departure; {
-	case d == nil || d.Cells == nil:
+	case d == nil || d.Layout == nil:
 		return nil
 	case d.Finished:
 		return fmt.Errorf("%w to %s", ErrMoved, d.To)
@@ -107,12 +107,12 @@ func Depart(ctx context.Context, c bucket.Client, d Departure) error {
 }
 
 // HandOver decides a move, if the attempt still stands.
-func HandOver(ctx context.Context, c bucket.Client, attempt string, cells Cells) error {
+func HandOver(ctx context.Context, c bucket.Client, attempt string, layout Layout) error {
 	_, err := changeSettings(ctx, c, func(s *Settings) error {
 		if s.Departure == nil || s.Departure.Attempt != attempt {
 			return cmp.Or(s.gone(), ErrWithdrawn)
 		}
-		s.Departure.Cells = cells
+		s.Departure.Layout = &layout
 		return nil
 	})
 	return err

@@ -147,6 +147,15 @@ func (f *Follower) Split() bool { return f.split }
 // Clock returns the highest timestamp that the follower has seen.
 func (f *Follower) Clock() hlc.Timestamp { return f.copy.state.clock }
 
+// Closed returns a revision at or below which no later record of the log commits.
+func (f *Follower) Closed() hlc.Timestamp {
+	closed := f.Clock()
+	for _, staged := range f.Staged() {
+		closed = min(closed, staged.At)
+	}
+	return closed
+}
+
 // Replicated reports whether replicas may have commits that the bucket lacks.
 func (f *Follower) Replicated() bool { return f.copy.replicated }
 

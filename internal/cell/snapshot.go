@@ -20,15 +20,11 @@ type Snapshot struct {
 	copy    *followed
 	state   *pebble.Snapshot
 	horizon horizon
-	closed  hlc.Timestamp // no later record of the log commits at or below it
 }
 
 // Snapshot holds the follower's present state, whatever it reads later.
 func (f *Follower) Snapshot() (*Snapshot, error) {
-	s := &Snapshot{env: f.env, cell: f.info.ID, copy: f.copy, horizon: f.copy.state.horizon, closed: f.Clock()}
-	for _, staged := range f.Staged() {
-		s.closed = min(s.closed, staged.At)
-	}
+	s := &Snapshot{env: f.env, cell: f.info.ID, copy: f.copy, horizon: f.copy.state.horizon}
 	f.copy.users.Add(1)
 	err := f.copy.store.Use(func(db *pebble.DB) error {
 		s.state = db.NewSnapshot()
@@ -58,10 +54,10 @@ func (s *Snapshot) Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (pa
 	return page, err
 }
 
-// History returns a page of the writes in keys above after, as far as the copy is known to be complete.
-func (s *Snapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (h mvcc.History, err error) {
+// History returns a page of the writes in keys above after, up to through.
+func (s *Snapshot) History(ctx context.Context, keys span.Span, after, through hlc.Timestamp) (h mvcc.History, err error) {
 	err = s.read(ctx, after, func() (err error) {
-		h, err = mvcc.ReadHistory(s.state, keys, after, s.closed)
+		h, err = mvcc.ReadHistory(s.state, keys, after, through)
 		return err
 	})
 	return h, err

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
@@ -125,6 +126,14 @@ func (s snapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
 	key := append([]byte{}, first.Span.Start...)
 	return wire.ToPage(s.c.call(ctx, key, peer.Work, &pb.Request{Body: &pb.Request_Scan{Scan: wire.FromQuery(q, s.at)}}))
 }
+
+func (s snapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+	request := &pb.Request{Body: &pb.Request_History{History: &pb.History{Span: wire.FromSpan(keys), After: int64(after), Through: int64(s.at)}}}
+	return wire.ToHistory(s.c.call(ctx, append([]byte{}, keys.Start...), peer.Work, request))
+}
+
+// Lineage is the database's.
+func (c *Client) Lineage() catalog.Lineage { return c.nodes.lineage }
 
 // Watch returns the next page of history.
 func (c *Client) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {

@@ -1,7 +1,9 @@
 package client
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -22,6 +24,7 @@ const (
 // A directory is what a client knows of the cluster. Any of it may be out of date.
 type directory struct {
 	endpoints []string
+	lineage   catalog.Lineage // set before Dial returns
 
 	mu      sync.Mutex
 	domain  uint32
@@ -73,6 +76,11 @@ func (d *directory) learn(from string, reply *pb.Reply) error {
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.layout == nil {
+		if err := json.Unmarshal(routes.GetLineage(), &d.lineage); err != nil {
+			return fmt.Errorf("a node's routes have no lineage: %w", err)
+		}
+	}
 	// A node that is not ready knows of no others.
 	if d.layout == nil || len(routes.GetNodes()) > 0 {
 		d.domain, d.store, d.layout, d.writers, d.order = routes.GetDomain(), routes.GetStore(), layout, writers, order

@@ -49,8 +49,9 @@ type cloner struct {
 	Job
 	config       node.Config // of the source, by its absolute name
 	source, dest bucket.Client
-	// settings are the destination's.
+	// settings and place are the destination's.
 	settings catalog.Settings
+	place    string
 }
 
 // Run does a job, or finishes one that was cut short.
@@ -126,7 +127,13 @@ func (c *cloner) with(ctx context.Context, store string, create bool, fn func(bu
 	if err != nil {
 		return fmt.Errorf("store %s: %w", store, err)
 	}
-	return errors.Join(fn(bucket.NewClient(driver)), driver.Close())
+	if store == c.To {
+		c.place, err = driver.Place()
+	}
+	if err == nil {
+		err = fn(bucket.NewClient(driver))
+	}
+	return errors.Join(err, driver.Close())
 }
 
 func (c *cloner) run(ctx context.Context, reader *node.Reader) (revision hlc.Timestamp, err error) {
@@ -183,7 +190,7 @@ func (c *cloner) stage(ctx context.Context, reader *node.Reader, ceiling hlc.Tim
 			return err
 		}
 		lenders := append(slices.Clone(reader.Catalog.Lenders), catalog.Lender{Store: c.config.Store, Below: first})
-		if layout, revision = (catalog.Layout{}), at; c.Kind == catalog.Branch {
+		if layout, revision = (catalog.Layout{Lineage: c.lineage(reader.Lineage(), at, cells, followers)}), at; c.Kind == catalog.Branch {
 			layout.Lenders = lenders
 		}
 		// A move needs no pins: whoever could collect a table has called it off.
@@ -204,6 +211,19 @@ func (c *cloner) stage(ctx context.Context, reader *node.Reader, ceiling hlc.Tim
 		return catalog.CreateCells(ctx, c.dest, starts...)
 	})
 	return layout, revision, err
+}
+
+// lineage returns the destination's. After a move it is still the same database.
+func (c *cloner) lineage(source catalog.Lineage, at hlc.Timestamp, cells catalog.Cells, followers []*cell.Follower) catalog.Lineage {
+	if c.Kind == catalog.Move {
+		source.Place = c.place
+		return source
+	}
+	shares := make([]catalog.Share, len(cells))
+	for i, f := range followers {
+		shares[i] = catalog.Share{Start: cells[i].Span.Start, Through: f.Closed()}
+	}
+	return source.Child(c.place, shares, at)
 }
 
 // finish gives the destination that layout, unless it has one, and frees what the source need no longer keep for it.

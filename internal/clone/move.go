@@ -46,7 +46,7 @@ func (c *cloner) move(ctx context.Context, reader *node.Reader) (layout catalog.
 	if layout, revision, err = c.stage(ctx, reader, n.Clock().Now()); err != nil {
 		return layout, 0, err
 	}
-	if err := catalog.HandOver(ctx, c.source, departure.Attempt, layout.Cells); errors.Is(err, catalog.ErrWithdrawn) {
+	if err := catalog.HandOver(ctx, c.source, departure.Attempt, layout); errors.Is(err, catalog.ErrWithdrawn) {
 		return layout, 0, reader.Named(err)
 	} else if err != nil {
 		return layout, 0, reader.Named(fmt.Errorf("it may have handed over, so run the move again: %w", err))
@@ -65,7 +65,7 @@ func (c *cloner) resumeMove(ctx context.Context, moved error) (Result, error) {
 			c.source, c.dest = source, dest
 			switch c.settings, err = catalog.ReadSettings(ctx, dest); {
 			case err == nil && c.settings.Arrival != nil && old.HandedOver(c.settings.Arrival):
-				return c.finish(ctx, catalog.Layout{Cells: old.Departure.Cells})
+				return c.finish(ctx, *old.Departure.Layout)
 			case old.Departure.To != c.To || err == nil && c.settings.Database != old.Database:
 				return moved
 			}

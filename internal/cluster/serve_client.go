@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -35,7 +36,12 @@ func (m *Member) admitClient(ctx context.Context, request *pb.Request) (*pb.Repl
 	case store != 0 && store != m.Instance:
 		return nil, fmt.Errorf("%w: %q serves another database", wire.ErrUnready, m.Name)
 	case request.GetRoutes() != nil:
-		return &pb.Reply{Routes: m.describeRoutes()}, nil
+		var err error
+		routes := m.describeRoutes()
+		if store == 0 {
+			routes.Lineage, err = json.Marshal(m.Lineage())
+		}
+		return &pb.Reply{Routes: routes}, err
 	}
 	ctx, done, err := m.BeginClient(ctx)
 	if err != nil {
@@ -62,7 +68,7 @@ func (m *Member) BeginClient(ctx context.Context) (_ context.Context, done func(
 
 func (m *Member) serveClient(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
 	at := wire.Timestamp(max(request.GetGet().GetAt(), request.GetScan().GetAt(), request.GetCommit().GetSnapshot(),
-		request.GetReveal(), request.GetSnapshot().GetSeen()))
+		request.GetHistory().GetThrough(), request.GetReveal(), request.GetSnapshot().GetSeen()))
 	if err := m.admit(ctx, at); err != nil {
 		return nil, err
 	}
@@ -79,6 +85,12 @@ func (m *Member) serveClient(ctx context.Context, request *pb.Request) (*pb.Repl
 			return nil, err
 		}
 		return wire.FromPage(m.At(at).Scan(ctx, wire.ToQuery(body.Scan, s)))
+	case *pb.Request_History:
+		s, err := wire.ToSpan(body.History.GetSpan())
+		if err != nil {
+			return nil, err
+		}
+		return wire.FromHistory(m.At(at).History(ctx, s, wire.Timestamp(body.History.GetAfter())))
 	case *pb.Request_Commit:
 		return wire.FromRevision(m.serveCommit(ctx, body.Commit))
 	case *pb.Request_Claim:

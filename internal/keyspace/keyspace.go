@@ -13,7 +13,7 @@ import (
 )
 
 // Overhead is the most by which a stored key is longer than the user's key in it.
-const Overhead = 16
+const Overhead = 16 + MaxSpaceName
 
 const own, escape = "\x00\x00", "\x00\x01"
 
@@ -43,3 +43,44 @@ func Own(kind byte, parts ...[]byte) []byte {
 
 // IsUser reports whether a key is one that Stored returns, and so may be a border between cells.
 func IsUser(stored []byte) bool { return len(stored) > 0 && bytes.Equal(Stored(User(stored)), stored) }
+
+// MaxSpaceName is the longest name of a space, in bytes.
+const MaxSpaceName = 32
+
+// A Space is the prefix of a set of keys. The zero Space is the users' ordinary keys.
+type Space string
+
+// Named returns a space that lies among Picket's own keys, or for the empty name the zero Space.
+func Named(name string) Space {
+	if name == "" {
+		return ""
+	}
+	return Space(Own('s', []byte{byte(len(name))}, []byte(name)))
+}
+
+// Stored returns a key of the space as it is stored. It may return key itself.
+func (s Space) Stored(key []byte) []byte {
+	if s == "" {
+		return Stored(key)
+	}
+	return append([]byte(s), key...)
+}
+
+// User undoes Stored.
+func (s Space) User(stored []byte) []byte {
+	if s == "" {
+		return User(stored)
+	}
+	return stored[len(s):]
+}
+
+// Span returns a span of the space's keys as it is stored.
+func (s Space) Span(keys span.Span) span.Span {
+	switch {
+	case s == "":
+		return Span(keys)
+	case len(keys.End) == 0:
+		return span.Span{Start: s.Stored(keys.Start), End: span.Prefix([]byte(s)).End}
+	}
+	return span.Span{Start: s.Stored(keys.Start), End: s.Stored(keys.End)}
+}

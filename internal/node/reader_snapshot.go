@@ -9,6 +9,7 @@ import (
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
 )
 
 // A readerSnapshot holds a reader's copy of each cell.
@@ -58,6 +59,23 @@ func (s *readerSnapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, err
 	return coordinator.ScanPage(s.layout, q, func(info catalog.Cell, q mvcc.Query) (mvcc.Page, error) {
 		return s.holding(info.Span.Start).Scan(ctx, q, s.at)
 	})
+}
+
+func (s *readerSnapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+	ctx, done, err := s.reader.calls.Begin(ctx)
+	if err != nil {
+		return mvcc.History{}, err
+	}
+	defer done()
+	var pages []mvcc.History
+	for _, info := range s.layout.Within(keys) {
+		page, err := s.holding(info.Span.Start).History(ctx, keys.Intersect(info.Span), after, s.at)
+		if err != nil {
+			return mvcc.History{}, err
+		}
+		pages = append(pages, page)
+	}
+	return mvcc.MergeHistories(pages), nil
 }
 
 func (s *readerSnapshot) Close() error {

@@ -30,7 +30,7 @@ func (r *Reader) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp)
 		if err != nil {
 			return err
 		}
-		h, err = snapshot.History(ctx, keys, after)
+		h, err = snapshot.History(ctx, keys, after, f.Closed())
 		return errors.Join(err, snapshot.Close())
 	})
 	if err == nil && h.Through <= after {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
 )
 
 // A Snapshot is the database at one revision.
@@ -17,6 +18,8 @@ type Snapshot interface {
 	Get(ctx context.Context, key []byte) (mvcc.Item, error)
 	// Scan returns the next page of a span that is not empty.
 	Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error)
+	// History returns a page of the writes in a span that is not empty, above after and up to the snapshot.
+	History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error)
 	Close() error
 }
 

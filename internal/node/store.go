@@ -34,6 +34,7 @@ type Store struct {
 	Instance uint64
 
 	holder  string
+	place   string
 	clock   *hlc.Clock
 	driver  bucket.Driver
 	lenders lenders
@@ -61,9 +62,15 @@ func connect(ctx context.Context, config Config) (*Store, error) {
 	} else if err != nil {
 		return nil, s.Named(err)
 	}
+	if s.place, err = s.driver.Place(); err != nil {
+		return nil, s.Named(errors.Join(err, s.driver.Close()))
+	}
 	s.Bucket = bucket.NewClient(s.driver)
 	return s, nil
 }
+
+// Lineage is the database's.
+func (s *Store) Lineage() catalog.Lineage { return s.Catalog.Lineage }
 
 // Named puts the store in front of an error, which may be nil.
 func (s *Store) Named(err error) error {
@@ -85,9 +92,8 @@ func OpenStore(ctx context.Context, config Config) (*Store, error) {
 		if created && s.Catalog.Database == s.holder && s.OnCreate != nil {
 			s.OnCreate()
 		}
-		var place string
-		place, err = s.driver.Place()
-		s.Instance = xxhash.Sum64String(s.Catalog.Database + place)
+		s.Instance = xxhash.Sum64String(s.Catalog.Database + s.place)
+		s.Catalog.Lineage, err = catalog.LineageAt(ctx, s.Bucket, s.Catalog.Layout, s.place, !s.ReadOnly)
 	}
 	if err == nil {
 		err = s.openCaches()
@@ -114,7 +120,7 @@ func (s *Store) load(ctx context.Context) (created bool, err error) {
 	if s.Retention != nil {
 		retention = *s.Retention
 	}
-	s.Catalog, err = catalog.Create(ctx, s.Bucket, s.holder, s.Borders, retention)
+	s.Catalog, err = catalog.Create(ctx, s.Bucket, s.holder, s.place, s.Borders, retention)
 	return true, err
 }
 
@@ -132,7 +138,7 @@ func (s *Store) askSource(ctx context.Context, unfinished error) (err error) {
 	if !settings.HandedOver(s.Catalog.Arrival) {
 		return unfinished
 	}
-	if s.Catalog.Cells = settings.Departure.Cells; !s.ReadOnly {
+	if s.Catalog.Layout = *settings.Departure.Layout; !s.ReadOnly {
 		s.Catalog.Layout, err = catalog.Arrive(ctx, s.Bucket, s.Catalog.Layout)
 	}
 	return err

@@ -10,11 +10,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -102,6 +103,7 @@ type Request struct {
 	//	*Request_Peer
 	//	*Request_Replicate
 	//	*Request_Split
+	//	*Request_History
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -259,6 +261,15 @@ func (x *Request) GetSplit() []byte {
 	return nil
 }
 
+func (x *Request) GetHistory() *History {
+	if x != nil {
+		if x, ok := x.Body.(*Request_History); ok {
+			return x.History
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -313,6 +324,10 @@ type Request_Split struct {
 	Split []byte `protobuf:"bytes,13,opt,name=split,proto3,oneof"`
 }
 
+type Request_History struct {
+	History *History `protobuf:"bytes,14,opt,name=history,proto3,oneof"`
+}
+
 func (*Request_Routes) isRequest_Body() {}
 
 func (*Request_Snapshot) isRequest_Body() {}
@@ -336,6 +351,8 @@ func (*Request_Peer) isRequest_Body() {}
 func (*Request_Replicate) isRequest_Body() {}
 
 func (*Request_Split) isRequest_Body() {}
+
+func (*Request_History) isRequest_Body() {}
 
 // Only a node may send this.
 type Peer struct {
@@ -2031,7 +2048,9 @@ type Routes struct {
 	Cells  []*Route               `protobuf:"bytes,2,rep,name=cells,proto3" json:"cells,omitempty"`
 	Nodes  []string               `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// It differs between a database and its copy.
-	Store         uint64 `protobuf:"varint,4,opt,name=store,proto3" json:"store,omitempty"`
+	Store uint64 `protobuf:"varint,4,opt,name=store,proto3" json:"store,omitempty"`
+	// As JSON, and only for a request that expects any store.
+	Lineage       []byte `protobuf:"bytes,5,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2092,6 +2111,13 @@ func (x *Routes) GetStore() uint64 {
 		return x.Store
 	}
 	return 0
+}
+
+func (x *Routes) GetLineage() []byte {
+	if x != nil {
+		return x.Lineage
+	}
+	return nil
 }
 
 type Route struct {
@@ -2506,7 +2532,7 @@ var File_picket_proto protoreflect.FileDescriptor
 
 const file_picket_proto_rawDesc = "" +
 	"\n" +
-	"\fpicket.proto\x12\tpicket.v1\"\x8c\x04\n" +
+	"\fpicket.proto\x12\tpicket.v1\"\xbc\x04\n" +
 	"\aRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12*\n" +
 	"\x06routes\x18\x02 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06routes\x121\n" +
@@ -2521,7 +2547,8 @@ const file_picket_proto_rawDesc = "" +
 	" \x01(\v2\x12.picket.v1.HistoryH\x00R\x05watch\x12%\n" +
 	"\x04peer\x18\v \x01(\v2\x0f.picket.v1.PeerH\x00R\x04peer\x124\n" +
 	"\treplicate\x18\f \x01(\v2\x14.picket.v1.ReplicateH\x00R\treplicate\x12\x16\n" +
-	"\x05split\x18\r \x01(\fH\x00R\x05splitB\x06\n" +
+	"\x05split\x18\r \x01(\fH\x00R\x05split\x12.\n" +
+	"\ahistory\x18\x0e \x01(\v2\x12.picket.v1.HistoryH\x00R\ahistoryB\x06\n" +
 	"\x04body\"\x94\x06\n" +
 	"\x04Peer\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x16\n" +
@@ -2652,12 +2679,13 @@ const file_picket_proto_rawDesc = "" +
 	"look_again\x18\x06 \x01(\bR\tlookAgain\x124\n" +
 	"\x16max_offset_nanoseconds\x18\a \x01(\x03R\x14maxOffsetNanoseconds\x12:\n" +
 	"\x19physical_unix_nanoseconds\x18\b \x01(\x03R\x17physicalUnixNanoseconds\x122\n" +
-	"\x15wall_unix_nanoseconds\x18\t \x01(\x03R\x13wallUnixNanoseconds\"t\n" +
+	"\x15wall_unix_nanoseconds\x18\t \x01(\x03R\x13wallUnixNanoseconds\"\x8e\x01\n" +
 	"\x06Routes\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\rR\x06domain\x12&\n" +
 	"\x05cells\x18\x02 \x03(\v2\x10.picket.v1.RouteR\x05cells\x12\x14\n" +
 	"\x05nodes\x18\x03 \x03(\tR\x05nodes\x12\x14\n" +
-	"\x05store\x18\x04 \x01(\x04R\x05store\"Z\n" +
+	"\x05store\x18\x04 \x01(\x04R\x05store\x12\x18\n" +
+	"\alineage\x18\x05 \x01(\fR\alineage\"Z\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\x04R\x04cell\x12#\n" +
 	"\x04span\x18\x02 \x01(\v2\x0f.picket.v1.SpanR\x04span\x12\x18\n" +
@@ -2752,49 +2780,50 @@ var file_picket_proto_depIdxs = []int32{
 	10, // 7: picket.v1.Request.watch:type_name -> picket.v1.History
 	2,  // 8: picket.v1.Request.peer:type_name -> picket.v1.Peer
 	24, // 9: picket.v1.Request.replicate:type_name -> picket.v1.Replicate
-	21, // 10: picket.v1.Peer.hello:type_name -> picket.v1.Hello
-	8,  // 11: picket.v1.Peer.get:type_name -> picket.v1.Get
-	9,  // 12: picket.v1.Peer.scan:type_name -> picket.v1.Scan
-	10, // 13: picket.v1.Peer.history:type_name -> picket.v1.History
-	10, // 14: picket.v1.Peer.await:type_name -> picket.v1.History
-	14, // 15: picket.v1.Peer.stage:type_name -> picket.v1.Work
-	16, // 16: picket.v1.Peer.decide:type_name -> picket.v1.Decide
-	12, // 17: picket.v1.Peer.resolve:type_name -> picket.v1.ID
-	17, // 18: picket.v1.Peer.apply:type_name -> picket.v1.Apply
-	12, // 19: picket.v1.Peer.delivered:type_name -> picket.v1.ID
-	12, // 20: picket.v1.Peer.guard:type_name -> picket.v1.ID
-	15, // 21: picket.v1.Peer.claim:type_name -> picket.v1.Claim
-	18, // 22: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
-	5,  // 23: picket.v1.Peer.report:type_name -> picket.v1.Empty
-	4,  // 24: picket.v1.Reply.error:type_name -> picket.v1.Error
-	11, // 25: picket.v1.Reply.items:type_name -> picket.v1.Item
-	7,  // 26: picket.v1.Reply.rest:type_name -> picket.v1.Span
-	20, // 27: picket.v1.Reply.held:type_name -> picket.v1.Hold
-	21, // 28: picket.v1.Reply.hello:type_name -> picket.v1.Hello
-	22, // 29: picket.v1.Reply.routes:type_name -> picket.v1.Routes
-	19, // 30: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
-	27, // 31: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
-	7,  // 32: picket.v1.Scan.span:type_name -> picket.v1.Span
-	7,  // 33: picket.v1.History.span:type_name -> picket.v1.Span
-	12, // 34: picket.v1.Work.id:type_name -> picket.v1.ID
-	7,  // 35: picket.v1.Work.reads:type_name -> picket.v1.Span
-	13, // 36: picket.v1.Work.writes:type_name -> picket.v1.Write
-	14, // 37: picket.v1.Claim.work:type_name -> picket.v1.Work
-	14, // 38: picket.v1.Decide.work:type_name -> picket.v1.Work
-	12, // 39: picket.v1.Apply.id:type_name -> picket.v1.ID
-	20, // 40: picket.v1.Hello.held:type_name -> picket.v1.Hold
-	23, // 41: picket.v1.Routes.cells:type_name -> picket.v1.Route
-	7,  // 42: picket.v1.Route.span:type_name -> picket.v1.Span
-	25, // 43: picket.v1.Replicate.orders:type_name -> picket.v1.Order
-	0,  // 44: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
-	26, // 45: picket.v1.Order.batches:type_name -> picket.v1.Batch
-	28, // 46: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
-	26, // 47: picket.v1.Answer.batches:type_name -> picket.v1.Batch
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	10, // 10: picket.v1.Request.history:type_name -> picket.v1.History
+	21, // 11: picket.v1.Peer.hello:type_name -> picket.v1.Hello
+	8,  // 12: picket.v1.Peer.get:type_name -> picket.v1.Get
+	9,  // 13: picket.v1.Peer.scan:type_name -> picket.v1.Scan
+	10, // 14: picket.v1.Peer.history:type_name -> picket.v1.History
+	10, // 15: picket.v1.Peer.await:type_name -> picket.v1.History
+	14, // 16: picket.v1.Peer.stage:type_name -> picket.v1.Work
+	16, // 17: picket.v1.Peer.decide:type_name -> picket.v1.Decide
+	12, // 18: picket.v1.Peer.resolve:type_name -> picket.v1.ID
+	17, // 19: picket.v1.Peer.apply:type_name -> picket.v1.Apply
+	12, // 20: picket.v1.Peer.delivered:type_name -> picket.v1.ID
+	12, // 21: picket.v1.Peer.guard:type_name -> picket.v1.ID
+	15, // 22: picket.v1.Peer.claim:type_name -> picket.v1.Claim
+	18, // 23: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
+	5,  // 24: picket.v1.Peer.report:type_name -> picket.v1.Empty
+	4,  // 25: picket.v1.Reply.error:type_name -> picket.v1.Error
+	11, // 26: picket.v1.Reply.items:type_name -> picket.v1.Item
+	7,  // 27: picket.v1.Reply.rest:type_name -> picket.v1.Span
+	20, // 28: picket.v1.Reply.held:type_name -> picket.v1.Hold
+	21, // 29: picket.v1.Reply.hello:type_name -> picket.v1.Hello
+	22, // 30: picket.v1.Reply.routes:type_name -> picket.v1.Routes
+	19, // 31: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
+	27, // 32: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
+	7,  // 33: picket.v1.Scan.span:type_name -> picket.v1.Span
+	7,  // 34: picket.v1.History.span:type_name -> picket.v1.Span
+	12, // 35: picket.v1.Work.id:type_name -> picket.v1.ID
+	7,  // 36: picket.v1.Work.reads:type_name -> picket.v1.Span
+	13, // 37: picket.v1.Work.writes:type_name -> picket.v1.Write
+	14, // 38: picket.v1.Claim.work:type_name -> picket.v1.Work
+	14, // 39: picket.v1.Decide.work:type_name -> picket.v1.Work
+	12, // 40: picket.v1.Apply.id:type_name -> picket.v1.ID
+	20, // 41: picket.v1.Hello.held:type_name -> picket.v1.Hold
+	23, // 42: picket.v1.Routes.cells:type_name -> picket.v1.Route
+	7,  // 43: picket.v1.Route.span:type_name -> picket.v1.Span
+	25, // 44: picket.v1.Replicate.orders:type_name -> picket.v1.Order
+	0,  // 45: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
+	26, // 46: picket.v1.Order.batches:type_name -> picket.v1.Batch
+	28, // 47: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
+	26, // 48: picket.v1.Answer.batches:type_name -> picket.v1.Batch
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_picket_proto_init() }
@@ -2815,6 +2844,7 @@ func file_picket_proto_init() {
 		(*Request_Peer)(nil),
 		(*Request_Replicate)(nil),
 		(*Request_Split)(nil),
+		(*Request_History)(nil),
 	}
 	file_picket_proto_msgTypes[1].OneofWrappers = []any{
 		(*Peer_Hello)(nil),
