@@ -25,9 +25,7 @@ const defaultWait = 2 * time.Second
 func (a *app) data(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&a.endpoints, "endpoints", "", "nodes to connect to in place of a store, as `HOST:PORT,...`; also PICKET_ENDPOINTS")
-	flags.StringVar(&a.tls.ca, "cacert", "", "connect by TLS, and trust the authority in this `file`")
-	flags.StringVar(&a.tls.cert, "cert", "", "connect by TLS, and show the certificate in this `file`")
-	flags.StringVar(&a.tls.key, "key", "", "the `file` with the key of --cert")
+	a.addTLS(cmd)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		switch store := flags.Changed("store"); {
 		case store && a.endpoints != "":
@@ -41,6 +39,13 @@ func (a *app) data(cmd *cobra.Command) *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+func (a *app) addTLS(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&a.tls.ca, "cacert", "", "connect by TLS, and trust the authority in this `file`")
+	flags.StringVar(&a.tls.cert, "cert", "", "connect by TLS, and show the certificate in this `file`")
+	flags.StringVar(&a.tls.key, "key", "", "the `file` with the key of --cert")
 }
 
 // writing adds the flags of a command that may become the writer.

@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"os"
+	"iter"
 
 	"github.com/spf13/cobra"
 
@@ -13,9 +11,6 @@ import (
 	"github.com/picketdb/picket/internal/jsonl"
 	"github.com/picketdb/picket/internal/node"
 )
-
-// An import's transaction ends at whichever of these comes first.
-const importBytes, importKeys = 4 << 20, 20_000
 
 func (a *app) importCommand() *cobra.Command {
 	source := new(etcdSource)
@@ -33,130 +28,52 @@ With --from-etcd, copy a running etcd into an empty database instead. That takes
 			}
 			return exactly(1)(cmd, args)
 		},
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if source.endpoint != "" {
 				return a.importEtcd(cmd.Context(), source)
 			}
-			file := os.Stdin
-			if args[0] != "-" {
-				if file, err = os.Open(args[0]); err != nil {
-					return err
-				}
-				defer func() { err = errors.Join(err, file.Close()) }()
-			}
-			return a.importFile(cmd.Context(), file)
+			return a.importFile(cmd.Context(), args[0])
 		},
 	})
 	source.addFlags(cmd.Flags())
 	return cmd
 }
 
-// imported is what has been committed.
-type imported struct {
-	Keys     int   `json:"keys"`
-	Revision int64 `json:"revision"`
-	line     int
-}
-
-func (a *app) importFile(ctx context.Context, file *os.File) error {
-	size := int64(-1)
-	if info, err := file.Stat(); err != nil {
+func (a *app) importFile(ctx context.Context, name string) error {
+	l := &loader[picket.Item]{noun: "key", parse: parseItems, put: func(tx *picket.Tx, item picket.Item) error { return tx.Put(item.Key, item.Value) }}
+	if err := l.loadFile(ctx, a, name); err != nil {
 		return err
-	} else if info.IsDir() {
-		return fmt.Errorf("%s is a directory: want a file of JSON Lines", file.Name())
-	} else if info.Mode().IsRegular() {
-		size = info.Size()
 	}
-	var done imported
-	err := a.withDB(ctx, true, func(db *picket.DB) error {
-		bar := newProgress("importing", size, true)
-		defer bar.end()
-		return done.load(ctx, db, io.TeeReader(file, bar))
-	})
-	switch {
-	case err != nil && done.Keys > 0:
-		return fmt.Errorf("%w\nCommitted before that: %s, through line %d", err, plural(done.Keys, "key"), done.line)
-	case err != nil:
-		return fmt.Errorf("%w\nNothing was committed before that", err)
-	case a.json:
-		return printJSON(a, done)
+	if a.json {
+		return printJSON(a, struct {
+			Keys     int   `json:"keys"`
+			Revision int64 `json:"revision"`
+		}{l.rows, l.revision})
 	}
-	a.printf("imported %s\n", plural(done.Keys, "key"))
+	a.printf("imported %s\n", plural(l.rows, "key"))
 	return nil
 }
 
-// A chunk is the lines of one transaction, and the error that ended the input after them, if any.
-type chunk struct {
-	items             []picket.Item
-	size, first, last int
-	err               error
-}
-
-// load parses each chunk while the one before it commits.
-func (done *imported) load(ctx context.Context, db *picket.DB, r io.Reader) error {
-	reading, stop := context.WithCancel(ctx)
-	chunks := make(chan chunk)
-	go func() {
-		defer close(chunks)
-		readChunks(reading, r, chunks)
-	}()
-	defer func() {
-		stop()
-		for range chunks { // draining lets the reader end
-		}
-	}()
-	for c := range chunks {
-		if len(c.items) > 0 {
-			revision, err := commit(ctx, db, c.put)
-			if err != nil {
-				return fmt.Errorf("lines %d to %d: %w", c.first, c.last, err)
+func parseItems(ctx context.Context, r io.Reader) iter.Seq2[row[picket.Item], error] {
+	return func(yield func(row[picket.Item], error) bool) {
+		for l, err := range lines(ctx, r) {
+			var item picket.Item
+			if err == nil {
+				item, err = parseItem(l)
 			}
-			*done = imported{done.Keys + len(c.items), revision, c.last}
-		}
-		if c.err != nil {
-			return c.err
-		}
-	}
-	return nil
-}
-
-func (c chunk) put(tx *picket.Tx) error {
-	for _, item := range c.items {
-		if err := tx.Put(item.Key, item.Value); err != nil {
-			return err
+			if !yield(row[picket.Item]{item, l.number, len(item.Key) + len(item.Value)}, err) {
+				return
+			}
 		}
 	}
-	return nil
 }
 
-func readChunks(ctx context.Context, r io.Reader, chunks chan<- chunk) {
-	var c chunk
-	for l, err := range lines(ctx, r) {
-		if c.err = err; err == nil {
-			c.err = c.add(l)
-		}
-		if c.err != nil {
-			break
-		}
-		if c.size >= importBytes || len(c.items) >= importKeys {
-			chunks <- c
-			c = chunk{}
-		}
-	}
-	chunks <- c
-}
-
-func (c *chunk) add(l line) error {
-	key, value, err := jsonl.Parse(l.text)
-	if err == nil {
-		err = node.CheckWrite(key, value)
+func parseItem(l line) (item picket.Item, err error) {
+	if item.Key, item.Value, err = jsonl.Parse(l.text); err == nil {
+		err = node.CheckWrite(item.Key, item.Value)
 	}
 	if err != nil {
-		return l.blame(err)
+		return item, l.blame(err)
 	}
-	if len(c.items) == 0 {
-		c.first = l.number
-	}
-	c.items, c.size, c.last = append(c.items, picket.Item{Key: key, Value: value}), c.size+len(key)+len(value), l.number
-	return nil
+	return item, nil
 }

@@ -24,19 +24,26 @@ type line struct {
 
 func (l line) blame(err error) error { return fmt.Errorf("line %d: %w", l.number, err) }
 
+// decoded returns a file's text without its byte order mark. A read of a terminal or a pipe cannot be interrupted, so it runs apart.
+func decoded(ctx context.Context, r io.Reader) (text io.Reader, stop func()) {
+	pr, pw := io.Pipe()
+	go func() {
+		_, err := io.Copy(pw, transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+		pw.CloseWithError(err)
+	}()
+	unhook := context.AfterFunc(ctx, func() { pw.CloseWithError(context.Cause(ctx)) })
+	return pr, func() {
+		unhook()
+		pr.CloseWithError(nil)
+	}
+}
+
 // lines reads text as people save it.
 func lines(ctx context.Context, r io.Reader) iter.Seq2[line, error] {
 	return func(yield func(line, error) bool) {
-		// A read of a terminal or a pipe cannot be interrupted, so it runs apart.
-		pr, pw := io.Pipe()
-		go func() {
-			_, err := io.Copy(pw, transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-			pw.CloseWithError(err)
-		}()
-		defer context.AfterFunc(ctx, func() { pw.CloseWithError(context.Cause(ctx)) })()
-		defer pr.CloseWithError(nil)
-
-		scanner, l := bufio.NewScanner(pr), line{number: 1}
+		text, stop := decoded(ctx, r)
+		defer stop()
+		scanner, l := bufio.NewScanner(text), line{number: 1}
 		scanner.Buffer(make([]byte, 64<<10), maxLine)
 		// After a failed read, the scanner's last line may be only part of one.
 		for ; scanner.Scan() && scanner.Err() == nil; l.number++ {

@@ -31,6 +31,10 @@ func (e usageError) Unwrap() error { return e.error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+func isWrongCall(err error) bool {
+	return errors.As(err, new(usageError)) || errors.Is(err, node.ErrConfig)
+}
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal, a second one kills.
@@ -49,7 +53,7 @@ func run(ctx context.Context) int {
 		fmt.Fprintf(os.Stderr, "To settle it: picket outcome %s %s\n", a.target(), unknown.ID)
 		return exitUnknown
 	}
-	if !a.started || errors.As(err, new(usageError)) || errors.Is(err, node.ErrConfig) {
+	if !a.started || isWrongCall(err) {
 		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
 		return exitUsage
 	}
@@ -81,6 +85,7 @@ Exit codes: 0 success, 1 failure, 2 a wrong call, 3 a commit of unknown outcome.
 		a.importCommand(), a.exportCommand(), a.outcomeCommand(), a.statusCommand(), a.checkCommand(), a.drillCommand(),
 		a.watchCommand(), a.serveCommand(), a.acceptLossCommand(), a.doubtCommand(),
 		a.splitCommand(), a.restoreCommand(), a.branchCommand(), a.copyCommand(), a.moveCommand(), a.collectCommand(),
+		a.syncCommand(), a.graphCommand(),
 	)
 	return root
 }

@@ -37,11 +37,18 @@ type progress struct{ bar *progressbar.ProgressBar }
 
 // newProgress takes a total of -1 if it is not known.
 func newProgress(label string, total int64, show bool) progress {
+	return newBar(label, total, show, true)
+}
+
+// newCounter is a progress of things that are not bytes.
+func newCounter(label string, show bool) progress { return newBar(label, -1, show, false) }
+
+func newBar(label string, total int64, show, bytes bool) progress {
 	if !show || !isTerminal(os.Stderr) || total == 0 {
 		return progress{}
 	}
 	return progress{progressbar.NewOptions64(total,
-		progressbar.OptionSetDescription(label), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionShowBytes(true),
+		progressbar.OptionSetDescription(label), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionShowBytes(bytes),
 		progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionFullWidth(),
 		progressbar.OptionSetSpinnerChangeInterval(0))}
 }

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/graph"
+	"github.com/picketdb/picket/internal/edgelist"
+)
+
+func (a *app) graphImportCommand(open func() graph.Graph) *cobra.Command {
+	cmd := a.writing(&cobra.Command{
+		Use:   "import FILE",
+		Short: "Load a list of edges from a file, or from stdin with -",
+		Long: `Load an edge from each row. Commas, semicolons, tabs or spaces part the columns, a name may be
+in double quotes, and # starts a comment line. A header such as source,target,type names the
+columns, and any others are properties. With no header they are from, to, and a type or a weight.
+
+Rows are committed in order, a few megabytes at a time. At a bad row the import stops, and says
+what it has committed. It is safe to run again.`,
+		Args: exactly(1),
+	})
+	var (
+		list  edgeList
+		flags = cmd.Flags()
+	)
+	flags.StringVar(&list.options.Delimiter, "delimiter", "", "comma, semicolon, tab or space (default: as the file shows)")
+	header := flags.Bool("header", false, "whether the first row names the columns (default: as the file shows)")
+	flags.StringSliceVar(&list.options.Columns, "columns", nil, "what each column is: from, to, type, - to leave it out, or a property's name")
+	flags.StringVar(&list.options.Type, "type", "", "the type of edges that have none")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if flags.Changed("header") {
+			list.options.Header = header
+		}
+		if err := list.check(); err != nil {
+			return usageError{err}
+		}
+		g := open()
+		l := &loader[graph.Edge]{noun: "edge", parse: list.parse, put: func(tx *picket.Tx, e graph.Edge) error { return g.Put(tx, e) }}
+		if err := l.loadFile(cmd.Context(), a, args[0]); err != nil {
+			return err
+		}
+		return a.printEdges(l, list.shape)
+	}
+	return cmd
+}
+
+type edgeList struct {
+	options edgelist.Options
+	shape   edgelist.Shape
+}
+
+func (l *edgeList) check() error {
+	for name, delimiter := range edgelist.Delimiters {
+		if l.options.Delimiter == string(delimiter) {
+			l.options.Delimiter = name
+		}
+	}
+	if _, known := edgelist.Delimiters[l.options.Delimiter]; !known && l.options.Delimiter != "" {
+		return fmt.Errorf("--delimiter %q: want comma, semicolon, tab or space", l.options.Delimiter)
+	}
+	if l.options.Columns != nil {
+		return edgelist.CheckColumns(l.options.Columns)
+	}
+	return nil
+}
+
+func (l *edgeList) parse(ctx context.Context, file io.Reader) iter.Seq2[row[graph.Edge], error] {
+	return func(yield func(row[graph.Edge], error) bool) {
+		text, stop := decoded(ctx, file)
+		defer stop()
+		r, err := edgelist.NewReader(text, l.options)
+		for err == nil {
+			var next row[graph.Edge]
+			l.shape = r.Shape
+			if next.value, next.line, err = r.Next(); err != nil {
+				break
+			}
+			next.size = len(next.value.From) + len(next.value.To) + len(next.value.Type)
+			for name, value := range next.value.Properties {
+				next.size += len(name) + len(value)
+			}
+			if !yield(next, nil) {
+				return
+			}
+		}
+		if !errors.Is(err, io.EOF) {
+			yield(row[graph.Edge]{}, err)
+		}
+	}
+}
+
+func (a *app) printEdges(l *loader[graph.Edge], shape edgelist.Shape) error {
+	if a.json {
+		return printJSON(a, struct {
+			Edges    int   `json:"edges"`
+			Revision int64 `json:"revision"`
+			edgelist.Shape
+		}{l.rows, l.revision, shape})
+	}
+	if header := "no header"; l.rows > 0 {
+		if shape.Header {
+			header = "a header"
+		}
+		fmt.Fprintf(os.Stderr, "picket: read as %s-separated, with %s; the columns are %s\n", shape.Delimiter, header, strings.Join(shape.Columns, ", "))
+	}
+	a.printf("imported %s\n", plural(l.rows, "edge"))
+	return nil
+}

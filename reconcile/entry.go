@@ -1,0 +1,145 @@
+package reconcile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/picketdb/picket"
+)
+
+// An entry is one key at one site.
+type entry struct {
+	key []byte
+	// state is recorded and whatever applications have written since.
+	state
+	recorded state
+	holds    digest // what the key itself has
+	values   map[digest][]byte
+}
+
+// size is about the most that the entry adds to a transaction.
+func (e *entry) size() int {
+	size := (3 + len(e.versions)) * (len(e.key) + 128)
+	for _, value := range e.values {
+		size += len(value)
+	}
+	return size
+}
+
+// A transaction takes no more entries once it has batchBytes of them. They are read in
+// groups that start small, in case the values are large.
+const batchBytes, firstGroup, lastGroup = 16 << 20, 2, 64
+
+// entries yields those of the keys, in their order.
+func (s *site) entries(tx *picket.Tx, keys [][]byte) iter.Seq2[*entry, error] {
+	return func(yield func(*entry, error) bool) {
+		for n, rest := firstGroup, keys; len(rest) > 0; n = min(2*n, lastGroup) {
+			group := rest[:min(n, len(rest))]
+			rest = rest[len(group):]
+			items, err := tx.Items(group...)
+			var records []picket.Item
+			if err == nil {
+				records, err = tx.Space(recordSpace).Items(group...)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for i := range group {
+				if e, err := s.load(tx, items[i], records[i]); !yield(e, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (s *site) load(tx *picket.Tx, item, stored picket.Item) (_ *entry, err error) {
+	var r record
+	if stored.Value != nil {
+		if r, err = decode[record](stored.Value); err != nil {
+			return nil, fmt.Errorf("key %.80q: %w", item.Key, err)
+		}
+	}
+	e := &entry{key: item.Key, recorded: state{r.Known, r.Versions}}
+	e.state, e.holds = e.recorded, e.recorded.shown()
+	// A key that came and went before the last sync was not sent. So what others have written since is not in conflict with it.
+	if stored.Value == nil && item.Value == nil && s.passedOver(e.key, item.Revision) {
+		item.Revision = 0
+	}
+	if item.Revision > cmp.Or(r.Seen, stored.Revision) {
+		e.holds = digestOf(item.Value)
+		e.state = e.write(s.authorOf(e.key, item.Revision, e.holds))
+	} else if item.Value == nil && e.holds != deleted {
+		e.holds = deleted
+		e.deleteNow(s, tx)
+	}
+	e.values = map[digest][]byte{e.holds: item.Value}
+	for _, content := range e.hidden() {
+		if e.values[content], err = tx.Space(valueSpace).Get(valueKey(e.key, content)); errors.Is(err, picket.ErrNotFound) {
+			return nil, fmt.Errorf("key %.80q: its conflict is %w: a value is missing", e.key, picket.ErrDamaged)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return e, nil
+}
+
+// deleteNow adds a delete that has no revision of its own, or one that is past the retention. To take it
+// for the site's latest write can make a conflict where there was none, but loses nothing.
+func (e *entry) deleteNow(s *site, tx *picket.Tx) {
+	v, past := s.authorOf(e.key, math.MaxInt64, deleted)
+	v.Counter = tx.Revision()
+	e.state = e.write(v, past)
+}
+
+// unheardOf reports whether the key has no value, and has never been sent.
+func (e *entry) unheardOf() bool { return len(e.recorded.versions) == 0 && e.holds == deleted }
+
+// take merges in the other site's entry.
+func (e *entry) take(s *site, tx *picket.Tx, other *entry) {
+	for _, v := range other.versions {
+		// The write was here, and is gone: someone replaced it before sync first came by.
+		if !e.known.covers(v) && s.hasHad(e.key, v) {
+			if e.known = e.known.join(vector{v.Site: v.Counter}); len(e.versions) == 0 {
+				e.deleteNow(s, tx)
+			}
+		}
+	}
+	e.state = merge(e.state, other.state)
+	maps.Copy(e.values, other.values)
+}
+
+// save stores the state, if it is new, as one that accounts for the key up to a revision.
+// With 0 for that, the transaction must be serializable.
+func (e *entry) save(tx *picket.Tx, seen int64) error {
+	if e.equal(e.recorded) {
+		return nil
+	}
+	err := put(tx.Space(recordSpace), e.key, record{Known: e.known, Versions: e.versions, Seen: seen})
+	if e.shown() != e.holds {
+		err = cmp.Or(err, set(tx, e.key, e.values[e.shown()]))
+	}
+	before, after := e.recorded.hidden(), e.hidden()
+	for _, content := range slices.Concat(before, after) {
+		if !slices.Contains(after, content) {
+			err = cmp.Or(err, tx.Space(valueSpace).Delete(valueKey(e.key, content)))
+		} else if !slices.Contains(before, content) {
+			err = cmp.Or(err, tx.Space(valueSpace).Put(valueKey(e.key, content), e.values[content]))
+		}
+	}
+	if e.inConflict() {
+		err = cmp.Or(err, tx.Space(conflictSpace).Put(e.key, nil))
+	} else if e.recorded.inConflict() {
+		err = cmp.Or(err, tx.Space(conflictSpace).Delete(e.key))
+	}
+	if err != nil {
+		return fmt.Errorf("key %.80q: %w", e.key, err)
+	}
+	return nil
+}

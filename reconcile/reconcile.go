@@ -1,0 +1,143 @@
+// Package reconcile syncs databases that take writes while they are apart.
+//
+// Applications write as usual. [Sync] finds what has changed at each of two sites, and gives it to the
+// other. Any number of sites converge if they sync in pairs, in any order. Version vectors say which
+// write came after which, and no two sites' clocks are ever compared.
+//
+// Writes of one key that knew nothing of each other are a [Conflict], unless they agree. All are kept. The
+// key shows the same one of them at every site, until [Resolve] or a [Merge] settles it. A write
+// to the key meanwhile replaces only the version that it showed.
+//
+// Keys are merged one by one, so a transaction is not kept whole across a conflict.
+package reconcile
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/picketdb/picket"
+)
+
+// A Report says what a sync did.
+type Report struct {
+	// ToA and ToB count the times that a key there got a version that it lacked.
+	ToA, ToB int
+	// Conflicts is how many keys are left in conflict.
+	Conflicts int
+}
+
+// A Change is a key that got a version from the other site.
+type Change struct {
+	// ToA is false if it went to b.
+	ToA bool
+	Key []byte
+	// Deleted is set if the key now has no value, and Conflict if it is now in conflict.
+	Deleted, Conflict bool
+}
+
+// An Option changes one sync.
+type Option func(*session)
+
+// Prefix syncs only the keys that start with it.
+func Prefix(prefix []byte) Option { return func(s *session) { s.prefix = bytes.Clone(prefix) } }
+
+// DryRun reports what a sync would do, but for merges. It writes nothing, so both databases may be [picket.ReadOnly].
+func DryRun() Option { return func(s *session) { s.dry = true } }
+
+// WithMerge settles every conflict, old or new, that merge does not leave.
+func WithMerge(merge Merge) Option { return func(s *session) { s.merge = merge } }
+
+// OnChange has fn told of each change, once it is committed.
+func OnChange(fn func(Change)) Option { return func(s *session) { s.onChange = fn } }
+
+// A session is one call of Sync.
+type session struct {
+	prefix   []byte
+	dry      bool
+	merge    Merge
+	onChange func(Change)
+
+	a, b      *site
+	report    Report
+	conflicts map[string]struct{}
+}
+
+// Sync gives each database all that the other had when it was called. The first sync of two goes
+// through all their keys, and so does one that comes later than the retention. Any other reads only what has changed.
+//
+// If it fails or is killed, nothing is lost, and the next one carries on. Applications and other syncs may run beside it.
+func Sync(ctx context.Context, a, b *picket.DB, options ...Option) (Report, error) {
+	s := &session{onChange: func(Change) {}, conflicts: map[string]struct{}{}}
+	for _, option := range options {
+		option(s)
+	}
+	var err error
+	if s.a, err = openSite(ctx, a); err != nil {
+		return Report{}, err
+	}
+	if s.b, err = openSite(ctx, b); err != nil {
+		return Report{}, err
+	}
+	if s.a.id() == s.b.id() {
+		return Report{}, errors.New("the two are the same database; if one is a disk image of the other, make it anew with picket copy")
+	}
+	err = s.run(ctx)
+	s.report.Conflicts = len(s.conflicts)
+	return s.report, err
+}
+
+func (s *session) run(ctx context.Context) error {
+	flows := []*flow{{session: s, from: s.a, to: s.b}, {session: s, from: s.b, to: s.a}}
+	round := func(step func(*flow) error) error {
+		for _, f := range flows {
+			if err := step(f); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := round(func(f *flow) error { return f.checkLink(ctx) }); err != nil {
+		return err
+	}
+	err := s.b.db.View(ctx, func(tx *picket.Tx) error {
+		for item, err := range tx.Space(conflictSpace).Scan(picket.Prefix(s.prefix)) {
+			if err != nil {
+				return err
+			}
+			s.noteConflict(item.Key, true)
+		}
+		return nil
+	})
+	if err == nil {
+		err = round(func(f *flow) error { return f.run(ctx, true) })
+	}
+	if err != nil || s.dry {
+		return err
+	}
+	if s.merge != nil {
+		if err := s.settleAll(ctx); err != nil {
+			return fmt.Errorf("merge: %w", err)
+		}
+	}
+	// The second round sends the settlements, and moves the marks past what the first has written.
+	return round(func(f *flow) error { return f.run(ctx, false) })
+}
+
+func (s *session) noteConflict(key []byte, is bool) {
+	if is {
+		s.conflicts[string(key)] = struct{}{}
+	} else {
+		delete(s.conflicts, string(key))
+	}
+}
+
+func (s *session) noteChange(at *site, change Change) {
+	if change.ToA = at == s.a; change.ToA {
+		s.report.ToA++
+	} else {
+		s.report.ToB++
+	}
+	s.onChange(change)
+}

@@ -1,0 +1,126 @@
+package reconcile_test
+
+import (
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/clone"
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/reconcile"
+)
+
+const (
+	retention = time.Minute
+	// gone stands for a delete, or for a key that has no value.
+	gone = "-"
+	// files is a copy that is made without Picket.
+	files catalog.Kind = "files"
+)
+
+// A site is a database in a world of its own.
+type site struct {
+	*rig.World
+	process *rig.Process
+	db      *picket.DB
+	skew    time.Duration
+}
+
+func newSite(w *rig.World, skew time.Duration, options ...picket.Option) *site {
+	s := &site{World: w.Another(), skew: skew}
+	s.open(options...)
+	return s
+}
+
+func (s *site) open(options ...picket.Option) {
+	s.process = s.Process("writer", append(options, rig.ClockOff(s.skew), picket.WithRetention(retention))...)
+	s.db = s.process.DB()
+}
+
+// clone makes a site from this one as it was at a revision, or for files as it is.
+func (s *site) clone(kind catalog.Kind, at hlc.Timestamp, later time.Duration) *site {
+	c := &site{World: s.Another(), skew: s.skew + later}
+	if kind == files {
+		require.NoError(s.T, s.db.Close())
+		c.Load(s.Save())
+		s.open()
+	} else {
+		_, err := clone.Run(s.Ctx, s.process.Config, clone.Job{Kind: kind, To: c.Store(), At: at, Progress: func(int64) {}})
+		require.NoError(s.T, err)
+	}
+	c.open()
+	return c
+}
+
+func (s *site) write(data rig.Data) {
+	s.T.Helper()
+	require.NoError(s.T, s.db.Update(s.Ctx, func(tx *picket.Tx) (err error) {
+		for key, value := range data {
+			if value == gone {
+				err = tx.Delete([]byte(key))
+			} else {
+				err = tx.Put([]byte(key), []byte(value))
+			}
+		}
+		return err
+	}))
+}
+
+func (s *site) data() rig.Data {
+	s.T.Helper()
+	data, err := rig.Read(s.Ctx, s.db)
+	require.NoError(s.T, err)
+	return data
+}
+
+func (s *site) revision() (revision int64) {
+	require.NoError(s.T, s.db.View(s.Ctx, func(tx *picket.Tx) error { revision = tx.Revision(); return nil }))
+	return revision
+}
+
+func (s *site) sync(other *site, options ...reconcile.Option) reconcile.Report {
+	s.T.Helper()
+	report, err := reconcile.Sync(s.Ctx, s.db, other.db, options...)
+	require.NoError(s.T, err)
+	return report
+}
+
+func texts(c reconcile.Conflict) (values []string) {
+	for _, v := range c.Versions {
+		if values = append(values, string(v.Value)); v.Deleted {
+			values[len(values)-1] = gone
+		}
+	}
+	return values
+}
+
+func (s *site) conflicts() map[string][]string {
+	s.T.Helper()
+	conflicts := map[string][]string{}
+	for c, err := range reconcile.Conflicts(s.Ctx, s.db, picket.Range{}) {
+		require.NoError(s.T, err)
+		conflicts[string(c.Key)] = texts(c)
+	}
+	return conflicts
+}
+
+func (s *site) resolve(key, value string) {
+	s.T.Helper()
+	require.NoError(s.T, reconcile.Resolve(s.Ctx, s.db, []byte(key), func(reconcile.Conflict) (reconcile.Version, error) {
+		return reconcile.Version{Value: []byte(value), Deleted: value == gone}, nil
+	}))
+}
+
+// compact lets the retention pass, at every site.
+func (s *site) compact() {
+	s.T.Helper()
+	s.write(rig.Data{"swept": "1"})
+	before := s.revision()
+	s.write(rig.Data{"swept": gone})
+	time.Sleep(3 * retention)
+	_, err := rig.Read(s.Ctx, s.db, picket.AtRevision(before))
+	require.ErrorIs(s.T, err, picket.ErrTooOld)
+}

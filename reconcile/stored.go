@@ -1,0 +1,107 @@
+package reconcile
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/picketdb/picket"
+)
+
+// The spaces that sync keeps in each database. A record, a link and a salt are each a format byte and then CBOR.
+const (
+	recordSpace   = "sync.records"   // a key: its record
+	conflictSpace = "sync.conflicts" // a key that is in conflict: nothing
+	valueSpace    = "sync.values"    // valueKey: a value that lies hidden in a conflict
+	linkSpace     = "sync.links"     // linkKey: a link
+	saltSpace     = "sync.salts"     // a database's ID: what has been mixed into its siteID
+)
+
+const format = 1
+
+// A record is a key's state as sync last saw it.
+type record struct {
+	_        struct{} `cbor:",toarray"`
+	Known    vector
+	Versions []version
+	// Seen is the revision up to which it accounts for the key's writes, or 0 for its own.
+	Seen int64
+}
+
+// A link is what a site remembers of its syncs of one prefix with one other.
+type link struct {
+	_ struct{} `cbor:",toarray"`
+	// Taken is how much of the other's changes it has.
+	Taken mark
+	// Given is its own revision when it last gave. It is stored before the other can store a mark.
+	Given int64
+}
+
+// A mark is a place in a site's changes, by that site's revisions.
+type mark struct {
+	_ struct{} `cbor:",toarray"`
+	// Through is the revision up to which nothing is left to send.
+	Through int64
+	// While all keys are being compared, ScanAt is the revision at which that began and ScanFrom the next key.
+	ScanAt   int64
+	ScanFrom []byte
+}
+
+func valueKey(key []byte, content digest) []byte {
+	sum := sha256.Sum256(key)
+	return append(sum[:], content[:]...)
+}
+
+func linkKey(own, other siteID, prefix []byte) []byte {
+	sum := sha256.Sum256(prefix)
+	return append(binary.BigEndian.AppendUint64(idKey(uint64(own)), uint64(other)), sum[:]...)
+}
+
+func idKey(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
+
+type storable interface{ record | link | uint64 }
+
+func decode[T storable](stored []byte) (value T, err error) {
+	switch {
+	case len(stored) > 0 && stored[0] > format:
+		return value, fmt.Errorf("sync's records: %w", picket.ErrNewerFormat)
+	case len(stored) == 0 || stored[0] < format:
+		err = errors.New("it has no format")
+	default:
+		err = cbor.Unmarshal(stored[1:], &value)
+	}
+	if err != nil {
+		err = fmt.Errorf("one of sync's records is %w: %w", picket.ErrDamaged, err)
+	}
+	return value, err
+}
+
+// get returns the zero T for a key that has no value.
+func get[T storable](space *picket.Tx, key []byte) (value T, err error) {
+	stored, err := space.Get(key)
+	if errors.Is(err, picket.ErrNotFound) {
+		return value, nil
+	} else if err != nil {
+		return value, err
+	}
+	return decode[T](stored)
+}
+
+func put[T storable](space *picket.Tx, key []byte, value T) error {
+	encoded, err := cbor.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return space.Put(key, append([]byte{format}, encoded...))
+}
+
+// set deletes the key if the value is nil.
+func set(tx *picket.Tx, key, value []byte) error {
+	if value == nil {
+		return tx.Delete(key)
+	}
+	return tx.Put(key, value)
+}
