@@ -77,10 +77,13 @@ func (m *model) written(at *member, key string, replaced []string, remove bool) 
 	for _, value := range replaced {
 		m.ended[value], past = true, append(append(past, value), m.before[value]...)
 	}
+	// Sync may never see the site's own last delete, and then another's that lay hidden stays so.
+	overOwn := len(replaced) == 1 && slices.ContainsFunc(m.deletes, func(d *deletion) bool { return d.key == key && at.unsynced[d] })
 	for _, d := range m.deletes {
 		if d.key == key && slices.Contains(replaced, gone) {
-			d.surelyEnded, d.maybeEnded = d.surelyEnded || at.surely[d], d.maybeEnded || at.maybe[d]
-			if at.surely[d] {
+			surely := at.surely[d] && (!overOwn || at.unsynced[d])
+			d.surelyEnded, d.maybeEnded = d.surelyEnded || surely, d.maybeEnded || at.maybe[d]
+			if surely {
 				past = append(past, d.victims...)
 			}
 		}

@@ -20,6 +20,8 @@ type entry struct {
 	recorded state
 	holds    digest // what the key itself has
 	values   map[digest][]byte
+	// unsent is the revision of a delete that is no part of the state, since no other site is known to have had the key.
+	unsent int64
 }
 
 // size is about the most that the entry adds to a transaction.
@@ -70,7 +72,7 @@ func (s *site) load(tx *picket.Tx, item, stored picket.Item) (_ *entry, err erro
 	e.state, e.holds = e.recorded, e.recorded.shown()
 	// A key that came and went before the last sync was not sent. So what others have written since is not in conflict with it.
 	if stored.Value == nil && item.Value == nil && s.passedOver(e.key, item.Revision) {
-		item.Revision = 0
+		e.unsent, item.Revision = item.Revision, 0
 	}
 	if item.Revision > cmp.Or(r.Seen, stored.Revision) {
 		e.holds = digestOf(item.Value)
@@ -102,10 +104,20 @@ func (e *entry) deleteNow(s *site, tx *picket.Tx) {
 func (e *entry) unheardOf() bool { return len(e.recorded.versions) == 0 && e.holds == deleted }
 
 // take merges in the other site's entry.
-func (e *entry) take(s *site, tx *picket.Tx, other *entry) {
+func (e *entry) take(s *site, tx *picket.Tx, other *entry) error {
+	if shared, err := s.wasShared(e.key, e.unsent, other.known); err != nil {
+		return err
+	} else if shared {
+		e.state = e.write(s.authorOf(e.key, e.unsent, deleted))
+	}
 	for _, v := range other.versions {
+		if e.known.covers(v) {
+			continue
+		}
 		// The write was here, and is gone: someone replaced it before sync first came by.
-		if !e.known.covers(v) && s.hasHad(e.key, v) {
+		if had, err := s.hasHad(e.key, v); err != nil {
+			return err
+		} else if had {
 			if e.known = e.known.join(vector{v.Site: v.Counter}); len(e.versions) == 0 {
 				e.deleteNow(s, tx)
 			}
@@ -113,6 +125,7 @@ func (e *entry) take(s *site, tx *picket.Tx, other *entry) {
 	}
 	e.state = merge(e.state, other.state)
 	maps.Copy(e.values, other.values)
+	return nil
 }
 
 // save stores the state, if it is new, as one that accounts for the key up to a revision.

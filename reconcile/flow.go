@@ -18,23 +18,21 @@ type flow struct {
 
 // checkLink renames the source if the destination has taken from it what it does not remember giving.
 func (f *flow) checkLink(ctx context.Context) error {
-	theirs, err := f.readLink(ctx, f.to, f.from)
-	if err != nil {
-		return err
-	}
-	ours, err := f.readLink(ctx, f.from, f.to)
-	if err != nil || max(theirs.Taken.Through, theirs.Taken.ScanAt) <= ours.Given {
-		return err
-	}
-	return f.from.rename(ctx, f.dry)
-}
-
-func (f *flow) readLink(ctx context.Context, at, with *site) (l link, err error) {
-	err = at.db.View(ctx, func(tx *picket.Tx) (err error) {
-		l, err = get[link](tx.Space(linkSpace), linkKey(at.id(), with.id(), f.prefix))
+	var given, taken int64
+	err := f.to.db.View(ctx, func(tx *picket.Tx) (err error) {
+		_, taken, err = furthest(tx, pairKey(f.to.id(), f.from.id()))
 		return err
 	})
-	return l, err
+	if err == nil {
+		err = f.from.db.View(ctx, func(tx *picket.Tx) (err error) {
+			given, _, err = furthest(tx, pairKey(f.from.id(), f.to.id()))
+			return err
+		})
+	}
+	if err != nil || taken <= given {
+		return err
+	}
+	return f.from.rename(ctx, taken, f.dry)
 }
 
 func (f *flow) changeLink(tx *picket.Tx, at, with *site, change func(*link)) error {
@@ -57,11 +55,14 @@ type batch struct {
 // run sends all that the source had when it began. With always set it moves the
 // mark even if nothing has happened, which keeps it within the retention.
 func (f *flow) run(ctx context.Context, always bool) error {
-	l, err := f.readLink(ctx, f.to, f.from)
+	err := f.to.db.View(ctx, func(tx *picket.Tx) error {
+		l, err := get[link](tx.Space(linkSpace), linkKey(f.to.id(), f.from.id(), f.prefix))
+		f.taken = l.Taken
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	f.taken = l.Taken
 	var (
 		b    batch
 		goal int64
@@ -155,7 +156,9 @@ func (f *flow) apply(tx *picket.Tx, sent []*entry) (outcomes []outcome, _ error)
 			return nil, err
 		}
 		theirs, before := sent[len(outcomes)], e.state
-		e.take(f.to, tx, theirs)
+		if err := e.take(f.to, tx, theirs); err != nil {
+			return nil, err
+		}
 		outcomes = append(outcomes, outcome{
 			Change: Change{Key: e.key, Deleted: e.shown() == deleted, Conflict: e.inConflict()},
 			news:   slices.ContainsFunc(e.beyond(before), theirs.has),

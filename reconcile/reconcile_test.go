@@ -118,21 +118,59 @@ func TestASiteThatIsPutBackGetsWhatItLostAndKeepsWhatItWrites(t *testing.T) {
 	twoSites(t, func(t *testing.T, a, b *site) {
 		a.write(rig.Data{"k": "old"})
 		a.sync(b)
-		require.NoError(t, a.db.Close())
-		backup := a.Save()
-		a.open()
+		a.write(rig.Data{"deleted": "stale", "replaced": "stale"})
+		putBack := a.backUp()
 		a.write(rig.Data{"k": "lost", "other": "lost"})
 		a.sync(b)
+		b.write(rig.Data{"deleted": gone, "replaced": "fresh"})
 
-		require.NoError(t, a.db.Close())
-		require.NoError(t, a.Client.DeleteIf(a.Ctx, "", func(bucket.Entry) bool { return true }))
-		a.Load(backup)
-		time.Sleep(time.Second)
-		a.open()
+		putBack()
 		a.write(rig.Data{"k": "new"})
+		a.sync(b, reconcile.Prefix([]byte("k")))
 		a.sync(b)
-		require.Equal(t, "lost", a.data()["other"])
 		require.ElementsMatch(t, []string{"lost", "new"}, b.conflicts()["k"])
+		require.Equal(t, rig.Data{"k": b.data()["k"], "other": "lost", "replaced": "fresh"}, a.data())
+	})
+}
+
+func TestASiteThatIsPutBackGetsWhatOnlyItsCopyHas(t *testing.T) {
+	twoSites(t, func(t *testing.T, a, c *site) {
+		a.write(rig.Data{"deleted": "0"})
+		early := a.clone(catalog.Copy, node.Now, 0)
+		a.write(rig.Data{"deleted": gone})
+		a.sync(c)
+		putBack := a.backUp()
+		a.write(rig.Data{"k": "precious"})
+		late := a.clone(catalog.Copy, node.Now, 0)
+		a.sync(c, reconcile.Prefix([]byte("nothing")))
+
+		putBack()
+		for _, other := range []*site{late, c, early} {
+			a.sync(other)
+			require.Equal(t, rig.Data{"k": "precious"}, other.data())
+		}
+	})
+}
+
+func TestADeleteThatNoSyncHasSentConflictsWithACopysWrite(t *testing.T) {
+	twoSites(t, func(t *testing.T, a, c *site) {
+		a.write(rig.Data{"a deletes": "0", "b deletes": "0"})
+		b := a.clone(catalog.Copy, node.Now, 0)
+		a.write(rig.Data{"a deletes": gone, "b deletes": "a"})
+		b.write(rig.Data{"a deletes": "b", "b deletes": gone})
+		a.sync(c)
+		b.sync(newSite(a.World, 0))
+		a.sync(b)
+		require.Equal(t, map[string][]string{"a deletes": {"b", gone}, "b deletes": {"a", gone}}, a.conflicts())
+	})
+}
+
+func TestACopyThatIsMadeRightAfterACommitAcrossCellsKnowsItInheritedThat(t *testing.T) {
+	twoSites(t, func(t *testing.T, _, source *site) {
+		source.write(rig.Data{"a": "inherited", "z": "inherited"})
+		c := source.clone(catalog.Copy, node.Now, 0)
+		c.write(rig.Data{"a": "later", "z": "later"})
+		require.Equal(t, reconcile.Report{ToA: 2}, source.sync(c))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/clone"
 	"github.com/picketdb/picket/internal/hlc"
@@ -53,6 +54,20 @@ func (s *site) clone(kind catalog.Kind, at hlc.Timestamp, later time.Duration) *
 	}
 	c.open()
 	return c
+}
+
+// backUp saves the files, to be put back in the same place.
+func (s *site) backUp() (putBack func()) {
+	require.NoError(s.T, s.db.Close())
+	files := s.Save()
+	s.open()
+	return func() {
+		require.NoError(s.T, s.db.Close())
+		require.NoError(s.T, s.Client.DeleteIf(s.Ctx, "", func(bucket.Entry) bool { return true }))
+		s.Load(files)
+		time.Sleep(time.Second)
+		s.open()
+	}
 }
 
 func (s *site) write(data rig.Data) {

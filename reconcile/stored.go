@@ -17,7 +17,7 @@ const (
 	conflictSpace = "sync.conflicts" // a key that is in conflict: nothing
 	valueSpace    = "sync.values"    // valueKey: a value that lies hidden in a conflict
 	linkSpace     = "sync.links"     // linkKey: a link
-	saltSpace     = "sync.salts"     // a database's ID: what has been mixed into its siteID
+	saltSpace     = "sync.salts"     // a database's ID: its salt
 )
 
 const format = 1
@@ -50,6 +50,14 @@ type mark struct {
 	ScanFrom []byte
 }
 
+// A salt gives a database that has been put back in time another siteID.
+type salt struct {
+	_     struct{} `cbor:",toarray"`
+	Value uint64
+	// Doubted is the revision up to which others may have had its writes under the old one, and replaced them.
+	Doubted int64
+}
+
 func valueKey(key []byte, content digest) []byte {
 	sum := sha256.Sum256(key)
 	return append(sum[:], content[:]...)
@@ -57,12 +65,16 @@ func valueKey(key []byte, content digest) []byte {
 
 func linkKey(own, other siteID, prefix []byte) []byte {
 	sum := sha256.Sum256(prefix)
-	return append(binary.BigEndian.AppendUint64(idKey(uint64(own)), uint64(other)), sum[:]...)
+	return append(pairKey(own, other), sum[:]...)
+}
+
+func pairKey(own, other siteID) []byte {
+	return binary.BigEndian.AppendUint64(idKey(uint64(own)), uint64(other))
 }
 
 func idKey(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
 
-type storable interface{ record | link | uint64 }
+type storable interface{ record | link | salt }
 
 func decode[T storable](stored []byte) (value T, err error) {
 	switch {

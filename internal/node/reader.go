@@ -72,7 +72,20 @@ func (r *Reader) makeWhole(ctx context.Context, at hlc.Timestamp) (hlc.Timestamp
 // Export hands fn the cells' followers, whole up to a revision, for it to use up.
 func (r *Reader) Export(ctx context.Context, at hlc.Timestamp, fn func(hlc.Timestamp, catalog.Cells, []*cell.Follower) error) error {
 	return r.follow(ctx, func(ctx context.Context) error {
-		revision, err := r.makeWhole(ctx, at)
+		revision, err := r.catchUp(ctx, at)
+		// A lineage is exact only where the logs themselves have ended the stages, as a live writer soon does.
+		open := func(f *cell.Follower) bool {
+			return slices.ContainsFunc(f.Staged(), func(u cell.Unfinished) bool { return u.At < revision })
+		}
+		for polls := 0; err == nil && polls < lagPolls && slices.ContainsFunc(r.followers, open); polls++ {
+			if err = wait.Sleep(ctx, logPoll/2); err == nil {
+				_, err = r.pass(ctx, false)
+			}
+		}
+		if err == nil {
+			r.warnOfReplicas()
+			err = r.applyStages(ctx)
+		}
 		if err == nil {
 			err = fn(revision, r.cells, r.followers)
 		}
