@@ -36,7 +36,7 @@ func newWalk(cmd *cobra.Command) *walk {
 	w := new(walk)
 	cmd.Flags().BoolVar(&w.in, "in", false, "follow edges backward")
 	cmd.Flags().BoolVar(&w.both, "both", false, "follow edges either way")
-	cmd.Flags().StringArrayVar(&w.types, "type", nil, "follow only edges of this type; it may be given more than once")
+	cmd.Flags().StringSliceVar(&w.types, "type", nil, "follow only edges of these `types`")
 	return w
 }
 

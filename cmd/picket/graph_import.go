@@ -20,7 +20,7 @@ func (a *app) graphImportCommand(open func() graph.Graph) *cobra.Command {
 	cmd := a.writing(&cobra.Command{
 		Use:   "import FILE",
 		Short: "Load a list of edges from a file, or from stdin with -",
-		Long: `Load an edge from each row. Commas, semicolons, tabs or spaces part the columns, a name may be
+		Long: `Load an edge from each row. Commas, semicolons, pipes, tabs or spaces part the columns, a name may be
 in double quotes, and # starts a comment line. A header such as source,target,type names the
 columns, and any others are properties. With no header they are from, to, and a type or a weight.
 
@@ -32,7 +32,7 @@ what it has committed. It is safe to run again.`,
 		list  edgeList
 		flags = cmd.Flags()
 	)
-	flags.StringVar(&list.options.Delimiter, "delimiter", "", "comma, semicolon, tab or space (default: as the file shows)")
+	flags.StringVar(&list.options.Delimiter, "delimiter", "", "comma, semicolon, pipe, tab or space (default: as the file shows)")
 	header := flags.Bool("header", false, "whether the first row names the columns (default: as the file shows)")
 	flags.StringSliceVar(&list.options.Columns, "columns", nil, "what each column is: from, to, type, - to leave it out, or a property's name")
 	flags.StringVar(&list.options.Type, "type", "", "the type of edges that have none")
@@ -48,14 +48,15 @@ what it has committed. It is safe to run again.`,
 		if err := l.loadFile(cmd.Context(), a, args[0]); err != nil {
 			return err
 		}
-		return a.printEdges(l, list.shape)
+		return a.printEdges(l, list.shape, list.comments)
 	}
 	return cmd
 }
 
 type edgeList struct {
-	options edgelist.Options
-	shape   edgelist.Shape
+	options  edgelist.Options
+	shape    edgelist.Shape
+	comments int
 }
 
 func (l *edgeList) check() error {
@@ -65,7 +66,7 @@ func (l *edgeList) check() error {
 		}
 	}
 	if _, known := edgelist.Delimiters[l.options.Delimiter]; !known && l.options.Delimiter != "" {
-		return fmt.Errorf("--delimiter %q: want comma, semicolon, tab or space", l.options.Delimiter)
+		return fmt.Errorf("--delimiter %q: want comma, semicolon, pipe, tab or space", l.options.Delimiter)
 	}
 	if l.options.Columns != nil {
 		return edgelist.CheckColumns(l.options.Columns)
@@ -80,8 +81,8 @@ func (l *edgeList) parse(ctx context.Context, file io.Reader) iter.Seq2[row[grap
 		r, err := edgelist.NewReader(text, l.options)
 		for err == nil {
 			var next row[graph.Edge]
-			l.shape = r.Shape
-			if next.value, next.line, err = r.Next(); err != nil {
+			next.value, next.line, err = r.Next()
+			if l.shape, l.comments = r.Shape, r.Comments(); err != nil {
 				break
 			}
 			next.size = len(next.value.From) + len(next.value.To) + len(next.value.Type)
@@ -98,19 +99,23 @@ func (l *edgeList) parse(ctx context.Context, file io.Reader) iter.Seq2[row[grap
 	}
 }
 
-func (a *app) printEdges(l *loader[graph.Edge], shape edgelist.Shape) error {
+func (a *app) printEdges(l *loader[graph.Edge], shape edgelist.Shape, comments int) error {
 	if a.json {
 		return printJSON(a, struct {
 			Edges    int   `json:"edges"`
 			Revision int64 `json:"revision"`
+			Comments int   `json:"comment_lines"`
 			edgelist.Shape
-		}{l.rows, l.revision, shape})
+		}{l.rows, l.revision, comments, shape})
 	}
 	if header := "no header"; l.rows > 0 {
 		if shape.Header {
 			header = "a header"
 		}
 		fmt.Fprintf(os.Stderr, "picket: read as %s-separated, with %s; the columns are %s\n", shape.Delimiter, header, strings.Join(shape.Columns, ", "))
+	}
+	if comments > 0 {
+		fmt.Fprintf(os.Stderr, "picket: passed over %s; a name that starts with # goes in double quotes\n", plural(comments, "comment line"))
 	}
 	a.printf("imported %s\n", plural(l.rows, "edge"))
 	return nil

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,6 +43,10 @@ picket sync resolve settles it. A sync that is cut short loses nothing: run it a
 		switch s.places = [2]string(args); {
 		case flags.Changed("store"):
 			return usagef("sync takes its two databases as arguments, and no --store")
+		case slices.ContainsFunc(args, halfEndpoint.MatchString):
+			return usagef("give nodes as HOST:PORT, with no scheme, and a directory of such a name as ./NAME")
+		case s.same():
+			return usagef("the two are the same database")
 		case *follow && s.dry:
 			return usagef("give --dry-run or --follow, not both")
 		case *interval <= 0:
@@ -61,8 +67,18 @@ type syncer struct {
 	dry    bool
 }
 
-// endpointList tells nodes from a store. A directory with such a name is written ./NAME.
-var endpointList = regexp.MustCompile(`^[^/\\]*:\d+$`)
+var (
+	// endpointList tells nodes from a store. A directory with such a name is written ./NAME.
+	endpointList = regexp.MustCompile(`^[^/\\]*:\d+$`)
+	halfEndpoint = regexp.MustCompile(`^(localhost|\d+(\.\d+){3}|[^/\\]{2,}:|https?://.*)$`)
+)
+
+// same goes by the places alone, since the one store could not be opened twice.
+func (s *syncer) same() bool {
+	a, errA := os.Stat(s.places[0])
+	b, errB := os.Stat(s.places[1])
+	return path.Clean(s.places[0]) == path.Clean(s.places[1]) || errA == nil && errB == nil && os.SameFile(a, b)
+}
 
 // at returns the app with one of the places for its database.
 func (s *syncer) at(i int, existing bool) *app {
@@ -95,9 +111,6 @@ func (s *syncer) withBoth(ctx context.Context, write bool, fn func(a, b *picket.
 
 // once syncs, and prints the report if always is set or anything has changed.
 func (s *syncer) once(ctx context.Context, always bool) error {
-	if s.places[0] == s.places[1] {
-		return usagef("the two are the same database")
-	}
 	var report reconcile.Report
 	err := s.withBoth(ctx, !s.dry, func(a, b *picket.DB) (err error) {
 		var printErr error

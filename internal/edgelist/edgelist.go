@@ -1,4 +1,4 @@
-// Package edgelist reads lists of edges as people have them: with commas, semicolons, tabs or spaces between the columns.
+// Package edgelist reads lists of edges as people have them: with commas, semicolons, pipes, tabs or spaces between the columns.
 package edgelist
 
 import (
@@ -8,19 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/picketdb/picket/graph"
 )
 
-const (
-	// maxRow is the longest that a row may be, with the comments before it.
-	maxRow = 1 << 20
-	// sampleRows is how many are looked at before the first is returned.
-	sampleRows = 100
-)
+// sampleRows is how many are looked at before the first is returned.
+const sampleRows = 100
 
 // Options settle what a file leaves open. The zero Options have everything worked out from the file.
 type Options struct {
@@ -41,7 +36,7 @@ type Reader struct {
 
 	options Options
 	rows    *csv.Reader
-	input   *rowLimit
+	input   *uncommented
 	sample  []row
 	err     error // which came after the sample
 }
@@ -58,17 +53,23 @@ func NewReader(text io.Reader, options Options) (*Reader, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if bytes.ContainsRune(start, '\r') && !bytes.ContainsRune(start, '\n') {
-		return nil, errors.New("its lines end in lone carriage returns: end them with LF or CRLF")
+	if err := checkFormat(start); err != nil {
+		return nil, err
 	}
-	r := &Reader{options: options, input: &rowLimit{Reader: buffered}}
+	r, mark := &Reader{options: options}, byte('#')
+	if bytes.HasPrefix(start, []byte("% ")) {
+		mark = '%'
+	}
 	if r.Delimiter = options.Delimiter; r.Delimiter == "" {
-		if r.Delimiter, err = findDelimiter(string(start)); err != nil {
+		// Any fault in it comes up again when it is read as rows.
+		plain, _ := io.ReadAll(uncomment(bytes.NewReader(start), mark, true))
+		if r.Delimiter, err = findDelimiter(string(plain)); err != nil {
 			return nil, err
 		}
 	}
+	r.input = uncomment(buffered, mark, r.Delimiter == "space")
 	r.rows = csv.NewReader(r.input)
-	r.rows.Comma, r.rows.Comment, r.rows.FieldsPerRecord = Delimiters[r.Delimiter], '#', -1
+	r.rows.Comma, r.rows.FieldsPerRecord = Delimiters[r.Delimiter], -1
 	r.rows.TrimLeadingSpace = r.rows.Comma != '\t'
 	for r.err == nil && len(r.sample) < sampleRows {
 		var next row
@@ -88,22 +89,8 @@ func NewReader(text io.Reader, options Options) (*Reader, error) {
 	return r, nil
 }
 
-// A rowLimit keeps a quote that is never closed from taking in the whole file.
-type rowLimit struct {
-	io.Reader
-	read int // since the last row
-}
-
-var errLongRow = fmt.Errorf("a row is longer than the limit of %d MiB: is a quote left open?", maxRow>>20)
-
-func (l *rowLimit) Read(p []byte) (int, error) {
-	if l.read > maxRow {
-		return 0, errLongRow
-	}
-	n, err := l.Reader.Read(p)
-	l.read += n
-	return n, err
-}
+// Comments is how many lines have been passed over as such.
+func (r *Reader) Comments() int { return r.input.comments }
 
 // readRow returns the next that is not empty, without the empty cells at its end.
 func (r *Reader) readRow() (row, error) {
@@ -114,16 +101,9 @@ func (r *Reader) readRow() (row, error) {
 		} else if err != nil {
 			return row{}, err
 		}
-		r.input.read = 0
 		line, _ := r.rows.FieldPos(0)
 		for i, cell := range cells {
 			cells[i] = strings.TrimSpace(cell)
-		}
-		// An indented comment, or one after the last column.
-		if i := slices.Index(cells, "#"); i >= 0 && r.rows.Comma == ' ' {
-			cells = cells[:i]
-		} else if strings.HasPrefix(cells[0], "# ") {
-			cells = nil
 		}
 		for len(cells) > 0 && cells[len(cells)-1] == "" {
 			cells = cells[:len(cells)-1]
@@ -155,13 +135,15 @@ func (r *Reader) edge(cells []string) (graph.Edge, error) {
 	e := graph.Edge{Type: r.options.Type}
 	// Between spaces no cell can be empty, so a row of another length has a name with a space in it.
 	if len(cells) > len(r.Columns) || r.rows.Comma == ' ' && len(cells) < len(r.Columns) {
-		return e, fmt.Errorf("it has %d columns, and the file has %d (%s): put a name with a %s in it in double quotes",
+		return e, fmt.Errorf("it has %d columns, and the file has %d (%s): put a name with a %s in it in double quotes, or name each column with --columns",
 			len(cells), len(r.Columns), strings.Join(r.Columns, ", "), r.Delimiter)
 	}
 	for i, cell := range cells {
 		switch column := r.Columns[i]; {
 		case !utf8.ValidString(cell) || strings.ContainsRune(cell, 0):
 			return e, fmt.Errorf("%.40q is not UTF-8 text: save the file as UTF-8", cell)
+		case strings.HasPrefix(cell, "\ufeff"):
+			return e, errors.New("it starts with a byte order mark, as another file would: import each file by itself")
 		case cell == "" || column == ignored:
 		case column == from:
 			e.From = cell
@@ -176,7 +158,7 @@ func (r *Reader) edge(cells []string) (graph.Edge, error) {
 		}
 	}
 	if e.From == "" || e.To == "" {
-		return e, fmt.Errorf("an edge needs two vertices, with a %s between them", r.Delimiter)
+		return e, fmt.Errorf("an edge needs two vertices that are not empty, with a %s between them", r.Delimiter)
 	}
 	return e, nil
 }

@@ -52,6 +52,9 @@ func TestListsAsPeopleHaveThem(t *testing.T) {
 		"a,b,likes\nb,c,\n":                                          "a>b:likes|b>c",
 		"Target,Since,Source,Type\nb,2020,a,knows\nc,,b,\n":          "a>b:knows[Since:2020]|b>c",
 		":START_ID,:END_ID,:TYPE\n1,2,T\n":                           "1>2:T",
+		"% sym\n% 2 3\n1 2\n":                                        "1>2",
+		"\"# of items\",c\n\"x\n# y\",z\n":                           "# of items>c|x\n# y>z",
+		"subject|predicate|object\nNew York|in|US\n":                 "New York>US:in",
 		"start,a\na,start\n":                                         "start>a|a>start",
 	} {
 		got, err := read(text, edgelist.Options{})
@@ -85,12 +88,17 @@ func TestWhatIsAmbiguousSaysWhyAndAnOptionSettlesIt(t *testing.T) {
 
 func TestABadRowIsNamed(t *testing.T) {
 	for text, why := range map[string]string{
-		"a b\nNew York Oslo\n": "line 2: it has 3 columns",
-		"a,b\n\nc,\n":          "line 3: an edge needs two vertices",
-		"a,b\n\"c,d\ne,f\n":    "line 2: extraneous or missing \"",
-		"a,b\ncaf\xe9,b\n":     "line 2: \"caf\\xe9\" is not UTF-8",
-		"a,b\rb,c\r":           "lone carriage returns",
-		"a\nb\n":               `line 1: "a" is not an edge`,
+		"a b\nNew York Oslo\n":                     "line 2: it has 3 columns",
+		"a,b\n\nc,\n":                              "line 3: an edge needs two vertices",
+		"a,b\n\"c,d\ne,f\n":                        "line 2: extraneous or missing \"",
+		"a,b\ncaf\xe9,b\n":                         "line 2: \"caf\\xe9\" is not UTF-8",
+		"a,b\rb,c\r":                               "lone carriage returns",
+		"a b {}\nb c {'w': 3}\n":                   "Python dictionary",
+		"a b {'w': 1, 'c': 2}":                     "Python dictionary",
+		"%%MatrixMarket matrix\n2 2 1\n1 2 5\n":    "Matrix Market",
+		"\x1f\x8b\x08\x00":                         "compressed",
+		"from,to\na,b\n\ufefffrom,to\n":            "line 3: it starts with a byte order mark",
+		"a\nb\n":                                   `line 1: "a" is not an edge`,
 		"a,b\n\"" + strings.Repeat("c,d\n", 1<<19): "longer than the limit of 1 MiB",
 	} {
 		_, err := read(text, edgelist.Options{})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,16 +21,16 @@ type Shape struct {
 const from, to, kind, ignored = "from", "to", "type", "-"
 
 // Delimiters are those that a file may have, by name.
-var Delimiters = map[string]rune{"comma": ',', "semicolon": ';', "tab": '\t', "space": ' '}
+var Delimiters = map[string]rune{"comma": ',', "semicolon": ';', "pipe": '|', "tab": '\t', "space": ' '}
 
 var (
 	quoted = regexp.MustCompile(`"[^"]*"`)
 	number = regexp.MustCompile(`^[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?$`)
 	// headings match what headers call the columns, in lower case and with only letters and digits left.
 	headings = map[string]*regexp.Regexp{
-		from: regexp.MustCompile(`^((from|source|src|start|origin)(node|vertex)?(id|name)?|(node|vertex|id)(1|a))$`),
-		to:   regexp.MustCompile(`^((to|target|dst|dest|destination|end)(node|vertex)?(id|name)?|(node|vertex|id)(2|b))$`),
-		kind: regexp.MustCompile(`^((edge|rel|relation|relationship)?type|relation|relationship)$`),
+		from: regexp.MustCompile(`^((from|source|src|start|origin|subject)(node|vertex)?(id|name)?|(node|vertex|id)(1|a))$`),
+		to:   regexp.MustCompile(`^((to|target|dst|dest|destination|end|object)(node|vertex)?(id|name)?|(node|vertex|id)(2|b))$`),
+		kind: regexp.MustCompile(`^((edge|rel|relation|relationship)?type|relation|relationship|predicate)$`),
 	}
 	notHeading = regexp.MustCompile(`[^\pL\pN]`)
 )
@@ -37,7 +38,7 @@ var (
 // findDelimiter goes by the first rows. One that they all have counts before one that is only in some names.
 func findDelimiter(text string) (string, error) {
 	var rows []string
-	for line := range strings.Lines(quoted.ReplaceAllString(uncommented(text), "q")) {
+	for line := range strings.Lines(quoted.ReplaceAllString(text, "q")) {
 		if line = strings.TrimSpace(line); strings.Trim(line, ",;") != "" && len(rows) < sampleRows {
 			rows = append(rows, line)
 		}
@@ -58,6 +59,8 @@ func findDelimiter(text string) (string, error) {
 		return "comma", nil
 	case inAll(";"):
 		return "semicolon", nil
+	case inAll("|"):
+		return "pipe", nil
 	}
 	for _, name := range []string{"tab", "comma", "semicolon"} {
 		has := func(row string) bool { return strings.ContainsRune(row, Delimiters[name]) }
@@ -71,15 +74,21 @@ func findDelimiter(text string) (string, error) {
 	return "space", nil
 }
 
-func uncommented(text string) string {
-	var kept strings.Builder
-	for line := range strings.Lines(text) {
-		if !strings.HasPrefix(strings.TrimSpace(line), "#") {
-			before, _, _ := strings.Cut(line, " # ")
-			kept.WriteString(before + "\n")
+// otherFormats would be misread as edge lists. Each is known by its start.
+var otherFormats = map[string]*regexp.Regexp{
+	"its lines end in lone carriage returns: end them with LF or CRLF":                          regexp.MustCompile(`\A[^\n]*\r[^\n]+\z`),
+	"it is a Matrix Market file: remove its comments and its line of sizes":                     regexp.MustCompile(`\A%%MatrixMarket`),
+	"it is compressed: unpack it first":                                                         regexp.MustCompile(`\A(\x1f.\x08|PK\x03\x04)`),
+	"its rows end in a Python dictionary: write it from networkx with data=False or data=[...]": regexp.MustCompile(`\A(#.*\n)*.*[ ,;\t]\{('.*)?\}\r?(\n|\z)`),
+}
+
+func checkFormat(start []byte) error {
+	for _, why := range slices.Sorted(maps.Keys(otherFormats)) {
+		if otherFormats[why].Match(start) {
+			return errors.New(why)
 		}
 	}
-	return kept.String()
+	return nil
 }
 
 // findColumns is given the first rows.
