@@ -77,16 +77,23 @@ func (c cluster) awaitPlacement() {
 		view = append(view, placement.Node{Name: n.name})
 	}
 	await(c[0].tb, func() error {
-		var status struct{ Cells []struct{ Writer string } }
-		err := json.Unmarshal([]byte(c[0].run("status", "--json")), &status)
-		for i, cell := range status.Cells {
-			if cell.Writer != view.Candidate(uint64(i+1)).Name {
-				return fmt.Errorf("cell %d is with %q", i+1, cell.Writer)
+		for i, writer := range c.writers() {
+			if writer != view.Candidate(uint64(i+1)).Name {
+				return fmt.Errorf("cell %d is with %q", i+1, writer)
 			}
 		}
-		return err
+		return nil
 	})
 	c[0].await("/health")
+}
+
+func (c cluster) writers() (names []string) {
+	var status struct{ Cells []struct{ Writer string } }
+	require.NoError(c[0].tb, json.Unmarshal([]byte(c[0].run("status", "--json")), &status))
+	for _, cell := range status.Cells {
+		names = append(names, cell.Writer)
+	}
+	return names
 }
 
 func (c cluster) dial() *picket.DB {

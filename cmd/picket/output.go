@@ -43,6 +43,14 @@ func newProgress(label string, total int64, show bool) progress {
 // newCounter is a progress of things that are not bytes.
 func newCounter(label string, show bool) progress { return newBar(label, -1, show, false) }
 
+// newSpinner shows only that work is going on.
+func newSpinner(label string) progress {
+	if !isTerminal(os.Stderr) {
+		return progress{}
+	}
+	return progress{progressbar.NewOptions(-1, progressbar.OptionSetDescription(label), progressbar.OptionSetWriter(os.Stderr))}
+}
+
 func newBar(label string, total int64, show, bytes bool) progress {
 	if !show || !isTerminal(os.Stderr) || total == 0 {
 		return progress{}

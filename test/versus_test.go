@@ -1,0 +1,205 @@
+package test
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/bench"
+	"github.com/picketdb/picket/internal/bucket"
+	pnode "github.com/picketdb/picket/internal/node"
+)
+
+var (
+	rounds    = flag.Int("versus.rounds", 5, "how many turns each side takes")
+	turnTime  = flag.Duration("versus.turn", 3*time.Second, "how long a turn lasts")
+	buildIdle = build("idle", ".", "./idle")
+)
+
+// A side is a store in a comparison.
+type side struct {
+	name  string
+	store bench.Store
+}
+
+func work(w bench.Work, clients int) bench.Load {
+	load := bench.Default
+	load.Work, load.Clients, load.Duration = w, clients, *turnTime
+	return load
+}
+
+func fill(b *testing.B, load bench.Load, sides ...side) {
+	for _, s := range sides {
+		require.NoError(b, load.Fill(b.Context(), s.store), s.name)
+	}
+}
+
+func middle[T cmp.Ordered](results []bench.Result, of func(bench.Result) T) T {
+	values := make([]T, len(results))
+	for i, r := range results {
+		values[i] = of(r)
+	}
+	slices.Sort(values)
+	return values[len(values)/2]
+}
+
+// versus has the sides take turns. It reports their medians, and the first one's rate over each other's.
+func versus(b *testing.B, load bench.Load, sides ...side) {
+	b.Run(fmt.Sprint(load.Work, "-", load.Clients), func(b *testing.B) {
+		results := make([][]bench.Result, len(sides))
+		for range *rounds {
+			for i, s := range sides {
+				result, err := load.Run(b.Context(), s.store)
+				require.NoError(b, err, s.name)
+				results[i] = append(results[i], result)
+				time.Sleep(time.Second) // for what it does in the background
+			}
+		}
+		b.ReportMetric(0, "ns/op")
+		for i, s := range sides {
+			b.ReportMetric(middle(results[i], bench.Result.Rate), s.name+"/s")
+			b.ReportMetric(1000*middle(results[i], func(r bench.Result) time.Duration { return r.P99 }).Seconds(), s.name+"-p99-ms")
+			if i > 0 {
+				b.ReportMetric(middle(results[0], bench.Result.Rate)/middle(results[i], bench.Result.Rate), "x-"+s.name)
+			}
+		}
+	})
+}
+
+func overEtcdsProtocol(b *testing.B, name string, endpoints ...string) side {
+	client, err := bench.DialEtcd(b.Context(), endpoints, nil)
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, client.Close()) })
+	return side{name, client}
+}
+
+func idleSide(b *testing.B) side {
+	path, err := buildIdle()
+	require.NoError(b, err)
+	address := freeAddress(b)
+	background(b, exec.Command(path, address))
+	return overEtcdsProtocol(b, "idle", address)
+}
+
+func etcdSide(b *testing.B, members int) side {
+	return overEtcdsProtocol(b, "etcd", startEtcdCluster(b, members).client().Endpoints()...)
+}
+
+func BenchmarkVersusOneEtcd(b *testing.B) {
+	sides := []side{overEtcdsProtocol(b, "picket", startNode(b, b.TempDir()).addresses()...), etcdSide(b, 1), idleSide(b)}
+	fill(b, bench.Default, sides...)
+	for _, load := range []bench.Load{work(bench.Put, 1), work(bench.Put, 64), work(bench.Put, 512), work(bench.Get, 64)} {
+		versus(b, load, sides...)
+	}
+}
+
+// BenchmarkVersusThreeEtcds has two cells, which are on different nodes. The clients use all three.
+func BenchmarkVersusThreeEtcds(b *testing.B) {
+	startMinIO(b)
+	c := startReplicated(b, s3Store, "--split-at", bench.Default.Prefix+"8")
+	require.Len(b, slices.Compact(c.writers()), 2)
+	sides := []side{overEtcdsProtocol(b, "picket", c.addresses()...), etcdSide(b, 3)}
+	fill(b, bench.Default, sides...)
+	versus(b, work(bench.Put, 512), sides...)
+	versus(b, work(bench.Pair, 64), sides...)
+}
+
+func openEmbedded(b *testing.B, store string, options ...picket.Option) bench.DB {
+	db, err := picket.Open(b.Context(), store, append(options, picket.WithCacheDir(b.TempDir()))...)
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, db.Close()) })
+	return bench.DB{DB: db}
+}
+
+func BenchmarkVersusEmbeddedWrites(b *testing.B) {
+	load := work(bench.Update, 64)
+	sides := []side{{"picket", openEmbedded(b, b.TempDir())}, {"badger", openBadger(b)}, {"bbolt", openBolt(b, load.Clients)}}
+	fill(b, load, sides...)
+	versus(b, load, sides...)
+}
+
+// BenchmarkVersusEmbeddedReads reads from tables that are in each side's cache.
+func BenchmarkVersusEmbeddedReads(b *testing.B) {
+	load, store, plain := work(bench.Get, 1), b.TempDir(), openPebble(b)
+	load.Keys = 100_000
+	filled := openEmbedded(b, store)
+	fill(b, load, side{"picket", filled}, side{"pebble", plain})
+	require.NoError(b, filled.Close())
+	require.NoError(b, plain.db.Compact(b.Context(), []byte{0}, []byte{0xff}, false))
+	versus(b, load, side{"picket", openEmbedded(b, store)}, side{"pebble", plain})
+}
+
+// onSlowBucket takes 20 ms for each request.
+func onSlowBucket(b *testing.B, options ...picket.Option) (bench.DB, *bucket.Faulty) {
+	var slow *bucket.Faulty
+	db := openEmbedded(b, "mem://", append(options, func(c *pnode.Config) {
+		c.WrapBucket = func(_ bucket.Location, inner bucket.Bucket) bucket.Bucket {
+			slow = bucket.NewFaulty(inner, bucket.Latency(20*time.Millisecond))
+			return slow
+		}
+	})...)
+	return db, slow
+}
+
+func BenchmarkVersusOneCommitPerPUT(b *testing.B) {
+	load := work(bench.Counter, 256)
+	load.Keys = 2
+	db, _ := onSlowBucket(b)
+	fill(b, load, side{"picket", db})
+	versus(b, load, side{"picket", db})
+}
+
+func cpuSeconds(b *testing.B) float64 {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+}
+
+// BenchmarkVersusOneCell shows what more cells add, when each is held to 100 PUTs a second.
+func BenchmarkVersusOneCell(b *testing.B) {
+	for _, size := range []int{256, 64 << 10} {
+		for _, clients := range []int{64, 512, 4096} {
+			for _, cells := range []int{1, 8} {
+				b.Run(fmt.Sprintf("%dB-%dclients-%dcells", size, clients, cells), func(b *testing.B) {
+					load, borders := work(bench.Put, clients), [][]byte{}
+					load.ValueSize = size
+					for i := 1; i < cells; i++ {
+						borders = append(borders, load.Key(i*load.Keys/cells))
+					}
+					db, slow := onSlowBucket(b, picket.SplitAt(borders...))
+					slow.TakeCounts()
+					before := cpuSeconds(b)
+					result, err := load.Run(b.Context(), db)
+					require.NoError(b, err)
+					b.ReportMetric(0, "ns/op")
+					b.ReportMetric(result.Rate(), "commits/s")
+					b.ReportMetric((cpuSeconds(b)-before)/result.Elapsed.Seconds(), "cores")
+					b.ReportMetric(float64(slow.TakeCounts().Requests[bucket.KindPut])/result.Elapsed.Seconds(), "PUTs/s")
+				})
+			}
+		}
+	}
+}
+
+func TestBenchLeavesEtcdAndPicketAsItFoundThem(t *testing.T) {
+	c := startNode(t, t.TempDir())
+	for _, endpoint := range append(startEtcd(t).Endpoints(), c[0].address) {
+		for _, work := range []string{"get", "pair"} {
+			out := newCLI(t, "").run(append(strings.Fields("bench --duration 50ms --keys 50 --clients 4 --work"), work, "--endpoints", endpoint)...)
+			require.Regexp(t, `: [1-9]\d* a second`, out)
+		}
+		left, err := etcdClient(t, endpoint).Get(t.Context(), "", clientv3.WithPrefix())
+		require.NoError(t, err)
+		require.Empty(t, left.Kvs)
+	}
+}
