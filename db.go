@@ -109,7 +109,7 @@ func (db *DB) begin(ctx context.Context, private bool, options []TxOption) (*Tx,
 	}
 	var err error
 	tx.private = private && tx.writer != nil && !tx.causal
-	if tx.snapshot, err = db.reader.Snapshot(ctx, node.Read{At: tx.at, Private: tx.private, Causal: tx.causal}); err != nil {
+	if tx.snapshot, err = db.reader.Snapshot(ctx, node.Read{At: tx.at, Private: tx.private, Peek: tx.private, Causal: tx.causal}); err != nil {
 		return nil, err
 	}
 	tx.at = tx.snapshot.Revision()
@@ -130,6 +130,7 @@ func (db *DB) View(ctx context.Context, fn func(*Tx) error, options ...TxOption)
 
 // Update runs fn in a transaction and commits it. After a conflict it runs fn again
 // on a new snapshot, until it commits or ctx ends, so fn must have no other effects.
+// It may be shown a commit that is not durable yet. If that one fails, fn runs again.
 //
 // If fn returns an error, nothing is written and Update returns that error. Any
 // other error is an [ErrRolledBack] or an [ErrUnknown].

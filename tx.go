@@ -176,6 +176,11 @@ func (tx *Tx) run(fn func(*Tx) error) (_ *cell.Request, err error) {
 	if request != nil || !tx.private {
 		return request, err
 	}
+	for _, pending := range node.Pending(tx.snapshot) {
+		if lost := pending.Await(tx.ctx); lost != nil {
+			return &cell.Request{Age: tx.age}, kernel.RolledBack(lost)
+		}
+	}
 	// What fn has read is about to be shown, and no commit above it says that later readers will see it too.
 	switch revealErr := tx.writer.Reveal(tx.ctx, tx.at); {
 	case revealErr == nil || err != nil && tx.ctx.Err() != nil:
@@ -195,7 +200,7 @@ func (tx *Tx) commit() (*cell.Request, error) {
 	if tx.writes.Len() == 0 {
 		return nil, nil
 	}
-	request := cell.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.writes.Values()}
+	request := cell.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.writes.Values(), After: node.Pending(tx.snapshot)}
 	request.Reads = tx.mustNotChange(request.Writes)
 	revision, err := tx.writer.Commit(tx.ctx, request)
 	if err == nil {

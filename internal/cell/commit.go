@@ -78,6 +78,9 @@ type judge func(l loaded, now hlc.Timestamp) verdict
 
 func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge) (hlc.Timestamp, error) {
 	c.clock.Observe(r.Snapshot)
+	if err := c.follow(ctx, r); err != nil {
+		return 0, NotLogged(err)
+	}
 	v, b, err := c.judge(ctx, r, deciding, judge)
 	if err == nil && v.waitFor != nil {
 		v, b, err = c.queue(ctx, r, deciding, judge, v.waitFor)

@@ -16,7 +16,7 @@ import (
 // History returns a page of the writes in s above after. Like any read at through, which
 // comes from a writer's clock, it closes s up to there: nothing more will commit at or below it.
 func (c *Cell) History(ctx context.Context, s span.Span, after, through hlc.Timestamp) (h mvcc.History, err error) {
-	if _, err := c.settle(ctx, s, through, false); err != nil {
+	if err := c.settle(ctx, s, through); err != nil {
 		return h, err
 	}
 	return read(ctx, c, after, through, func(db *pebble.DB) (mvcc.History, error) { return mvcc.ReadHistory(db, s, after, through) })

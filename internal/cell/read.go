@@ -15,30 +15,46 @@ import (
 )
 
 // Get returns key as of a snapshot, which comes from a writer's clock.
-func (c *Cell) Get(ctx context.Context, key []byte, at hlc.Timestamp) (item mvcc.Item, err error) {
-	known, err := c.settle(ctx, span.Point(key), at, true)
-	if err != nil {
-		return item, err
-	}
-	if known != nil {
-		item = *known
+func (c *Cell) Get(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item, error) {
+	item, _, err := c.get(ctx, key, at, func(write *recentWrite) bool { return write.decided })
+	return item, err
+}
+
+// get answers from a write that is not applied yet if early allows it, and then returns that write too.
+func (c *Cell) get(ctx context.Context, key []byte, at hlc.Timestamp, early func(*recentWrite) bool) (item mvcc.Item, _ *recentWrite, _ error) {
+	write, err := c.lastPending(ctx, span.Point(key), at)
+	if write != nil && write.Revision <= at && early(write) {
+		item = write.Item
 		item.Key, item.Value = key, bytes.Clone(item.Value)
-		return item, nil
+		return item, write, nil
+	} else if write != nil {
+		err = c.hurry(ctx, write.batch)
 	}
-	return read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Item, error) { return mvcc.Get(db, key, at) })
+	if err == nil {
+		item, err = read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Item, error) { return mvcc.Get(db, key, at) })
+	}
+	return item, nil, err
 }
 
 // Scan returns a page of keys as of a snapshot, which comes from a writer's clock.
 func (c *Cell) Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (page mvcc.Page, err error) {
-	if _, err := c.settle(ctx, q.Span, at, false); err != nil {
+	if err := c.settle(ctx, q.Span, at); err != nil {
 		return page, err
 	}
 	return read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Page, error) { return mvcc.Scan(db, q, at) })
 }
 
-// settle returns once Pebble has every write in s that will ever be at or below the
-// snapshot. For a single key it may return the answer itself, if that is sooner.
-func (c *Cell) settle(ctx context.Context, s span.Span, at hlc.Timestamp, single bool) (*mvcc.Item, error) {
+// settle returns once Pebble has every write in s that will ever be at or below the snapshot.
+func (c *Cell) settle(ctx context.Context, s span.Span, at hlc.Timestamp) error {
+	write, err := c.lastPending(ctx, s, at)
+	if write == nil {
+		return err
+	}
+	return c.hurry(ctx, write.batch)
+}
+
+// lastPending waits out the stages in s, and returns the last write that Pebble needs and lacks, if there is one.
+func (c *Cell) lastPending(ctx context.Context, s span.Span, at hlc.Timestamp) (*recentWrite, error) {
 	// Whatever is sequenced from here on is above the snapshot.
 	c.clock.Observe(at)
 	for ctx.Err() == nil {
@@ -50,16 +66,11 @@ func (c *Cell) settle(ctx context.Context, s span.Span, at hlc.Timestamp, single
 		switch {
 		case err != nil:
 			return nil, err
-		case staged != nil:
-			if err := c.block(ctx, staged.released); err != nil {
-				return nil, err
-			}
-		case pending == nil:
-			return nil, nil
-		case single && pending.decided && pending.Revision <= at:
-			return &pending.Item, nil
-		default:
-			return nil, c.hurry(ctx, pending.batch)
+		case staged == nil:
+			return pending, nil
+		}
+		if err := c.block(ctx, staged.released); err != nil {
+			return nil, err
 		}
 	}
 	return nil, context.Cause(ctx)

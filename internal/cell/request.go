@@ -25,6 +25,8 @@ type Request struct {
 	Writes []mvcc.Write
 	// Quiet is set if the transaction writes only Picket's own keys, so that etcd's clients are shown no new revision.
 	Quiet bool
+	// After are the writes that it has read early. It commits only if they do.
+	After []*Pending
 }
 
 func (r Request) changes() []mvcc.Change {

@@ -84,7 +84,7 @@ func (n *Node) Writer(ctx context.Context, info catalog.Cell) (*cell.Cell, error
 	}
 }
 
-// Snapshot needs no word with anyone, so all kinds of Read are the same.
+// Snapshot needs no word with anyone.
 func (n *Node) Snapshot(ctx context.Context, read Read) (Snapshot, error) {
 	if n.commits.Ended() {
 		return nil, ErrClosed
@@ -99,7 +99,11 @@ func (n *Node) Snapshot(ctx context.Context, read Read) (Snapshot, error) {
 	} else if read.At > now {
 		return nil, FutureError(read.At)
 	}
-	return coordinator.Snapshot{Router: n, At: read.At}, nil
+	snapshot := coordinator.Snapshot{Router: n, At: read.At}
+	if read.Peek {
+		return &peeking{Snapshot: snapshot}, nil
+	}
+	return snapshot, nil
 }
 
 func (n *Node) awaitWriters(ctx context.Context) error {

@@ -1,0 +1,46 @@
+package cell
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/mvcc"
+)
+
+// A Pending is a write that was read before it was durable. It means nothing outside the process.
+type Pending struct {
+	cell  *Cell
+	batch *batch
+}
+
+// Peek is Get that does not wait for the log, so that commits to a hot key can share a PUT. If it returns a
+// Pending, the caller shows nothing of the item before that has been awaited, or a Request has committed after it.
+func (c *Cell) Peek(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item, *Pending, error) {
+	item, write, err := c.get(ctx, key, at, func(*recentWrite) bool { return true })
+	if write == nil || write.decided {
+		return item, nil, err
+	}
+	return item, &Pending{c, write.batch}, err
+}
+
+// Await returns once the write is durable, or an ErrConflict if it may never be.
+func (p *Pending) Await(ctx context.Context) error {
+	err := p.cell.hurry(ctx, p.batch)
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w, which was read and may not have committed: %s", ErrConflict, err.Error())
+	}
+	return err
+}
+
+// follow waits for the writes that r has read, but for those in this instance's own log: if they fail, so does all after them.
+func (c *Cell) follow(ctx context.Context, r Request) error {
+	for _, p := range r.After {
+		if p.cell != c {
+			if err := p.Await(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
