@@ -102,7 +102,7 @@ func (db *DB) begin(ctx context.Context, private bool, options []TxOption) (*Tx,
 	ctx = wait.Plain(ctx)
 	tx := &Tx{transaction: &transaction{ctx: ctx, writer: db.writer, at: node.Now}}
 	for _, option := range options {
-		option(tx)
+		option(tx.transaction)
 	}
 	if tx.failure != nil {
 		return nil, tx.failure

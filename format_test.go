@@ -18,7 +18,7 @@ import (
 	"github.com/picketdb/picket/internal/rig"
 )
 
-var remake = flag.Bool("remake-fixture", false, "write testdata/format1 again; never once that format is released")
+var remake = flag.Bool("remake-fixture", false, "write the fixtures of format 1 again; never once that format is released")
 
 const fixture = "testdata/format1"
 

@@ -67,21 +67,21 @@ func WithTLS(config *tls.Config) Option { return func(c *node.Config) { c.TLS = 
 func WithLogger(logger *slog.Logger) Option { return func(c *node.Config) { c.Logger = logger } }
 
 // A TxOption changes one transaction.
-type TxOption func(*Tx)
+type TxOption func(*transaction)
 
 // SnapshotIsolation makes a transaction conflict only with another that writes a key
 // that it writes. It is no longer serializable: two may each act on what the other changes.
-func SnapshotIsolation() TxOption { return func(tx *Tx) { tx.writesOnly = true } }
+func SnapshotIsolation() TxOption { return func(tx *transaction) { tx.writesOnly = true } }
 
 // Causal takes the snapshot with no word between a cluster's nodes, so it is not slowed by one
 // that is down. It holds all that this DB has written or seen. It may lack what others
 // committed in the last half second, or twice the cluster's max offset. And others may
 // not see for that long what it has seen. It is still serializable.
-func Causal() TxOption { return func(tx *Tx) { tx.causal = true } }
+func Causal() TxOption { return func(tx *transaction) { tx.causal = true } }
 
 // AtRevision makes a read-only transaction that sees the database as it was at a revision.
 func AtRevision(revision int64) TxOption {
-	return func(tx *Tx) {
+	return func(tx *transaction) {
 		if tx.at, tx.writer = hlc.Timestamp(revision), nil; revision < 0 {
 			tx.failure = fmt.Errorf("revision %d is %w: none is negative", revision, ErrTooOld)
 		}

@@ -26,8 +26,8 @@ var (
 	buildIdle = build("idle", ".", "./idle")
 )
 
-// A side is a store in a comparison.
-type side struct {
+// A contender is a store in a comparison.
+type contender struct {
 	name  string
 	store bench.Store
 }
@@ -38,7 +38,7 @@ func work(w bench.Work, clients int) bench.Load {
 	return load
 }
 
-func fill(b *testing.B, load bench.Load, sides ...side) {
+func fill(b *testing.B, load bench.Load, sides ...contender) {
 	for _, s := range sides {
 		require.NoError(b, load.Fill(b.Context(), s.store), s.name)
 	}
@@ -54,7 +54,7 @@ func middle[T cmp.Ordered](results []bench.Result, of func(bench.Result) T) T {
 }
 
 // versus has the sides take turns. It reports their medians, and the first one's rate over each other's.
-func versus(b *testing.B, load bench.Load, sides ...side) {
+func versus(b *testing.B, load bench.Load, sides ...contender) {
 	b.Run(fmt.Sprint(load.Work, "-", load.Clients), func(b *testing.B) {
 		results := make([][]bench.Result, len(sides))
 		for range *rounds {
@@ -76,14 +76,14 @@ func versus(b *testing.B, load bench.Load, sides ...side) {
 	})
 }
 
-func overEtcdsProtocol(b *testing.B, name string, endpoints ...string) side {
+func overEtcdsProtocol(b *testing.B, name string, endpoints ...string) contender {
 	client, err := bench.DialEtcd(b.Context(), endpoints, nil)
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, client.Close()) })
-	return side{name, client}
+	return contender{name, client}
 }
 
-func idleSide(b *testing.B) side {
+func idleSide(b *testing.B) contender {
 	path, err := buildIdle()
 	require.NoError(b, err)
 	address := freeAddress(b)
@@ -91,12 +91,12 @@ func idleSide(b *testing.B) side {
 	return overEtcdsProtocol(b, "idle", address)
 }
 
-func etcdSide(b *testing.B, members int) side {
+func etcdSide(b *testing.B, members int) contender {
 	return overEtcdsProtocol(b, "etcd", startEtcdCluster(b, members).client().Endpoints()...)
 }
 
 func BenchmarkVersusOneEtcd(b *testing.B) {
-	sides := []side{overEtcdsProtocol(b, "picket", startNode(b, b.TempDir()).addresses()...), etcdSide(b, 1), idleSide(b)}
+	sides := []contender{overEtcdsProtocol(b, "picket", startNode(b, b.TempDir()).addresses()...), etcdSide(b, 1), idleSide(b)}
 	fill(b, bench.Default, sides...)
 	for _, load := range []bench.Load{work(bench.Put, 1), work(bench.Put, 64), work(bench.Put, 512), work(bench.Get, 64)} {
 		versus(b, load, sides...)
@@ -108,7 +108,7 @@ func BenchmarkVersusThreeEtcds(b *testing.B) {
 	startMinIO(b)
 	c := startReplicated(b, s3Store, "--split-at", bench.Default.Prefix+"8")
 	require.Len(b, slices.Compact(c.writers()), 2)
-	sides := []side{overEtcdsProtocol(b, "picket", c.addresses()...), etcdSide(b, 3)}
+	sides := []contender{overEtcdsProtocol(b, "picket", c.addresses()...), etcdSide(b, 3)}
 	fill(b, bench.Default, sides...)
 	versus(b, work(bench.Put, 512), sides...)
 	versus(b, work(bench.Pair, 64), sides...)
@@ -123,7 +123,7 @@ func openEmbedded(b *testing.B, store string, options ...picket.Option) bench.DB
 
 func BenchmarkVersusEmbeddedWrites(b *testing.B) {
 	load := work(bench.Update, 64)
-	sides := []side{{"picket", openEmbedded(b, b.TempDir())}, {"badger", openBadger(b)}, {"bbolt", openBolt(b, load.Clients)}}
+	sides := []contender{{"picket", openEmbedded(b, b.TempDir())}, {"badger", openBadger(b)}, {"bbolt", openBolt(b, load.Clients)}}
 	fill(b, load, sides...)
 	versus(b, load, sides...)
 }
@@ -133,10 +133,10 @@ func BenchmarkVersusEmbeddedReads(b *testing.B) {
 	load, store, plain := work(bench.Get, 1), b.TempDir(), openPebble(b)
 	load.Keys = 100_000
 	filled := openEmbedded(b, store)
-	fill(b, load, side{"picket", filled}, side{"pebble", plain})
+	fill(b, load, contender{"picket", filled}, contender{"pebble", plain})
 	require.NoError(b, filled.Close())
 	require.NoError(b, plain.db.Compact(b.Context(), []byte{0}, []byte{0xff}, false))
-	versus(b, load, side{"picket", openEmbedded(b, store)}, side{"pebble", plain})
+	versus(b, load, contender{"picket", openEmbedded(b, store)}, contender{"pebble", plain})
 }
 
 // onSlowBucket takes 20 ms for each request.
@@ -155,8 +155,8 @@ func BenchmarkVersusOneCommitPerPUT(b *testing.B) {
 	load := work(bench.Counter, 256)
 	load.Keys = 2
 	db, _ := onSlowBucket(b)
-	fill(b, load, side{"picket", db})
-	versus(b, load, side{"picket", db})
+	fill(b, load, contender{"picket", db})
+	versus(b, load, contender{"picket", db})
 }
 
 func cpuSeconds(b *testing.B) float64 {
