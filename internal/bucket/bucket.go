@@ -40,10 +40,14 @@ const Absent Version = ""
 type Condition struct {
 	guarded bool
 	version Version
+	passing bool
 }
 
 // If holds when the object has that version, which may be Absent.
 func If(version Version) Condition { return Condition{guarded: true, version: version} }
+
+// Passing is If(Absent) for one of a numbered series that will be deleted in turn, which a driver may store together.
+var Passing = Condition{guarded: true, passing: true}
 
 // An Object is a body with the bucket's facts about it.
 type Object struct {

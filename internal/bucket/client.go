@@ -80,8 +80,18 @@ var ErrSuperseded = errors.New("another writer has changed it")
 // there (success); the object is unchanged (try again); or ErrSuperseded. After
 // any other error the write may still land.
 func (c Client) Swap(ctx context.Context, key string, body []byte, old Version) (Version, error) {
+	return c.swap(ctx, key, body, If(old))
+}
+
+// Append is Swap for an object that is Passing.
+func (c Client) Append(ctx context.Context, key string, body []byte) error {
+	_, err := c.swap(ctx, key, body, Passing)
+	return err
+}
+
+func (c Client) swap(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
 	return retry(ctx, "put", key, func() (Version, error) {
-		version, putErr := c.bucket.Put(ctx, key, body, If(old))
+		version, putErr := c.bucket.Put(ctx, key, body, cond)
 		if putErr == nil {
 			return version, nil
 		}
@@ -89,7 +99,7 @@ func (c Client) Swap(ctx context.Context, key string, body []byte, old Version) 
 		switch {
 		case err == nil && bytes.Equal(current.Body, body):
 			return current.Version, nil
-		case (err == nil || errors.Is(err, ErrNotFound)) && current.Version != old:
+		case (err == nil || errors.Is(err, ErrNotFound)) && current.Version != cond.version:
 			return Absent, ErrSuperseded
 		case err != nil && errors.Is(putErr, ErrCondition) && !errors.Is(err, ErrNotFound):
 			return Absent, err

@@ -9,10 +9,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Directory is a bucket on a local file system, safe between processes and after a crash.
@@ -24,6 +24,7 @@ type Directory struct {
 	path    string
 	folders sync.Map // the folders known to be durable
 	tidied  sync.Once
+	turns   [64]turn
 }
 
 // OpenDirectory opens dir, and makes it first if create is set.
@@ -43,7 +44,11 @@ func OpenDirectory(dir string, create bool) (*Directory, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return &Directory{root: root, path: dir}, nil
+	d := &Directory{root: root, path: dir}
+	for i := range d.turns {
+		d.turns[i].Weighted = semaphore.NewWeighted(1)
+	}
+	return d, nil
 }
 
 // makeRoot syncs each folder that it adds to, or a crash could take the whole store.
@@ -60,18 +65,18 @@ func makeRoot(dir string) error {
 	if err := os.Mkdir(dir, folderMode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncFolder(os.Open(parent))
+	return syncAndClose(os.Open(parent))
 }
 
-func syncFolder(folder *os.File, err error) error {
+func syncAndClose(file *os.File, err error) error {
 	if err != nil {
 		return err
 	}
 	// A read-only file system has nothing to sync, and may refuse to.
-	if err = folder.Sync(); errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) {
+	if err = file.Sync(); errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) {
 		err = nil
 	}
-	return errors.Join(err, folder.Close())
+	return errors.Join(err, file.Close())
 }
 
 // explain tells a missing object from a missing store. No other local error passes by itself.
@@ -96,14 +101,16 @@ func (d *Directory) Get(ctx context.Context, key string) (Object, error) {
 	object, err := d.read(key)
 	if err == nil {
 		// A name is visible before its writer has synced it, and that writer may have died.
-		err = syncFolder(d.root.Open(path.Dir(key)))
+		err = syncAndClose(d.root.Open(path.Dir(key)))
 	}
 	return object, d.explain(err, ErrNotFound)
 }
 
 func (d *Directory) read(key string) (Object, error) {
 	file, err := d.root.Open(key)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return d.readPacked(key, true)
+	} else if err != nil {
 		return Object{}, err
 	}
 	info, err := file.Stat()
@@ -121,7 +128,11 @@ func (d *Directory) GetRange(ctx context.Context, key string, offset, n int64) (
 		return nil, err
 	}
 	file, err := d.root.Open(key)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		object, err := d.readPacked(key, true)
+		size := int64(len(object.Body))
+		return object.Body[min(offset, size):min(offset+n, size)], d.explain(err, ErrNotFound)
+	} else if err != nil {
 		return nil, d.explain(err, ErrNotFound)
 	}
 	body := make([]byte, n)
@@ -132,58 +143,13 @@ func (d *Directory) GetRange(ctx context.Context, key string, offset, n int64) (
 	return body[:read], d.explain(errors.Join(err, file.Close()), ErrNotFound)
 }
 
-// List implements Bucket. It passes over hidden files and lost+found.
-func (d *Directory) List(ctx context.Context, prefix, after string) (Page, error) {
-	if err := ctx.Err(); err != nil {
-		return Page{}, err
-	}
-	var page Page
-	err := d.walk(prefix[:strings.LastIndex(prefix, "/")+1], prefix, after, &page)
-	return page, d.explain(err, nil)
-}
-
-// walk lists folder, which is empty or ends in a slash.
-func (d *Directory) walk(folder, prefix, after string, page *Page) error {
-	files, err := fs.ReadDir(d.root.FS(), path.Clean(folder))
-	if err != nil {
-		return err
-	}
-	keyOf := func(file fs.DirEntry) string {
-		if file.IsDir() {
-			return folder + file.Name() + "/"
-		}
-		return folder + file.Name()
-	}
-	slices.SortFunc(files, func(a, b fs.DirEntry) int { return strings.Compare(keyOf(a), keyOf(b)) })
-	for _, file := range files {
-		key := keyOf(file)
-		switch {
-		case page.More:
-			return nil
-		case file.Name()[0] == '.' || key == "lost+found/" || !strings.HasPrefix(key, prefix):
-		case file.IsDir() && (key > after || strings.HasPrefix(after, key)):
-			err = d.walk(key, prefix, after, page)
-		case key > after:
-			var info fs.FileInfo
-			if info, err = file.Info(); err == nil {
-				page.add(Entry{key, info.Size(), info.ModTime()})
-			}
-		}
-		// What was deleted since the folder was read is simply not listed.
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return nil
-}
-
 // Delete implements Bucket. It does not sync: an object that comes back is collected again.
 func (d *Directory) Delete(ctx context.Context, key string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if _, _, ok := packOf(key); ok {
+		return d.explain(d.deleteNumbered(ctx, key), nil)
+	}
 	return d.explain(d.root.Remove(key), nil)
 }
-
-// Close implements Driver.
-func (d *Directory) Close() error { return d.root.Close() }

@@ -4,24 +4,16 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"time"
-
-	"github.com/gofrs/flock"
 )
 
 const (
 	draftFolder = ".drafts"
-	lockFile    = ".lock"
 	folderMode  = 0o750
 	fileMode    = 0o640
-
-	lockPoll    = time.Millisecond
-	lockTimeout = 10 * time.Second
 
 	// A draft this old was left by a crash. Removing a live one only fails its Put.
 	draftLifetime = time.Hour
@@ -48,6 +40,9 @@ func (d *Directory) put(ctx context.Context, key string, body []byte, cond Condi
 	if d.tidied.Do(func() { err = d.removeOldDrafts() }); err != nil {
 		return err
 	}
+	if _, _, numbered := packOf(key); numbered && cond.passing && len(body) <= maxPacked {
+		return d.putPacked(ctx, key, body)
+	}
 	draft := path.Join(draftFolder, rand.Text())
 	defer func() {
 		if removeErr := d.root.Remove(draft); err == nil && !errors.Is(removeErr, fs.ErrNotExist) {
@@ -61,16 +56,14 @@ func (d *Directory) put(ctx context.Context, key string, body []byte, cond Condi
 	case !cond.guarded:
 		err = d.root.Rename(draft, key)
 	case cond.version == Absent:
-		if err = d.root.Link(draft, key); errors.Is(err, fs.ErrExist) {
-			err = ErrCondition
-		}
+		err = d.link(ctx, draft, key)
 	default:
 		err = d.replace(ctx, draft, key, cond.version)
 	}
 	if err != nil {
 		return err
 	}
-	return syncFolder(d.root.Open(path.Dir(key)))
+	return syncAndClose(d.root.Open(path.Dir(key)))
 }
 
 func (d *Directory) writeDraft(name string, body []byte) error {
@@ -84,23 +77,18 @@ func (d *Directory) writeDraft(name string, body []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-// replace compares and renames under a lock, which it holds across no sync.
-func (d *Directory) replace(ctx context.Context, draft, key string, version Version) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
-	defer cancel()
-	lock := flock.New(filepath.Join(d.path, lockFile), flock.SetPermissions(fileMode))
-	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
-		return fmt.Errorf("lock %s: %w", lock.Path(), err)
-	}
-	defer func() { err = errors.Join(err, lock.Unlock()) }()
-	current, err := d.read(key)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if current.Version != version {
-		return ErrCondition
-	}
-	return d.root.Rename(draft, key)
+// replace compares and renames under the store's lock.
+func (d *Directory) replace(ctx context.Context, draft, key string, version Version) error {
+	return d.locked(ctx, ".", func(*os.Root) error {
+		current, err := d.read(key)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if current.Version != version {
+			return ErrCondition
+		}
+		return d.root.Rename(draft, key)
+	})
 }
 
 // makeFolder syncs the parents also of a folder that exists: its maker may have died first.
@@ -114,7 +102,7 @@ func (d *Directory) makeFolder(folder string) error {
 	if err := d.root.Mkdir(folder, folderMode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := syncFolder(d.root.Open(path.Dir(folder))); err != nil {
+	if err := syncAndClose(d.root.Open(path.Dir(folder))); err != nil {
 		return err
 	}
 	d.folders.Store(folder, struct{}{})

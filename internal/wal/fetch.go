@@ -2,8 +2,13 @@ package wal
 
 import (
 	"context"
+	"errors"
 	"iter"
+	"strings"
 	"sync"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/codec"
 )
 
 // Slots are read ahead of their use, within these bounds.
@@ -28,6 +33,8 @@ func (l Log) list(ctx context.Context, from Position) ([]listed, error) {
 		}
 		if p, ok := l.position(entry.Key); ok && !p.Before(from) {
 			slots = append(slots, listed{p, entry.Size})
+		} else if strings.HasSuffix(entry.Key, bucket.PackSuffix) {
+			return nil, codec.Damaged(entry.Key, errors.New("it is a file of a directory, which only picket copy can bring to a bucket"))
 		}
 	}
 	return slots, nil

@@ -114,7 +114,8 @@ func (l Log) Append(ctx context.Context, p Position, holder string, durable uint
 	header := codec.Encoder{batchKind}
 	header.Text(holder)
 	header.Uint(durable)
-	_, err := l.bucket.Swap(ctx, l.Key(p), codec.Frame(l.Key(p), append([][]byte{header}, records...)...), bucket.Absent)
+	key := l.Key(p)
+	err := l.bucket.Append(ctx, key, codec.Frame(key, append([][]byte{header}, records...)...))
 	if errors.Is(err, bucket.ErrSuperseded) {
 		return fmt.Errorf("%w: epoch %d is sealed at slot %d", ErrFenced, p.Epoch, p.Slot)
 	}

@@ -1,0 +1,84 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+)
+
+// List implements Bucket. It passes over hidden files and lost+found.
+func (d *Directory) List(ctx context.Context, prefix, after string) (Page, error) {
+	if err := ctx.Err(); err != nil {
+		return Page{}, err
+	}
+	var page Page
+	err := d.walk(prefix[:strings.LastIndex(prefix, "/")+1], prefix, after, &page)
+	return page, d.explain(err, nil)
+}
+
+// A child is a file, a folder whose key ends in a slash, or with no file an object in a pack.
+type child struct {
+	Entry
+	file fs.DirEntry
+}
+
+// children returns those of a folder in order. What was deleted since the folder was read is simply not listed.
+func (d *Directory) children(folder, after string) (children []child, _ error) {
+	files, err := fs.ReadDir(d.root.FS(), path.Clean(folder))
+	if err != nil {
+		return nil, err
+	}
+	var packed []child
+	for _, file := range files {
+		switch key := folder + file.Name(); {
+		case file.Name()[0] == '.' || key == "lost+found":
+		case file.IsDir():
+			children = append(children, child{Entry{Key: key + "/"}, file})
+		case !isPack(file.Name()):
+			children = append(children, child{Entry{Key: key}, file})
+		default:
+			entries, err := d.listPacked(key, after)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+			for _, entry := range entries {
+				packed = append(packed, child{Entry: entry})
+			}
+		}
+	}
+	// A file that has replaced a packed object comes first, and hides it.
+	children = append(children, packed...)
+	slices.SortStableFunc(children, func(a, b child) int { return strings.Compare(a.Key, b.Key) })
+	return slices.CompactFunc(children, func(a, b child) bool { return a.Key == b.Key }), nil
+}
+
+// walk lists folder, which is empty or ends in a slash.
+func (d *Directory) walk(folder, prefix, after string, page *Page) error {
+	children, err := d.children(folder, after)
+	if err != nil {
+		return err
+	}
+	for _, c := range children {
+		switch {
+		case page.More:
+			return nil
+		case !strings.HasPrefix(c.Key, prefix):
+		case c.file == nil:
+			page.add(c.Entry)
+		case c.file.IsDir() && (c.Key > after || strings.HasPrefix(after, c.Key)):
+			err = d.walk(c.Key, prefix, after, page)
+		case c.Key > after:
+			var info fs.FileInfo
+			if info, err = c.file.Info(); err == nil {
+				page.add(Entry{c.Key, info.Size(), info.ModTime()})
+			}
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}

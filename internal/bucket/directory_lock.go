@@ -1,0 +1,81 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/gofrs/flock"
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	lockFile    = ".lock"
+	lockPoll    = time.Millisecond
+	lockTimeout = 10 * time.Second
+)
+
+// A turn spares this process's goroutines from polling for each other's file locks. It keeps its last folder open.
+type turn struct {
+	*semaphore.Weighted
+	name   string
+	folder *os.Root
+}
+
+func (t *turn) open(root *os.Root, name string) (err error) {
+	if t.folder == nil || t.name != name {
+		if err = t.close(); err == nil {
+			t.name = name
+			t.folder, err = root.OpenRoot(name)
+		}
+	}
+	return err
+}
+
+func (t *turn) close() error {
+	folder := t.folder
+	if t.folder = nil; folder == nil {
+		return nil
+	}
+	return folder.Close()
+}
+
+// locked runs fn while nobody else does so for that folder. It must not sync, since others wait.
+func (d *Directory) locked(ctx context.Context, name string, fn func(folder *os.Root) error) error {
+	t := &d.turns[xxhash.Sum64String(name)%uint64(len(d.turns))]
+	if err := t.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer t.Release(1)
+	if err := t.open(d.root, name); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(d.path, name, lockFile), flock.SetPermissions(fileMode))
+	held, err := lock.TryLock()
+	if !held && err == nil {
+		ctx, cancel := context.WithTimeout(ctx, lockTimeout)
+		defer cancel()
+		if _, err = lock.TryLockContext(ctx, lockPoll); err != nil {
+			err = fmt.Errorf("lock %s, which a suspended process may hold: %w", lock.Path(), err)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(fn(t.folder), lock.Unlock())
+}
+
+// Close implements Driver.
+func (d *Directory) Close() error {
+	err := d.root.Close()
+	for i := range d.turns {
+		t := &d.turns[i]
+		err = errors.Join(err, t.Acquire(context.Background(), 1), t.close())
+		t.Release(1)
+	}
+	return err
+}

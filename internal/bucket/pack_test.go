@@ -1,0 +1,140 @@
+package bucket
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+)
+
+func numbered(n int) string { return fmt.Sprintf("log/%012d", n) }
+
+// handles stand for processes, since they share nothing but the files.
+func handles(t *testing.T, n int) (all []*Directory) {
+	for dir := t.TempDir(); len(all) < n; {
+		d, err := OpenDirectory(dir, false)
+		require.NoError(t, err)
+		t.Cleanup(func() { require.NoError(t, d.Close()) })
+		all = append(all, d)
+	}
+	return all
+}
+
+func sizes(t *testing.T, b Bucket, after string) (listed []string) {
+	for entry, err := range NewClient(b).List(t.Context(), "log/", after) {
+		require.NoError(t, err)
+		listed = append(listed, fmt.Sprint(entry.Key, " ", entry.Size))
+	}
+	return listed
+}
+
+func packFiles(t *testing.T, d *Directory) []string {
+	found, err := filepath.Glob(filepath.Join(d.path, "log", "*"+PackSuffix))
+	require.NoError(t, err)
+	return found
+}
+
+func TestPacksAgreeWithMemory(t *testing.T) {
+	ctx, dirs, model, random := t.Context(), handles(t, 2), new(Memory), rand.New(rand.NewPCG(1, 0))
+	for i := range 1500 {
+		d, key := dirs[i%2], numbered([]int{28, 995, 2000}[random.IntN(3)]+random.IntN(10))
+		old, absent := model.Get(ctx, key)
+		if n := random.IntN(10); n < 6 {
+			body := bytes.Repeat([]byte{byte(i)}, []int{0, 1, 300, 40_000, maxPacked, maxPacked + 1}[random.IntN(6)])
+			cond := []Condition{Passing, Passing, Passing, If(Absent), {}, If(contentVersion(old.Body))}[n]
+			if absent == nil && n == 5 {
+				_, err := model.Put(ctx, key, body, If(old.Version))
+				require.NoError(t, err)
+			} else if _, refusal := model.Put(ctx, key, body, cond); refusal != nil {
+				_, err := d.Put(ctx, key, body, cond)
+				require.ErrorIs(t, err, ErrCondition)
+				continue
+			}
+			_, err := d.Put(ctx, key, body, cond)
+			require.NoError(t, err)
+		} else if n < 9 {
+			require.NoError(t, errors.Join(model.Delete(ctx, key), d.Delete(ctx, key)))
+		} else {
+			require.Equal(t, sizes(t, model, key), sizes(t, d, key))
+		}
+		want, absent := model.Get(ctx, key)
+		got, err := dirs[1-i%2].Get(ctx, key)
+		require.ErrorIs(t, err, absent)
+		require.True(t, bytes.Equal(want.Body, got.Body))
+		part, err := d.GetRange(ctx, key, 1, 5)
+		require.ErrorIs(t, err, absent)
+		require.True(t, bytes.Equal(want.Body[min(1, len(want.Body)):min(6, len(want.Body))], part))
+	}
+	require.NotEmpty(t, packFiles(t, dirs[0]))
+	require.NoError(t, NewClient(dirs[0]).DeleteIf(ctx, "", func(Entry) bool { return true }))
+	require.Empty(t, packFiles(t, dirs[0]))
+}
+
+func TestOfPackedObjectsAndFilesThatRaceOneWins(t *testing.T) {
+	var (
+		dirs    = handles(t, 4)
+		winners [200]atomic.Int32
+		group   errgroup.Group
+	)
+	for racer, d := range dirs {
+		group.Go(func() error {
+			for i := range winners {
+				_, err := d.Put(t.Context(), numbered(900+i), []byte{byte(racer)}, []Condition{Passing, If(Absent)}[(racer+i/10)%2])
+				if err == nil {
+					winners[i].Add(1 << (8 * racer))
+				} else if !errors.Is(err, ErrCondition) {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	require.NoError(t, group.Wait())
+	for i := range winners {
+		object, err := dirs[0].Get(t.Context(), numbered(900+i))
+		require.NoError(t, err)
+		require.EqualValues(t, 1<<(8*object.Body[0]), winners[i].Load())
+	}
+}
+
+// Any of the blocks that a put has written may be missing after a power cut, and so may the file's new size.
+func TestAPackedObjectThatACrashHasTornNeverWas(t *testing.T) {
+	const block = 4096
+	ctx, d, kept, torn := t.Context(), handles(t, 1)[0], []byte("kept"), bytes.Repeat([]byte("torn"), 20_000)
+	require.NoError(t, NewClient(d).Append(ctx, numbered(100), kept))
+	name := packFiles(t, d)[0]
+	before, err := os.ReadFile(name)
+	require.NoError(t, errors.Join(err, NewClient(d).Append(ctx, numbered(101), torn)))
+	after, err := os.ReadFile(name)
+	require.NoError(t, err)
+
+	images := [][]byte{after[:len(before)]}
+	for lost := 0; lost < bodiesStart+len(torn); lost += block {
+		image := bytes.Clone(after)
+		clear(image[lost : lost+block])
+		if copy(image[lost:lost+block], before[min(lost, len(before)):]); !bytes.Equal(image, after) {
+			images = append(images, image)
+		}
+	}
+	require.Greater(t, len(images), 20)
+	for _, image := range images {
+		require.NoError(t, os.WriteFile(name, image, 0o600))
+		require.Equal(t, []string{numbered(100) + " 4"}, sizes(t, d, ""))
+		_, err := d.Get(ctx, numbered(101))
+		require.ErrorIs(t, err, ErrNotFound)
+		require.NoError(t, NewClient(d).Append(ctx, numbered(102), kept))
+		require.NoError(t, d.Delete(ctx, numbered(102)))
+		object, err := d.Get(ctx, numbered(100))
+		require.NoError(t, err)
+		require.Equal(t, kept, object.Body)
+		require.NoError(t, d.Delete(ctx, numbered(100)))
+		require.Empty(t, packFiles(t, d))
+	}
+}
