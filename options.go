@@ -58,6 +58,7 @@ func WithCacheDir(dir string) Option { return func(c *node.Config) { c.CacheDir 
 func WithDiskCache(size int64) Option { return func(c *node.Config) { c.DiskCache = size } }
 
 // WithMemoryCache bounds the tables' blocks in memory, in bytes. The default is 64 MiB.
+// The keys that are most in use get half as much again.
 func WithMemoryCache(size int64) Option { return func(c *node.Config) { c.MemoryCache = size } }
 
 // WithTLS makes [Dial] connect by TLS. A client certificate goes in the same settings.

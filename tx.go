@@ -176,7 +176,8 @@ func (tx *Tx) run(fn func(*Tx) error) (_ *cell.Request, err error) {
 	if request != nil || !tx.private {
 		return request, err
 	}
-	for _, pending := range node.Pending(tx.snapshot) {
+	_, early := node.Peeked(tx.snapshot)
+	for _, pending := range early {
 		if lost := pending.Await(tx.ctx); lost != nil {
 			return &cell.Request{Age: tx.age}, kernel.RolledBack(lost)
 		}
@@ -200,7 +201,8 @@ func (tx *Tx) commit() (*cell.Request, error) {
 	if tx.writes.Len() == 0 {
 		return nil, nil
 	}
-	request := cell.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.writes.Values(), After: node.Pending(tx.snapshot)}
+	request := cell.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.writes.Values()}
+	request.Peeked, request.After = node.Peeked(tx.snapshot)
 	request.Reads = tx.mustNotChange(request.Writes)
 	revision, err := tx.writer.Commit(tx.ctx, request)
 	if err == nil {

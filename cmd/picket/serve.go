@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"runtime"
 	"slices"
 	"time"
 
@@ -18,6 +19,9 @@ import (
 	"github.com/picketdb/picket/internal/placement"
 	"github.com/picketdb/picket/internal/server"
 )
+
+// ballast is never touched, so it takes no memory itself. It keeps a small heap from being collected many times a second.
+const ballast = 32 << 20
 
 // serveFlags are those that do not go straight into the settings.
 type serveFlags struct {
@@ -42,6 +46,7 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 			if err := f.complete(a, cmd); err != nil {
 				return err
 			}
+			defer runtime.KeepAlive(make([]byte, ballast))
 			s, err := server.Start(cmd.Context(), f.Config)
 			if err != nil {
 				return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
@@ -129,6 +130,9 @@ type Result struct {
 // Rate is the operations a second.
 func (r Result) Rate() float64 { return float64(r.Operations) / r.Elapsed.Seconds() }
 
+// ballast keeps the clients, whose heap is tiny, from spending the machine on garbage collection.
+const ballast = 64 << 20
+
 // patience is how long past its end a run waits for the last operations.
 const patience = time.Minute
 
@@ -136,6 +140,7 @@ const patience = time.Minute
 func (l Load) Run(ctx context.Context, s Store) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, l.Duration+patience)
 	defer cancel()
+	defer runtime.KeepAlive(make([]byte, ballast))
 	newTimes := func() *hdrhistogram.Histogram { return hdrhistogram.New(100, int64(l.Duration+2*patience), 2) }
 	operation, times := l.operation(s, l.values()), make([]*hdrhistogram.Histogram, l.Clients)
 	for i := range times {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -86,6 +87,9 @@ type Cell struct {
 	checkpointErr                error               // under checkpointing
 	pipeline, sweeper, all       sync.WaitGroup
 
+	// inherited is the latest that a transaction which had a decision at the start was minted. It is nil until that is needed.
+	inherited atomic.Pointer[int64]
+
 	mu       sync.Mutex // guards what follows, and the image's state and position
 	recent   *recent
 	claims   map[hlc.Timestamp]*lock // by age
@@ -116,7 +120,7 @@ func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lea
 	c := &Cell{
 		Config: config, info: info, clock: config.Holder.Clock, lease: held,
 		flush: wait.NewSignal(), synced: wait.NewSignal(), checkpointDue: wait.NewSignal(), checkpointing: semaphore.NewWeighted(1),
-		recent: newRecent(), claims: map[hlc.Timestamp]*lock{}, watchers: map[*watcher]struct{}{},
+		recent: newRecent(newHot(config.Tables.Spare)), claims: map[hlc.Timestamp]*lock{}, watchers: map[*watcher]struct{}{},
 		open: newBatch(),
 	}
 	c.Logger = config.Logger.With("cell", info.ID)

@@ -49,6 +49,7 @@ func (c *Cell) runCheckpointer() {
 	for due := false; ; {
 		c.mu.Lock()
 		due = due || c.overgrown()
+		c.recent.hot.shrink()
 		c.mu.Unlock()
 		if due {
 			if err := c.Checkpoint(c.io); err != nil {

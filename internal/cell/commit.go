@@ -88,6 +88,9 @@ func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge
 	if err != nil {
 		return 0, NotLogged(err)
 	}
+	if r.Peeked && errors.Is(v.err, ErrConflict) {
+		return 0, v.err
+	}
 	if deciding && v.err == nil {
 		c.OnMint(v.at)
 	}

@@ -64,15 +64,38 @@ const maxClaims, maxClaimBytes = 4096, 16 << 20
 // Claim keeps younger transactions away from what r reads and writes. It is how a
 // transaction that keeps losing gets its turn. The claim ends when one of r's age
 // is admitted or claims again, or after limit. A limit of zero only ends the last.
-func (c *Cell) Claim(_ context.Context, r Request, limit time.Duration) error {
-	if claimed := c.claim(r); claimed != nil {
-		// The timer must not keep the keys of a claim that has ended.
-		go func() {
-			defer c.withdraw(claimed)
-			_ = wait.AtMost(c.life, claimed.released, limit) // it ends either way
-		}()
+func (c *Cell) Claim(ctx context.Context, r Request, limit time.Duration) error {
+	claimed := c.claim(r)
+	if claimed == nil {
+		return nil
+	}
+	// The timer must not keep the keys of a claim that has ended.
+	go func() {
+		defer c.withdraw(claimed)
+		_ = wait.AtMost(c.life, claimed.released, limit) // it ends either way
+	}()
+	// What it read before its turn would be out of date by then.
+	for r.Peeked && limit > 0 {
+		ahead := c.claimAhead(claimed)
+		if ahead == nil {
+			break
+		} else if err := c.block(ctx, ahead.released); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// claimAhead returns the youngest of the older claims that are in the way, so that each release wakes one waiter.
+func (c *Cell) claimAhead(own *lock) (ahead *lock) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, other := range c.claims {
+		if other.age < own.age && (ahead == nil || other.age > ahead.age) && other.excludes(own) {
+			ahead = other
+		}
+	}
+	return ahead
 }
 
 // claim takes a lock that is not logged, since nothing but fairness rests on it. It returns nil if there is no room.

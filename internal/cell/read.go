@@ -22,18 +22,44 @@ func (c *Cell) Get(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item
 
 // get answers from a write that is not applied yet if early allows it, and then returns that write too.
 func (c *Cell) get(ctx context.Context, key []byte, at hlc.Timestamp, early func(*recentWrite) bool) (item mvcc.Item, _ *recentWrite, _ error) {
-	write, err := c.lastPending(ctx, span.Point(key), at)
-	if write != nil && write.Revision <= at && early(write) {
-		item = write.Item
+	var known *mvcc.Item
+	write, err := c.lastPending(ctx, span.Point(key), at, func() {
+		if item, ok := c.recent.newest(key); ok && item.Revision <= at && at >= c.state.horizon.versions {
+			known = item
+		}
+	})
+	switch {
+	case err != nil:
+	case known != nil && (write == nil || early(write)):
+		item = *known
 		item.Key, item.Value = key, bytes.Clone(item.Value)
 		return item, write, nil
-	} else if write != nil {
+	case write != nil:
 		err = c.hurry(ctx, write.batch)
 	}
 	if err == nil {
-		item, err = read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Item, error) { return mvcc.Get(db, key, at) })
+		item, err = c.getStored(ctx, key, at)
 	}
 	return item, nil, err
+}
+
+// getStored reads Pebble, and keeps the key hot.
+func (c *Cell) getStored(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item, error) {
+	defer c.pin()()
+	key = bytes.Clone(key)
+	item, err := read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Item, error) { return mvcc.Get(db, key, hlc.Max) })
+	if err != nil {
+		return item, err
+	} else if item.Revision > at {
+		return read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Item, error) { return mvcc.Get(db, key, at) })
+	}
+	if len(item.Value) <= maxHot {
+		c.mu.Lock()
+		c.recent.warm(item)
+		c.mu.Unlock()
+		item.Key, item.Value = bytes.Clone(key), bytes.Clone(item.Value)
+	}
+	return item, nil
 }
 
 // Scan returns a page of keys as of a snapshot, which comes from a writer's clock.
@@ -46,7 +72,7 @@ func (c *Cell) Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (page m
 
 // settle returns once Pebble has every write in s that will ever be at or below the snapshot.
 func (c *Cell) settle(ctx context.Context, s span.Span, at hlc.Timestamp) error {
-	write, err := c.lastPending(ctx, s, at)
+	write, err := c.lastPending(ctx, s, at, func() {})
 	if write == nil {
 		return err
 	}
@@ -54,7 +80,8 @@ func (c *Cell) settle(ctx context.Context, s span.Span, at hlc.Timestamp) error 
 }
 
 // lastPending waits out the stages in s, and returns the last write that Pebble needs and lacks, if there is one.
-func (c *Cell) lastPending(ctx context.Context, s span.Span, at hlc.Timestamp) (*recentWrite, error) {
+// It calls look under the lock, at the moment of which that is true.
+func (c *Cell) lastPending(ctx context.Context, s span.Span, at hlc.Timestamp, look func()) (*recentWrite, error) {
 	// Whatever is sequenced from here on is above the snapshot.
 	c.clock.Observe(at)
 	for ctx.Err() == nil {
@@ -62,6 +89,9 @@ func (c *Cell) lastPending(ctx context.Context, s span.Span, at hlc.Timestamp) (
 		c.traffic.note(func() span.Span { return s })
 		err := c.serving(at)
 		staged, pending := c.stagedIn(s, at), c.pendingIn(s, at)
+		if staged == nil {
+			look()
+		}
 		c.mu.Unlock()
 		switch {
 		case err != nil:

@@ -18,6 +18,10 @@ type recent struct {
 	writes    btree.Map[string, *recentWrite] // the last for each key
 	decisions map[kernel.ID]kernel.Decision
 	applied   []*batch // oldest first; only the first one's entries are gone
+	// hot takes over the writes that go, if their keys have been written before.
+	hot *hot
+	// lastDecided is the latest that any transaction was minted whose decision has been applied.
+	lastDecided int64
 }
 
 type recentWrite struct {
@@ -30,8 +34,8 @@ type recentWrite struct {
 	decided bool
 }
 
-func newRecent() *recent {
-	return &recent{decisions: map[kernel.ID]kernel.Decision{}, applied: []*batch{{}}}
+func newRecent(hot *hot) *recent {
+	return &recent{decisions: map[kernel.ID]kernel.Decision{}, applied: []*batch{{}}, hot: hot}
 }
 
 func (w *recent) addWrite(b *batch, change mvcc.Change, revision hlc.Timestamp, decided bool) {
@@ -44,6 +48,25 @@ func (w *recent) addWrite(b *batch, change mvcc.Change, revision hlc.Timestamp, 
 		write.since = old.since
 	}
 	b.keys = append(b.keys, key)
+	w.hot.items.Remove(key)
+}
+
+// newest returns a key's last version, durable or not, if it is in memory.
+func (w *recent) newest(key []byte) (*mvcc.Item, bool) {
+	if item, ok := w.hot.items.Get(string(key)); ok {
+		return item, true
+	} else if write, ok := w.writes.Get(string(key)); ok {
+		return &write.Item, true
+	}
+	return nil, false
+}
+
+// warm takes a key's newest version as it was read from Pebble under a pin that is still held.
+func (w *recent) warm(item mvcc.Item) {
+	key := string(item.Key)
+	if _, written := w.writes.Get(key); !written {
+		w.hot.add(key, item)
+	}
 }
 
 func (w *recent) addDecision(b *batch, id kernel.ID, decision kernel.Decision) {
@@ -71,6 +94,9 @@ func (w *recent) unpin(b *batch) {
 
 func (w *recent) markApplied(b *batch) {
 	b.applied = true
+	for _, id := range b.ids {
+		w.lastDecided = max(w.lastDecided, id.Minted)
+	}
 	w.applied = append(w.applied, b)
 	w.trim()
 }
@@ -81,7 +107,9 @@ func (w *recent) trim() {
 		b := w.applied[0]
 		for _, key := range b.keys {
 			if write, ok := w.writes.Get(key); ok && write.batch == b {
-				w.writes.Delete(key)
+				if w.writes.Delete(key); write.Count > 1 {
+					w.hot.add(key, write.Item)
+				}
 			}
 		}
 		for _, id := range b.ids {

@@ -25,6 +25,8 @@ type Request struct {
 	Writes []mvcc.Write
 	// Quiet is set if the transaction writes only Picket's own keys, so that etcd's clients are shown no new revision.
 	Quiet bool
+	// Peeked is set if it comes from this process, which runs it again after a conflict and shows that to nobody.
+	Peeked bool
 	// After are the writes that it has read early. It commits only if they do.
 	After []*Pending
 }
@@ -62,13 +64,59 @@ type loaded struct {
 	conflict []byte // a key that was read and has changed
 }
 
+// recallKeys is the most that a request looks up under the lock.
+const recallKeys = 16
+
+// recall is load for a request that needs nothing but memory. The caller holds mu.
+func (c *Cell) recall(r Request, l *loaded) bool {
+	if len(r.Reads)+len(r.Writes) > recallKeys {
+		return false
+	}
+	for i, change := range l.changes {
+		item, ok := c.recent.newest(change.Key)
+		if !ok {
+			return false
+		}
+		l.changes[i].Prior = item.Head
+	}
+	for _, s := range r.Reads {
+		if item, ok := c.recent.newest(s.Start); !ok || !s.IsPoint() {
+			return false
+		} else if item.Revision > r.Snapshot {
+			l.conflict = s.Start
+		}
+	}
+	return true
+}
+
 // load may go to the bucket, so it runs outside the lock, under a pin.
 func (c *Cell) load(ctx context.Context, r Request, deciding bool) (loaded, error) {
-	l, err := tables.Read(ctx, c.store, func(db *pebble.DB) (l loaded, err error) {
-		if l.changes = r.changes(); deciding {
-			if l.decision, err = loadDecision(db, r.ID); err != nil {
+	l, inherited := loaded{changes: r.changes()}, c.inherited.Load()
+	c.mu.Lock()
+	// Pebble has no decision on a transaction that is later than all that it has one on.
+	deciding = deciding && (inherited == nil || r.ID.Minted <= max(*inherited, c.recent.lastDecided))
+	recalled := c.recall(r, &l)
+	c.mu.Unlock()
+	if recalled && !deciding {
+		return l, nil
+	}
+	return c.loadStored(ctx, r, l, deciding, recalled)
+}
+
+func (c *Cell) loadStored(ctx context.Context, r Request, l loaded, deciding, recalled bool) (loaded, error) {
+	complete, err := tables.Read(ctx, c.store, func(db *pebble.DB) (_ loaded, err error) {
+		if deciding && c.inherited.Load() == nil {
+			last, err := lastDecided(db)
+			if err != nil {
 				return l, err
 			}
+			c.inherited.Store(&last)
+		}
+		if deciding {
+			l.decision, err = loadDecision(db, r.ID)
+		}
+		if err != nil || recalled {
+			return l, err
 		}
 		err = mvcc.Iterate(db, mvcc.PointReads(), func(it *pebble.Iterator) (err error) {
 			for i := 0; i < len(l.changes) && err == nil; i++ {
@@ -81,7 +129,7 @@ func (c *Cell) load(ctx context.Context, r Request, deciding bool) (loaded, erro
 		})
 		return l, err
 	})
-	return l, c.readError(err)
+	return complete, c.readError(err)
 }
 
 func changedSince(db *pebble.DB, points *pebble.Iterator, s span.Span, snapshot hlc.Timestamp) ([]byte, error) {

@@ -181,6 +181,18 @@ func loadDecision(r pebble.Reader, id kernel.ID) (decision kernel.Decision, err 
 	return decision, err
 }
 
+// lastDecided returns when the latest transaction that has a decision was minted. Keys sort it as unsigned.
+func lastDecided(r pebble.Reader) (minted int64, err error) {
+	all := &pebble.IterOptions{LowerBound: []byte{decisionSpace}, UpperBound: []byte{decisionSpace + 1}}
+	err = mvcc.Iterate(r, all, func(it *pebble.Iterator) error {
+		if it.Last() && len(it.Key()) > 8 {
+			minted = int64(min(binary.BigEndian.Uint64(it.Key()[1:]), math.MaxInt64))
+		}
+		return nil
+	})
+	return minted, err
+}
+
 // loadState reads the state out of Pebble, with the position to replay from.
 func loadState(r pebble.Reader) (*state, wal.Position, error) {
 	s := &state{

@@ -35,6 +35,8 @@ import (
 const (
 	// maxCalls is how many requests are worked on at once, and maxWaiting how many streams and waits for a lock are open.
 	maxCalls, maxWaiting = 4096, 16_384
+	// warmWorkers take calls while any is free, which saves growing a new stack for each.
+	warmWorkers = 512
 	// DefaultProgressInterval is etcd's.
 	DefaultProgressInterval = 10 * time.Minute
 )
@@ -100,6 +102,7 @@ func (a *API) ServerOptions() []grpc.ServerOption {
 			})
 		}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.NumStreamWorkers(warmWorkers),
 		grpc.ForceServerCodecV2(wire.GuardedCodec()),
 	}
 }

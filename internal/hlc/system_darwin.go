@@ -1,5 +1,9 @@
 package hlc
 
-import "golang.org/x/sys/unix"
+import (
+	"time"
 
-const suspendProofClock = unix.CLOCK_MONOTONIC
+	"golang.org/x/sys/unix"
+)
+
+func (system) Monotonic() time.Duration { return readClock(unix.CLOCK_MONOTONIC) }

@@ -16,9 +16,9 @@ type system struct{}
 
 func (system) Wall() time.Time { return time.Now() }
 
-func (system) Monotonic() time.Duration {
+func readClock(id int32) time.Duration {
 	var now unix.Timespec
 	// The call fails only for an unknown clock or a bad address.
-	_ = unix.ClockGettime(suspendProofClock, &now)
+	_ = unix.ClockGettime(id, &now)
 	return time.Duration(now.Nano())
 }

@@ -32,10 +32,10 @@ func (s *peeking) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
 	})
 }
 
-// Pending returns the writes that a snapshot has shown before they were durable. No read may be running.
-func Pending(s Snapshot) []*cell.Pending {
+// Peeked reports whether a snapshot peeks, and the writes that it has shown before they were durable. No read may be running.
+func Peeked(s Snapshot) (bool, []*cell.Pending) {
 	if s, ok := s.(*peeking); ok {
-		return s.pending
+		return true, s.pending
 	}
-	return nil
+	return false, nil
 }

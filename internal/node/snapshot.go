@@ -29,7 +29,7 @@ type Read struct {
 	At hlc.Timestamp
 	// Private is set if the caller shows nothing of the snapshot until it has committed above it, or has had it revealed.
 	Private bool
-	// Peek lets a writer in this process show writes before they are durable: see Pending.
+	// Peek lets a writer in this process show writes before they are durable: see Peeked.
 	Peek bool
 	// Causal asks only for what the caller has already seen, and so for no word with other nodes.
 	Causal bool

@@ -144,6 +144,7 @@ func (c noticing) Read(p []byte) (int, error) {
 
 func (l *link) run(address string, creds credentials.TransportCredentials) (err error) {
 	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(creds),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 			return noticing{conn, &l.heard}, err

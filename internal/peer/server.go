@@ -29,8 +29,13 @@ const (
 	sendTimeout = 30 * time.Second
 )
 
+// window is fixed, since gRPC would otherwise answer each burst of data with a ping to size it.
+const window = 4 << 20
+
 // ServerOptions are what a gRPC server needs in order to carry the largest message.
-func ServerOptions() []grpc.ServerOption { return []grpc.ServerOption{grpc.MaxRecvMsgSize(maxFrame)} }
+func ServerOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{grpc.MaxRecvMsgSize(maxFrame), grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window)}
+}
 
 type server struct {
 	handler Handler

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -54,8 +55,8 @@ type Env struct {
 	files   *pebble.FileCache
 	uploads *semaphore.Weighted
 
-	mu        sync.Mutex // guards what follows
-	stores    int
+	mu        sync.Mutex // held while these change
+	stores    atomic.Int64
 	unreserve func()
 }
 
@@ -75,13 +76,15 @@ func NewEnv(r Resources) *Env {
 
 // countStores keeps the block cache at its size as stores come and go. Pebble charges memtables
 // to it and cannot resize it, so it has room for all, and the share of those that are not open is reserved.
-func (e *Env) countStores(more int) {
+func (e *Env) countStores(more int64) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.stores += more
 	e.unreserve()
-	e.unreserve = e.blocks.Reserve(max(0, maxStores-e.stores) * memTableSize)
+	e.unreserve = e.blocks.Reserve(max(0, maxStores-int(e.stores.Add(more))) * memTableSize)
 }
+
+// Spare is the memory that a store's owner may take for a cache of its own. Together they get half of MemoryBytes.
+func (e *Env) Spare() int64 { return e.MemoryBytes / 2 / max(1, e.stores.Load()) }
 
 // Close frees the caches, once every store is closed.
 func (e *Env) Close() {
