@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/mvcc"
 )
 
 // A verdict is the sequencer's answer to a request. It is given once the log has caught up with it.
@@ -65,6 +67,10 @@ func (c *Cell) admit(r Request, l loaded, holdsLocks bool) (verdict, bool) {
 	}
 	switch obstacle := c.obstacle(r, l.changes); {
 	case obstacle == nil:
+		// This holds for good, since the key is read too: with no stage on it, its next change is above the snapshot.
+		if i := slices.IndexFunc(l.changes, func(change mvcc.Change) bool { return !change.Expected() }); i >= 0 {
+			return refuse(conflictOn(l.changes[i].Key)), false
+		}
 		c.unclaim(r.Age)
 		return verdict{}, true
 	case holdsLocks && obstacle.age <= r.Age:

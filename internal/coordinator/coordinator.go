@@ -163,6 +163,9 @@ type part struct {
 
 // split puts the home first. That is the part that writes most, since its writes are logged only once.
 func split(cells catalog.Cells, r cell.Request) []part {
+	if len(cells) == 1 {
+		return []part{{info: cells[0], Request: r}}
+	}
 	var parts []part
 	for _, info := range cells {
 		p := part{info: info, Request: r.Within(info.Span)}

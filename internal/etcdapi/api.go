@@ -145,7 +145,7 @@ func (a *API) serve(ctx context.Context, method string, stream bool, handle func
 	defer places.Release(1)
 
 	a.member.AwaitStart(ctx)
-	admitted, done, err := a.member.BeginClient(wait.Plain(ctx))
+	admitted, done, err := a.member.BeginClient(ctx)
 	if err != nil {
 		return toStatus(err)
 	}

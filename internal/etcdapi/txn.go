@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/mvcc"
 )
 
@@ -15,6 +18,11 @@ import (
 func (a *API) Txn(ctx context.Context, r *pb.TxnRequest) (response *pb.TxnResponse, err error) {
 	if err := checkTxn(r); err != nil {
 		return nil, err
+	}
+	if writes := blindWrites(r); writes != nil {
+		if response, err := a.blindTxn(ctx, writes); !errors.Is(err, cell.ErrConflict) || !errors.Is(err, kernel.ErrRolledBack) {
+			return response, err
+		}
 	}
 	run := a.view
 	if writes(r) {

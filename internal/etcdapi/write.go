@@ -16,6 +16,13 @@ func (a *API) Put(ctx context.Context, r *pb.PutRequest) (response *pb.PutRespon
 	if err := checkPut(r); err != nil {
 		return nil, err
 	}
+	if w, ok := blindWrite(r); ok {
+		header, err := a.commitBlind(ctx, w)
+		if err != nil {
+			return nil, err
+		}
+		return &pb.PutResponse{Header: header}, nil
+	}
 	header, err := a.update(ctx, func(t *tx) (err error) {
 		response, err = t.put(r)
 		return err

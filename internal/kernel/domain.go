@@ -79,6 +79,7 @@ func stage(ctx context.Context, stages []Stage) (Proposal, error) {
 	for _, s := range stages {
 		proposal.Participants = append(proposal.Participants, s.Participant)
 		group.Go(func() error {
+			wait.GrowStack()
 			prepared, err := s.Run(ctx)
 			if err != nil {
 				return err
@@ -126,6 +127,7 @@ func (d *Domain) ask(ctx context.Context, id ID, cause error) (Decision, error) 
 
 func (d *Domain) deliverSoon(t Transaction, decision Decision, participants []string) {
 	deliver := func() {
+		wait.GrowStack()
 		ctx, cancel := context.WithTimeout(d.background, deliveryTimeout)
 		defer cancel()
 		err := d.Deliver(ctx, t.ID, decision, participants)
@@ -147,7 +149,11 @@ func (d *Domain) Deliver(ctx context.Context, id ID, decision Decision, particip
 	failures := make([]error, len(participants))
 	var group sync.WaitGroup
 	for i, participant := range participants {
-		group.Go(func() { failures[i] = d.participants.Apply(ctx, participant, id, decision) })
+		if apply := func() { failures[i] = d.participants.Apply(ctx, participant, id, decision) }; i < len(participants)-1 {
+			group.Go(apply)
+		} else {
+			apply()
+		}
 	}
 	group.Wait()
 	if err := errors.Join(failures...); err != nil || decision.Outcome != Committed {

@@ -16,6 +16,8 @@ type Write struct {
 	Delete bool
 	// Lease is the etcd lease that the key is attached to, or 0.
 	Lease uint64
+	// Expect, if it is set, must be the revision of the key's value, or 0 if it has none. It is not stored.
+	Expect *hlc.Timestamp
 }
 
 // A Head describes one version of a key. The zero Head is a key that has none.
@@ -40,6 +42,11 @@ type Change struct {
 
 // Effective is false for the delete of a key that has no value, which makes no version.
 func (c Change) Effective() bool { return !c.Delete || c.Prior.Live() }
+
+// Expected reports whether the prior version is the one that the write is for.
+func (c Change) Expected() bool {
+	return c.Expect == nil || c.Prior.Live() && *c.Expect == c.Prior.Revision || !c.Prior.Live() && *c.Expect == 0
+}
 
 // Head describes the version that c makes at revision.
 func (c Change) Head(revision hlc.Timestamp) Head {

@@ -168,7 +168,8 @@ func (ss *session) start(m message) {
 		defer lane.bytes.Release(size)
 		defer ss.cancels.Delete(m.id)
 		defer cancel()
-		if reply := ss.handler(wait.Plain(ctx), m.body); ss.ctx.Err() == nil {
+		wait.GrowStack()
+		if reply := ss.handler(ctx, m.body); ss.ctx.Err() == nil {
 			ss.reply(ss.out, message{kind: replyKind, id: m.id, body: reply})
 		}
 	}()

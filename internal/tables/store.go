@@ -88,6 +88,7 @@ func Read[T any](ctx context.Context, s *Store, fn func(*pebble.DB) (T, error)) 
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		wait.GrowStack()
 		read()
 	}()
 	if cause := wait.For(ctx, done); cause != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/mvcc"
@@ -38,7 +39,7 @@ func FromWork(r cell.Request) *pb.Work {
 		m.Reads = append(m.Reads, FromSpan(s))
 	}
 	for _, w := range r.Writes {
-		m.Writes = append(m.Writes, &pb.Write{Key: w.Key, Value: w.Value, Delete: w.Delete, Lease: w.Lease})
+		m.Writes = append(m.Writes, &pb.Write{Key: w.Key, Value: w.Value, Delete: w.Delete, Lease: w.Lease, Expect: (*int64)(w.Expect)})
 	}
 	return m
 }
@@ -62,6 +63,7 @@ func ToWork(m *pb.Work) (r cell.Request, err error) {
 		if !w.GetDelete() {
 			r.Writes[i] = mvcc.Write{Key: w.GetKey(), Value: w.GetValue(), Lease: w.GetLease()}
 		}
+		r.Writes[i].Expect = (*hlc.Timestamp)(w.Expect)
 		if err := node.CheckStored(w.GetKey(), w.GetValue()); err != nil {
 			return r, err
 		}

@@ -10,12 +10,11 @@
 package pb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -1447,6 +1446,7 @@ type Write struct {
 	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
 	Delete        bool                   `protobuf:"varint,3,opt,name=delete,proto3" json:"delete,omitempty"`
 	Lease         uint64                 `protobuf:"varint,4,opt,name=lease,proto3" json:"lease,omitempty"`
+	Expect        *int64                 `protobuf:"varint,5,opt,name=expect,proto3,oneof" json:"expect,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1505,6 +1505,13 @@ func (x *Write) GetDelete() bool {
 func (x *Write) GetLease() uint64 {
 	if x != nil {
 		return x.Lease
+	}
+	return 0
+}
+
+func (x *Write) GetExpect() int64 {
+	if x != nil && x.Expect != nil {
+		return *x.Expect
 	}
 	return 0
 }
@@ -2633,12 +2640,14 @@ const file_picket_proto_rawDesc = "" +
 	"\vcoordinator\x18\x02 \x01(\fR\vcoordinator\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\rR\x05epoch\x12\x16\n" +
 	"\x06minted\x18\x04 \x01(\x03R\x06minted\x12\x12\n" +
-	"\x04home\x18\x05 \x01(\fR\x04home\"]\n" +
+	"\x04home\x18\x05 \x01(\fR\x04home\"\x85\x01\n" +
 	"\x05Write\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +
 	"\x06delete\x18\x03 \x01(\bR\x06delete\x12\x14\n" +
-	"\x05lease\x18\x04 \x01(\x04R\x05lease\"\xba\x01\n" +
+	"\x05lease\x18\x04 \x01(\x04R\x05lease\x12\x1b\n" +
+	"\x06expect\x18\x05 \x01(\x03H\x00R\x06expect\x88\x01\x01B\t\n" +
+	"\a_expect\"\xba\x01\n" +
 	"\x04Work\x12\x1d\n" +
 	"\x02id\x18\x01 \x01(\v2\r.picket.v1.IDR\x02id\x12\x10\n" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
@@ -2864,6 +2873,7 @@ func file_picket_proto_init() {
 		(*Peer_Split)(nil),
 		(*Peer_Report)(nil),
 	}
+	file_picket_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

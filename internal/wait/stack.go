@@ -1,0 +1,13 @@
+package wait
+
+// GrowStack is for the start of a goroutine that will call deep. Its stack then
+// grows once while it is empty, and not several times with every frame to copy.
+//
+//go:noinline
+func GrowStack() {
+	var frame [10 << 10]byte
+	keep(&frame[0])
+}
+
+//go:noinline
+func keep(*byte) {}
