@@ -95,8 +95,9 @@ type Cell struct {
 	claims   map[hlc.Timestamp]*lock // by age
 	claimed  int                     // their bytes
 	watchers map[*watcher]struct{}
-	open     *batch        // takes new records
-	last     *batch        // holds the newest record
+	open     *batch // takes new records
+	last     *batch // holds the newest record
+	lastCut  time.Time
 	flight   int           // batches sent and not yet applied
 	durable  hlc.Timestamp // the end of the last that is
 	uploads  uploads

@@ -20,6 +20,8 @@ import (
 const (
 	// A batch goes at once if no PUT is in flight. Otherwise PUTs start putGap apart.
 	putGap = 10 * time.Millisecond
+	// With replicas, batches that overlap start replicaGap apart, since each costs every member a sync.
+	replicaGap = 3 * time.Millisecond
 	// linger is how long records that nobody is in a hurry for wait for company.
 	linger = 50 * time.Millisecond
 
@@ -36,6 +38,7 @@ type batch struct {
 	effects     *pebble.Batch
 	first, last hlc.Timestamp // of its records
 	opened      time.Time     // when the first came
+	crowded     bool          // a record came while another batch was in flight
 	urgent      atomic.Bool
 	reveals     hlc.Timestamp
 
@@ -149,6 +152,9 @@ func (c *Cell) batchDue(replicated bool) (due time.Time, ok bool) {
 	if paced := c.uploads.lastSent.Add(putGap); !replicated && c.flight > 0 && paced.After(due) {
 		due = paced
 	}
+	if paced := c.lastCut.Add(replicaGap); replicated && c.open.crowded && paced.After(due) {
+		due = paced
+	}
 	return due, true
 }
 
@@ -158,7 +164,7 @@ func (c *Cell) cut(replicated bool) *batch {
 	if b.sent, b.resume = true, c.uploads.filling.at; !replicated {
 		b.resume = b.resume.Next()
 	}
-	c.open = newBatch()
+	c.open, c.lastCut = newBatch(), time.Now()
 	c.flight++
 	c.uploads.add(b)
 	c.primary.Add(b.last, b.records)

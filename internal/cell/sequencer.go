@@ -62,6 +62,7 @@ func (c *Cell) append(r *record) error {
 		b.reveals = r.at
 	}
 	first := len(b.records) == 0
+	b.crowded = b.crowded || c.flight > 0
 	r.encode(&b.records)
 	if b.last = r.at; first {
 		b.first, b.opened, c.last = r.at, time.Now(), b
