@@ -8,7 +8,7 @@ SEEDS ?= 100
 SOAK ?= 10m
 RACE ?= . ./internal/... ./txn/...
 
-.PHONY: build test race lint portable sim soak mutants fuzz bench
+.PHONY: build test race lint portable sim soak mutants fuzz bench figures
 
 build:
 	go build -o picket ./cmd/picket
@@ -48,5 +48,10 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; done
 
 bench:
-	go test -run '^$$' -bench . -benchtime 5s -timeout 30m .
-	cd test && go test -run '^$$' -bench . -benchtime 1x -timeout 2h .
+	scripts/install-servers
+	cd test && go test -run '^$$' -bench Versus -benchtime 1x -timeout 1h .
+
+figures:
+	scripts/install-servers
+	go test -run '^$$' -bench . -benchtime 5s -timeout 1h . ./reconcile
+	cd test && go test -run '^$$' -bench . -skip Versus -benchtime 1x -timeout 3h .

@@ -122,6 +122,17 @@ func TestNothingIsLostWhenADamagedObjectIsPutBack(t *testing.T) {
 	})
 }
 
+func TestADirectorysPackIsRefusedInABucket(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		fill(w)
+		const key = "cell/1/log/0000000099/000000000.pack"
+		require.NoError(w.T, w.Client.Put(w.Ctx, key, []byte("slots that would be missed")))
+		_, err := w.Process("reader", picket.ReadOnly()).TryDB()
+		require.ErrorIs(w.T, err, picket.ErrDamaged)
+		require.ErrorContains(w.T, err, key)
+	})
+}
+
 func TestAFullCacheDiskStopsWritesAndLosesNothing(t *testing.T) {
 	rig.Run(t, nil, func(w *rig.World) {
 		var full atomic.Bool

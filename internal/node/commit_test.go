@@ -132,6 +132,29 @@ func TestTrapADuplicateStageArrivesAfterApply(t *testing.T) {
 	})
 }
 
+func TestACommitThatIsSentAgainAfterLaterOnesOrARestartIsNotAppliedAgain(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		p := w.Process("writer")
+		n := p.Node()
+		n.Put(rig.Data{"k": "before"})
+		request := n.Request("k", rig.Data{"k": "first"})
+		first, err := n.Cell("k").Commit(w.Ctx, request, kernel.Proposal{})
+		require.NoError(w.T, err)
+		again := func() {
+			n.Put(rig.Data{"k": "later"})
+			revision, err := n.Cell("k").Commit(w.Ctx, request, kernel.Proposal{})
+			require.NoError(w.T, err)
+			require.Equal(w.T, first, revision)
+			require.Equal(w.T, rig.Data{"k": "later"}, w.Read())
+		}
+		again()
+		p.Crash()
+		time.Sleep(time.Minute)
+		n = w.Process("successor").Node()
+		again()
+	})
+}
+
 func TestAStageThatWaitsTooLongAsksItsHomeAndTheFirstDecisionStands(t *testing.T) {
 	rig.Run(t, threeCells, func(w *rig.World) {
 		n := w.Process("writer").Node()

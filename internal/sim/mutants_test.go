@@ -46,6 +46,7 @@ var mutants = []mutant{
 	},
 	{"a child without its parent's locks", "internal/cell/split.go", "r.reads.Clip(keys),", "nil,"},
 	{"inherited tables collected", "internal/garbage/garbage.go", "epoch >= m.Epoch || live.tables[entry.Key]", "epoch >= m.Epoch || m.Replay != wal.End"},
+	{"a hot key that outlives its version", "internal/cell/recent.go", "w.hot.items.Remove(key)", ""},
 	{"a renewal that is not counted", "internal/etcdapi/keeper.go", "} else if request.GetRenew() {", "} else if false {"},
 }
 
