@@ -107,10 +107,16 @@ func (d *Directory) Get(ctx context.Context, key string) (Object, error) {
 }
 
 func (d *Directory) read(key string) (Object, error) {
-	file, err := d.root.Open(key)
+	object, err := d.readFile(key)
 	if errors.Is(err, fs.ErrNotExist) {
-		return d.readPacked(key, true)
-	} else if err != nil {
+		return d.readPacked(key)
+	}
+	return object, err
+}
+
+func (d *Directory) readFile(key string) (Object, error) {
+	file, err := d.root.Open(key)
+	if err != nil {
 		return Object{}, err
 	}
 	info, err := file.Stat()
@@ -129,7 +135,7 @@ func (d *Directory) GetRange(ctx context.Context, key string, offset, n int64) (
 	}
 	file, err := d.root.Open(key)
 	if errors.Is(err, fs.ErrNotExist) {
-		object, err := d.readPacked(key, true)
+		object, err := d.readPacked(key)
 		size := int64(len(object.Body))
 		return object.Body[min(offset, size):min(offset+n, size)], d.explain(err, ErrNotFound)
 	} else if err != nil {
@@ -149,7 +155,9 @@ func (d *Directory) Delete(ctx context.Context, key string) error {
 		return err
 	}
 	if _, _, ok := packOf(key); ok {
-		return d.explain(d.deleteNumbered(ctx, key), nil)
+		if err := d.explain(d.deletePacked(ctx, key), nil); err != nil {
+			return err
+		}
 	}
 	return d.explain(d.root.Remove(key), nil)
 }

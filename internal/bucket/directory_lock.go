@@ -11,6 +11,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/picketdb/picket/internal/wait"
 )
 
 const (
@@ -46,27 +48,30 @@ func (t *turn) close() error {
 
 // locked runs fn while nobody else does so for that folder. It must not sync, since others wait.
 func (d *Directory) locked(ctx context.Context, name string, fn func(folder *os.Root) error) error {
+	for deadline := time.Now().Add(lockTimeout); time.Now().Before(deadline); {
+		if ran, err := d.ifUnlocked(ctx, name, fn); ran || err != nil {
+			return err
+		} else if err := wait.Sleep(ctx, lockPoll); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%s has been locked for %v: resume or end the suspended process that holds it", filepath.Join(d.path, name, lockFile), lockTimeout)
+}
+
+func (d *Directory) ifUnlocked(ctx context.Context, name string, fn func(folder *os.Root) error) (ran bool, _ error) {
 	t := &d.turns[xxhash.Sum64String(name)%uint64(len(d.turns))]
 	if err := t.Acquire(ctx, 1); err != nil {
-		return err
+		return false, err
 	}
 	defer t.Release(1)
 	if err := t.open(d.root, name); err != nil {
-		return err
+		return false, err
 	}
 	lock := flock.New(filepath.Join(d.path, name, lockFile), flock.SetPermissions(fileMode))
-	held, err := lock.TryLock()
-	if !held && err == nil {
-		ctx, cancel := context.WithTimeout(ctx, lockTimeout)
-		defer cancel()
-		if _, err = lock.TryLockContext(ctx, lockPoll); err != nil {
-			err = fmt.Errorf("lock %s, which a suspended process may hold: %w", lock.Path(), err)
-		}
+	if held, err := lock.TryLock(); !held {
+		return false, err
 	}
-	if err != nil {
-		return err
-	}
-	return errors.Join(fn(t.folder), lock.Unlock())
+	return true, errors.Join(fn(t.folder), lock.Unlock())
 }
 
 // Close implements Driver.

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,12 +14,12 @@ import (
 )
 
 // An object whose name is a number of twelve digits is a file, or lies in the pack that is named by the first nine.
-// The folder's lock is held wherever one is made, and wherever a pack changes, but across no sync.
+// The folder's lock is held to add to a pack or to remove one, but across no sync. A file hides a packed object of its name.
 const (
 	// PackSuffix ends the name of a pack. It is no object, and means nothing to another driver.
 	PackSuffix   = ".pack"
 	numberDigits = 12
-	// The numbers below firstPacked are always files, so a short log needs no lock.
+	// The numbers below firstPacked are always files, so a short log needs no pack.
 	firstPacked = 32
 )
 
@@ -34,8 +35,8 @@ func packOf(key string) (name string, n int, ok bool) {
 
 var isPack = regexp.MustCompile(`^\d{9}\` + PackSuffix + `$`).MatchString
 
-// readPacked returns fs.ErrNotExist if no pack has key. With sync set, what it returns is durable but for the pack's name.
-func (d *Directory) readPacked(key string, sync bool) (Object, error) {
+// readPacked returns fs.ErrNotExist if no pack has key. What it returns is durable but for its name.
+func (d *Directory) readPacked(key string) (Object, error) {
 	name, n, ok := packOf(key)
 	if !ok {
 		return Object{}, fs.ErrNotExist
@@ -49,14 +50,15 @@ func (d *Directory) readPacked(key string, sync bool) (Object, error) {
 		return Object{}, errors.Join(err, p.file.Close())
 	}
 	info, err := p.file.Stat()
-	if err != nil {
-		return Object{}, errors.Join(err, p.file.Close())
+	if err = errors.Join(err, syncAndClose(p.file, nil)); err != nil {
+		return Object{}, err
 	}
-	object := Object{body, contentVersion(body), info.ModTime()}
-	if sync {
-		return object, syncAndClose(p.file, nil)
+	if err := uncontested(d.root, key); errors.Is(err, errContested) {
+		return d.settle(key, body)
+	} else if err != nil {
+		return Object{}, err
 	}
-	return object, p.file.Close()
+	return Object{body, contentVersion(body), info.ModTime()}, nil
 }
 
 // vacant turns the error of a look for an object into that of a condition that it be absent.
@@ -85,54 +87,54 @@ func (d *Directory) putPacked(ctx context.Context, key string, body []byte) (err
 		if err := vacant(err); err != nil {
 			return err
 		}
-		return p.write(n, body)
+		if err := p.write(n, body); err != nil {
+			return err
+		}
+		return uncontested(folder, path.Base(key))
 	})
 	if p == nil {
 		return err
 	}
-	if err == nil {
-		// A second sync may succeed with the data lost, so a read-back must not find it.
-		if err = p.sync(func() error { return syncAndClose(d.root.Open(path.Dir(key))) }); err != nil {
+	syncFolder := func() error { return syncAndClose(d.root.Open(path.Dir(key))) }
+	// After a failed sync, a second may succeed with the data lost. Others may have read the body, so a file takes its place.
+	if errors.Is(err, errContested) || err == nil && p.sync(syncFolder) != nil {
+		var winner Object
+		if winner, err = d.settle(key, body); err != nil {
 			err = errors.Join(err, p.erase(n))
+		} else if err = syncFolder(); err == nil && !bytes.Equal(winner.Body, body) {
+			err = ErrCondition
 		}
 	}
 	return errors.Join(err, p.file.Close())
 }
 
-// link gives a draft the name of an object that is absent.
-func (d *Directory) link(ctx context.Context, draft, key string) error {
-	link := func(*os.Root) error {
-		_, err := d.readPacked(key, false)
-		if err = vacant(err); err == nil {
-			err = d.root.Link(draft, key)
-		}
-		if errors.Is(err, fs.ErrExist) {
-			return ErrCondition
-		}
+// deletePacked also removes a pack with its last object. It returns fs.ErrNotExist if there is no pack.
+func (d *Directory) deletePacked(ctx context.Context, key string) error {
+	name, n, _ := packOf(key)
+	p, err := openPack(d.root.OpenFile(name, os.O_RDWR, 0))
+	if err != nil {
 		return err
 	}
-	if _, _, ok := packOf(key); !ok {
-		return link(nil)
+	if err := errors.Join(p.erase(n), p.file.Close()); err != nil {
+		return err
 	}
-	return d.locked(ctx, path.Dir(key), link)
-}
-
-// deleteNumbered also removes a pack with its last object.
-func (d *Directory) deleteNumbered(ctx context.Context, key string) error {
-	name, n, _ := packOf(key)
-	return d.locked(ctx, path.Dir(key), func(folder *os.Root) error {
-		p, err := openPack(folder.OpenFile(path.Base(name), os.O_RDWR, 0))
-		if err == nil {
-			if err = p.erase(n); err == nil && p.empty() {
-				err = folder.Remove(path.Base(name))
-			}
-			err = errors.Join(err, p.file.Close())
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if empty, err := d.emptyPack(name); !empty {
+		return err
+	}
+	return d.locked(ctx, path.Dir(key), func(*os.Root) error {
+		if empty, err := d.emptyPack(name); !empty {
 			return err
 		}
-		return folder.Remove(path.Base(key))
+		return d.root.Remove(name)
 	})
+}
+
+func (d *Directory) emptyPack(name string) (bool, error) {
+	p, err := openPack(d.root.Open(name))
+	if err != nil {
+		return false, err
+	}
+	return p.empty(), p.file.Close()
 }
 
 // listPacked returns the objects of a pack that are above after.

@@ -40,8 +40,31 @@ func (d *Directory) put(ctx context.Context, key string, body []byte, cond Condi
 	if d.tidied.Do(func() { err = d.removeOldDrafts() }); err != nil {
 		return err
 	}
-	if _, _, numbered := packOf(key); numbered && cond.passing && len(body) <= maxPacked {
+	_, _, numbered := packOf(key)
+	if numbered && cond.passing && len(body) <= maxPacked {
 		return d.putPacked(ctx, key, body)
+	}
+	err = d.withDraft(body, func(draft string) error {
+		switch {
+		case !cond.guarded:
+			return d.root.Rename(draft, key)
+		case cond.version != Absent:
+			return d.replace(ctx, draft, key, cond.version)
+		case numbered:
+			return d.linkUnlessPacked(draft, key)
+		}
+		return d.link(draft, key)
+	})
+	if err != nil {
+		return err
+	}
+	return syncAndClose(d.root.Open(path.Dir(key)))
+}
+
+// withDraft gives place a synced file that holds body.
+func (d *Directory) withDraft(body []byte, place func(draft string) error) (err error) {
+	if err := d.makeFolder(draftFolder); err != nil {
+		return err
 	}
 	draft := path.Join(draftFolder, rand.Text())
 	defer func() {
@@ -52,18 +75,16 @@ func (d *Directory) put(ctx context.Context, key string, body []byte, cond Condi
 	if err := d.writeDraft(draft, body); err != nil {
 		return err
 	}
-	switch {
-	case !cond.guarded:
-		err = d.root.Rename(draft, key)
-	case cond.version == Absent:
-		err = d.link(ctx, draft, key)
-	default:
-		err = d.replace(ctx, draft, key, cond.version)
+	return place(draft)
+}
+
+// link gives a draft a name that no file has.
+func (d *Directory) link(draft, key string) error {
+	err := d.root.Link(draft, key)
+	if errors.Is(err, fs.ErrExist) {
+		return ErrCondition
 	}
-	if err != nil {
-		return err
-	}
-	return syncAndClose(d.root.Open(path.Dir(key)))
+	return err
 }
 
 func (d *Directory) writeDraft(name string, body []byte) error {

@@ -81,8 +81,19 @@ func TestOfPackedObjectsAndFilesThatRaceOneWins(t *testing.T) {
 	var (
 		dirs    = handles(t, 4)
 		winners [200]atomic.Int32
+		seen    [len(winners)][]byte
 		group   errgroup.Group
 	)
+	group.Go(func() error {
+		for i := 0; i < len(seen); {
+			if object, err := dirs[0].Get(t.Context(), numbered(900+i)); err == nil {
+				seen[i], i = object.Body, i+1
+			} else if !errors.Is(err, ErrNotFound) {
+				return err
+			}
+		}
+		return nil
+	})
 	for racer, d := range dirs {
 		group.Go(func() error {
 			for i := range winners {
@@ -101,6 +112,44 @@ func TestOfPackedObjectsAndFilesThatRaceOneWins(t *testing.T) {
 		object, err := dirs[0].Get(t.Context(), numbered(900+i))
 		require.NoError(t, err)
 		require.EqualValues(t, 1<<(8*object.Body[0]), winners[i].Load())
+		require.Equal(t, object.Body, seen[i])
+	}
+}
+
+func TestAPackerThatIsPausedWithTheLockKeepsNoSealOut(t *testing.T) {
+	ctx, dirs := t.Context(), handles(t, 2)
+	require.NoError(t, errors.Join(NewClient(dirs[0]).Append(ctx, numbered(99), nil), NewClient(dirs[0]).Append(ctx, numbered(100), nil)))
+	require.NoError(t, dirs[0].locked(ctx, "log", func(folder *os.Root) error {
+		p, err := openPack(folder.OpenFile(filepath.Base(packFiles(t, dirs[0])[0]), os.O_RDWR, 0))
+		require.NoError(t, err)
+		_, err = dirs[1].Put(ctx, numbered(101), []byte("seal"), If(Absent))
+		require.NoError(t, errors.Join(err, dirs[1].Delete(ctx, numbered(99))))
+
+		require.NoError(t, p.write(101, []byte("late slot")))
+		require.ErrorIs(t, uncontested(dirs[0].root, numbered(101)), errContested)
+		return p.file.Close()
+	}))
+	require.Equal(t, []string{numbered(100) + " 0", numbered(101) + " 4"}, sizes(t, dirs[0], ""))
+}
+
+// The sealer has left its claim, and found the pack empty.
+func TestASealerThatIsPausedLosesToASlotThatAnyoneHasBeenToldOf(t *testing.T) {
+	for _, packerDies := range []bool{false, true} {
+		ctx, dirs, key := t.Context(), handles(t, 2), numbered(101)
+		require.NoError(t, NewClient(dirs[0]).Append(ctx, numbered(100), nil))
+		require.NoError(t, dirs[1].root.WriteFile(claimOf(key), nil, fileMode))
+		if packerDies {
+			p, err := openPack(os.OpenFile(packFiles(t, dirs[0])[0], os.O_RDWR, 0))
+			require.NoError(t, err)
+			require.NoError(t, errors.Join(p.write(101, []byte("slot")), p.file.Close()))
+			object, err := dirs[0].Get(ctx, key)
+			require.NoError(t, err)
+			require.Equal(t, "slot", string(object.Body))
+		} else {
+			_, err := dirs[0].Put(ctx, key, []byte("slot"), Passing)
+			require.NoError(t, err)
+		}
+		require.ErrorIs(t, dirs[1].withDraft([]byte("seal"), func(draft string) error { return dirs[1].link(draft, key) }), ErrCondition)
 	}
 }
 
