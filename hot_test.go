@@ -1,6 +1,7 @@
 package picket_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -37,8 +38,25 @@ func TestUpdatesOfAHotKeyShareTheirPUTs(t *testing.T) {
 
 func TestTrapAnUpdateBuildsOnAWriteThatIsLost(t *testing.T) {
 	for name, then := range map[string]func(tx *picket.Tx, seen []byte) error{
-		"it fails":                 func(_ *picket.Tx, seen []byte) error { return fmt.Errorf("it saw %s", seen) },
-		"it writes nothing":        func(*picket.Tx, []byte) error { return nil },
+		"it fails":          func(_ *picket.Tx, seen []byte) error { return fmt.Errorf("it saw %s", seen) },
+		"it writes nothing": func(*picket.Tx, []byte) error { return nil },
+		"it gets the key again": func(tx *picket.Tx, seen []byte) error {
+			again, err := tx.Get([]byte("a"))
+			if err == nil && !bytes.Equal(again, seen) {
+				t.Errorf("one snapshot has shown %s and %s", seen, again)
+			}
+			return err
+		},
+		"it scans the key": func(tx *picket.Tx, seen []byte) error {
+			for item, err := range tx.Scan(picket.Prefix([]byte("a"))) {
+				if err != nil {
+					return err
+				} else if !bytes.Equal(item.Value, seen) {
+					t.Errorf("one snapshot has shown %s and %s", seen, item.Value)
+				}
+			}
+			return nil
+		},
 		"it writes in that cell":   func(tx *picket.Tx, seen []byte) error { return tx.Put([]byte("b"), seen) },
 		"it writes in another one": func(tx *picket.Tx, seen []byte) error { return tx.Put([]byte("z"), seen) },
 	} {

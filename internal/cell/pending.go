@@ -28,9 +28,25 @@ func (c *Cell) Peek(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Ite
 func (p *Pending) Await(ctx context.Context) error {
 	err := p.cell.hurry(ctx, p.batch)
 	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w, which was read and may not have committed: %s", ErrConflict, err.Error())
+		return lost(err)
 	}
 	return err
+}
+
+// Lost is Await that does not wait. It is nil while the write is on its way.
+func (p *Pending) Lost() error {
+	select {
+	case <-p.batch.done:
+		if p.batch.err != nil {
+			return lost(p.batch.err)
+		}
+	default:
+	}
+	return nil
+}
+
+func lost(cause error) error {
+	return fmt.Errorf("%w, which was read and may not have committed: %s", ErrConflict, cause.Error())
 }
 
 // follow waits for the writes that r has read, but for those in this instance's own log: if they fail, so does all after them.

@@ -1,13 +1,16 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
 	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/span"
 )
 
 // A peeking snapshot gets single keys ahead of the log.
@@ -19,7 +22,7 @@ type peeking struct {
 }
 
 func (s *peeking) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
-	return coordinator.Call(ctx, s.Router, key, func(_ catalog.Cell, c coordinator.Cell) (mvcc.Item, error) {
+	item, err := coordinator.Call(ctx, s.Router, key, func(_ catalog.Cell, c coordinator.Cell) (mvcc.Item, error) {
 		item, pending, err := c.(*cell.Cell).Peek(ctx, key, s.At)
 		if pending != nil {
 			s.mu.Lock()
@@ -30,6 +33,29 @@ func (s *peeking) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
 		}
 		return item, err
 	})
+	return item, cmp.Or(err, s.intact())
+}
+
+func (s *peeking) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
+	page, err := s.Snapshot.Scan(ctx, q)
+	return page, cmp.Or(err, s.intact())
+}
+
+func (s *peeking) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+	history, err := s.Snapshot.History(ctx, keys, after)
+	return history, cmp.Or(err, s.intact())
+}
+
+// intact follows each read. Once a write that was shown has been lost, other reads may lack the rest of its transaction.
+func (s *peeking) intact() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, pending := range s.pending {
+		if err := pending.Lost(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Peeked reports whether a snapshot peeks, and the writes that it has shown before they were durable. No read may be running.
