@@ -118,6 +118,7 @@ func (db *DB) begin(ctx context.Context, private bool, options []TxOption) (*Tx,
 }
 
 // View runs fn once, on a snapshot that holds every commit that returned before the call.
+// [AtRevision] and [Causal] choose another, and [ReadOnly] says when a database lags.
 func (db *DB) View(ctx context.Context, fn func(*Tx) error, options ...TxOption) (err error) {
 	tx, err := db.Begin(ctx, options...)
 	if err != nil {
@@ -130,10 +131,12 @@ func (db *DB) View(ctx context.Context, fn func(*Tx) error, options ...TxOption)
 
 // Update runs fn in a transaction and commits it. After a conflict it runs fn again
 // on a new snapshot, until it commits or ctx ends, so fn must have no other effects.
-// It may be shown a commit that is not durable yet. If that one fails, fn runs again.
+// It may be shown a commit that is not durable yet. If that one fails, later reads return [ErrConflict], and fn runs again.
 //
 // If fn returns an error, nothing is written and Update returns that error. Any
 // other error is an [ErrRolledBack] or an [ErrUnknown].
+//
+// To learn the commit's revision, keep the Tx, and call [Tx.Revision] once Update has returned.
 func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOption) error {
 	ctx = wait.Plain(ctx)
 	return node.Rerun(ctx, db.writer, func(age hlc.Timestamp) (*cell.Request, error) {

@@ -20,10 +20,11 @@ var (
 	ErrUnknown = txn.ErrUnknown
 )
 
-// An UnknownError has the fields Cause and ID, to pass to [DB.Outcome].
+// An UnknownError has two fields: ID, a [txn.ID] to pass to [DB.Outcome], and Cause, an error.
 type UnknownError = txn.UnknownError
 
-// The causes of failure. Test for them with [errors.Is].
+// The causes of failure. Test for them with [errors.Is]. They are about the database:
+// those with the same names in package txn are about a domain, and are other errors.
 var (
 	// ErrNotFound reports that a key has no value.
 	ErrNotFound = errors.New("key not found")

@@ -92,7 +92,7 @@ func (l layers) etcd(fn func(context.Context, *etcdapi.API) error) {
 }
 
 func (l layers) sync() reconcile.Report {
-	report, err := reconcile.Sync(l.Context(), l.db, l.site, reconcile.Prefix([]byte("s/")))
+	report, err := reconcile.Sync(l.Context(), l.db, l.site, reconcile.WithPrefix([]byte("s/")))
 	require.NoError(l, err)
 	return report
 }

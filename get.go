@@ -22,12 +22,12 @@ func (tx *Tx) Get(key []byte) ([]byte, error) {
 	return item.Value, err
 }
 
-// parallelReads is how many of its keys Items has in flight.
+// parallelReads is how many of its keys GetMany has in flight.
 const parallelReads = 64
 
-// Items reads several keys at once, and returns an item for each, in the same order. A key that has no
+// GetMany reads several keys at once, and returns an item for each, in the same order. A key that has no
 // value gets a nil Value, with the Revision of its delete if that is within the retention, and otherwise 0.
-func (tx *Tx) Items(keys ...[]byte) ([]Item, error) {
+func (tx *Tx) GetMany(keys ...[]byte) ([]Item, error) {
 	items := make([]Item, len(keys))
 	var reads errgroup.Group
 	reads.SetLimit(parallelReads)

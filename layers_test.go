@@ -32,7 +32,7 @@ func TestItemsTellAnEmptyValueFromADeleteAndFromNothing(t *testing.T) {
 		})
 		tx := begin(t, db)
 		require.NoError(t, tx.Put([]byte("own"), []byte("v")))
-		items, err := tx.Items([]byte("z"), []byte("m"), []byte("a"), []byte("own"))
+		items, err := tx.GetMany([]byte("z"), []byte("m"), []byte("a"), []byte("own"))
 		require.NoError(t, err)
 		require.Equal(t, []picket.Item{
 			{Key: []byte("z"), Value: []byte{}, Revision: at},
@@ -40,7 +40,7 @@ func TestItemsTellAnEmptyValueFromADeleteAndFromNothing(t *testing.T) {
 			{Key: []byte("a")},
 			{Key: []byte("own"), Value: []byte("v")},
 		}, items)
-		_, err = tx.Items([]byte("a"), nil)
+		_, err = tx.GetMany([]byte("a"), nil)
 		require.ErrorIs(t, err, picket.ErrEmptyKey)
 
 		put(t, db, rig.Data{"a": "v"})

@@ -13,6 +13,7 @@ type Ancestor struct {
 }
 
 // Ancestors returns the databases that have had a part in a key's history, oldest first, and 16 at most.
+// The IDs are the same for every key, nil included; only the revisions can differ.
 func (db *DB) Ancestors(key []byte) []Ancestor {
 	var ancestors []Ancestor
 	for _, a := range db.reader.Lineage().Ancestors {

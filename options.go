@@ -37,16 +37,17 @@ func SplitAt(keys ...[]byte) Option {
 }
 
 // WithName sets the name by which others know this writer. The default is the host's name.
+// It is up to 128 letters, digits, dots, dashes and underscores, and starts with a letter or a digit.
 func WithName(name string) Option { return func(c *node.Config) { c.Name = name } }
 
-// WithLease sets how long a writer that has vanished keeps the next one waiting. The
-// default is 30 seconds. A shorter lease is renewed more often, at one request for each cell.
+// WithLease sets how long a writer that has vanished keeps the next one waiting. It is from a second
+// to an hour, and 30 seconds by default. A shorter lease is renewed more often, at one request for each cell.
 func WithLease(d time.Duration) Option { return func(c *node.Config) { c.Lease = d } }
 
 // WithLeaseWait makes Open wait up to d for another writer to go.
 func WithLeaseWait(d time.Duration) Option { return func(c *node.Config) { c.LeaseWait = d } }
 
-// WithRetention sets how long past revisions can be read. The setting is stored
+// WithRetention sets how long past revisions can be read, a second at least. The setting is stored
 // with the database, and holds for later writers too. A new database has 24 hours.
 func WithRetention(d time.Duration) Option { return func(c *node.Config) { c.Retention = &d } }
 
@@ -54,17 +55,17 @@ func WithRetention(d time.Duration) Option { return func(c *node.Config) { c.Ret
 // processes may share the directory. The default is "picket" in [os.UserCacheDir].
 func WithCacheDir(dir string) Option { return func(c *node.Config) { c.CacheDir = dir } }
 
-// WithDiskCache bounds the tables in the cache directory, in bytes. The default is 2 GiB.
+// WithDiskCache bounds the tables in the cache directory, in bytes. The default is 2 GiB, and the least 16 MiB.
 func WithDiskCache(size int64) Option { return func(c *node.Config) { c.DiskCache = size } }
 
-// WithMemoryCache bounds the tables' blocks in memory, in bytes. The default is 64 MiB.
-// The keys that are most in use get half as much again.
+// WithMemoryCache bounds the tables' blocks in memory, in bytes. The default is 64 MiB, and the least 1 MiB.
+// A second cache, of the keys that are most in use, takes up to half that size on top.
 func WithMemoryCache(size int64) Option { return func(c *node.Config) { c.MemoryCache = size } }
 
 // WithTLS makes [Dial] connect by TLS. A client certificate goes in the same settings.
 func WithTLS(config *tls.Config) Option { return func(c *node.Config) { c.TLS = config } }
 
-// WithLogger sets the logger. By default nothing is logged.
+// WithLogger sets the logger, which must not be nil. By default nothing is logged.
 func WithLogger(logger *slog.Logger) Option { return func(c *node.Config) { c.Logger = logger } }
 
 // A TxOption changes one transaction.
@@ -74,10 +75,10 @@ type TxOption func(*transaction)
 // that it writes. It is no longer serializable: two may each act on what the other changes.
 func SnapshotIsolation() TxOption { return func(tx *transaction) { tx.writesOnly = true } }
 
-// Causal takes the snapshot with no word between a cluster's nodes, so it is not slowed by one
-// that is down. It holds all that this DB has written or seen. It may lack what others
-// committed in the last half second, or twice the cluster's max offset. And others may
-// not see for that long what it has seen. It is still serializable.
+// Causal takes the snapshot from one of a cluster's nodes without asking the others, so a node that is down
+// does not slow it. It is still serializable, and holds all that this DB has written or seen. It gives up
+// real-time order for twice the cluster's --max-offset, half a second by default: for that long it
+// may miss another client's commit, and another client may miss a commit that it has seen.
 func Causal() TxOption { return func(tx *transaction) { tx.causal = true } }
 
 // AtRevision makes a read-only transaction that sees the database as it was at a revision.

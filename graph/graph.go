@@ -38,9 +38,9 @@ type Direction int
 
 // The directions.
 const (
-	Out Direction = iota
-	In
-	Both
+	Out  Direction = iota // from an edge's From to its To
+	In                    // from its To to its From
+	Both                  // either way
 )
 
 // ErrEmptyName refuses a vertex with no name.

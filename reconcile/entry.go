@@ -43,10 +43,10 @@ func (s *site) entries(tx *picket.Tx, keys [][]byte) iter.Seq2[*entry, error] {
 		for n, rest := firstGroup, keys; len(rest) > 0; n = min(2*n, lastGroup) {
 			group := rest[:min(n, len(rest))]
 			rest = rest[len(group):]
-			items, err := tx.Items(group...)
+			items, err := tx.GetMany(group...)
 			var records []picket.Item
 			if err == nil {
-				records, err = tx.Space(recordSpace).Items(group...)
+				records, err = tx.Space(recordSpace).GetMany(group...)
 			}
 			if err != nil {
 				yield(nil, err)

@@ -40,8 +40,8 @@ type Change struct {
 // An Option changes one sync.
 type Option func(*session)
 
-// Prefix syncs only the keys that start with it.
-func Prefix(prefix []byte) Option { return func(s *session) { s.prefix = bytes.Clone(prefix) } }
+// WithPrefix syncs only the keys that start with it.
+func WithPrefix(prefix []byte) Option { return func(s *session) { s.prefix = bytes.Clone(prefix) } }
 
 // DryRun reports what a sync would do, but for merges. It writes nothing, so both databases may be [picket.ReadOnly].
 func DryRun() Option { return func(s *session) { s.dry = true } }
@@ -66,6 +66,8 @@ type session struct {
 
 // Sync gives each database all that the other had when it was called. The first sync of two goes
 // through all their keys, and so does one that comes later than the retention. Any other reads only what has changed.
+//
+// It leaves out named spaces and the keys under txn.StorePrefix, and keeps its own records in the spaces "sync.*" of both.
 //
 // If it fails or is killed, nothing is lost, and the next one carries on. Applications and other syncs may run beside it.
 func Sync(ctx context.Context, a, b *picket.DB, options ...Option) (Report, error) {

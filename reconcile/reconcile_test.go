@@ -85,7 +85,7 @@ func TestOnlyThePrefixIsSyncedAndNeverPackageTxnsKeys(t *testing.T) {
 	twoSites(t, func(t *testing.T, a, b *site) {
 		a.write(rig.Data{"in/1": "a", "out": "a", "_txn/identity": "a", "\x00zero": ""})
 		b.write(rig.Data{"in/2": "b"})
-		a.sync(b, reconcile.Prefix([]byte("in/")))
+		a.sync(b, reconcile.WithPrefix([]byte("in/")))
 		require.Equal(t, rig.Data{"in/1": "a", "in/2": "b"}, b.data())
 		a.sync(b)
 		require.Equal(t, rig.Data{"in/1": "a", "in/2": "b", "out": "a", "\x00zero": ""}, b.data())
@@ -126,7 +126,7 @@ func TestASiteThatIsPutBackGetsWhatItLostAndKeepsWhatItWrites(t *testing.T) {
 
 		putBack()
 		a.write(rig.Data{"k": "new"})
-		a.sync(b, reconcile.Prefix([]byte("k")))
+		a.sync(b, reconcile.WithPrefix([]byte("k")))
 		a.sync(b)
 		require.ElementsMatch(t, []string{"lost", "new"}, b.conflicts()["k"])
 		require.Equal(t, rig.Data{"k": b.data()["k"], "other": "lost", "replaced": "fresh"}, a.data())
@@ -142,7 +142,7 @@ func TestASiteThatIsPutBackGetsWhatOnlyItsCopyHas(t *testing.T) {
 		putBack := a.backUp()
 		a.write(rig.Data{"k": "precious"})
 		late := a.clone(catalog.Copy, node.Now, 0)
-		a.sync(c, reconcile.Prefix([]byte("nothing")))
+		a.sync(c, reconcile.WithPrefix([]byte("nothing")))
 
 		putBack()
 		for _, other := range []*site{late, c, early} {

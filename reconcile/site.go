@@ -121,7 +121,7 @@ func (s *site) wasShared(key []byte, deletedAt int64, other vector) (bool, error
 // itemAt reads the past, which is not known if it is before the retention.
 func (s *site) itemAt(key []byte, revision int64) (item picket.Item, known bool, err error) {
 	err = s.db.View(s.ctx, func(tx *picket.Tx) error {
-		items, err := tx.Items(key)
+		items, err := tx.GetMany(key)
 		if err == nil {
 			item = items[0]
 		}

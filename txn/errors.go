@@ -19,7 +19,7 @@ var (
 	ErrUnknown = kernel.ErrUnknown
 )
 
-// An UnknownError has the fields ID, to pass to [Domain.Resolve], and Cause.
+// An UnknownError has two fields: ID, an [ID] to pass to [Domain.Resolve], and Cause, an error.
 type UnknownError = kernel.UnknownError
 
 // The causes of failure. Test for them with errors.Is.

@@ -132,7 +132,7 @@ func (tx *Tx) ID() ID { return tx.id }
 
 // Begin starts a child, which must end before tx is used again. The child's Commit runs its work,
 // after that of tx so far on the same participants, and is tentative until the outermost transaction commits.
-// If the child fails or is rolled back, tx lives on.
+// If the child fails or is rolled back, tx lives on. A child can stage only on a [Nester].
 func (tx *Tx) Begin() (*Tx, error) {
 	if err := tx.usable(); err != nil {
 		return nil, err

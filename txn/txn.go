@@ -23,6 +23,7 @@ import (
 
 // An ID names one attempt at a transaction. It is comparable, and its String
 // method gives up to 141 lower-case letters and digits, which [ParseID] reads.
+// A participant should store that text, and has no need of the fields.
 type ID = kernel.ID
 
 // ParseID reads the text of an ID. It refuses one that is mistyped.
@@ -76,7 +77,7 @@ type Identified interface {
 	Identity(ctx context.Context) (string, error)
 }
 
-// A Resource is a participant that takes work through a handle of type H.
+// A Resource is a participant that takes work through a handle of type H. It may also be a [Nester], and [Identified].
 type Resource[H any] interface {
 	Participant
 	// Stage calls work once. If that succeeds, it keeps the effects under id: invisible,

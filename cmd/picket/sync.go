@@ -116,7 +116,7 @@ func (s *syncer) once(ctx context.Context, always bool) error {
 		var printErr error
 		bar := newCounter("syncing", always && !s.dry)
 		defer bar.end()
-		options := []reconcile.Option{reconcile.Prefix([]byte(s.prefix)), reconcile.OnChange(func(reconcile.Change) { bar.add(1) })}
+		options := []reconcile.Option{reconcile.WithPrefix([]byte(s.prefix)), reconcile.OnChange(func(reconcile.Change) { bar.add(1) })}
 		if s.dry {
 			options = append(options, reconcile.DryRun(), reconcile.OnChange(func(c reconcile.Change) { printErr = cmp.Or(printErr, s.printChange(c)) }))
 		}
@@ -206,7 +206,7 @@ func (s *syncer) awaitChange(ctx context.Context, interval time.Duration) error 
 			if err := wait.Sleep(ctx, interval); err != nil {
 				return err
 			}
-			if r, err := reconcile.Sync(ctx, a, b, reconcile.Prefix([]byte(s.prefix)), reconcile.DryRun()); err != nil || r.ToA+r.ToB > 0 {
+			if r, err := reconcile.Sync(ctx, a, b, reconcile.WithPrefix([]byte(s.prefix)), reconcile.DryRun()); err != nil || r.ToA+r.ToB > 0 {
 				return err
 			}
 		}

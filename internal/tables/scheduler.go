@@ -14,7 +14,7 @@ type scheduler struct {
 	opened atomic.Bool
 }
 
-// The constructor is the only one that is exported. What it leaves out is a poll for a limit that has risen, which start sees to.
+// Pebble exports only the constructor for tests. That leaves out a poll for a limit that has risen, which start makes up for.
 func newScheduler(fs *tableFS) *scheduler {
 	return &scheduler{ConcurrencyLimitScheduler: pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest(), fs: fs}
 }

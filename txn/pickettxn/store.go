@@ -18,25 +18,26 @@ func Store(db *picket.DB) txn.Store { return store{db} }
 
 type store struct{ db *picket.DB }
 
-// get returns nil only for a key with no value.
-func get(tx *picket.Tx, key string) ([]byte, error) {
-	value, err := tx.Get([]byte(key))
-	if errors.Is(err, picket.ErrNotFound) {
-		return nil, nil
-	}
-	return append([]byte{}, value...), err
+func (s store) Get(ctx context.Context, keys ...string) (values [][]byte, err error) {
+	err = s.db.View(ctx, func(tx *picket.Tx) error {
+		values, err = get(tx, keys)
+		return err
+	})
+	return values, err
 }
 
-func (s store) Get(ctx context.Context, keys ...string) ([][]byte, error) {
-	values := make([][]byte, len(keys))
-	return values, s.db.View(ctx, func(tx *picket.Tx) (err error) {
-		for i, key := range keys {
-			if values[i], err = get(tx, key); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+// get gives nil only for a key with no value.
+func get(tx *picket.Tx, keys []string) ([][]byte, error) {
+	raw := make([][]byte, len(keys))
+	for i, key := range keys {
+		raw[i] = []byte(key)
+	}
+	items, err := tx.GetMany(raw...)
+	values := make([][]byte, len(items))
+	for i, item := range items {
+		values[i] = item.Value
+	}
+	return values, err
 }
 
 func (s store) List(ctx context.Context, start, end string, limit int) (pairs []txn.Pair, err error) {
@@ -55,11 +56,17 @@ func (s store) List(ctx context.Context, start, end string, limit int) (pairs []
 var errUnexpected = errors.New("a key is not as expected")
 
 func (s store) Swap(ctx context.Context, expect, write []txn.Pair) (bool, error) {
+	keys := make([]string, len(expect))
+	for i, pair := range expect {
+		keys[i] = pair.Key
+	}
 	err := s.db.Update(ctx, func(tx *picket.Tx) error {
-		for _, pair := range expect {
-			if value, err := get(tx, pair.Key); err != nil {
-				return err
-			} else if (value == nil) != (pair.Value == nil) || !bytes.Equal(value, pair.Value) {
+		values, err := get(tx, keys)
+		if err != nil {
+			return err
+		}
+		for i, pair := range expect {
+			if (values[i] == nil) != (pair.Value == nil) || !bytes.Equal(values[i], pair.Value) {
 				return errUnexpected
 			}
 		}
