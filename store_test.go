@@ -127,9 +127,11 @@ func TestADirectorysPackIsRefusedInABucket(t *testing.T) {
 		fill(w)
 		const key = "cell/1/log/0000000099/000000000.pack"
 		require.NoError(w.T, w.Client.Put(w.Ctx, key, []byte("slots that would be missed")))
-		_, err := w.Process("reader", picket.ReadOnly()).TryDB()
+		_, err := rig.Read(w.Ctx, w.Process("reader", picket.ReadOnly()).DB())
 		require.ErrorIs(w.T, err, picket.ErrDamaged)
 		require.ErrorContains(w.T, err, key)
+		_, err = w.Process("writer").TryDB()
+		require.ErrorIs(w.T, err, picket.ErrDamaged)
 	})
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/graph"
 	"github.com/picketdb/picket/internal/edgelist"
 )
@@ -43,8 +42,7 @@ what it has committed. It is safe to run again.`,
 		if err := list.check(); err != nil {
 			return usageError{err}
 		}
-		g := open()
-		l := &loader[graph.Edge]{noun: "edge", parse: list.parse, put: func(tx *picket.Tx, e graph.Edge) error { return g.Put(tx, e) }}
+		l := &loader[graph.Edge]{noun: "edge", parse: list.parse, put: open().Put}
 		if err := l.loadFile(cmd.Context(), a, args[0]); err != nil {
 			return err
 		}
