@@ -88,7 +88,7 @@ func (p *packages) compare(t *testing.T, tx *picket.Tx) {
 		shortest, targets := path.DijkstraFrom(simple.Node(from), p), []string{p.names[random.IntN(len(p.names))]}
 		for r, err := range g.Expand(tx, p.names[from], math.MaxInt, graph.Out) {
 			require.NoError(t, err)
-			require.EqualValues(t, shortest.WeightTo(p.ids[r.Vertex]), r.Hops)
+			require.InDelta(t, shortest.WeightTo(p.ids[r.Vertex]), r.Hops, 0)
 			targets = append(targets, r.Vertex)
 		}
 		for _, to := range []string{targets[0], targets[len(targets)/2], targets[len(targets)-1]} {

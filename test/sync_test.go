@@ -1,6 +1,7 @@
 package test
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"strings"
@@ -20,7 +21,7 @@ func TestASyncThatIsKilledIsFinishedByTheNext(t *testing.T) {
 	require.Contains(t, b.run("sync", a.store, b.store), "; 0 conflicts")
 	all := a.run("export")
 	require.Greater(t, strings.Count(all, "\n"), 49_000)
-	require.True(t, all == b.run("export"))
+	require.Equal(t, sha256.Sum256([]byte(all)), sha256.Sum256([]byte(b.run("export"))))
 }
 
 func TestAFollowerSyncsABucketWithANodeThatComesAndGoes(t *testing.T) {
