@@ -45,7 +45,7 @@ func (a *app) watch(ctx context.Context, db *picket.DB, r picket.Range, after in
 		case ctx.Err() != nil:
 			return nil // that is how a watch is meant to end
 		case !errors.Is(err, picket.ErrTooOld) && !errors.Is(err, picket.ErrFuture):
-			return fmt.Errorf("%w\nTo carry on, add: --after %d", err, after)
+			return fmt.Errorf("%w\nWhen that is mended, carry on with --after %d", err, after)
 		}
 		if count++; err != nil || count == limit {
 			return err

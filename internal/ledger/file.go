@@ -61,6 +61,10 @@ func lockFile(path string, create bool) (string, *flock.Flock, error) {
 	if err != nil {
 		return "", nil, err
 	}
+	// A missing directory may be a disk that is not mounted, where a new log would hide the real one.
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return "", nil, fmt.Errorf("its directory must exist: %w", err)
+	}
 	lock := flock.New(path + ".lock")
 	locked, err := lock.TryLock()
 	if err == nil && !locked {

@@ -162,6 +162,13 @@ func TestAfterACloseNoDamagePassesForATornTail(t *testing.T) {
 	require.ErrorContains(t, err, "was durable once")
 }
 
+func TestAMissingDirectoryIsNamedAndNotMade(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "unmounted")
+	_, err := OpenFile(filepath.Join(dir, "decisions"), nil)
+	require.ErrorContains(t, err, "its directory must exist")
+	require.NoDirExists(t, dir)
+}
+
 func TestOneProcessHasTheFileByWhateverName(t *testing.T) {
 	log, link := open(t, newPath(t)), newPath(t)
 	require.NoError(t, os.Symlink(log.path, link))

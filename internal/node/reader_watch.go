@@ -17,7 +17,7 @@ import (
 const logPoll = 500 * time.Millisecond
 
 // Only its writer can say that nothing more will commit in an idle cell, and without that, two cells cannot be merged in order.
-var errWatchAcrossCells = errors.New("a reader with no lease can watch only keys that lie in one cell: watch through the writer, or run picket serve")
+var errWatchAcrossCells = errors.New("a reader with no lease can watch only keys that lie in one cell: watch fewer keys, watch through the writer, or run picket serve")
 
 // Watch returns the next page of history.
 func (r *Reader) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (h mvcc.History, err error) {
