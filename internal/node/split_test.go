@@ -125,6 +125,8 @@ func TestASplitCopiesNoDataAndItsParentIsCollectedOnceNoChildNeedsIt(t *testing.
 		_, err := rig.Read(w.Ctx, reader)
 		require.NoError(t, err)
 
+		// An idle child may compact what it inherits before its next checkpoint, or after. This one publishes none.
+		idle := p.Hold(rig.Is(bucket.KindPut, "cell/3/tables/"))
 		p.TakeCounts()
 		n.Split("m")
 		require.Less(t, p.TakeCounts().BytesWritten, 64<<10)
@@ -140,6 +142,7 @@ func TestASplitCopiesNoDataAndItsParentIsCollectedOnceNoChildNeedsIt(t *testing.
 		}
 		overwrite("a")
 		require.NotEmpty(t, w.Keys("cell/1/tables/"), "the other child needs them")
+		idle.Resume()
 		overwrite("z")
 		require.Equal(t, "cell/1/lease cell/1/manifest", strings.Join(w.Keys("cell/1/"), " "))
 	})
