@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -89,6 +90,22 @@ func TestRetriesAreBoundedAndNameTheKey(t *testing.T) {
 		_, err := bucket.NewClient(down).Get(t.Context(), "cell/1/lease")
 		require.EqualError(t, err, "get cell/1/lease: injected fault")
 		require.Equal(t, 7, down.TakeCounts().Requests[bucket.KindGet])
+	})
+}
+
+func TestADeadlineDoesNotHideTheFailuresBeforeIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const delay = 40 * time.Millisecond
+		down := bucket.NewClient(bucket.NewFaulty(new(bucket.Memory), func(bucket.Request) bucket.Fault {
+			return bucket.Fault{Delay: delay, Fate: bucket.NeverSend}
+		}))
+		// Some of these end during an attempt, and some between two.
+		for limit := delay + time.Millisecond; limit < 2*time.Second; limit += 7 * time.Millisecond {
+			ctx, cancel := context.WithTimeout(t.Context(), limit)
+			_, err := down.Get(ctx, "k")
+			cancel()
+			require.EqualError(t, err, "get k: context deadline exceeded, after: injected fault", limit)
+		}
 	})
 }
 

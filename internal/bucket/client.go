@@ -31,6 +31,7 @@ type Client struct{ bucket Bucket }
 func NewClient(b Bucket) Client { return Client{b} }
 
 func retry[T any](ctx context.Context, verb, key string, attempt func() (T, error)) (T, error) {
+	var failure error // the last that is more than the end of ctx
 	for n, silences := 0, 0; ; n++ {
 		result, err := attempt()
 		if err == nil {
@@ -40,13 +41,17 @@ func retry[T any](ctx context.Context, verb, key string, attempt func() (T, erro
 		if errors.Is(err, errNoReply) {
 			silences++
 		}
-		if answered || isFinal(err) || n == attempts-1 || silences == maxSilences {
+		cutShort := errors.Is(err, context.Cause(ctx)) || errors.Is(err, ctx.Err())
+		if !cutShort {
+			failure = err
+		}
+		if answered || isFinal(err) || !cutShort && (n >= attempts-1 || silences >= maxSilences) {
 			return result, fmt.Errorf("%s %s: %w", verb, key, err)
 		}
 		backoff := firstBackoff << n
 		if cause := wait.Sleep(ctx, backoff/2+rand.N(backoff/2)); cause != nil {
-			if !errors.Is(err, cause) && !errors.Is(err, ctx.Err()) {
-				cause = fmt.Errorf("%w, after: %w", cause, err)
+			if failure != nil {
+				cause = fmt.Errorf("%w, after: %w", cause, failure)
 			}
 			return result, fmt.Errorf("%s %s: %w", verb, key, cause)
 		}

@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,19 +86,22 @@ func (l *Lease) Check(t hlc.Timestamp) error {
 
 func (l *Lease) keep(ctx context.Context) error {
 	spare := time.Duration((1 - renewAt) * float64(l.holder.Duration))
+	var failure error // the first since a renewal: the last try may have had no time to fail
 	for wait.Sleep(ctx, max(l.left()-spare, renewPause)) == nil {
 		// A renewal in flight is not cancelled by a release, which must know the stored version.
 		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.left())
 		sent := l.holder.Clock.Monotonic()
 		err := l.write(attempt, Record.renewed)
 		cancel()
+		failure = cmp.Or(failure, err)
 		switch {
 		case err == nil:
+			failure = nil
 			l.window.Store(&window{opened: sent, ceiling: l.stored.Value.Ceiling})
 		case errors.Is(err, ErrLost):
 			return err
 		case l.left() <= 0:
-			return fmt.Errorf("%w: it could not be renewed: %w", ErrLost, err)
+			return fmt.Errorf("%w: it could not be renewed: %w", ErrLost, failure)
 		}
 	}
 	return fmt.Errorf("%w: it was released", ErrLost)

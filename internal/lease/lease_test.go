@@ -69,3 +69,26 @@ func TestTrapAHolderThatWasDeposedHasTakenTheLeaseAgain(t *testing.T) {
 		require.InDelta(t, time.Second, time.Since(began), float64(10*time.Millisecond), "it waits for the short ceiling alone")
 	})
 }
+
+func TestALeaseThatRunsOutNamesWhatKeptItFromBeingRenewed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		way := bucket.NewFaulty(new(bucket.Memory), nil)
+		c := bucket.NewClient(way)
+		require.NoError(t, Create(t.Context(), c, "lease", 0))
+		clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
+		require.NoError(t, err)
+		l, err := (&Holder{ID: "h", Duration: 30 * time.Second, Bucket: c, Clock: clock}).Acquire(t.Context(), "lease")
+		require.NoError(t, err)
+
+		// The last try meets nothing but the end of the window.
+		silentFrom := time.Now().Add(24 * time.Second)
+		way.SetPlan(func(bucket.Request) bucket.Fault {
+			if time.Now().Before(silentFrom) {
+				return bucket.Fault{Fate: bucket.NeverSend}
+			}
+			return bucket.Fault{Delay: time.Hour}
+		})
+		require.ErrorIs(t, l.Err(), ErrLost)
+		require.EqualError(t, l.Err(), "the lease was lost: it could not be renewed: put lease: injected fault")
+	})
+}
