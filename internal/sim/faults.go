@@ -105,6 +105,18 @@ var replicaFaults = []fault{
 		s.later(d.between(500*time.Millisecond, 2*time.Second), func() { s.isolate(m, false) })
 		return end
 	}},
+	{"has its log hang while it loses a backup, and then crashes", func(s *simulation, m *Machine, d *dice) func() {
+		hanging, end := context.WithCancel(s.ctx)
+		m.Intercept(func(r bucket.Request) {
+			if r.Kind == bucket.KindPut && strings.Contains(r.Key, "/log/") {
+				<-hanging.Done()
+			}
+		})
+		backup, lost := s.Machines[d.below(len(s.Machines))], d.between(200*time.Millisecond, time.Second)
+		s.later(lost, func() { s.strike(false, backup) })
+		s.later(lost+d.between(50*time.Millisecond, time.Second), func() { s.strike(false, m) })
+		return end
+	}},
 	{"has a disk that stalls or fails", func(_ *simulation, m *Machine, d *dice) func() {
 		return m.TroubleDisk(d.between(0, 2*time.Second), d.percent(50))
 	}},

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -119,6 +120,9 @@ func (s *simulation) run() (Summary, error) {
 		err = s.settle()
 	}
 	if err != nil {
+		if strings.Contains(err.Error(), codec.ErrDamaged.Error()) { // a node passes a cell's trouble on as text
+			err = fmt.Errorf("P2: %w", err)
+		}
 		return Summary{}, err
 	}
 	stopWatching()
@@ -154,9 +158,6 @@ func (s *simulation) awaitProgress() error {
 			return nil
 		}
 	}
-	if errors.Is(last, codec.ErrDamaged) {
-		return fmt.Errorf("P2: %w", last)
-	}
 	return fmt.Errorf("commits did not resume within %s of the last fault: %w", healTime, last)
 }
 
@@ -176,8 +177,10 @@ func (s *simulation) settle() error {
 				if view := writer.Replication().View; s.replicated() && (view == nil || len(view.Members) < s.Quorum.Replicas) {
 					return fmt.Errorf("cell %d has not got all its replicas back", seat.Info.ID)
 				}
-				if unfinished, err := writer.Unfinished(s.ctx, hlc.Max); err != nil || len(unfinished) > 0 {
-					return errors.Join(fmt.Errorf("cell %d still has in doubt: %v", seat.Info.ID, unfinished), err)
+				if unfinished, err := writer.Unfinished(s.ctx, hlc.Max); err != nil {
+					return fmt.Errorf("ask cell %d what is in doubt: %w", seat.Info.ID, err)
+				} else if len(unfinished) > 0 {
+					return fmt.Errorf("P3: cell %d still has in doubt: %v", seat.Info.ID, unfinished)
 				}
 			}
 		}
