@@ -23,7 +23,7 @@ test:
 # The detector goes by what is synchronized and not by what overlaps, so it does its work on one.
 race:
 	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|Simulation|AgreesWithAMap|ALargeCell|LevelsOff|MoverThatWakes' $(RACE)
-	CGO_ENABLED=1 go test -race -cpu 1 -run Simulation ./internal/sim -seeds 4
+	CGO_ENABLED=1 go test -race -cpu 1 -run Simulation ./internal/testing/sim -seeds 4
 
 lint: $(LINT)
 	for module in . test; do (cd $$module && go vet ./... && $(LINT) run ./... && go mod tidy -diff) || exit; done
@@ -36,13 +36,13 @@ portable:
 	GOOS=windows GOARCH=amd64 go build ./...
 
 sim:
-	go test -count=1 -timeout 0 -run Simulation ./internal/sim -seeds $(SEEDS)
+	go test -count=1 -timeout 0 -run Simulation ./internal/testing/sim -seeds $(SEEDS)
 
 soak:
-	go test -count=1 -timeout 0 -run Simulation ./internal/sim -soak $(SOAK) -seed $$(date +%s)000
+	go test -count=1 -timeout 0 -run Simulation ./internal/testing/sim -soak $(SOAK) -seed $$(date +%s)000
 
 mutants:
-	go test -count=1 -timeout 0 -v -run Mutants ./internal/sim -mutants
+	go test -count=1 -timeout 0 -v -run Mutants ./internal/testing/sim -mutants
 
 fuzz:
 	git grep -o '^func Fuzz\w*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \

@@ -11,7 +11,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 // Under errgroup.WithContext, one transaction's error is the cause that cancels the others.

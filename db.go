@@ -17,15 +17,15 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/client"
-	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/txn"
 )
 

@@ -3,12 +3,12 @@ package picket
 import (
 	"errors"
 
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/txn"
 )
 

@@ -14,9 +14,9 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/graph"
-	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/internal/sim"
+	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/testing/sim"
 	"github.com/picketdb/picket/reconcile"
 	"github.com/picketdb/picket/txn"
 	"github.com/picketdb/picket/txn/kv"

@@ -9,11 +9,11 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/clone"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/internal/sim"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/testing/sim"
+	"github.com/picketdb/picket/internal/tools/clone"
 )
 
 func putAt(t *testing.T, db *picket.DB, key string) int64 {

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // Get returns the value of key, or [ErrNotFound].

@@ -4,12 +4,12 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/keyspace"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/keyspace"
-	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Commit is what one transaction changed in a range.

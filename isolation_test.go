@@ -16,7 +16,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 func requireConflict(t *testing.T, err error) {

@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/clone"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/tools/clone"
 )
 
 // commit returns the revision of what fn writes.

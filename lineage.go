@@ -1,6 +1,6 @@
 package picket
 
-import "github.com/picketdb/picket/internal/keyspace"
+import "github.com/picketdb/picket/internal/base/keyspace"
 
 // ID tells this database from every other, its branches and copies included. A move keeps it.
 func (db *DB) ID() uint64 { return db.reader.Lineage().ID }

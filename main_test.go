@@ -10,9 +10,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/rig"
 	"github.com/picketdb/picket/internal/server"
-	"github.com/picketdb/picket/internal/sim"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/testing/sim"
 )
 
 func TestMain(m *testing.M) {

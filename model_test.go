@@ -11,7 +11,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 // Keys are made of the bytes that the stored form treats specially.

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/node"
 )
 

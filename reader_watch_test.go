@@ -12,8 +12,8 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/replica"
-	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/internal/sim"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/testing/sim"
 )
 
 var lastCell = picket.Prefix([]byte("z"))

@@ -5,9 +5,9 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Range is the keys from Start up to, but not including, End. An empty End is no

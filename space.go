@@ -3,7 +3,7 @@ package picket
 import (
 	"fmt"
 
-	"github.com/picketdb/picket/internal/keyspace"
+	"github.com/picketdb/picket/internal/base/keyspace"
 )
 
 // Space returns the same transaction, working on a set of keys that is apart from all others.

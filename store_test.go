@@ -20,9 +20,9 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/inspect"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/tools/inspect"
 )
 
 // noise does not compress.

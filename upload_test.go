@@ -14,14 +14,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/clone"
-	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/inspect"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/wal"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/tools/clone"
+	"github.com/picketdb/picket/internal/tools/inspect"
 )
 
 const fixturePack = "cell/1/log/0000000001/000000000.pack"

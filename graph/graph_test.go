@@ -13,7 +13,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/graph"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 // The names look like each other's keys, and like each other escaped.

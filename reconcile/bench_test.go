@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/reconcile"
 )
 

@@ -22,8 +22,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/placement"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 // A node is picket serve, on a machine of its own.

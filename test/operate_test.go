@@ -18,10 +18,10 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/clone"
 	picketnode "github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/tools/clone"
 )
 
 func TestADatabaseMovesBetweenBucketsAndIsBranchedUnderLoad(t *testing.T) {

@@ -22,7 +22,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/picketdb/picket/internal/bucket/buckettest"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 // slowBucket points the AWS SDK at a proxy that adds a delay to each request, and counts the PUTs.

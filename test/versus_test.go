@@ -15,9 +15,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/bench"
 	"github.com/picketdb/picket/internal/bucket"
 	pnode "github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/tools/bench"
 )
 
 var (

@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/ledger"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/txn/internal/ledger"
 )
 
 // A Domain is a decision log and the participants that obey it. It is safe for concurrent use.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/ledger"
+	"github.com/picketdb/picket/txn/internal/ledger"
 )
 
 // An Outcome is what the log says of a transaction.

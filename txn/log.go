@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/ledger"
+	"github.com/picketdb/picket/txn/internal/ledger"
 )
 
 // A Log says where a domain keeps its decisions. It is also the domain's identity:

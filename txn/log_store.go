@@ -10,9 +10,9 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/ledger"
+	"github.com/picketdb/picket/txn/internal/ledger"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/picketdb/picket/internal/ledger"
+	"github.com/picketdb/picket/txn/internal/ledger"
 )
 
 // A participant's name and an ID together fit the 199 bytes that PostgreSQL allows a prepared transaction.

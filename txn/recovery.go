@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/wait"
 )
 
 // passesPerTimeout is how often recovery looks.

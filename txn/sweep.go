@@ -11,7 +11,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/picketdb/picket/internal/ledger"
+	"github.com/picketdb/picket/txn/internal/ledger"
 )
 
 // identify labels each leaf with its name and its identity.

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/wait"
 )
 
 const (

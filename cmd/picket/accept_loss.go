@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/inspect"
 	"github.com/picketdb/picket/internal/replica"
+	"github.com/picketdb/picket/internal/tools/inspect"
 )
 
 const lossWarning = `Commits that were acknowledged in the last seconds before the failure may be lost, and a

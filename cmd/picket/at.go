@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/node"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/bench"
+	"github.com/picketdb/picket/internal/tools/bench"
 )
 
 func (a *app) benchCommand() *cobra.Command {

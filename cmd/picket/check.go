@@ -7,7 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/inspect"
+	"github.com/picketdb/picket/internal/tools/inspect"
 )
 
 func (a *app) checkCommand() *cobra.Command {

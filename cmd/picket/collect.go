@@ -6,8 +6,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/garbage"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/storage/garbage"
 )
 
 func (a *app) collectCommand() *cobra.Command {

@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/client"
-	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/inspect"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/tools/inspect"
 )
 
 // defaultWait lets commands that run at the same moment take turns.

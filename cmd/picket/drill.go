@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/drill"
+	"github.com/picketdb/picket/internal/tools/drill"
 )
 
 func (a *app) drillCommand() *cobra.Command {

@@ -6,13 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/client"
-	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/jsonl"
-	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/tools/jsonl"
 )
 
 func (a *app) exportCommand() *cobra.Command {

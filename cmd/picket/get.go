@@ -7,11 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/keyspace"
-	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/base/keyspace"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 func (a *app) getCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/graph"
-	"github.com/picketdb/picket/internal/script"
+	"github.com/picketdb/picket/internal/tools/script"
 )
 
 func (a *app) graphCommand() *cobra.Command {

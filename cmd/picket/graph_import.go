@@ -14,7 +14,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/graph"
-	"github.com/picketdb/picket/internal/edgelist"
+	"github.com/picketdb/picket/internal/tools/edgelist"
 )
 
 func (a *app) graphImportCommand(open func() graph.Graph) *cobra.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/base/wait"
 )
 
 func (a *app) importCommand() *cobra.Command {

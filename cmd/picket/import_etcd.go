@@ -17,8 +17,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/client"
-	"github.com/picketdb/picket/internal/etcdapi"
 )
 
 // An etcdSource is how to reach the etcd that is copied.

@@ -9,9 +9,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/etcddump"
-	"github.com/picketdb/picket/internal/jsonl"
+	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/tools/etcddump"
+	"github.com/picketdb/picket/internal/tools/jsonl"
 )
 
 // A keyFile is JSON Lines or a dump of etcd, with what has been learned from reading it.

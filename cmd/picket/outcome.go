@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/txn"
 )
 

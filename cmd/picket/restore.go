@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/keyspace"
+	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/keyspace"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/span"
 )
 
 func (a *app) restoreCommand() *cobra.Command {

@@ -6,11 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/keyspace"
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/script"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/base/keyspace"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/tools/script"
 )
 
 func (a *app) scanCommand() *cobra.Command {

@@ -12,12 +12,12 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/cluster"
-	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/placement"
 	"github.com/picketdb/picket/internal/server"
+	"github.com/picketdb/picket/internal/storage/placement"
 )
 
 // ballast is never touched, so it takes no memory itself. It keeps a small heap from being collected many times a second.

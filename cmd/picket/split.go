@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/keyspace"
+	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/script"
+	"github.com/picketdb/picket/internal/tools/script"
 )
 
 func (a *app) splitCommand() *cobra.Command {

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/inspect"
-	"github.com/picketdb/picket/internal/keyspace"
-	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/replica"
-	"github.com/picketdb/picket/internal/script"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/tools/inspect"
+	"github.com/picketdb/picket/internal/tools/script"
 )
 
 type statusReport struct {

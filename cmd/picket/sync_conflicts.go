@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/jsonl"
-	"github.com/picketdb/picket/internal/script"
+	"github.com/picketdb/picket/internal/tools/jsonl"
+	"github.com/picketdb/picket/internal/tools/script"
 	"github.com/picketdb/picket/reconcile"
 )
 

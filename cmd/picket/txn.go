@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/jsonl"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/script"
+	"github.com/picketdb/picket/internal/tools/jsonl"
+	"github.com/picketdb/picket/internal/tools/script"
 )
 
 func (a *app) txnCommand() *cobra.Command {

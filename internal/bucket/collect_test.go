@@ -8,11 +8,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/garbage"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/garbage"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // afterListing runs a function once, when the cells have been listed and before the caller hears of it.

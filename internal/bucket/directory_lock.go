@@ -12,7 +12,7 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/base/wait"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/base/wait"
 )
 
 // A Kind is a class of request, as S3 bills them.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/base/codec"
 )
 
 // Text is a decoded text object.

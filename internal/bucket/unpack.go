@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"path"
 
-	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/base/codec"
 )
 
 // IsPack reports whether a listed key is a directory's pack. Only a bucket to which a directory's files have been uploaded lists one.

@@ -18,13 +18,13 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/replica"
-	"github.com/picketdb/picket/internal/tables"
-	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/tables"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // Config is what a writer's cells share.

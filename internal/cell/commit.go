@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A verdict is the sequencer's answer to a request. It is given once the log has caught up with it.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/base/hlc"
 )
 
 var (

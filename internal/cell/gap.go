@@ -8,10 +8,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A gap is a time of which a cell has given up the commits, as an operator has allowed. Neither end is in it.

@@ -6,11 +6,11 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/internal/tables"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/storage/tables"
 )
 
 // History returns a page of the writes in s above after. Like any read at through, which

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Holding is which of a cell's commits a follower had at one moment. It never changes.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 func TestHotKeysStayWithinALimitThatFalls(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/tables"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/tables"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // An image is a cell's state as rebuilt from the bucket: a checkpoint, and the log after it.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/mvcc"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Pending is a write that was read before it was durable. It means nothing outside the process.

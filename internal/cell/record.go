@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 type kind byte

@@ -5,10 +5,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 func encodeAll(records []*record) []byte {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/tables"
+	"github.com/picketdb/picket/internal/storage/tables"
 )
 
 // decided returns id's decision, given what Pebble had under a pin. The caller holds mu.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/replica"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // adopt returns the records that a view's tail has beyond the log, which has been replayed.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/base/hlc"
 )
 
 // backlogLimit is how many checkpoints' worth of log may pile up before writes wait.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/internal/tables"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/storage/tables"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // warmUps is how often a cell uploads its tables before it stops for a split. Each leaves less for the next.

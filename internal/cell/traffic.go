@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/base/span"
 )
 
 const trafficSamples = 128

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
 )
 
 // keepTime steers the clock toward the cluster's, and fails if it is too far off to serve by.

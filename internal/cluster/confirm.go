@@ -3,11 +3,11 @@ package cluster
 import (
 	"errors"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/wire"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/transport/wire"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 // confirmSeat has a seat's writer, if it has one, confirm t and raise its revealed mark.

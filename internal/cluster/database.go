@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
-	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/mvcc"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // admit returns once the clock has reached a timestamp that a client has brought,

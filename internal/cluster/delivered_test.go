@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/placement"
-	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/internal/sim"
+	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/testing/sim"
 )
 
 // namesForASplit gives cell 1 to the first node, cell 4 to the second, and cells 2 and 3 to the third.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 func empty(t *testing.T, w *rig.World) {

@@ -6,12 +6,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/peer"
-	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/internal/wire"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/wire"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 const (

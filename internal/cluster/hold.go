@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/placement"
 	"github.com/picketdb/picket/internal/replica"
-	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 const (

@@ -3,11 +3,11 @@ package cluster
 import (
 	"context"
 
-	"github.com/picketdb/picket/internal/catalog"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
-	"github.com/picketdb/picket/internal/peer"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 // A Keeper counts down the leases of etcd's clients. It runs wherever the first cell's writer is.

@@ -14,13 +14,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/picketdb/picket/internal/journal"
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/cluster/journal"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/peer"
-	"github.com/picketdb/picket/internal/placement"
 	"github.com/picketdb/picket/internal/replica"
-	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/internal/wire"
+	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/wire"
 )
 
 // Config is what a member needs beside its store.

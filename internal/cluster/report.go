@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/picketdb/picket/internal/journal"
-	"github.com/picketdb/picket/internal/peer"
-	"github.com/picketdb/picket/internal/placement"
-	"github.com/picketdb/picket/internal/wire"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/cluster/journal"
+	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/wire"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 const (

@@ -7,13 +7,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/coordinator"
-	"github.com/picketdb/picket/internal/lease"
-	"github.com/picketdb/picket/internal/placement"
-	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 const (

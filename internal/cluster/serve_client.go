@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/hlc"
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/wire"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/transport/wire"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 var errPeersOnly = errors.New("only a node of this database may send that request")

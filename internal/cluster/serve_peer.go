@@ -7,14 +7,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/codec"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/internal/wire"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/transport/wire"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 // ServePeer answers a caller that has shown a node's certificate. It may also ask as a client.

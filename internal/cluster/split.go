@@ -8,14 +8,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/base/keyspace"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
-	"github.com/picketdb/picket/internal/keyspace"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/peer"
-	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 // Splitting says when a cell splits by itself. A zero turns that reason off.

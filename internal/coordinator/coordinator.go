@@ -11,11 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
 const (

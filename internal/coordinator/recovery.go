@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
 const parallelRecoveries = 256

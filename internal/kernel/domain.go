@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/base/wait"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/base/codec"
 )
 
 // An ID names one attempt at a transaction. A retry gets a new one.

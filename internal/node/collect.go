@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/picketdb/picket/internal/garbage"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/storage/garbage"
 )
 
 // restTime is how long a collector that has left nothing to come back for spares the bucket its requests, unless a cell splits.

@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 // byHand is a transaction whose coordinator is the test. Its home is the cell of "a", and it is staged at that of "z".

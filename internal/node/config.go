@@ -14,11 +14,11 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/lease"
-	"github.com/picketdb/picket/internal/peer"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/transport/peer"
 )
 
 // The defaults.

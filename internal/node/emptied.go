@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
 // looksPerLease is how often in a lease's time a writer looks for its database.

@@ -11,15 +11,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/lease"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/internal/span"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/wal"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 var logWrite = rig.Is(bucket.KindPut, "/log/")

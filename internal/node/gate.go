@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 func TestTheGateBacksOffAndAFenceResetsIt(t *testing.T) {

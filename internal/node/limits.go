@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/picketdb/picket/internal/keyspace"
+	"github.com/picketdb/picket/internal/base/keyspace"
 )
 
 // The limits, in bytes.

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
 // maxGapWait is the longest that a writer waits for its clock to pass the end that another has given a gap.

@@ -5,12 +5,12 @@ import (
 	"context"
 	"sync"
 
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A peeking snapshot gets single keys ahead of the log.

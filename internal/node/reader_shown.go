@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // maxShown bounds what a reader remembers of its snapshots. Each counts once, and once more for each cell that was not closed.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/rig"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 // A commit below the snapshot's revision lands while the reader goes from log to log.

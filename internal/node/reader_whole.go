@@ -4,10 +4,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/coordinator"
-	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/replica"
+	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
 // applied returns, for each follower, the highest revision that it has applied from each home.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/hlc"
 	"github.com/picketdb/picket/internal/kernel"
 )
 

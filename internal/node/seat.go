@@ -6,11 +6,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
-	"github.com/picketdb/picket/internal/lease"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
 )
 
 // A Seat is the node's place for one cell: the writer that is open, or why there is none.

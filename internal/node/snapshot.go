@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/span"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Snapshot is the database at one revision.

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/picketdb/picket/internal/catalog"
+	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/keyspace"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // CheckBorder refuses a stored key at which no cell can start.

@@ -14,14 +14,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/oklog/ulid/v2"
 
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/local"
-	"github.com/picketdb/picket/internal/mvcc"
-	"github.com/picketdb/picket/internal/peer"
-	"github.com/picketdb/picket/internal/tables"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/local"
+	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/storage/tables"
+	"github.com/picketdb/picket/internal/transport/peer"
 )
 
 // A Store is an open bucket with its catalog and the local caches: what writers and readers both need.

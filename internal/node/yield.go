@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/picketdb/picket/internal/catalog"
-	"github.com/picketdb/picket/internal/lease"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
 )
 
 // A yielder keeps an embedded writer out of every cell, from when it finds a node of a cluster in one until no node has any.

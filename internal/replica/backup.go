@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/wal"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/storage/wal"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 // A grant is the read lease that this node has given a cell's primary. It is not kept across a restart,

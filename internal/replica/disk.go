@@ -13,8 +13,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/oklog/ulid/v2"
 
-	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/wait"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 var first, second = wal.ViewID{Epoch: 1, Number: 2}, wal.ViewID{Epoch: 2, Number: 1}

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 // Config is what a Node needs of the process that it is part of.

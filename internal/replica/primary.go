@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // A Writer is the cell that a Primary works for.

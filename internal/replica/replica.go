@@ -13,8 +13,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/picketdb/picket/internal/wal"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/storage/wal"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 const (

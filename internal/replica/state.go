@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/picketdb/picket/internal/codec"
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/wal"
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // A share is what a replica keeps of one cell. As a change to that, it is also the file's one kind of record.

@@ -3,8 +3,8 @@ package replica
 import (
 	"sort"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 // A Batch is records of a cell's log. Their timestamps only rise, so those say where it belongs.

@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/picketdb/picket/internal/hlc"
-	"github.com/picketdb/picket/internal/wait"
-	"github.com/picketdb/picket/internal/wal"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/storage/wal"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/picketdb/picket/internal/statuspage"
+	"github.com/picketdb/picket/internal/api/statuspage"
 )
 
 // A failure to write a response is the client's to notice.

@@ -21,13 +21,13 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cluster"
-	"github.com/picketdb/picket/internal/etcdapi"
-	"github.com/picketdb/picket/internal/journal"
+	"github.com/picketdb/picket/internal/cluster/journal"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/peer"
-	"github.com/picketdb/picket/internal/wire"
+	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/wire"
 )
 
 const (

@@ -21,12 +21,12 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/inspect"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/peer"
-	"github.com/picketdb/picket/internal/rig"
-	"github.com/picketdb/picket/internal/wire"
-	"github.com/picketdb/picket/internal/wire/pb"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/tools/inspect"
+	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/wire"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -8,7 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/picketdb/picket/internal/codec"
+	"github.com/picketdb/picket/internal/base/codec"
 )
 
 const batchFrame = "batch"

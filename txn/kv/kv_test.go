@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/kvtest"
+	"github.com/picketdb/picket/internal/testing/kvtest"
 	"github.com/picketdb/picket/txn"
 	"github.com/picketdb/picket/txn/kv"
 	"github.com/picketdb/picket/txn/pickettxn"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/picketdb/picket/internal/wait"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/txn"
 )
 

@@ -1,0 +1,172 @@
+package etcdapi
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/keyspace"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/storage/mvcc"
+)
+
+const (
+	maxResponse = 256 << 20
+	// chunkBytes ends a message of a stream.
+	chunkBytes = 1 << 20
+)
+
+var errResponseTooLarge = status.Error(codes.ResourceExhausted,
+	"picket: the response would be over the limit of 256 MiB: ask for pages with a limit, or use RangeStream")
+
+// itemSize allows for what an item takes in memory beside its bytes.
+func itemSize(item mvcc.Item) int { return len(item.Key) + len(item.Value) + 128 }
+
+// toSpan reads etcd's ranges: with no end it is one key, and with a zero byte for an end, all keys from there.
+func toSpan(key, end []byte) span.Span {
+	switch {
+	case len(end) == 0:
+		return span.Point(keyspace.Stored(key))
+	case bytes.Equal(end, []byte{0}):
+		end = nil
+	}
+	return keyspace.Span(span.Span{Start: key, End: end})
+}
+
+// Range implements KV.
+func (a *API) Range(ctx context.Context, r *pb.RangeRequest) (response *pb.RangeResponse, err error) {
+	if err := checkRange(r); err != nil {
+		return nil, err
+	}
+	header, err := a.view(ctx, func(t *tx) (err error) {
+		response, err = a.doRange(t, r)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	response.Header = header
+	return response, nil
+}
+
+// past returns the database at a revision that a client has named.
+func (a *API) past(ctx context.Context, revision int64) (node.Snapshot, error) {
+	snapshot, err := a.member.Snapshot(ctx, node.Read{At: hlc.Timestamp(revision)})
+	if err != nil {
+		return nil, err
+	}
+	// The next page of a list that began on the original would not fit the pages before it.
+	if node.CheckMoment(a.member.Lineage(), snapshot.Revision()) != nil {
+		return nil, rpctypes.ErrGRPCCompacted
+	}
+	if compacted, err := a.compacted(ctx); err != nil || revision < compacted {
+		return nil, cmp.Or(err, rpctypes.ErrGRPCCompacted)
+	}
+	return snapshot, nil
+}
+
+func (a *API) doRange(t *tx, r *pb.RangeRequest) (_ *pb.RangeResponse, err error) {
+	s := &selection{RangeRequest: r, own: t.snapshot.Revision() + 1}
+	q := mvcc.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !s.needsValues()}
+	switch snapshot := t.snapshot; {
+	case r.GetRevision() > 0:
+		if snapshot, err = a.past(t.ctx, r.GetRevision()); err == nil {
+			err = a.fill(t.ctx, snapshot, q, s)
+		}
+	case t.latest != 0:
+		err = a.fill(t.ctx, snapshot, q, s)
+	default:
+		err = t.each(q, s.add)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	response := &pb.RangeResponse{Header: t.innerHeader(), Count: s.count}
+	if s.sort(); r.GetLimit() > 0 && int64(len(s.items)) > r.GetLimit() {
+		s.items, response.More = s.items[:r.GetLimit()], true
+	}
+	response.Kvs = make([]*mvccpb.KeyValue, len(s.items))
+	for i, item := range s.items {
+		if r.GetKeysOnly() {
+			item.Value = nil
+		}
+		if response.Kvs[i], err = t.show(item); err != nil {
+			return nil, err
+		}
+	}
+	return response, nil
+}
+
+// fill reads only as far as the selection needs, and counts the rest.
+func (a *API) fill(ctx context.Context, snapshot node.Snapshot, q mvcc.Query, s *selection) error {
+	rest := q.Span
+	if s.firstKeys() && s.GetLimit() > 0 {
+		q.Limit = int(min(s.GetLimit(), lastPage)) + 1
+	}
+	if !s.full() {
+		err := scan(ctx, snapshot, q, func(item mvcc.Item) (bool, error) {
+			err := s.add(item)
+			return !s.full(), err
+		})
+		if err != nil || !s.full() {
+			return err
+		}
+		// The next page will start just after the last key of this one.
+		rest.Start, s.count = span.Next(s.items[s.GetLimit()-1].Key), s.GetLimit()
+	}
+	n, err := a.count(ctx, snapshot, rest)
+	s.count += n
+	return err
+}
+
+// RangeStream implements KV.
+func (a *API) RangeStream(r *pb.RangeRequest, stream pb.KV_RangeStreamServer) error {
+	ctx, s := stream.Context(), &selection{RangeRequest: r}
+	switch err := checkRange(r); {
+	case err != nil:
+		return err
+	case !s.firstKeys() || r.GetSortTarget() != pb.RangeRequest_KEY:
+		return status.Error(codes.Unimplemented, "picket: RangeStream takes no sort order and no filter on revisions: use Range")
+	}
+	last := new(pb.RangeResponse)
+	header, err := a.view(ctx, func(t *tx) (err error) {
+		if r.GetRevision() > 0 {
+			if t.snapshot, err = a.past(ctx, r.GetRevision()); err != nil {
+				return err
+			}
+		}
+		q, size := mvcc.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: r.GetKeysOnly()}, 0
+		return scan(ctx, t.snapshot, q, func(item mvcc.Item) (bool, error) {
+			if r.GetCountOnly() || last.GetCount() == r.GetLimit() && r.GetLimit() > 0 {
+				rest, err := a.count(ctx, t.snapshot, span.Span{Start: item.Key, End: q.Span.End})
+				last.More, last.Count = !r.GetCountOnly(), last.GetCount()+rest
+				return false, err
+			}
+			if size >= chunkBytes {
+				if err := stream.Send(&pb.RangeStreamResponse{RangeResponse: &pb.RangeResponse{Kvs: last.GetKvs()}}); err != nil {
+					return false, err
+				}
+				last.Kvs, size = nil, 0
+			}
+			if r.GetKeysOnly() {
+				item.Value, item.Lease = nil, 0
+			}
+			last.Kvs, last.Count, size = append(last.Kvs, toKeyValue(item)), last.GetCount()+1, size+itemSize(item)
+			return true, nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	last.Header = header
+	return stream.Send(&pb.RangeStreamResponse{RangeResponse: last})
+}

@@ -1,0 +1,166 @@
+// Package garbage deletes what a store no longer needs, and no cell's writer would.
+//
+// It takes no lease, and any number may run at once. That is safe because what it
+// judges by only moves one way: a cell that has left the layout never returns, and
+// a table that a cell's checkpoint has let go of is in none of its later ones, nor its children's.
+package garbage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/storage/tables"
+	"github.com/picketdb/picket/internal/storage/wal"
+)
+
+const (
+	// markTries bounds how often a collection starts over because the writers moved on under it.
+	markTries       = 4
+	parallelDeletes = 16
+	// scratchLife is how long a drill that was killed keeps its objects.
+	scratchLife = 24 * time.Hour
+)
+
+// Freed is what has been deleted.
+type Freed struct {
+	Objects int   `json:"objects"`
+	Bytes   int64 `json:"bytes"`
+	// Inherited is set if cells that are gone have tables which others still need, and may let go of.
+	Inherited bool `json:"-"`
+}
+
+// Collect deletes the data of cells that have been split, the uploads of writers that died, dead heartbeats, and old drills.
+func Collect(ctx context.Context, c bucket.Client) (Freed, error) {
+	// The listing comes first, so that it has nothing of a cell that is later than the layout.
+	entries, err := c.ListAll(ctx, catalog.CellPrefix)
+	if err != nil {
+		return Freed{}, err
+	}
+	var live marks
+	for range markTries {
+		if live, err = mark(ctx, c); !errors.Is(err, wal.ErrCollected) {
+			break
+		}
+	}
+	if err != nil {
+		return Freed{}, err
+	}
+	now, err := c.Now(ctx)
+	if err != nil {
+		return Freed{}, err
+	}
+	scratch, scratchErr := c.ListAll(ctx, catalog.ScratchPrefix)
+	heartbeats, err := placement.Dead(ctx, c, now)
+	if err = errors.Join(err, scratchErr); err != nil {
+		return Freed{}, err
+	}
+	scratch = slices.DeleteFunc(scratch, func(e bucket.Entry) bool { return now.Sub(e.Modified) < scratchLife })
+	inherited := slices.ContainsFunc(entries, live.inherited)
+	freed, err := remove(ctx, c, slices.Concat(slices.DeleteFunc(entries, live.spare), scratch, heartbeats))
+	freed.Inherited = inherited
+	return freed, err
+}
+
+// Vacate deletes the data of a database that has moved, but for what is pinned. What keeps a zombie out stays.
+func Vacate(ctx context.Context, c bucket.Client) error {
+	entries, err := c.ListAll(ctx, catalog.CellPrefix)
+	if err != nil {
+		return err
+	}
+	pinned, err := catalog.Pinned(ctx, c)
+	if err == nil {
+		_, err = remove(ctx, c, slices.DeleteFunc(entries, marks{tables: pinned}.spare))
+	}
+	return err
+}
+
+// marks are what is in use.
+type marks struct {
+	manifests map[uint64]wal.Manifest
+	tables    map[string]bool
+}
+
+func mark(ctx context.Context, c bucket.Client) (marks, error) {
+	live := marks{map[uint64]wal.Manifest{}, map[string]bool{}}
+	layout, err := catalog.ReadLayout(ctx, c)
+	if err != nil {
+		return live, err
+	}
+	for _, info := range layout.Cells {
+		m, kept, err := Kept(ctx, c, info)
+		if err != nil {
+			return live, err
+		}
+		live.manifests[info.ID] = m
+		maps.Copy(live.tables, kept)
+	}
+	pinned, err := catalog.Pinned(ctx, c)
+	maps.Copy(live.tables, pinned)
+	return live, err
+}
+
+// Kept returns a cell's manifest, and the tables and checkpoint that it keeps from collection.
+// If the cell has split, or keeps moving on, the error is wal.ErrCollected, and the caller starts over.
+func Kept(ctx context.Context, c bucket.Client, info catalog.Cell) (wal.Manifest, map[string]bool, error) {
+	log := wal.New(c, info.Folder())
+	m, err := log.Manifest(ctx)
+	for range markTries {
+		if err != nil {
+			return m, nil, err
+		} else if m.Split != nil {
+			_, err = catalog.FinishSplit(ctx, c, info)
+			break
+		}
+		checkpoint, failure := tables.Load(ctx, c, m.Checkpoint)
+		if failure == nil {
+			return m, checkpoint.Keeps(), nil
+		}
+		tried := m.Checkpoint
+		if m, err = log.Manifest(ctx); err == nil && m.Checkpoint == tried && m.Split == nil {
+			return m, nil, failure
+		}
+	}
+	return m, nil, cmp.Or(err, wal.ErrCollected)
+}
+
+func (live marks) inherited(entry bucket.Entry) bool {
+	owner, _ := catalog.Owner(entry.Key)
+	_, current := live.manifests[owner.ID]
+	return live.tables[entry.Key] && !current
+}
+
+// spare is true of leases, manifests, seals, and whatever it does not know.
+func (live marks) spare(entry bucket.Entry) bool {
+	owner, ok := catalog.Owner(entry.Key)
+	if !ok {
+		return true
+	}
+	m, ok := live.manifests[owner.ID]
+	if !ok {
+		m = wal.Manifest{Epoch: wal.End.Epoch, Replay: wal.End}
+	}
+	if epoch, ok := tables.Epoch(owner.Folder(), entry.Key); ok {
+		// The present writer may be about to publish its own.
+		return epoch >= m.Epoch || live.tables[entry.Key]
+	}
+	return !wal.New(bucket.Client{}, owner.Folder()).IsBatchBefore(entry, m.Replay)
+}
+
+func remove(ctx context.Context, c bucket.Client, entries []bucket.Entry) (freed Freed, err error) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelDeletes)
+	for _, entry := range entries {
+		freed.Objects, freed.Bytes = freed.Objects+1, freed.Bytes+entry.Size
+		group.Go(func() error { return c.Delete(ctx, entry.Key) })
+	}
+	return freed, group.Wait()
+}

@@ -1,0 +1,153 @@
+package wal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/bucket"
+)
+
+// A Manifest says who may write a cell, and where its state is.
+type Manifest struct {
+	Epoch      uint64 `json:"epoch"`
+	Generation uint64 `json:"lease_generation"`
+	// Holder and Writes make each version differ from all others.
+	Holder string `json:"holder"`
+	Writes uint64 `json:"writes"`
+	// Checkpoint is the key of an object that holds at least the log before Replay. It may be empty.
+	Checkpoint string   `json:"checkpoint"`
+	Replay     Position `json:"replay"`
+	// Reached is a position that the log is known to reach. A clean stop sets it
+	// to the very end, so that the loss of even the last slot is noticed.
+	Reached Position `json:"reached"`
+	// View is set while replicas may hold commits that the log lacks.
+	View *View `json:"view,omitempty"`
+	// Inherited is the last epoch of the cell that this one was split or copied from. Its own follow on.
+	Inherited uint64 `json:"inherited_epoch,omitzero"`
+	// Split is set once the cell has ended, and nothing changes after that.
+	Split *Split `json:"split,omitempty"`
+}
+
+// A Split passes a cell's keys on to two others.
+type Split struct {
+	// Border is the first key of the second child.
+	Border   []byte   `json:"border"`
+	Children [2]Child `json:"children"`
+	// Ceiling is at or above every timestamp that the cell has used.
+	Ceiling hlc.Timestamp `json:"ceiling"`
+}
+
+// A Child starts from a checkpoint that has the whole of its parent's log.
+type Child struct {
+	ID         uint64 `json:"id"`
+	Checkpoint string `json:"checkpoint"`
+}
+
+// ErrSplit reports that a cell has ended in a split, which whoever finds it can finish.
+var ErrSplit = errors.New("it has been split")
+
+// First is where the log of a new cell starts.
+var First = Position{Epoch: 1}
+
+// ManifestKey returns the manifest's object.
+func (l Log) ManifestKey() string { return l.folder + "manifest" }
+
+// Create writes the manifest of a new cell, unless it has one. The checkpoint, which may be empty, is from the inherited epoch.
+func (l Log) Create(ctx context.Context, checkpoint string, inherited uint64) error {
+	start := Position{Epoch: inherited + 1}
+	return bucket.CreateText(ctx, l.bucket, l.ManifestKey(), Manifest{Epoch: inherited, Inherited: inherited, Checkpoint: checkpoint, Replay: start, Reached: start})
+}
+
+// Manifest reads the manifest.
+func (l Log) Manifest(ctx context.Context) (Manifest, error) {
+	text, err := bucket.RequireText[Manifest](ctx, l.bucket, l.ManifestKey())
+	return text.Value, err
+}
+
+// A Term is one writer's hold on the manifest.
+type Term struct {
+	log   Log
+	begun Manifest
+
+	turn   *semaphore.Weighted // guards what follows
+	stored bucket.Text[Manifest]
+	err    error
+}
+
+// Begin raises the epoch for the holder of a lease, unless a later holder has been there.
+// If the manifest has a view, recoverView must first succeed for that very view.
+func (l Log) Begin(ctx context.Context, holder string, generation uint64, recoverView func(View) error) (*Term, error) {
+	stored, err := bucket.UpdateText(ctx, l.bucket, l.ManifestKey(), bucket.RequireText[Manifest],
+		func(current bucket.Text[Manifest]) (m Manifest, err error) {
+			if m = current.Value; m.Split != nil {
+				return m, ErrSplit
+			} else if m.Generation > generation {
+				return m, fmt.Errorf("%w: lease generation %d has followed %d", ErrFenced, m.Generation, generation)
+			}
+			if m.View != nil {
+				err = recoverView(*m.View)
+			}
+			m.Epoch, m.Generation, m.Holder, m.Writes = m.Epoch+1, generation, holder, m.Writes+1
+			return m, err
+		})
+	if err != nil {
+		return nil, err
+	}
+	return &Term{log: l, begun: stored.Value, turn: semaphore.NewWeighted(1), stored: stored}, nil
+}
+
+// Manifest returns what Begin stored.
+func (t *Term) Manifest() Manifest { return t.begun }
+
+// Publish makes a checkpoint the cell's. The log then starts at replay, and is known to get to reached.
+func (t *Term) Publish(ctx context.Context, checkpoint string, replay, reached Position) error {
+	return t.change(ctx, func(m *Manifest) { m.Checkpoint, m.Replay, m.Reached = checkpoint, replay, reached })
+}
+
+// SetView installs a view, or with nil ends one whose commits are all in the log.
+func (t *Term) SetView(ctx context.Context, view *View) error {
+	return t.change(ctx, func(m *Manifest) { m.View = view })
+}
+
+// Finish records where the log ends, with all its commits in it.
+func (t *Term) Finish(ctx context.Context, end Position) error {
+	return t.change(ctx, func(m *Manifest) { m.Reached, m.View = end, nil })
+}
+
+// Retire is Finish that also decides a split. It fails if a successor has begun, and none can begin after it.
+func (t *Term) Retire(ctx context.Context, end Position, split *Split) error {
+	return t.change(ctx, func(m *Manifest) { m.Reached, m.View, m.Split = end, nil, split })
+}
+
+// change never reads and tries again: another version is another's epoch. After a failure
+// the version is unknown, so nothing more is tried.
+func (t *Term) change(ctx context.Context, edit func(*Manifest)) error {
+	if err := t.turn.Acquire(ctx, 1); err != nil {
+		return context.Cause(ctx)
+	}
+	defer t.turn.Release(1)
+	m := t.stored.Value
+	if edit(&m); t.err != nil || m == t.stored.Value {
+		return t.err
+	}
+	m.Writes++
+	version, err := bucket.SwapText(ctx, t.log.bucket, t.log.ManifestKey(), m, t.stored.Version)
+	if errors.Is(err, bucket.ErrSuperseded) {
+		err = fmt.Errorf("%w: the manifest has moved on from epoch %d", ErrFenced, m.Epoch)
+	}
+	t.stored, t.err = bucket.Text[Manifest]{Value: m, Version: version}, err
+	return err
+}
+
+// Explain returns ErrFenced in place of err if a successor has come, since what
+// looked like damage may be only its collection.
+func (t *Term) Explain(ctx context.Context, err error) error {
+	if m, readErr := t.log.Manifest(ctx); readErr == nil && m.Epoch > t.begun.Epoch {
+		return fmt.Errorf("%w: epoch %d has followed %d", ErrFenced, m.Epoch, t.begun.Epoch)
+	}
+	return err
+}

@@ -1,0 +1,216 @@
+// Package rig runs real nodes on one bucket in memory and on virtual time, for tests.
+package rig
+
+import (
+	"context"
+	"path/filepath"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/node"
+)
+
+// Skew brings virtual time, which starts in 2000, into the years that timestamps cover.
+const Skew = 27 * 365 * 24 * time.Hour
+
+// A World is a bucket, and the processes that use it.
+type World struct {
+	T       *testing.T
+	Ctx     context.Context
+	Memory  *bucket.Memory
+	Client  bucket.Client
+	borders [][]byte
+	stalls  []Stall
+	// store is its URL, and others are the worlds that its processes can reach, by theirs.
+	store  string
+	others *sync.Map
+}
+
+// NewWorld is for a test that makes its own bubble. With no T, it gives only the processes' Config.
+func NewWorld(ctx context.Context, borders []string) *World {
+	w := &World{Ctx: ctx, Memory: &bucket.Memory{Skew: Skew}, store: "mem://"}
+	w.Client = bucket.NewClient(w.Memory)
+	for _, border := range borders {
+		w.borders = append(w.borders, []byte(border))
+	}
+	return w
+}
+
+// Run runs a scenario on a database that will have the given borders.
+func Run(t *testing.T, borders []string, scenario func(w *World)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		// Leases renew for ever, so a scenario that is stuck would not be seen as a deadlock.
+		ctx, cancel := context.WithTimeout(t.Context(), 12*time.Hour)
+		defer cancel()
+		w := NewWorld(ctx, borders)
+		w.T = t
+		defer func() {
+			for _, stall := range w.stalls {
+				stall.Resume()
+			}
+		}()
+		scenario(w)
+	})
+}
+
+// Another returns a world with an empty bucket, which the processes of this one can reach, and the other way round.
+// Each is named by a directory that stays empty. The first call comes before any Process.
+func (w *World) Another() *World {
+	if w.others == nil {
+		w.store = w.emptyDir()
+		w.others = new(sync.Map)
+		w.others.Store(w.store, w)
+	}
+	other := NewWorld(w.Ctx, nil)
+	other.T, other.store, other.others = w.T, w.emptyDir(), w.others
+	w.others.Store(other.store, other)
+	return other
+}
+
+func (w *World) emptyDir() string {
+	dir, err := filepath.EvalSymlinks(w.T.TempDir())
+	require.NoError(w.T, err)
+	return dir
+}
+
+// Store returns the world's URL.
+func (w *World) Store() string { return w.store }
+
+// A Process has its own way to the bucket, and no machine in common with any other.
+type Process struct {
+	*bucket.Faulty
+	Config node.Config
+	world  *World
+}
+
+// Process returns one that waits for a lease that is held.
+func (w *World) Process(name string, options ...picket.Option) *Process {
+	p := &Process{Faulty: bucket.NewFaulty(w.Memory, nil), Config: node.NewConfig(w.store), world: w}
+	p.Config.Name, p.Config.Borders, p.Config.LeaseWait = name, w.borders, 5*time.Minute
+	p.Config.Clock = hlc.NewRuntime(Skew)
+	p.Config.WrapBucket = func(l bucket.Location, _ bucket.Bucket) bucket.Bucket {
+		if w.others == nil {
+			return p.Faulty
+		} else if other, ok := w.others.Load(l.String()); ok && other != w {
+			return p.Toward(other.(*World).Memory)
+		}
+		return p.Faulty
+	}
+	if w.others != nil {
+		p.Config.Disk = vfs.NewMem()
+	}
+	for _, option := range options {
+		option(&p.Config)
+	}
+	return p
+}
+
+// ClockOff sets a process's clock wrong by d.
+func ClockOff(d time.Duration) picket.Option {
+	return func(c *node.Config) { c.Clock = hlc.NewRuntime(Skew + d) }
+}
+
+// Using replaces all settings.
+func Using(config node.Config) picket.Option { return func(c *node.Config) { *c = config } }
+
+// TryDB opens the database, and closes it when the test ends.
+func (p *Process) TryDB() (*picket.DB, error) {
+	db, err := picket.Open(p.world.Ctx, p.Config.Store, Using(p.Config))
+	if err == nil {
+		p.world.T.Cleanup(func() { _ = db.Close() }) // it may have been cut off on purpose
+	}
+	return db, err
+}
+
+// DB is TryDB that must succeed.
+func (p *Process) DB() *picket.DB {
+	p.world.T.Helper()
+	db, err := p.TryDB()
+	require.NoError(p.world.T, err)
+	return db
+}
+
+// TryNode is TryDB for a test that reaches into the cells.
+func (p *Process) TryNode() (Node, error) {
+	n, err := node.Open(p.world.Ctx, p.Config)
+	if err == nil {
+		p.world.T.Cleanup(func() { _ = n.Close() }) // it may have been cut off on purpose
+	}
+	return Node{n, p.world}, err
+}
+
+// Node is TryNode that must succeed.
+func (p *Process) Node() Node {
+	p.world.T.Helper()
+	n, err := p.TryNode()
+	require.NoError(p.world.T, err)
+	return n
+}
+
+// Crash cuts the process off from the bucket for good, which is all that the bucket can know of a crash.
+func (p *Process) Crash() {
+	p.SetPlan(func(bucket.Request) bucket.Fault { return bucket.Fault{Fate: bucket.NeverSend} })
+}
+
+// A Stall holds requests up.
+type Stall struct {
+	// Reached is closed when the first is held.
+	Reached chan struct{}
+	Resume  func()
+}
+
+// Hold holds up the requests that match, and lets the others by.
+func (p *Process) Hold(match func(bucket.Request) bool) Stall {
+	return p.HoldAfter(func(r bucket.Request) (bool, bucket.Fault) { return match(r), bucket.Fault{} })
+}
+
+// Freeze holds up every request from the first that matches.
+func (p *Process) Freeze(match func(bucket.Request) bool) Stall {
+	frozen := false
+	return p.Hold(func(r bucket.Request) bool {
+		frozen = frozen || match(r)
+		return frozen
+	})
+}
+
+// HoldAfter asks plan, for one request at a time, whether to hold it up and what then becomes of it.
+func (p *Process) HoldAfter(plan func(bucket.Request) (hold bool, fault bucket.Fault)) Stall {
+	var mu sync.Mutex
+	resumed := make(chan struct{})
+	stall := Stall{Reached: make(chan struct{}), Resume: sync.OnceFunc(func() { close(resumed) })}
+	reach := sync.OnceFunc(func() { close(stall.Reached) })
+	p.world.stalls = append(p.world.stalls, stall)
+	p.SetPlan(func(r bucket.Request) bucket.Fault {
+		mu.Lock()
+		hold, fault := plan(r)
+		mu.Unlock()
+		if hold {
+			reach()
+			<-resumed
+		}
+		return fault
+	})
+	return stall
+}
+
+// Go runs fn in the background.
+func Go[T any](fn func() T) <-chan T {
+	result := make(chan T, 1)
+	go func() { result <- fn() }()
+	return result
+}
+
+// Pending reports whether result is still to come, once everything that can run has.
+func Pending[T any](result <-chan T) bool {
+	synctest.Wait()
+	return len(result) == 0
+}

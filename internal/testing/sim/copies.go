@@ -1,0 +1,79 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/tools/clone"
+)
+
+// A backup is a copy or a branch that was finished.
+type backup struct {
+	glimpse
+	world *rig.World
+}
+
+// maxBackups is about as many as fit in the time of the faults.
+const maxBackups = 5
+
+// startCopier makes a copy or a branch in each of the worlds in turn.
+func (s *simulation) startCopier(ctx context.Context, group *sync.WaitGroup, worlds []*rig.World) {
+	d := newDice(s.seed, 8)
+	b := s.newBystander("copier", d)
+	group.Go(func() {
+		for _, to := range worlds {
+			if wait.Sleep(ctx, d.between(time.Second, 6*time.Second)) != nil {
+				return
+			}
+			b.provoke(ctx)
+			kind, began := []catalog.Kind{catalog.Copy, catalog.Branch}[d.below(2)], s.history.now()
+			result, err := clone.Run(ctx, b.Config, clone.Job{Kind: kind, To: to.Store(), At: node.Now, Progress: func(int64) {}})
+			s.history.note("a %s that began at %s ends at revision %d, with: %v", kind, began.time, result.Revision, err)
+			if err == nil {
+				s.backups = append(s.backups, backup{glimpse{who: fmt.Sprintf("the %s at revision %d", kind, result.Revision), began: began}, to})
+			}
+		}
+	})
+}
+
+// checkBackup serves one, and requires a moment, a true lineage, and that no watch resumes from a commit that it lacks.
+func (s *simulation) checkBackup(t *truth, b backup) (err error) {
+	config := b.world.Process("rescuer").Config
+	db, err := picket.Open(s.ctx, config.Store, rig.Using(config))
+	if err != nil {
+		return fmt.Errorf("P2: %s does not open: %w", b.who, err)
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	if b.data, err = rig.Read(s.ctx, db); err != nil {
+		return fmt.Errorf("P2: %s cannot be read: %w", b.who, err)
+	}
+	if err := s.checkMoment(t, b.glimpse); err != nil {
+		return err
+	}
+	for key, versions := range t.versions {
+		lacking := versions[t.position(key, b.data)+1:]
+		if len(lacking) == 0 {
+			continue
+		}
+		lost := lacking[0].revision
+		if slices.ContainsFunc(db.Ancestors([]byte(key)), func(a picket.Ancestor) bool { return a.Revision >= lost }) {
+			return fmt.Errorf("P2: %s lacks %s at revision %d, which its lineage says that it has", b.who, key, lost)
+		}
+		ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+		_, err := collect(db.Watch(ctx, picket.Prefix([]byte(key)), picket.AfterRevision(lost)))
+		cancel()
+		if !errors.Is(err, picket.ErrTooOld) {
+			return fmt.Errorf("a watch of %s on %s resumes from revision %d, which it lacks: %w", key, b.who, lost, err)
+		}
+	}
+	return rig.Put(s.ctx, db, rig.Data{"a1": "its own", "d1": "its own"})
+}

@@ -1,0 +1,124 @@
+package clone
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/garbage"
+	"github.com/picketdb/picket/internal/storage/wal"
+)
+
+// unpinTime is what a job that has failed or been cancelled spends on taking its pins back.
+const unpinTime = 10 * time.Second
+
+// pin keeps the followers' tables from collection, each in the store that has it. It
+// returns wal.ErrCollected if it came too late for one. The last lender is the source.
+func (c *cloner) pin(ctx context.Context, lenders catalog.Lenders, first uint64, cells catalog.Cells, followers []*cell.Follower) error {
+	byStore := map[string][]string{c.config.Store: nil}
+	for _, f := range followers {
+		for _, key := range f.Tables() {
+			byStore[lenders.Of(key)] = append(byStore[lenders.Of(key)], key)
+		}
+	}
+	for store, keys := range byStore {
+		pin := catalog.Pin{Kind: c.Kind, Database: c.settings.Database, Store: c.To, FirstCell: first, Tables: slices.Compact(slices.Sorted(slices.Values(keys)))}
+		if err := c.with(ctx, store, false, func(b bucket.Client) error { return bucket.CreateText(ctx, b, pin.Key(), pin) }); err != nil {
+			return err
+		}
+	}
+	for i, f := range followers {
+		_, kept, err := garbage.Kept(ctx, c.source, cells[i])
+		if err != nil {
+			return err
+		} else if slices.ContainsFunc(f.Tables(), func(key string) bool { return !kept[key] }) {
+			return wal.ErrCollected
+		}
+	}
+	return catalog.CheckHere(ctx, c.source, c.database)
+}
+
+func (c *cloner) unpinIfFailed(ctx context.Context, first uint64, failure *error) {
+	if *failure == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unpinTime)
+	defer cancel()
+	if err := c.unpin(ctx, func(p catalog.Pin) bool { return p.Database == c.settings.Database && p.FirstCell == first }); err != nil {
+		c.config.Logger.Warn("the source keeps tables for this until it is run again or released", "error", err)
+	}
+}
+
+// unpin removes pins from the stores that the source is a branch of, and then from the source.
+func (c *cloner) unpin(ctx context.Context, doomed func(catalog.Pin) bool) error {
+	layout, err := catalog.ReadLayout(ctx, c.source)
+	if err != nil {
+		return err
+	}
+	remove := func(b bucket.Client) error {
+		pins, err := catalog.ReadPins(ctx, b)
+		for _, pin := range pins {
+			if err == nil && doomed(pin) {
+				err = b.Delete(ctx, pin.Key())
+			}
+		}
+		return err
+	}
+	for _, lender := range layout.Lenders {
+		if err := c.with(ctx, lender.Store, false, remove); err != nil && !errors.Is(err, bucket.ErrNoBucket) {
+			return err
+		}
+	}
+	return remove(c.source)
+}
+
+// Release frees the tables that a store keeps for a branch, or an unfinished copy, that has been deleted.
+func Release(ctx context.Context, config node.Config, branch string) (err error) {
+	c := &cloner{config: config}
+	if c.config.Store, c.To, err = locate(config.Store, branch); err != nil {
+		return fmt.Errorf("%w: %w", node.ErrConfig, err)
+	}
+	return c.with(ctx, c.config.Store, false, func(source bucket.Client) error {
+		c.source = source
+		pins, err := catalog.ReadPins(ctx, source)
+		if pins = slices.DeleteFunc(pins, func(p catalog.Pin) bool { return p.Store != c.To }); err != nil || len(pins) == 0 {
+			return cmp.Or(err, fmt.Errorf("store %s keeps nothing for %s: picket status lists its branches", c.config.Store, c.To))
+		}
+		present, err := c.present(ctx)
+		if err != nil {
+			return err
+		}
+		// Another branch may be made there at any moment.
+		doomed := func(p catalog.Pin) bool {
+			return p.Database != present && slices.ContainsFunc(pins, func(old catalog.Pin) bool { return old.Database == p.Database })
+		}
+		if !slices.ContainsFunc(pins, doomed) {
+			return fmt.Errorf("the %s in %s is still there: delete it first, or make it whole with picket move", pins[0].Kind, c.To)
+		}
+		return c.unpin(ctx, doomed)
+	})
+}
+
+// present returns the database that is in the destination, if there is one.
+func (c *cloner) present(ctx context.Context) (database string, err error) {
+	err = c.with(ctx, c.To, false, func(dest bucket.Client) error {
+		found, err := catalog.Load(ctx, dest)
+		if err == nil || errors.Is(err, catalog.ErrUnfinished) {
+			database, err = found.Database, nil
+		}
+		return err
+	})
+	for _, absent := range []error{bucket.ErrNoBucket, catalog.ErrNoDatabase, catalog.ErrMoved, catalog.ErrForeign} {
+		if errors.Is(err, absent) {
+			return "", nil
+		}
+	}
+	return database, err
+}

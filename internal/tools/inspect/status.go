@@ -1,0 +1,101 @@
+// Package inspect describes and verifies a store, without taking any lease.
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/storage/wal"
+)
+
+const parallelCells = 16
+
+// A Status is what the bucket says of a database.
+type Status struct {
+	catalog.Settings
+	// Nodes are those with a live heartbeat, by this machine's clock.
+	Nodes placement.View
+	Cells []CellStatus
+	// Lenders are the stores that this one is a branch of, and Pins what others keep of it.
+	Lenders catalog.Lenders
+	Pins    []catalog.Pin
+}
+
+// A CellStatus is one cell's part of a Status.
+type CellStatus struct {
+	catalog.Cell
+	Lease lease.Record
+	// Remaining is judged by this machine's clock, since reading the bucket's takes a write.
+	Remaining time.Duration
+	Epoch     uint64
+	InDoubt   []cell.Unfinished
+	// View is nil while the bucket acknowledges the cell's commits.
+	View *wal.View
+	// Lag is how far the bucket is behind a cell that has a view. It is nil unless its writer has said.
+	Lag *time.Duration
+}
+
+// Orphaned reports whether the cell has a view whose primary no longer holds the lease.
+func (c CellStatus) Orphaned() bool {
+	return c.View != nil && (c.Remaining == 0 || c.Lease.Generation != c.View.Generation)
+}
+
+// ReadStatus writes nothing.
+func ReadStatus(ctx context.Context, config node.Config) (status Status, err error) {
+	r, err := node.OpenReader(ctx, config)
+	if err != nil {
+		return status, err
+	}
+	defer func() { err = errors.Join(err, r.Close()) }()
+	cells, inDoubt, err := r.InDoubt(ctx)
+	if err != nil {
+		return status, err
+	}
+	status = Status{Settings: r.Catalog.Settings, Lenders: r.Catalog.Lenders}
+	if status.Pins, err = catalog.ReadPins(ctx, r.Bucket); err != nil {
+		return status, err
+	}
+	if status.Nodes, err = placement.Look(ctx, r.Bucket, time.Now()); err != nil {
+		return status, err
+	}
+	if status.Cells, err = ReadCells(ctx, r.Bucket, cells, time.Now()); err != nil {
+		return status, err
+	}
+	for i := range status.Cells {
+		status.Cells[i].InDoubt = slices.SortedFunc(slices.Values(inDoubt[i]), func(a, b cell.Unfinished) int { return cmp.Compare(a.At, b.At) })
+	}
+	if err := askLags(ctx, config, status.Cells); err != nil {
+		config.Logger.Warn("the bucket's lag is not known for every cell", "error", err)
+	}
+	return status, nil
+}
+
+// ReadCells reads their leases and manifests, and judges the leases as of now.
+func ReadCells(ctx context.Context, c bucket.Client, layout catalog.Cells, now time.Time) ([]CellStatus, error) {
+	cells := make([]CellStatus, len(layout))
+	var group errgroup.Group
+	group.SetLimit(parallelCells)
+	for i, info := range layout {
+		group.Go(func() error {
+			// A view is installed after its lease is taken, so in this order a sound one never looks orphaned.
+			manifest, manifestErr := wal.New(c, info.Folder()).Manifest(ctx)
+			held, err := lease.Read(ctx, c, info.LeaseKey())
+			cells[i] = CellStatus{
+				Cell: info, Lease: held.Value, Remaining: held.Value.Remaining(held.Modified, now), Epoch: manifest.Epoch, View: manifest.View,
+			}
+			return errors.Join(manifestErr, err)
+		})
+	}
+	return cells, group.Wait()
+}

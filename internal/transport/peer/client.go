@@ -1,0 +1,230 @@
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/picketdb/picket/internal/base/wait"
+)
+
+// A node that owes a reply and sends nothing for a tick is pinged. After silentTicks
+// it is taken to be paused or cut off, which TCP would need minutes to notice.
+const tick, silentTicks = 500 * time.Millisecond, 6
+
+// Silence is about how long a call waits on a node that has stopped answering.
+const Silence = tick * silentTicks
+
+var errSilent, errClosed = errors.New("it stopped answering"), errors.New("the connection is closed")
+
+// A Client is the real Network.
+type Client struct {
+	credentials credentials.TransportCredentials
+	life        context.Context
+	end         context.CancelCauseFunc
+	running     sync.WaitGroup
+
+	mu    sync.Mutex
+	links map[string]*link
+}
+
+// NewClient connects in plain text if config is nil.
+func NewClient(config *tls.Config) *Client {
+	c := &Client{credentials: insecure.NewCredentials(), links: map[string]*link{}}
+	if config != nil {
+		c.credentials = credentials.NewTLS(config)
+	}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Call implements Network.
+func (c *Client) Call(ctx context.Context, address string, lane Lane, request []byte) ([]byte, error) {
+	if len(request) > MaxMessage {
+		return nil, ErrTooLarge
+	}
+	l := c.link(address)
+	select {
+	case <-l.connected:
+	case <-l.life.Done():
+	case <-ctx.Done():
+	}
+	if err := errors.Join(context.Cause(l.life), context.Cause(ctx)); err != nil {
+		return nil, fmt.Errorf("%w to %s: %w", ErrNotSent, address, err)
+	}
+	reply, err := l.call(ctx, message{kind: callKind, lane: lane, body: request})
+	if err != nil {
+		return nil, fmt.Errorf("node at %s: %w", address, err)
+	}
+	return reply, nil
+}
+
+func (c *Client) link(address string) *link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.links[address]; l != nil && l.life.Err() == nil {
+		return l
+	}
+	l := &link{out: newOutbox(), connected: make(chan struct{}), calls: map[uint64]chan message{}}
+	if l.life, l.end = context.WithCancelCause(c.life); c.life.Err() != nil {
+		return l
+	}
+	c.links[address] = l
+	c.running.Go(l.watch)
+	c.running.Go(func() {
+		l.end(explain(l.run(address, c.credentials)))
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.links[address] == l {
+			delete(c.links, address)
+		}
+	})
+	return l
+}
+
+// explain adds what gRPC's own words leave out when the two ends disagree about TLS.
+func explain(err error) error {
+	text := status.Convert(err).Message()
+	for symptom, hint := range map[string]string{
+		"frame too large":      "the node may speak only TLS",
+		"tls: internal error":  "the node may have no certificate, and speak plain text",
+		"certificate required": "the node wants a certificate from the authority that it trusts",
+	} {
+		if strings.Contains(text, symptom) {
+			return fmt.Errorf("%s (%s)", hint, text)
+		}
+	}
+	return errors.New(text)
+}
+
+// Close implements Network.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	c.end(errClosed)
+	c.mu.Unlock()
+	c.running.Wait()
+	return nil
+}
+
+// A link is one connection. Once it breaks, the next call makes another.
+type link struct {
+	life      context.Context
+	end       context.CancelCauseFunc
+	out       *outbox
+	connected chan struct{} // closed when the server has accepted the stream
+	heard     atomic.Bool   // since the last tick
+
+	mu    sync.Mutex
+	calls map[uint64]chan message
+	last  uint64
+}
+
+// noticing tells a node that is slowly sending a large reply from one that is silent.
+type noticing struct {
+	net.Conn
+	heard *atomic.Bool
+}
+
+func (c noticing) Read(p []byte) (int, error) {
+	defer c.heard.Store(true)
+	return c.Conn.Read(p)
+}
+
+func (l *link) run(address string, creds credentials.TransportCredentials) (err error) {
+	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(creds),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+			return noticing{conn, &l.heard}, err
+		}))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }() // it fails only if called twice
+	stream, err := conn.NewStream(l.life, &exchange, "/"+serviceName+"/"+methodName, grpc.MaxCallRecvMsgSize(maxFrame))
+	if err != nil {
+		return err
+	}
+	sending, stop := context.WithCancel(l.life)
+	defer stop()
+	// When sending fails, it is the receiving side that is told why.
+	go l.out.drain(sending, func(frame *wrapperspb.BytesValue) error { return stream.SendMsg(frame) }) //nolint:errcheck // see above
+	if err = receive(stream, l.deliver); err == nil {
+		close(l.connected)
+	}
+	for err == nil {
+		err = receive(stream, l.deliver)
+	}
+	return err
+}
+
+func (l *link) deliver(m message) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if caller := l.calls[m.id]; caller != nil {
+		delete(l.calls, m.id)
+		caller <- m
+	}
+}
+
+func (l *link) owed() bool {
+	select {
+	case <-l.connected:
+	default:
+		return true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.calls) > 0
+}
+
+func (l *link) watch() {
+	for silent := 0; wait.Sleep(l.life, tick) == nil; {
+		if l.heard.Swap(false) {
+			silent = 0
+		} else if silent > 0 || l.owed() {
+			if silent++; silent == silentTicks {
+				l.end(errSilent)
+			}
+			l.out.push(message{kind: pingKind})
+		}
+	}
+}
+
+func (l *link) call(ctx context.Context, m message) ([]byte, error) {
+	if deadline, ok := ctx.Deadline(); ok {
+		m.timeout = max(time.Until(deadline), 1)
+	}
+	replies := make(chan message, 1)
+	l.mu.Lock()
+	l.last++
+	m.id, l.calls[l.last] = l.last, replies
+	l.mu.Unlock()
+	l.out.push(m)
+
+	select {
+	case reply := <-replies:
+		if reply.kind != replyKind {
+			return nil, ErrOverloaded
+		}
+		return reply.body, nil
+	case <-l.life.Done():
+		return nil, context.Cause(l.life)
+	case <-ctx.Done():
+		l.deliver(message{id: m.id})
+		l.out.push(message{kind: cancelKind, id: m.id})
+		return nil, context.Cause(ctx)
+	}
+}

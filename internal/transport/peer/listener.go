@@ -1,0 +1,173 @@
+package peer
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/picketdb/picket/internal/base/wait"
+)
+
+const (
+	// greetingTimeout is how long a new connection has to show what it is.
+	greetingTimeout = 10 * time.Second
+	acceptPause     = 50 * time.Millisecond
+	tlsHandshake    = 0x16 // the first byte of one
+	tlsOnlyResponse = "HTTP/1.0 400 Bad Request\r\nContent-Length: 27\r\n\r\nThis node speaks only TLS.\n"
+)
+
+// A Door sorts the connections to one port by who makes them and what they speak.
+type Door struct {
+	// Peers have shown a node's certificate. The others have met the clients' TLS settings, if there are any.
+	Peers, GRPC, HTTP *Queue
+
+	listener net.Listener
+	tls      *tls.Config
+	plain    bool
+	logger   *slog.Logger
+	life     context.Context
+	end      context.CancelFunc
+	running  sync.WaitGroup
+}
+
+var errPlainOnly = errors.New("this node has no certificate for clients")
+
+// OpenDoor takes over a listener. With nil for clients, they connect in plain text.
+func OpenDoor(listener net.Listener, peers, clients *tls.Config, logger *slog.Logger) *Door {
+	d := &Door{listener: listener, plain: clients == nil, logger: logger}
+	d.life, d.end = context.WithCancel(context.Background())
+	d.Peers, d.GRPC, d.HTTP = newQueue(listener), newQueue(listener), newQueue(listener)
+	if clients != nil {
+		clients = clients.Clone()
+		// gRPC offers only h2, so whoever also offers HTTP/1.1 is not gRPC.
+		clients.NextProtos = []string{"http/1.1", "h2"}
+	}
+	d.tls = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if strings.HasSuffix(hello.ServerName, nameSuffix) {
+			return peers, nil
+		} else if clients == nil {
+			return nil, errPlainOnly
+		}
+		return clients, nil
+	}}
+	d.running.Go(d.accept)
+	return d
+}
+
+func (d *Door) accept() {
+	for d.life.Err() == nil {
+		conn, err := d.listener.Accept()
+		if err == nil {
+			d.running.Go(func() { d.admit(conn) })
+		} else if wait.Sleep(d.life, acceptPause) == nil {
+			d.logger.Warn("a connection was not accepted", "error", err)
+		}
+	}
+}
+
+func (d *Door) admit(raw net.Conn) {
+	ctx, cancel := context.WithTimeout(d.life, greetingTimeout)
+	defer cancel()
+	hangUp := func() { _ = raw.Close() } // nothing has been promised on it
+	keep := context.AfterFunc(ctx, hangUp)
+	queue, conn, err := d.sort(raw)
+	if keep() && err == nil {
+		select {
+		case queue.conns <- conn:
+			return
+		case <-queue.closed:
+		case <-ctx.Done():
+		}
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		d.logger.Info("a connection was refused", "from", raw.RemoteAddr(), "error", err)
+	}
+	hangUp()
+}
+
+// peeked is a connection whose first bytes have been looked at.
+type peeked struct {
+	net.Conn
+	reader *bufio.Reader
+}
+
+func (p peeked) Read(b []byte) (int, error) { return p.reader.Read(b) }
+
+func peek(conn net.Conn) (net.Conn, []byte, error) {
+	p := peeked{conn, bufio.NewReaderSize(conn, 16)}
+	start, err := p.reader.Peek(4)
+	return p, start, err
+}
+
+func (d *Door) sort(raw net.Conn) (*Queue, net.Conn, error) {
+	conn, start, err := peek(raw)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case start[0] == tlsHandshake:
+		secure := tls.Server(conn, d.tls)
+		if err := secure.Handshake(); err != nil {
+			return nil, nil, err
+		}
+		if strings.HasSuffix(secure.ConnectionState().ServerName, nameSuffix) {
+			return d.Peers, secure, nil
+		}
+		conn, start, err = peek(secure)
+	case !d.plain:
+		// Closing with the request unread would reset the connection before the answer is read.
+		if _, err = io.WriteString(conn, tlsOnlyResponse); err == nil {
+			_, err = io.CopyN(io.Discard, conn, 1<<20)
+		}
+		return nil, nil, fmt.Errorf("this node speaks only TLS (%v)", err) //nolint:errorlint // an EOF here is not a client that said nothing
+	}
+	if string(start) == "PRI " { // how HTTP/2 begins
+		return d.GRPC, conn, err
+	}
+	return d.HTTP, conn, err
+}
+
+// Close stops listening. The connections that have been sorted are their servers' to close.
+func (d *Door) Close() error {
+	d.end()
+	err := d.listener.Close()
+	d.running.Wait()
+	return err
+}
+
+// A Queue is a net.Listener for one kind of connection.
+type Queue struct {
+	address net.Addr
+	conns   chan net.Conn
+	closed  chan struct{}
+	once    sync.Once
+}
+
+func newQueue(listener net.Listener) *Queue {
+	return &Queue{address: listener.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})}
+}
+
+// Accept implements net.Listener.
+func (q *Queue) Accept() (net.Conn, error) {
+	select {
+	case conn := <-q.conns:
+		return conn, nil
+	case <-q.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+// Close implements net.Listener.
+func (q *Queue) Close() error {
+	q.once.Do(func() { close(q.closed) })
+	return nil
+}
+
+// Addr implements net.Listener.
+func (q *Queue) Addr() net.Addr { return q.address }

@@ -1,0 +1,164 @@
+package peer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/picketdb/picket/internal/base/codec"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func listen(t *testing.T) net.Listener {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() }) // a server may have closed it
+	return listener
+}
+
+func serve(t *testing.T, handler Handler) (*server, string) {
+	listener, g := listen(t), grpc.NewServer(ServerOptions()...)
+	s := register(g, handler)
+	go g.Serve(listener) //nolint:errcheck // a failure shows in the calls
+	t.Cleanup(g.Stop)
+	return s, listener.Addr().String()
+}
+
+func client(t *testing.T) *Client {
+	c := NewClient(nil)
+	t.Cleanup(func() { require.NoError(t, c.Close()) })
+	return c
+}
+
+func echo(_ context.Context, request []byte) []byte { return request }
+
+func rawStream(t *testing.T, address string) grpc.ClientStream {
+	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, conn.Close()) })
+	stream, err := conn.NewStream(t.Context(), &exchange, "/"+serviceName+"/"+methodName)
+	require.NoError(t, err)
+	return stream
+}
+
+func TestCallsOfEverySizeShareAStream(t *testing.T) {
+	_, address := serve(t, echo)
+	c := client(t)
+	for _, size := range []int{0, 1, frameBytes, MaxMessage} {
+		request := bytes.Repeat([]byte{byte(size)}, size)
+		reply, err := c.Call(t.Context(), address, Work, request)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(request, reply))
+	}
+	_, err := c.Call(t.Context(), address, Work, make([]byte, MaxMessage+1))
+	require.ErrorIs(t, err, ErrTooLarge)
+}
+
+func TestAMalformedOrOversizedFrameEndsOnlyItsOwnStream(t *testing.T) {
+	_, address := serve(t, echo)
+	for _, frame := range [][]byte{{byte(callKind), 1, 99}, {byte(callKind), 1, 0, 0, 200}, make([]byte, maxFrame+1)} {
+		stream := rawStream(t, address)
+		_ = stream.SendMsg(wrapperspb.Bytes(frame)) // it is the receiving side that is told why
+		err := receive(stream, func(message) {})
+		for err == nil {
+			err = receive(stream, func(message) {})
+		}
+		require.Contains(t, []codes.Code{codes.InvalidArgument, codes.ResourceExhausted}, status.Code(err), err)
+	}
+	_, err := client(t).Call(t.Context(), address, Work, nil)
+	require.NoError(t, err)
+}
+
+func TestOfTenThousandWaitingCallsTheExcessIsRefusedAndUrgentOnesStillPass(t *testing.T) {
+	const calls = 10_000
+	var entered, left sync.WaitGroup
+	entered.Add(laneCalls)
+	left.Add(laneCalls)
+	_, address := serve(t, func(ctx context.Context, request []byte) []byte {
+		if len(request) == 0 {
+			entered.Done()
+			<-ctx.Done()
+			left.Done()
+		}
+		return nil
+	})
+	c, results := client(t), make(chan error, calls)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	for range calls {
+		go func() { _, err := c.Call(ctx, address, Work, nil); results <- err }()
+	}
+	entered.Wait()
+	for range calls - laneCalls {
+		require.ErrorIs(t, <-results, ErrOverloaded)
+	}
+	_, err := c.Call(t.Context(), address, Urgent, []byte("let me by"))
+	require.NoError(t, err)
+
+	cancel()
+	left.Wait()
+}
+
+func TestRepliesThatAreNeverReadDoNotPileUp(t *testing.T) {
+	const calls, size = 500, 1 << 20
+	var answered sync.WaitGroup
+	answered.Add(calls)
+	large, admitted := make([]byte, size), make(chan struct{})
+	var count atomic.Int64
+	s, address := serve(t, func(context.Context, []byte) []byte {
+		defer answered.Done()
+		if count.Add(1) == calls {
+			close(admitted)
+		}
+		<-admitted
+		return large
+	})
+	var frame codec.Encoder
+	for id := range uint64(calls) {
+		message{kind: callKind, id: id + 1}.encode(&frame)
+	}
+	require.NoError(t, rawStream(t, address).SendMsg(wrapperspb.Bytes(frame)))
+	answered.Wait()
+	// Each call gives its place back once its reply has been queued or dropped.
+	require.NoError(t, s.lanes[Work].calls.Acquire(t.Context(), laneCalls))
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	require.Len(t, s.streams, 1)
+	for out := range s.streams {
+		require.Less(t, out.queued.Load(), int64(streamBacklog+2*size))
+	}
+}
+
+func TestANodeThatIsDownOrSilentIsGivenUp(t *testing.T) {
+	down, silent := listen(t), listen(t)
+	require.NoError(t, down.Close())
+	_, err := client(t).Call(t.Context(), down.Addr().String(), Work, nil)
+	require.ErrorIs(t, err, ErrNotSent)
+	require.ErrorContains(t, err, "connection refused")
+
+	_, err = client(t).Call(t.Context(), silent.Addr().String(), Work, nil)
+	require.True(t, errors.Is(err, ErrNotSent) && errors.Is(err, errSilent), err)
+}
+
+func FuzzFrames(f *testing.F) {
+	var seed codec.Encoder
+	message{callKind, 1, Idle, 5, []byte("body")}.encode(&seed)
+	f.Add([]byte(seed))
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		_ = decodeFrame(frame, func(m message) { require.Less(t, m.lane, lanes) }) // most are malformed
+	})
+}

@@ -1,0 +1,65 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/wal"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
+)
+
+var (
+	// ErrMalformed refuses a request that no correct sender makes.
+	ErrMalformed = errors.New("malformed request")
+	// ErrUnready reports that a node serves no client at present, and another may.
+	ErrUnready = errors.New("the node is not ready")
+)
+
+// kinds are the errors that keep their identity on the way. Their names are part of the protocol.
+//
+// cell.ErrNotLogged is not one: it says nothing of a copy that the network has repeated.
+// Nor is kernel.ErrUnknown: every commit that is not rolled back is, and its sender knows the id.
+var kinds = map[string]error{
+	"rolled_back": kernel.ErrRolledBack, "conflict": cell.ErrConflict, "busy": cell.ErrBusy, "aborted": cell.ErrAborted,
+	"guarded": cell.ErrGuarded, "too_old": cell.ErrTooOld, "future": node.ErrFuture, "stopped": cell.ErrStopped,
+	"too_large": node.ErrTooLarge, "empty_key": node.ErrEmptyKey, "other_database": catalog.ErrOtherDatabase,
+	"not_writer": lease.ErrNotCellWriter, "fenced": wal.ErrFenced, "damaged": codec.ErrDamaged,
+	"newer_format": codec.ErrNewerFormat, "malformed": ErrMalformed, "unready": ErrUnready, "deadline": context.DeadlineExceeded,
+	"rerouted": coordinator.ErrRerouted, "gap": cell.ErrGap,
+}
+
+// Failure returns the reply that carries err.
+func Failure(err error) *pb.Reply {
+	e := &pb.Error{Message: strings.ToValidUTF8(err.Error(), "?")}
+	for name, kind := range kinds {
+		if errors.Is(err, kind) {
+			e.Kinds = append(e.Kinds, name)
+		}
+	}
+	return &pb.Reply{Error: e}
+}
+
+// Err returns the error that a reply carries, or nil.
+func Err(reply *pb.Reply) error {
+	if reply.GetError() == nil {
+		return nil
+	}
+	return &remoteError{reply.GetError()}
+}
+
+type remoteError struct{ wire *pb.Error }
+
+func (e *remoteError) Error() string { return e.wire.GetMessage() }
+
+func (e *remoteError) Is(target error) bool {
+	return slices.ContainsFunc(e.wire.GetKinds(), func(name string) bool { return kinds[name] == target })
+}

@@ -1,0 +1,123 @@
+package wire
+
+import (
+	"fmt"
+
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
+)
+
+// maxPage bounds the keys that one request looks at.
+const maxPage = 10_000
+
+// Timestamp brings a number into the range of timestamps.
+func Timestamp(t int64) hlc.Timestamp { return min(max(hlc.Timestamp(t), 0), hlc.Max) }
+
+// FromSpan encodes a span.
+func FromSpan(s span.Span) *pb.Span {
+	if s.IsPoint() {
+		return &pb.Span{Start: s.Start, Point: true}
+	}
+	return &pb.Span{Start: s.Start, End: s.End}
+}
+
+// ToSpan refuses a span that is empty.
+func ToSpan(m *pb.Span) (span.Span, error) {
+	s := span.Span{Start: m.GetStart(), End: m.GetEnd()}
+	if m.GetPoint() {
+		s = span.Point(s.Start)
+	}
+	if s.Empty() {
+		return s, fmt.Errorf("%w: a range ends before it starts", ErrMalformed)
+	}
+	return s, nil
+}
+
+// FromQuery encodes a request for a page.
+func FromQuery(q mvcc.Query, at hlc.Timestamp) *pb.Scan {
+	return &pb.Scan{
+		Span: FromSpan(q.Span), At: int64(at), Reverse: q.Reverse, KeysOnly: q.KeysOnly, CountOnly: q.CountOnly, Limit: uint32(min(q.Limit, maxPage)),
+	}
+}
+
+// ToQuery decodes a request for a page of a span that has been decoded.
+func ToQuery(m *pb.Scan, s span.Span) mvcc.Query {
+	return mvcc.Query{Span: s, Reverse: m.GetReverse(), KeysOnly: m.GetKeysOnly(), CountOnly: m.GetCountOnly(), Limit: int(min(m.GetLimit(), maxPage))}
+}
+
+func fromItems(items ...mvcc.Item) *pb.Reply {
+	reply := &pb.Reply{Items: make([]*pb.Item, len(items))}
+	for i, item := range items {
+		reply.Items[i] = &pb.Item{
+			Key: item.Key, Value: item.Value, Lease: item.Lease,
+			Revision: int64(item.Revision), Created: int64(item.Created), Count: item.Count,
+		}
+	}
+	return reply
+}
+
+func toItems(reply *pb.Reply) []mvcc.Item {
+	items := make([]mvcc.Item, len(reply.GetItems()))
+	for i, m := range reply.GetItems() {
+		items[i] = mvcc.Item{Key: m.GetKey(), Value: m.GetValue(), Lease: m.GetLease(), Head: mvcc.Head{
+			Revision: Timestamp(m.GetRevision()), Created: Timestamp(m.GetCreated()), Count: m.GetCount(), Size: int64(len(m.GetValue())),
+		}}
+	}
+	return items
+}
+
+// Each From below makes a reply of a call's results, and its To gives them back.
+
+// FromItem is for a Get.
+func FromItem(item mvcc.Item, err error) (*pb.Reply, error) { return fromItems(item), err }
+
+// ToItem is for a Get.
+func ToItem(reply *pb.Reply, err error) (mvcc.Item, error) {
+	if items := toItems(reply); len(items) > 0 {
+		return items[0], err
+	}
+	return mvcc.Item{}, err
+}
+
+// FromPage is for a Scan.
+func FromPage(page mvcc.Page, err error) (*pb.Reply, error) {
+	reply := fromItems(page.Items...)
+	if reply.Count = page.Count; page.Rest != nil {
+		reply.Rest = FromSpan(*page.Rest)
+	}
+	return reply, err
+}
+
+// ToPage is for a Scan.
+func ToPage(reply *pb.Reply, err error) (mvcc.Page, error) {
+	page := mvcc.Page{Items: toItems(reply), Count: reply.GetCount()}
+	if err == nil && reply.GetRest() != nil {
+		page.Rest = new(span.Span)
+		*page.Rest, err = ToSpan(reply.GetRest())
+	}
+	return page, err
+}
+
+// FromHistory is for a page of a watch.
+func FromHistory(h mvcc.History, err error) (*pb.Reply, error) {
+	reply := fromItems(h.Writes...)
+	reply.Revision, reply.CrossesGap = int64(h.Through), h.CrossesGap
+	return reply, err
+}
+
+// ToHistory is for a page of a watch.
+func ToHistory(reply *pb.Reply, err error) (mvcc.History, error) {
+	return mvcc.History{Writes: toItems(reply), Through: Timestamp(reply.GetRevision()), CrossesGap: reply.GetCrossesGap()}, err
+}
+
+// FromRevision is for a call that returns a timestamp.
+func FromRevision(t hlc.Timestamp, err error) (*pb.Reply, error) {
+	return &pb.Reply{Revision: int64(t)}, err
+}
+
+// ToRevision is for a call that returns a timestamp.
+func ToRevision(reply *pb.Reply, err error) (hlc.Timestamp, error) {
+	return Timestamp(reply.GetRevision()), err
+}
