@@ -20,12 +20,11 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/txn"
 )
 
@@ -36,15 +35,15 @@ type DB struct {
 }
 
 type reader interface {
-	Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error)
-	Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error)
+	Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error)
+	Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error)
 	Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error)
 	Lineage() catalog.Lineage
 	Close() error
 }
 
 type writer interface {
-	node.Writer
+	kv.Writer
 	Reveal(ctx context.Context, at hlc.Timestamp) error
 }
 
@@ -100,7 +99,7 @@ func (db *DB) Begin(ctx context.Context, options ...TxOption) (*Tx, error) {
 // begin takes a private snapshot for a caller that will commit above it, or else reveal it.
 func (db *DB) begin(ctx context.Context, private bool, options []TxOption) (*Tx, error) {
 	ctx = wait.Plain(ctx)
-	tx := &Tx{transaction: &transaction{ctx: ctx, reader: db.reader, writer: db.writer, at: node.Now}}
+	tx := &Tx{transaction: &transaction{ctx: ctx, reader: db.reader, writer: db.writer, at: kv.Now}}
 	for _, option := range options {
 		option(tx.transaction)
 	}
@@ -109,10 +108,10 @@ func (db *DB) begin(ctx context.Context, private bool, options []TxOption) (*Tx,
 	}
 	var err error
 	tx.private = private && tx.writer != nil && !tx.causal
-	if tx.snapshot, err = db.reader.Snapshot(ctx, node.Read{At: tx.at, Private: tx.private, Peek: tx.private, Causal: tx.causal}); err != nil {
+	if tx.snapshot, err = db.reader.Snapshot(ctx, kv.Read{At: tx.at, Private: tx.private, Peek: tx.private, Causal: tx.causal}); err != nil {
 		return nil, err
 	}
-	if tx.at != node.Now && !chose(db.reader, tx.at) {
+	if tx.at != kv.Now && !chose(db.reader, tx.at) {
 		if err := node.CheckMoment(db.reader.Lineage(), tx.at); err != nil {
 			return nil, errors.Join(err, tx.snapshot.Close())
 		}
@@ -144,7 +143,7 @@ func (db *DB) View(ctx context.Context, fn func(*Tx) error, options ...TxOption)
 // To learn the commit's revision, keep the Tx, and call [Tx.Revision] once Update has returned.
 func (db *DB) Update(ctx context.Context, fn func(*Tx) error, options ...TxOption) error {
 	ctx = wait.Plain(ctx)
-	return node.Rerun(ctx, db.writer, func(age hlc.Timestamp) (*cell.Request, error) {
+	return kv.Rerun(ctx, db.writer, func(age hlc.Timestamp) (*kv.Request, error) {
 		tx, err := db.begin(ctx, true, options)
 		if err != nil {
 			return nil, kernel.RolledBack(err)

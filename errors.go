@@ -4,11 +4,8 @@ import (
 	"errors"
 
 	"github.com/picketdb/picket/internal/base/codec"
-	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/lease"
-	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/txn"
 )
 
@@ -29,28 +26,28 @@ var (
 	// ErrNotFound reports that a key has no value.
 	ErrNotFound = errors.New("key not found")
 	// ErrConflict reports that something a transaction read has changed since its snapshot.
-	ErrConflict = cell.ErrConflict
+	ErrConflict = kv.ErrConflict
 	// ErrEmptyKey refuses a key of no bytes.
-	ErrEmptyKey = node.ErrEmptyKey
+	ErrEmptyKey = kv.ErrEmptyKey
 	// ErrTooLarge refuses a key, value or transaction that is past its limit.
-	ErrTooLarge = node.ErrTooLarge
+	ErrTooLarge = kv.ErrTooLarge
 	// ErrReadOnly refuses a write in a View, at a past revision, or in a read-only database.
 	ErrReadOnly = errors.New("the transaction is read-only")
 	// ErrTxDone reports the use of a transaction that has ended.
 	ErrTxDone = errors.New("the transaction has ended")
 	// ErrTooOld reports a revision or an outcome from before the retention.
-	ErrTooOld = cell.ErrTooOld
+	ErrTooOld = kv.ErrTooOld
 	// ErrFuture reports a revision that has not come yet.
-	ErrFuture = node.ErrFuture
+	ErrFuture = kv.ErrFuture
 	// ErrClosed reports the use of a database after Close.
-	ErrClosed = node.ErrClosed
+	ErrClosed = kv.ErrClosed
 
 	// ErrNoDatabase reports that a store opened with [ReadOnly] holds no database.
 	ErrNoDatabase = catalog.ErrNoDatabase
 	// ErrNotCellWriter reports that another process is the writer, and names it.
-	ErrNotCellWriter = lease.ErrNotCellWriter
+	ErrNotCellWriter = kv.ErrNotCellWriter
 	// ErrFenced reports that this process was the writer, and another has taken over.
-	ErrFenced = wal.ErrFenced
+	ErrFenced = kv.ErrFenced
 	// ErrDamaged names an object of the store that is missing, or is not what was written.
 	ErrDamaged = codec.ErrDamaged
 	// ErrNewerFormat reports a store that a later version of Picket has written.
@@ -60,7 +57,7 @@ var (
 // The limits, in bytes. A transaction's size is the keys and values that it writes, and the keys that it reads.
 // Each read or write counts as 64 bytes at least.
 const (
-	MaxKeySize   = node.MaxKeySize
-	MaxValueSize = node.MaxValueSize
-	MaxTxSize    = node.MaxTxSize
+	MaxKeySize   = kv.MaxKeySize
+	MaxValueSize = kv.MaxValueSize
+	MaxTxSize    = kv.MaxTxSize
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
@@ -27,7 +27,7 @@ func cloneOf(w *rig.World, kind catalog.Kind) *rig.World {
 		to.Load(w.Save())
 		return to
 	}
-	_, err := clone.Run(w.Ctx, w.Process("copier").Config, clone.Job{Kind: kind, To: to.Store(), At: node.Now, Progress: func(int64) {}})
+	_, err := clone.Run(w.Ctx, w.Process("copier").Config, clone.Job{Kind: kind, To: to.Store(), At: kv.Now, Progress: func(int64) {}})
 	require.NoError(w.T, err)
 	return to
 }
@@ -147,7 +147,7 @@ func TestAMoveOfABackupLeavesItsGapOpen(t *testing.T) {
 				db := w.Process("writer").DB()
 				putAt(t, db, "z1")
 				backup := cloneOf(w, catalog.Copy)
-				job := clone.Job{Kind: catalog.Move, To: moved.Store(), At: node.Now, Progress: func(int64) {}}
+				job := clone.Job{Kind: catalog.Move, To: moved.Store(), At: kv.Now, Progress: func(int64) {}}
 				if cutShort {
 					ctx, cancel := context.WithCancel(w.Ctx)
 					defer cancel()

@@ -6,8 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // Get returns the value of key, or [ErrNotFound].
@@ -49,7 +48,7 @@ func (tx *Tx) GetMany(keys ...[]byte) ([]Item, error) {
 
 // prepareRead returns the transaction's own write, or else the stored key to fetch.
 func (tx *Tx) prepareRead(key []byte) (own Item, stored []byte, err error) {
-	if err := cmp.Or(tx.usable(), node.CheckKey(key)); err != nil {
+	if err := cmp.Or(tx.usable(), kv.CheckKey(key)); err != nil {
 		return own, nil, err
 	}
 	stored = tx.space.Stored(key)
@@ -72,7 +71,7 @@ func (tx *Tx) fetch(into *Item, stored []byte) error {
 }
 
 // valueOf is nil only for a key that has no value.
-func valueOf(item mvcc.Item) []byte {
+func valueOf(item kv.Item) []byte {
 	if !item.Live() {
 		return nil
 	}
@@ -90,7 +89,7 @@ func (tx *Tx) noteRead(key []byte) error {
 	if _, known := tx.read[string(key)]; known || !tx.validates() {
 		return nil
 	}
-	if err := tx.grow(node.EntrySize(len(key))); err != nil {
+	if err := tx.grow(kv.EntrySize(len(key))); err != nil {
 		return err
 	}
 	if tx.read == nil {

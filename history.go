@@ -8,8 +8,8 @@ import (
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Commit is what one transaction changed in a range.
@@ -60,7 +60,7 @@ func (tx *Tx) startHistory(keys span.Span, c *cursor) (err error) {
 	if err := checkGaps(tx.reader, keys, c.after, tx.at); err != nil {
 		return err
 	}
-	if s, ok := tx.snapshot.(node.Lagging); ok {
+	if s, ok := tx.snapshot.(kv.Lagging); ok {
 		c.pending, err = s.Missed(tx.ctx, keys, c.after)
 	}
 	return err
@@ -84,12 +84,12 @@ func chose(r reader, revision hlc.Timestamp) bool {
 type cursor struct {
 	space   keyspace.Space
 	after   hlc.Timestamp // where the next page starts
-	pending []mvcc.Item
+	pending []kv.Item
 	// shown, if it is set, picks the writes that the caller has had already.
-	shown func(mvcc.Item) bool
+	shown func(kv.Item) bool
 }
 
-func (c *cursor) fill(page mvcc.History, err error) error {
+func (c *cursor) fill(page kv.History, err error) error {
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (c *cursor) fill(page mvcc.History, err error) error {
 // next takes the first revision's writes.
 func (c *cursor) next() Commit {
 	revision := c.pending[0].Revision
-	n := slices.IndexFunc(c.pending, func(item mvcc.Item) bool { return item.Revision != revision })
+	n := slices.IndexFunc(c.pending, func(item kv.Item) bool { return item.Revision != revision })
 	if n < 0 {
 		n = len(c.pending)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/tools/clone"
@@ -137,7 +137,7 @@ func TestAMoveKeepsTheIDAndEveryOtherCopyHasAnAncestor(t *testing.T) {
 			if kind == "files" {
 				to.Load(w.Save())
 			} else {
-				_, err := clone.Run(w.Ctx, source.Config, clone.Job{Kind: kind, To: to.Store(), At: node.Now, Progress: func(int64) {}})
+				_, err := clone.Run(w.Ctx, source.Config, clone.Job{Kind: kind, To: to.Store(), At: kv.Now, Progress: func(int64) {}})
 				require.NoError(t, err)
 			}
 			db = to.Process("writer").DB()

@@ -6,8 +6,7 @@ import (
 	"slices"
 
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // A Range is the keys from Start up to, but not including, End. An empty End is no
@@ -34,17 +33,17 @@ type Item struct {
 //
 // The loop may write, and the scan does not see those writes. If the loop stops early,
 // the transaction depends only on the keys up to the last that it was given.
-func (tx *Tx) Scan(r Range) iter.Seq2[Item, error] { return tx.scan(mvcc.Query{Span: tx.span(r)}) }
+func (tx *Tx) Scan(r Range) iter.Seq2[Item, error] { return tx.scan(kv.Query{Span: tx.span(r)}) }
 
 // ScanReverse is [Tx.Scan] in falling order.
 func (tx *Tx) ScanReverse(r Range) iter.Seq2[Item, error] {
-	return tx.scan(mvcc.Query{Span: tx.span(r), Reverse: true})
+	return tx.scan(kv.Query{Span: tx.span(r), Reverse: true})
 }
 
 // Pages start small, for the scan that wants one key, and grow.
 const firstPage, maxPage = 16, 2048
 
-func (tx *Tx) scan(q mvcc.Query) iter.Seq2[Item, error] {
+func (tx *Tx) scan(q kv.Query) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
 		if err := tx.merge(q, func(item Item) bool { return yield(item, nil) }); err != nil {
 			yield(Item{}, err)
@@ -53,7 +52,7 @@ func (tx *Tx) scan(q mvcc.Query) iter.Seq2[Item, error] {
 }
 
 // merge lays the transaction's writes over the snapshot's keys.
-func (tx *Tx) merge(q mvcc.Query, yield func(Item) bool) error {
+func (tx *Tx) merge(q kv.Query, yield func(Item) bool) error {
 	if err := tx.usable(); err != nil || q.Span.Empty() {
 		return err
 	}
@@ -98,7 +97,7 @@ func (tx *Tx) noteScan(s span.Span) (*span.Span, error) {
 	if !tx.validates() {
 		return &s, nil
 	}
-	if err := tx.grow(node.EntrySize(len(s.Start) + len(s.End))); err != nil {
+	if err := tx.grow(kv.EntrySize(len(s.Start) + len(s.End))); err != nil {
 		return nil, err
 	}
 	tx.scanned = append(tx.scanned, &s)
@@ -106,7 +105,7 @@ func (tx *Tx) noteScan(s span.Span) (*span.Span, error) {
 }
 
 // compareHeads is negative if the transaction's write comes first, and positive if the stored key does.
-func compareHeads(own []mvcc.Write, stored *mvcc.Item, reverse bool) int {
+func compareHeads(own []kv.Write, stored *kv.Item, reverse bool) int {
 	switch {
 	case len(own) == 0:
 		return 1
@@ -119,9 +118,9 @@ func compareHeads(own []mvcc.Write, stored *mvcc.Item, reverse bool) int {
 }
 
 // writesIn returns the transaction's writes in the query's span and order.
-func (tx *Tx) writesIn(q mvcc.Query) []mvcc.Write {
-	var writes []mvcc.Write
-	tx.writes.Ascend(string(q.Span.Start), func(_ string, write mvcc.Write) bool {
+func (tx *Tx) writesIn(q kv.Query) []kv.Write {
+	var writes []kv.Write
+	tx.writes.Ascend(string(q.Span.Start), func(_ string, write kv.Write) bool {
 		if !q.Span.EndsAfter(write.Key) {
 			return false
 		}
@@ -137,13 +136,13 @@ func (tx *Tx) writesIn(q mvcc.Query) []mvcc.Write {
 // A pager reads the snapshot's keys a page at a time.
 type pager struct {
 	tx    *Tx
-	query mvcc.Query
-	items []mvcc.Item
+	query kv.Query
+	items []kv.Item
 	more  bool
 }
 
 // peek returns the next key, or nil at the end.
-func (p *pager) peek() (*mvcc.Item, error) {
+func (p *pager) peek() (*kv.Item, error) {
 	if err := p.tx.usable(); err != nil {
 		return nil, err
 	}

@@ -11,10 +11,9 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Tx is a transaction. It reads one snapshot, with its own writes on top, and
@@ -30,7 +29,7 @@ type Tx struct {
 // A transaction is what a Tx has in common with its spaces.
 type transaction struct {
 	ctx      context.Context
-	snapshot node.Snapshot // nil once it has ended
+	snapshot kv.Snapshot // nil once it has ended
 	reader   reader
 	writer   writer // nil if it is read-only
 	at, age  hlc.Timestamp
@@ -40,7 +39,7 @@ type transaction struct {
 	causal     bool
 	private    bool // its snapshot has not been revealed
 
-	writes  btree.Map[string, mvcc.Write]
+	writes  btree.Map[string, kv.Write]
 	read    map[string]struct{}
 	scanned []*span.Span
 	size    int
@@ -65,7 +64,7 @@ func (tx *Tx) usable() error {
 func (tx *Tx) validates() bool { return tx.writer != nil && !tx.writesOnly }
 
 func (tx *Tx) grow(n int) error {
-	if err := node.CheckTxSize(tx.size + n); err != nil {
+	if err := kv.CheckTxSize(tx.size + n); err != nil {
 		return err
 	}
 	tx.size += n
@@ -74,18 +73,18 @@ func (tx *Tx) grow(n int) error {
 
 // Put sets the value of key. The value may be empty.
 func (tx *Tx) Put(key, value []byte) error {
-	return tx.fail(tx.write(mvcc.Write{Key: key, Value: present(value)}))
+	return tx.fail(tx.write(kv.Write{Key: key, Value: present(value)}))
 }
 
 // Delete removes key. It is no error if the key has no value.
-func (tx *Tx) Delete(key []byte) error { return tx.fail(tx.write(mvcc.Write{Key: key, Delete: true})) }
+func (tx *Tx) Delete(key []byte) error { return tx.fail(tx.write(kv.Write{Key: key, Delete: true})) }
 
 // DeleteRange removes every key in r. The keys count toward [MaxTxSize].
 func (tx *Tx) DeleteRange(r Range) error {
 	if err := tx.writable(); err != nil {
 		return tx.fail(err)
 	}
-	for item, err := range tx.scan(mvcc.Query{Span: tx.span(r), KeysOnly: true}) {
+	for item, err := range tx.scan(kv.Query{Span: tx.span(r), KeysOnly: true}) {
 		if err == nil {
 			err = tx.Delete(item.Key)
 		}
@@ -111,14 +110,14 @@ func (tx *Tx) writable() error {
 	return ErrReadOnly
 }
 
-func (tx *Tx) write(w mvcc.Write) error {
-	if err := cmp.Or(tx.writable(), node.CheckWrite(w.Key, w.Value)); err != nil {
+func (tx *Tx) write(w kv.Write) error {
+	if err := cmp.Or(tx.writable(), kv.CheckWrite(w.Key, w.Value)); err != nil {
 		return err
 	}
 	w.Key = tx.space.Stored(w.Key)
-	size := node.EntrySize(len(w.Key) + len(w.Value))
+	size := kv.EntrySize(len(w.Key) + len(w.Value))
 	if old, ok := tx.writes.Get(string(w.Key)); ok {
-		size -= node.EntrySize(len(old.Key) + len(old.Value))
+		size -= kv.EntrySize(len(old.Key) + len(old.Value))
 	}
 	if err := tx.grow(size); err != nil {
 		return err
@@ -163,14 +162,14 @@ func (tx *Tx) endInto(err *error) {
 	if closeErr := tx.snapshot.Close(); *err == nil {
 		*err = closeErr
 	}
-	tx.snapshot, tx.writes, tx.read, tx.scanned = nil, btree.Map[string, mvcc.Write]{}, nil, nil
+	tx.snapshot, tx.writes, tx.read, tx.scanned = nil, btree.Map[string, kv.Write]{}, nil, nil
 }
 
 // run is one attempt of Update. It returns the request that it made, if it came to that.
-func (tx *Tx) run(fn func(*Tx) error) (_ *cell.Request, err error) {
+func (tx *Tx) run(fn func(*Tx) error) (_ *kv.Request, err error) {
 	defer tx.endInto(&err)
 	tx.managed = true
-	var request *cell.Request
+	var request *kv.Request
 	if err = fn(tx); err == nil {
 		request, err = tx.commit()
 	}
@@ -180,7 +179,7 @@ func (tx *Tx) run(fn func(*Tx) error) (_ *cell.Request, err error) {
 	_, early := node.Peeked(tx.snapshot)
 	for _, pending := range early {
 		if lost := pending.Await(tx.ctx); lost != nil {
-			return &cell.Request{Age: tx.age}, kernel.RolledBack(lost)
+			return &kv.Request{Age: tx.age}, kernel.RolledBack(lost)
 		}
 	}
 	// What fn has read is about to be shown, and no commit above it says that later readers will see it too.
@@ -194,7 +193,7 @@ func (tx *Tx) run(fn func(*Tx) error) (_ *cell.Request, err error) {
 	}
 }
 
-func (tx *Tx) commit() (*cell.Request, error) {
+func (tx *Tx) commit() (*kv.Request, error) {
 	if tx.failure != nil {
 		return nil, kernel.RolledBack(tx.failure)
 	}
@@ -202,7 +201,7 @@ func (tx *Tx) commit() (*cell.Request, error) {
 	if tx.writes.Len() == 0 {
 		return nil, nil
 	}
-	request := cell.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.writes.Values()}
+	request := kv.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.writes.Values()}
 	request.Peeked, request.After = node.Peeked(tx.snapshot)
 	request.Reads = tx.mustNotChange(request.Writes)
 	revision, err := tx.writer.Commit(tx.ctx, request)
@@ -212,7 +211,7 @@ func (tx *Tx) commit() (*cell.Request, error) {
 	return &request, err
 }
 
-func (tx *Tx) mustNotChange(writes []mvcc.Write) span.Set {
+func (tx *Tx) mustNotChange(writes []kv.Write) span.Set {
 	var spans []span.Span
 	for key := range tx.read {
 		spans = append(spans, span.Point([]byte(key)))

@@ -16,6 +16,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/wal"
@@ -73,7 +74,7 @@ func TestACopyOfAnUploadedDirectoryIsWhole(t *testing.T) {
 	for _, kind := range []catalog.Kind{catalog.Copy, catalog.Branch, catalog.Move} {
 		uploaded(t, os.DirFS(packsFixture), func(t *testing.T, w *rig.World) {
 			dest := w.Another()
-			_, err := clone.Run(w.Ctx, w.Process("copier", later).Config, clone.Job{Kind: kind, To: dest.Store(), At: node.Now, Progress: func(int64) {}})
+			_, err := clone.Run(w.Ctx, w.Process("copier", later).Config, clone.Job{Kind: kind, To: dest.Store(), At: kv.Now, Progress: func(int64) {}})
 			require.NoError(t, err)
 			require.Equal(t, numberedKeys(40), read(t, dest.Process("reader", picket.ReadOnly(), later).DB()), kind)
 		})

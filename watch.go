@@ -8,6 +8,7 @@ import (
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 )
 
@@ -34,7 +35,7 @@ type watch struct{ cursor }
 // One that falls behind the retention gets [ErrTooOld].
 // In a database opened with [ReadOnly], r must lie within one cell.
 func (db *DB) Watch(ctx context.Context, r Range, options ...WatchOption) iter.Seq2[Commit, error] {
-	ctx, w, keys := wait.Plain(ctx), &watch{cursor{after: node.Now}}, keyspace.Span(r.clone())
+	ctx, w, keys := wait.Plain(ctx), &watch{cursor{after: kv.Now}}, keyspace.Span(r.clone())
 	for _, option := range options {
 		option(w)
 	}
@@ -56,8 +57,8 @@ func (db *DB) Watch(ctx context.Context, r Range, options ...WatchOption) iter.S
 
 // startWatch settles where a cursor starts.
 func (db *DB) startWatch(ctx context.Context, keys span.Span, c *cursor) error {
-	resumed := c.after != node.Now
-	snapshot, err := db.reader.Snapshot(ctx, node.Read{At: c.after, Unread: true})
+	resumed := c.after != kv.Now
+	snapshot, err := db.reader.Snapshot(ctx, kv.Read{At: c.after, Unread: true})
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/reconcile"
@@ -186,14 +186,14 @@ func (m *model) compact() {
 func (m *model) clone(i int) {
 	from, later := m.members[i], time.Duration(m.random.IntN(3))*time.Hour
 	kind := []catalog.Kind{catalog.Branch, catalog.Copy, files}[m.random.IntN(3)]
-	at, k := node.Now, from.knowledge
+	at, k := kv.Now, from.knowledge
 	if from.pastRevision > 0 && kind != files {
 		at, k = hlc.Timestamp(from.pastRevision), from.past
 	}
-	m.note("%d: %s of %d, from the past: %t", len(m.members), kind, i, at != node.Now)
+	m.note("%d: %s of %d, from the past: %t", len(m.members), kind, i, at != kv.Now)
 	m.join(from.site.clone(kind, at, later), k)
 	for _, d := range m.deletes {
-		d.blurred = d.blurred || d.private && at != node.Now
+		d.blurred = d.blurred || d.private && at != kv.Now
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/reconcile"
@@ -101,7 +101,7 @@ func TestACopyOfADatabaseThatHasNeverSyncedKnowsWhatItInherited(t *testing.T) {
 				a := newSite(w, 0, picket.SplitAt([]byte("c")))
 				a.write(rig.Data{"a puts": "0", "a deletes": "0", "b puts": "0", "b deletes": "0", "untouched": "0"})
 				a.write(rig.Data{"contested": "0"})
-				b := a.clone(kind, node.Now, 0)
+				b := a.clone(kind, kv.Now, 0)
 				a.write(rig.Data{"a puts": "a", "a deletes": gone, "contested": "a"})
 				b.write(rig.Data{"b puts": "b", "b deletes": gone, "contested": "b"})
 				if compacted {
@@ -136,12 +136,12 @@ func TestASiteThatIsPutBackGetsWhatItLostAndKeepsWhatItWrites(t *testing.T) {
 func TestASiteThatIsPutBackGetsWhatOnlyItsCopyHas(t *testing.T) {
 	twoSites(t, func(t *testing.T, a, c *site) {
 		a.write(rig.Data{"deleted": "0"})
-		early := a.clone(catalog.Copy, node.Now, 0)
+		early := a.clone(catalog.Copy, kv.Now, 0)
 		a.write(rig.Data{"deleted": gone})
 		a.sync(c)
 		putBack := a.backUp()
 		a.write(rig.Data{"k": "precious"})
-		late := a.clone(catalog.Copy, node.Now, 0)
+		late := a.clone(catalog.Copy, kv.Now, 0)
 		a.sync(c, reconcile.WithPrefix([]byte("nothing")))
 
 		putBack()
@@ -155,7 +155,7 @@ func TestASiteThatIsPutBackGetsWhatOnlyItsCopyHas(t *testing.T) {
 func TestADeleteThatNoSyncHasSentConflictsWithACopysWrite(t *testing.T) {
 	twoSites(t, func(t *testing.T, a, c *site) {
 		a.write(rig.Data{"a deletes": "0", "b deletes": "0"})
-		b := a.clone(catalog.Copy, node.Now, 0)
+		b := a.clone(catalog.Copy, kv.Now, 0)
 		a.write(rig.Data{"a deletes": gone, "b deletes": "a"})
 		b.write(rig.Data{"a deletes": "b", "b deletes": gone})
 		a.sync(c)
@@ -168,7 +168,7 @@ func TestADeleteThatNoSyncHasSentConflictsWithACopysWrite(t *testing.T) {
 func TestACopyThatIsMadeRightAfterACommitAcrossCellsKnowsItInheritedThat(t *testing.T) {
 	twoSites(t, func(t *testing.T, _, source *site) {
 		source.write(rig.Data{"a": "inherited", "z": "inherited"})
-		c := source.clone(catalog.Copy, node.Now, 0)
+		c := source.clone(catalog.Copy, kv.Now, 0)
 		c.write(rig.Data{"a": "later", "z": "later"})
 		require.Equal(t, reconcile.Report{ToA: 2}, source.sync(c))
 	})

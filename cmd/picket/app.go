@@ -12,6 +12,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 )
 
@@ -29,7 +30,7 @@ type app struct {
 }
 
 func newApp() *app {
-	return &app{config: node.NewConfig(""), at: moment(node.Now), out: bufio.NewWriterSize(os.Stdout, 64<<10)}
+	return &app{config: node.NewConfig(""), at: moment(kv.Now), out: bufio.NewWriterSize(os.Stdout, 64<<10)}
 }
 
 func (a *app) addFlags(root *cobra.Command) {
@@ -105,7 +106,7 @@ func (a *app) reading(cmd *cobra.Command) *cobra.Command {
 
 func (a *app) view(cmd *cobra.Command, fn func(*picket.Tx) error) error {
 	var options []picket.TxOption
-	if a.at != moment(node.Now) {
+	if a.at != moment(kv.Now) {
 		options = append(options, picket.AtRevision(int64(a.at)))
 	}
 	return a.withDB(cmd.Context(), false, func(db *picket.DB) error { return db.View(cmd.Context(), fn, options...) })

@@ -8,13 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // leastRevision is in the first days of 2026, and above any Unix time in seconds or milliseconds.
 const leastRevision = 1 << 42
 
-// A moment is the value of --at: a revision, or node.Now if the flag is not given.
+// A moment is the value of --at: a revision, or kv.Now if the flag is not given.
 type moment hlc.Timestamp
 
 func (a *app) addAt(cmd *cobra.Command, usage string) {
@@ -40,7 +40,7 @@ func (m *moment) Set(text string) error {
 }
 
 func (m *moment) String() string {
-	if *m == moment(node.Now) {
+	if *m == moment(kv.Now) {
 		return ""
 	}
 	return strconv.FormatInt(int64(*m), 10)

@@ -10,8 +10,8 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/client"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/tools/jsonl"
 )
 
@@ -25,7 +25,7 @@ A key with an etcd lease has the lease's id in lease, and its time to live in le
 		RunE: func(cmd *cobra.Command, args []string) error {
 			bar := newProgress("exporting", -1, !isTerminal(os.Stdout))
 			defer bar.end()
-			q := etcdapi.EntryQuery{Query: mvcc.Query{Span: prefixSpan(args)}, TTLs: true}
+			q := etcdapi.EntryQuery{Query: kv.Query{Span: prefixSpan(args)}, TTLs: true}
 			return a.readEntries(cmd.Context(), q, func(e etcdapi.Entry) (bool, error) {
 				bar.add(int64(len(e.Key) + len(e.Value)))
 				return true, printJSON(a, entryLine(e))
@@ -45,7 +45,7 @@ func entryLine(e etcdapi.Entry) jsonl.Line {
 
 // A reader is a database as the commands need it that show leases, which the library's API does not.
 type reader interface {
-	Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error)
+	Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error)
 	Close() error
 }
 
@@ -58,7 +58,7 @@ func (a *app) readEntries(ctx context.Context, q etcdapi.EntryQuery, visit func(
 		return err
 	}
 	plain := wait.Plain(ctx)
-	snapshot, err := db.Snapshot(plain, node.Read{At: hlc.Timestamp(a.at)})
+	snapshot, err := db.Snapshot(plain, kv.Read{At: hlc.Timestamp(a.at)})
 	if err == nil {
 		err = closeAfter(snapshot, etcdapi.ReadEntries(plain, snapshot, q, visit))
 	}

@@ -10,8 +10,7 @@ import (
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 func (a *app) getCommand() *cobra.Command {
@@ -36,10 +35,10 @@ func (a *app) getCommand() *cobra.Command {
 }
 
 func (a *app) getEntry(ctx context.Context, key []byte) (found etcdapi.Entry, err error) {
-	if err := node.CheckKey(key); err != nil {
+	if err := kv.CheckKey(key); err != nil {
 		return found, fmt.Errorf("get %.80q: %w", key, err)
 	}
-	q := etcdapi.EntryQuery{Query: mvcc.Query{Span: span.Point(keyspace.Stored(key))}, TTLs: a.json}
+	q := etcdapi.EntryQuery{Query: kv.Query{Span: span.Point(keyspace.Stored(key))}, TTLs: a.json}
 	err = a.readEntries(ctx, q, func(e etcdapi.Entry) (bool, error) {
 		found = e
 		return false, nil

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 const (
@@ -32,7 +32,7 @@ func (e usageError) Unwrap() error { return e.error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func isWrongCall(err error) bool {
-	return errors.As(err, new(usageError)) || errors.Is(err, node.ErrConfig)
+	return errors.As(err, new(usageError)) || errors.Is(err, kv.ErrConfig)
 }
 
 func main() {

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/txn"
 )
 
@@ -28,8 +28,8 @@ If the log has not decided yet, this becomes the writer and rolls the transactio
 				return err
 			}
 			err = a.withDB(cmd.Context(), false, ask)
-			if errors.Is(err, catalog.ErrOtherDatabase) {
-				return usagef("%w than that of %s", catalog.ErrOtherDatabase, a.target())
+			if errors.Is(err, kv.ErrOtherDatabase) {
+				return usagef("%w than that of %s", kv.ErrOtherDatabase, a.target())
 			} else if errors.Is(err, picket.ErrUnknown) && !errors.Is(err, picket.ErrTooOld) {
 				err = a.withDB(cmd.Context(), true, ask)
 			}

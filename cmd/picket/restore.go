@@ -10,6 +10,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 )
 
@@ -23,7 +24,7 @@ are one transaction. Stop other writers first, or what they write meanwhile may 
 It refuses a moment at which there were no such keys. See it beforehand with: picket export --at MOMENT [PREFIX]`,
 		Args: between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if hlc.Timestamp(a.at) == node.Now {
+			if hlc.Timestamp(a.at) == kv.Now {
 				return usagef("say with --at which moment to go back to")
 			}
 			var keys span.Span

@@ -9,7 +9,7 @@ import (
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/tools/script"
 )
 
@@ -24,7 +24,7 @@ escapes, if it has a control character, is not UTF-8, or starts with a quote.`,
 	reverse := cmd.Flags().Bool("reverse", false, "start from the last key")
 	limit := cmd.Flags().Uint("limit", 0, "stop after this many keys")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		q, count := mvcc.Query{Span: prefixSpan(args), Reverse: *reverse, Limit: int(min(*limit, maxFirstPage))}, uint(0)
+		q, count := kv.Query{Span: prefixSpan(args), Reverse: *reverse, Limit: int(min(*limit, maxFirstPage))}, uint(0)
 		return a.readEntries(cmd.Context(), etcdapi.EntryQuery{Query: q, TTLs: a.json}, func(e etcdapi.Entry) (bool, error) {
 			count++
 			return count != *limit, a.printEntry(e)

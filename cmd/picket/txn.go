@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/tools/jsonl"
 	"github.com/picketdb/picket/internal/tools/script"
 )
@@ -74,8 +74,8 @@ func readOpLines(ctx context.Context) (ops []script.Op, err error) {
 		if err != nil {
 			return nil, usageError{l.blame(err)}
 		}
-		size += node.EntrySize(len(op.Key) + len(op.Value))
-		if err := node.CheckTxSize(size); err != nil {
+		size += kv.EntrySize(len(op.Key) + len(op.Value))
+		if err := kv.CheckTxSize(size); err != nil {
 			return nil, l.blame(err)
 		}
 		ops = append(ops, op)

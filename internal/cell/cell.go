@@ -20,6 +20,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -229,7 +230,7 @@ func (c *Cell) Err() error {
 }
 
 func (c *Cell) stopped(cause error) error {
-	return fmt.Errorf("cell %d %w: %w", c.info.ID, ErrStopped, cause)
+	return fmt.Errorf("cell %d %w: %w", c.info.ID, kv.ErrStopped, cause)
 }
 
 // Confirm promises that this writer, and every later one, has a clock at or above t.

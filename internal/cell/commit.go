@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
@@ -23,7 +24,7 @@ func refuse(cause error) verdict { return verdict{err: kernel.RolledBack(cause)}
 
 // Commit validates r and decides it, at a revision above the proposal's prepare timestamps.
 // A refusal is a kernel.ErrRolledBack. Any other error but ErrNotLogged leaves the outcome in doubt.
-func (c *Cell) Commit(ctx context.Context, r Request, p kernel.Proposal) (hlc.Timestamp, error) {
+func (c *Cell) Commit(ctx context.Context, r kv.Request, p kernel.Proposal) (hlc.Timestamp, error) {
 	c.clock.Observe(hlc.Timestamp(p.Prepared))
 	return c.submit(ctx, r, true, func(l loaded, now hlc.Timestamp) verdict {
 		// The decision comes before any refusal: a commit that is sent twice has committed.
@@ -31,14 +32,14 @@ func (c *Cell) Commit(ctx context.Context, r Request, p kernel.Proposal) (hlc.Ti
 		case kernel.Committed:
 			return verdict{at: hlc.Timestamp(decision.Revision)}
 		case kernel.Aborted:
-			return refuse(ErrAborted)
+			return refuse(kv.ErrAborted)
 		case kernel.Forgotten:
-			return verdict{err: fmt.Errorf("the transaction is %w to be decided", ErrTooOld)}
+			return verdict{err: fmt.Errorf("the transaction is %w to be decided", kv.ErrTooOld)}
 		}
 		v, ok := c.admit(r, l, len(p.Participants) > 0)
 		if ok {
 			v = verdict{at: now, record: &record{kind: commitRecord, id: r.ID, changes: l.changes, participants: p.Participants, quiet: r.Quiet}}
-		} else if errors.As(v.err, new(*BusyError)) {
+		} else if errors.As(v.err, new(*kv.BusyError)) {
 			// This refusal would not last by itself, and the stages are about to be discarded.
 			v.record = &record{kind: abortRecord, id: r.ID}
 		}
@@ -47,7 +48,7 @@ func (c *Cell) Commit(ctx context.Context, r Request, p kernel.Proposal) (hlc.Ti
 }
 
 // Stage validates r, locks what it reads and writes, logs it, and returns its prepare timestamp.
-func (c *Cell) Stage(ctx context.Context, r Request) (hlc.Timestamp, error) {
+func (c *Cell) Stage(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	return c.submit(ctx, r, false, func(l loaded, now hlc.Timestamp) verdict {
 		if staged := c.state.stages[r.ID]; staged != nil {
 			return verdict{at: staged.at}
@@ -61,7 +62,7 @@ func (c *Cell) Stage(ctx context.Context, r Request) (hlc.Timestamp, error) {
 }
 
 // admit reports whether r may go ahead, and if not, what becomes of it.
-func (c *Cell) admit(r Request, l loaded, holdsLocks bool) (verdict, bool) {
+func (c *Cell) admit(r kv.Request, l loaded, holdsLocks bool) (verdict, bool) {
 	if err := c.validate(r, l); err != nil {
 		return refuse(err), false
 	}
@@ -74,7 +75,7 @@ func (c *Cell) admit(r Request, l loaded, holdsLocks bool) (verdict, bool) {
 		c.unclaim(r.Age)
 		return verdict{}, true
 	case holdsLocks && obstacle.age <= r.Age:
-		return refuse(&BusyError{Released: obstacle.released}), false
+		return refuse(&kv.BusyError{Released: obstacle.released}), false
 	default:
 		return verdict{waitFor: obstacle}, false
 	}
@@ -82,19 +83,19 @@ func (c *Cell) admit(r Request, l loaded, holdsLocks bool) (verdict, bool) {
 
 type judge func(l loaded, now hlc.Timestamp) verdict
 
-func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge) (hlc.Timestamp, error) {
+func (c *Cell) submit(ctx context.Context, r kv.Request, deciding bool, judge judge) (hlc.Timestamp, error) {
 	c.clock.Observe(r.Snapshot)
 	if err := c.follow(ctx, r); err != nil {
-		return 0, NotLogged(err)
+		return 0, kv.NotLogged(err)
 	}
 	v, b, err := c.judge(ctx, r, deciding, judge)
 	if err == nil && v.waitFor != nil {
 		v, b, err = c.queue(ctx, r, deciding, judge, v.waitFor)
 	}
 	if err != nil {
-		return 0, NotLogged(err)
+		return 0, kv.NotLogged(err)
 	}
-	if r.Peeked && errors.Is(v.err, ErrConflict) {
+	if r.Peeked && errors.Is(v.err, kv.ErrConflict) {
 		return 0, v.err
 	}
 	if deciding && v.err == nil {
@@ -103,7 +104,7 @@ func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge
 	if err := c.hurry(ctx, b); err != nil {
 		// Once a batch has been sent anywhere, no failure says that it is not in the log.
 		if v.err != nil || v.record != nil && b.neverSent() {
-			err = NotLogged(err)
+			err = kv.NotLogged(err)
 		}
 		return 0, err
 	}
@@ -111,7 +112,7 @@ func (c *Cell) submit(ctx context.Context, r Request, deciding bool, judge judge
 }
 
 // queue judges r again as each lock goes. Meanwhile r has a claim, or read locks that overlap could keep it out for ever.
-func (c *Cell) queue(ctx context.Context, r Request, deciding bool, judge judge, obstacle *lock) (v verdict, b *batch, err error) {
+func (c *Cell) queue(ctx context.Context, r kv.Request, deciding bool, judge judge, obstacle *lock) (v verdict, b *batch, err error) {
 	claimed := c.claim(r)
 	defer c.withdraw(claimed)
 	for ; err == nil && obstacle != nil; obstacle = v.waitFor {
@@ -122,7 +123,7 @@ func (c *Cell) queue(ctx context.Context, r Request, deciding bool, judge judge,
 	return v, b, err
 }
 
-func (c *Cell) judge(ctx context.Context, r Request, deciding bool, judge judge) (v verdict, b *batch, err error) {
+func (c *Cell) judge(ctx context.Context, r kv.Request, deciding bool, judge judge) (v verdict, b *batch, err error) {
 	if ctx.Err() != nil {
 		return v, nil, context.Cause(ctx)
 	}
@@ -132,7 +133,7 @@ func (c *Cell) judge(ctx context.Context, r Request, deciding bool, judge judge)
 		return v, nil, err
 	}
 	b, err = c.order(ctx, func(now hlc.Timestamp) *record {
-		c.traffic.note(r.extent)
+		c.traffic.note(r.Extent)
 		v = judge(l, now)
 		return v.record
 	})

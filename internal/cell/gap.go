@@ -11,6 +11,7 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
@@ -25,7 +26,7 @@ type gaps []gap
 // GapError is the ErrGap that refuses a revision, above the last one that was kept.
 func GapError(revision, kept hlc.Timestamp) error {
 	return fmt.Errorf("revision %d is %w to go on from: %w, and may lack commits from after %s: read the keys again",
-		revision, ErrTooOld, ErrGap, kept.Time().Format(time.RFC3339Nano))
+		revision, kv.ErrTooOld, kv.ErrGap, kept.Time().Format(time.RFC3339Nano))
 }
 
 // addGap takes a loss record. A stage that was open at the loss may have been shown at any revision above its own.
@@ -56,10 +57,10 @@ func loadGaps(r pebble.Reader) (all gaps, _ error) {
 }
 
 // readHistory is mvcc.ReadHistory that does not start inside a gap.
-func (all gaps) readHistory(r pebble.Reader, keys span.Span, after, through hlc.Timestamp) (mvcc.History, error) {
+func (all gaps) readHistory(r pebble.Reader, keys span.Span, after, through hlc.Timestamp) (kv.History, error) {
 	for _, g := range all {
 		if g.start < after && after < g.end {
-			return mvcc.History{}, GapError(after, g.start)
+			return kv.History{}, GapError(after, g.start)
 		}
 	}
 	h, err := mvcc.ReadHistory(r, keys, after, through)

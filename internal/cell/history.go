@@ -9,18 +9,19 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/storage/tables"
 )
 
 // History returns a page of the writes in s above after. Like any read at through, which
 // comes from a writer's clock, it closes s up to there: nothing more will commit at or below it.
-func (c *Cell) History(ctx context.Context, s span.Span, after, through hlc.Timestamp) (h mvcc.History, err error) {
+func (c *Cell) History(ctx context.Context, s span.Span, after, through hlc.Timestamp) (h kv.History, err error) {
 	if err := c.settle(ctx, s, through); err != nil {
 		return h, err
 	}
 	// Gaps are added only before a cell serves, so they need no lock.
-	return read(ctx, c, after, through, func(db *pebble.DB) (mvcc.History, error) { return c.state.gaps.readHistory(db, s, after, through) })
+	return read(ctx, c, after, through, func(db *pebble.DB) (kv.History, error) { return c.state.gaps.readHistory(db, s, after, through) })
 }
 
 // A watcher waits for a write in its span.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // A Holding is which of a cell's commits a follower had at one moment. It never changes.
@@ -37,7 +37,7 @@ func (f *Follower) Holding() Holding {
 }
 
 // Has reports whether the follower had a write of the cell.
-func (h Holding) Has(write mvcc.Item) bool {
+func (h Holding) Has(write kv.Item) bool {
 	if write.Revision > h.complete {
 		return slices.Contains(h.ahead, write.Revision)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
@@ -20,7 +21,7 @@ func TestHotKeysStayWithinALimitThatFalls(t *testing.T) {
 	}
 	for i := range 2000 {
 		key := fmt.Sprint(i % 700)
-		h.add(key, mvcc.Item{Key: []byte(key), Value: make([]byte, i), Head: mvcc.Change{}.Head(1)})
+		h.add(key, kv.Item{Key: []byte(key), Value: make([]byte, i), Head: mvcc.Change{}.Head(1)})
 		require.LessOrEqual(t, held(), limit)
 	}
 	require.Greater(t, held(), limit*9/10)

@@ -8,6 +8,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
@@ -40,7 +41,7 @@ func (l *lock) excludes(other *lock) bool {
 //
 // A transaction that holds locks elsewhere waits only for a younger one, and
 // otherwise gives up what it holds. So waits cannot form a cycle.
-func (c *Cell) obstacle(r Request, changes []mvcc.Change) *lock {
+func (c *Cell) obstacle(r kv.Request, changes []mvcc.Change) *lock {
 	if len(c.state.stages) == 0 && len(c.claims) == 0 {
 		return nil
 	}
@@ -64,7 +65,7 @@ const maxClaims, maxClaimBytes = 4096, 16 << 20
 // Claim keeps younger transactions away from what r reads and writes. It is how a
 // transaction that keeps losing gets its turn. The claim ends when one of r's age
 // is admitted or claims again, or after limit. A limit of zero only ends the last.
-func (c *Cell) Claim(ctx context.Context, r Request, limit time.Duration) error {
+func (c *Cell) Claim(ctx context.Context, r kv.Request, limit time.Duration) error {
 	claimed := c.claim(r)
 	if claimed == nil {
 		return nil
@@ -99,8 +100,8 @@ func (c *Cell) claimAhead(own *lock) (ahead *lock) {
 }
 
 // claim takes a lock that is not logged, since nothing but fairness rests on it. It returns nil if there is no room.
-func (c *Cell) claim(r Request) *lock {
-	claimed := newLock(r.Age, r.Reads, keysOf(r.changes()))
+func (c *Cell) claim(r kv.Request) *lock {
+	claimed := newLock(r.Age, r.Reads, keysOf(changesOf(r)))
 	for _, s := range slices.Concat(claimed.reads, claimed.writes) {
 		claimed.size += len(s.Start) + len(s.End) + 64
 	}

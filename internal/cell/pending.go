@@ -5,27 +5,27 @@ import (
 	"fmt"
 
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
-// A Pending is a write that was read before it was durable. It means nothing outside the process.
-type Pending struct {
+// pending implements kv.Pending.
+type pending struct {
 	cell  *Cell
 	batch *batch
 }
 
 // Peek is Get that does not wait for the log, so that commits to a hot key can share a PUT. If it returns a
 // Pending, the caller shows nothing of the item before that has been awaited, or a Request has committed after it.
-func (c *Cell) Peek(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item, *Pending, error) {
+func (c *Cell) Peek(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, kv.Pending, error) {
 	item, write, err := c.get(ctx, key, at, func(*recentWrite) bool { return true })
 	if write == nil || write.decided {
 		return item, nil, err
 	}
-	return item, &Pending{c, write.batch}, err
+	return item, pending{c, write.batch}, err
 }
 
 // Await returns once the write is durable, or an ErrConflict if it may never be.
-func (p *Pending) Await(ctx context.Context) error {
+func (p pending) Await(ctx context.Context) error {
 	err := p.cell.hurry(ctx, p.batch)
 	if err != nil && ctx.Err() == nil {
 		return lost(err)
@@ -34,7 +34,7 @@ func (p *Pending) Await(ctx context.Context) error {
 }
 
 // Lost is Await that does not wait. It is nil while the write is on its way.
-func (p *Pending) Lost() error {
+func (p pending) Lost() error {
 	select {
 	case <-p.batch.done:
 		if p.batch.err != nil {
@@ -46,13 +46,13 @@ func (p *Pending) Lost() error {
 }
 
 func lost(cause error) error {
-	return fmt.Errorf("%w, which was read and may not have committed: %s", ErrConflict, cause.Error())
+	return fmt.Errorf("%w, which was read and may not have committed: %s", kv.ErrConflict, cause.Error())
 }
 
 // follow waits for the writes that r has read, but for those in this instance's own log: if they fail, so does all after them.
-func (c *Cell) follow(ctx context.Context, r Request) error {
+func (c *Cell) follow(ctx context.Context, r kv.Request) error {
 	for _, p := range r.After {
-		if p.cell != c {
+		if write, ok := p.(pending); !ok || write.cell != c {
 			if err := p.Await(ctx); err != nil {
 				return err
 			}

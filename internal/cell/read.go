@@ -10,19 +10,20 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/storage/tables"
 )
 
 // Get returns key as of a snapshot, which comes from a writer's clock.
-func (c *Cell) Get(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item, error) {
+func (c *Cell) Get(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, error) {
 	item, _, err := c.get(ctx, key, at, func(write *recentWrite) bool { return write.decided })
 	return item, err
 }
 
 // get answers from a write that is not applied yet if early allows it, and then returns that write too.
-func (c *Cell) get(ctx context.Context, key []byte, at hlc.Timestamp, early func(*recentWrite) bool) (item mvcc.Item, _ *recentWrite, _ error) {
-	var known *mvcc.Item
+func (c *Cell) get(ctx context.Context, key []byte, at hlc.Timestamp, early func(*recentWrite) bool) (item kv.Item, _ *recentWrite, _ error) {
+	var known *kv.Item
 	write, err := c.lastPending(ctx, span.Point(key), at, func() {
 		if item, ok := c.recent.newest(key); ok && item.Revision <= at && at >= c.state.horizon.versions {
 			known = item
@@ -44,14 +45,14 @@ func (c *Cell) get(ctx context.Context, key []byte, at hlc.Timestamp, early func
 }
 
 // getStored reads Pebble, and keeps the key hot.
-func (c *Cell) getStored(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item, error) {
+func (c *Cell) getStored(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, error) {
 	defer c.pin()()
 	key = bytes.Clone(key)
-	item, err := read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Item, error) { return mvcc.Get(db, key, hlc.Max) })
+	item, err := read(ctx, c, at, at, func(db *pebble.DB) (kv.Item, error) { return mvcc.Get(db, key, hlc.Max) })
 	if err != nil {
 		return item, err
 	} else if item.Revision > at {
-		return read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Item, error) { return mvcc.Get(db, key, at) })
+		return read(ctx, c, at, at, func(db *pebble.DB) (kv.Item, error) { return mvcc.Get(db, key, at) })
 	}
 	if len(item.Value) <= maxHot {
 		c.mu.Lock()
@@ -63,11 +64,11 @@ func (c *Cell) getStored(ctx context.Context, key []byte, at hlc.Timestamp) (mvc
 }
 
 // Scan returns a page of keys as of a snapshot, which comes from a writer's clock.
-func (c *Cell) Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (page mvcc.Page, err error) {
+func (c *Cell) Scan(ctx context.Context, q kv.Query, at hlc.Timestamp) (page kv.Page, err error) {
 	if err := c.settle(ctx, q.Span, at); err != nil {
 		return page, err
 	}
-	return read(ctx, c, at, at, func(db *pebble.DB) (mvcc.Page, error) { return mvcc.Scan(db, q, at) })
+	return read(ctx, c, at, at, func(db *pebble.DB) (kv.Page, error) { return mvcc.Scan(db, q, at) })
 }
 
 // settle returns once Pebble has every write in s that will ever be at or below the snapshot.

@@ -6,6 +6,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
@@ -25,7 +26,7 @@ type recent struct {
 }
 
 type recentWrite struct {
-	mvcc.Item
+	kv.Item
 	batch *batch
 	// since is at or below every revision of the key that is not yet applied.
 	since hlc.Timestamp
@@ -41,7 +42,7 @@ func newRecent(hot *hot) *recent {
 func (w *recent) addWrite(b *batch, change mvcc.Change, revision hlc.Timestamp, decided bool) {
 	key := string(change.Key)
 	write := &recentWrite{
-		Item:  mvcc.Item{Key: change.Key, Value: change.Value, Lease: change.Lease, Head: change.Head(revision)},
+		Item:  kv.Item{Key: change.Key, Value: change.Value, Lease: change.Lease, Head: change.Head(revision)},
 		batch: b, since: revision, decided: decided,
 	}
 	if old, ok := w.writes.Set(key, write); ok && !old.batch.applied {
@@ -52,7 +53,7 @@ func (w *recent) addWrite(b *batch, change mvcc.Change, revision hlc.Timestamp, 
 }
 
 // newest returns a key's last version, durable or not, if it is in memory.
-func (w *recent) newest(key []byte) (*mvcc.Item, bool) {
+func (w *recent) newest(key []byte) (*kv.Item, bool) {
 	if item, ok := w.hot.items.Get(string(key)); ok {
 		return item, true
 	} else if write, ok := w.writes.Get(string(key)); ok {
@@ -62,7 +63,7 @@ func (w *recent) newest(key []byte) (*mvcc.Item, bool) {
 }
 
 // warm takes a key's newest version as it was read from Pebble under a pin that is still held.
-func (w *recent) warm(item mvcc.Item) {
+func (w *recent) warm(item kv.Item) {
 	key := string(item.Key)
 	if _, written := w.writes.Get(key); !written {
 		w.hot.add(key, item)

@@ -9,6 +9,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
@@ -124,7 +125,7 @@ func decodeRecord(d *codec.Decoder) *record {
 func decodeSpan(d *codec.Decoder) span.Span { return span.Span{Start: d.Bytes(), End: d.Bytes()} }
 
 func decodeChange(d *codec.Decoder) mvcc.Change {
-	c := mvcc.Change{Write: mvcc.Write{Key: d.Bytes()}}
+	c := mvcc.Change{Write: kv.Write{Key: d.Bytes()}}
 	switch d.Byte() {
 	case deleteChange:
 		c.Delete = true
@@ -133,7 +134,7 @@ func decodeChange(d *codec.Decoder) mvcc.Change {
 	default:
 		d.Fail(errors.New("unknown kind of change"))
 	}
-	c.Prior = mvcc.Head{Revision: decodeTimestamp(d), Created: decodeTimestamp(d), Count: d.Int(), Size: d.Int()}
+	c.Prior = kv.Head{Revision: decodeTimestamp(d), Created: decodeTimestamp(d), Count: d.Int(), Size: d.Int()}
 	return c
 }
 

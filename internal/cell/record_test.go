@@ -8,6 +8,7 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
@@ -22,8 +23,8 @@ func encodeAll(records []*record) []byte {
 func FuzzRecords(f *testing.F) {
 	id := kernel.ID{Domain: 1, Coordinator: "n1", Epoch: 2, Minted: 3, Home: "h"}
 	changes := []mvcc.Change{
-		{Write: mvcc.Write{Key: []byte("a"), Value: []byte("v"), Lease: 9}, Prior: mvcc.Head{Revision: 2, Created: 1, Count: 2, Size: 3}},
-		{Write: mvcc.Write{Key: []byte("b"), Delete: true}},
+		{Write: kv.Write{Key: []byte("a"), Value: []byte("v"), Lease: 9}, Prior: kv.Head{Revision: 2, Created: 1, Count: 2, Size: 3}},
+		{Write: kv.Write{Key: []byte("b"), Delete: true}},
 	}
 	records := []*record{
 		{kind: commitRecord, at: 5, id: id, changes: changes, participants: []string{"p"}},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/tables"
 )
 
@@ -33,7 +34,7 @@ func (s *state) decided(id kernel.ID, stored kernel.Decision) kernel.Decision {
 
 func (c *Cell) guardError(id kernel.ID) error {
 	return fmt.Errorf("%w: cell %d guards against %q below epoch %d, and this is epoch %d",
-		ErrGuarded, c.info.ID, id.Coordinator, c.state.guards[id.Coordinator], id.Epoch)
+		kv.ErrGuarded, c.info.ID, id.Coordinator, c.state.guards[id.Coordinator], id.Epoch)
 }
 
 // Resolve returns the decision of a transaction whose home is this cell. Where there

@@ -2,59 +2,23 @@ package cell
 
 import (
 	"context"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/storage/tables"
 )
 
-// A Request is a transaction's work. A cell gets only its own part, and keeps the slices.
-type Request struct {
-	ID kernel.ID
-	// Age is when the first attempt began. It settles who waits for whom.
-	Age hlc.Timestamp
-	// Reads must not have changed since Snapshot.
-	Snapshot hlc.Timestamp
-	Reads    span.Set
-	// Writes are sorted, with no key twice.
-	Writes []mvcc.Write
-	// Quiet is set if the transaction writes only Picket's own keys, so that etcd's clients are shown no new revision.
-	Quiet bool
-	// Peeked is set if it comes from this process, which runs it again after a conflict and shows that to nobody.
-	Peeked bool
-	// After are the writes that it has read early. It commits only if they do.
-	After []*Pending
-}
-
-func (r Request) changes() []mvcc.Change {
+func changesOf(r kv.Request) []mvcc.Change {
 	changes := make([]mvcc.Change, len(r.Writes))
 	for i, write := range r.Writes {
 		changes[i].Write = write
 	}
 	return changes
-}
-
-// Within returns the part of r that is in a span.
-func (r Request) Within(s span.Span) Request {
-	r.Reads, r.Writes = r.Reads.Clip(s), span.Within(s, r.Writes, func(w mvcc.Write) []byte { return w.Key })
-	return r
-}
-
-// extent returns the least span that holds all that r reads and writes.
-func (r Request) extent() span.Span {
-	touched := slices.Clone(r.Reads)
-	if n := len(r.Writes); n > 0 {
-		touched = append(touched, span.Span{Start: r.Writes[0].Key, End: span.Next(r.Writes[n-1].Key)})
-	}
-	if touched = span.NewSet(touched...); len(touched) == 0 {
-		return span.Span{}
-	}
-	return span.Span{Start: touched[0].Start, End: touched[len(touched)-1].End}
 }
 
 // loaded is what Pebble knows that bears on a request.
@@ -68,7 +32,7 @@ type loaded struct {
 const recallKeys = 16
 
 // recall is load for a request that needs nothing but memory. The caller holds mu.
-func (c *Cell) recall(r Request, l *loaded) bool {
+func (c *Cell) recall(r kv.Request, l *loaded) bool {
 	if len(r.Reads)+len(r.Writes) > recallKeys {
 		return false
 	}
@@ -90,8 +54,8 @@ func (c *Cell) recall(r Request, l *loaded) bool {
 }
 
 // load may go to the bucket, so it runs outside the lock, under a pin.
-func (c *Cell) load(ctx context.Context, r Request, deciding bool) (loaded, error) {
-	l, inherited := loaded{changes: r.changes()}, c.inherited.Load()
+func (c *Cell) load(ctx context.Context, r kv.Request, deciding bool) (loaded, error) {
+	l, inherited := loaded{changes: changesOf(r)}, c.inherited.Load()
 	c.mu.Lock()
 	// Pebble has no decision on a transaction that is later than all that it has one on.
 	deciding = deciding && (inherited == nil || r.ID.Minted <= max(*inherited, c.recent.lastDecided))
@@ -103,7 +67,7 @@ func (c *Cell) load(ctx context.Context, r Request, deciding bool) (loaded, erro
 	return c.loadStored(ctx, r, l, deciding, recalled)
 }
 
-func (c *Cell) loadStored(ctx context.Context, r Request, l loaded, deciding, recalled bool) (loaded, error) {
+func (c *Cell) loadStored(ctx context.Context, r kv.Request, l loaded, deciding, recalled bool) (loaded, error) {
 	complete, err := tables.Read(ctx, c.store, func(db *pebble.DB) (_ loaded, err error) {
 		if deciding && c.inherited.Load() == nil {
 			last, err := lastDecided(db)
@@ -145,7 +109,7 @@ func changedSince(db *pebble.DB, points *pebble.Iterator, s span.Span, snapshot 
 
 // validate finishes what load began, with all that was sequenced since. Any error
 // is a refusal that holds for good: a copy of the request would meet it too.
-func (c *Cell) validate(r Request, l loaded) error {
+func (c *Cell) validate(r kv.Request, l loaded) error {
 	if c.state.guarded(r.ID) {
 		return c.guardError(r.ID)
 	}

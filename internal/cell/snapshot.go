@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/storage/tables"
 )
@@ -38,7 +39,7 @@ func (f *Follower) Snapshot() (*Snapshot, error) {
 }
 
 // Get returns key as of a revision.
-func (s *Snapshot) Get(ctx context.Context, key []byte, at hlc.Timestamp) (item mvcc.Item, err error) {
+func (s *Snapshot) Get(ctx context.Context, key []byte, at hlc.Timestamp) (item kv.Item, err error) {
 	err = s.read(ctx, at, func() (err error) {
 		item, err = mvcc.Get(s.state, key, at)
 		return err
@@ -47,7 +48,7 @@ func (s *Snapshot) Get(ctx context.Context, key []byte, at hlc.Timestamp) (item 
 }
 
 // Scan returns a page of keys as of a revision.
-func (s *Snapshot) Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (page mvcc.Page, err error) {
+func (s *Snapshot) Scan(ctx context.Context, q kv.Query, at hlc.Timestamp) (page kv.Page, err error) {
 	err = s.read(ctx, at, func() (err error) {
 		page, err = mvcc.Scan(s.state, q, at)
 		return err
@@ -56,7 +57,7 @@ func (s *Snapshot) Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (pa
 }
 
 // History returns a page of the writes in keys above after, up to through.
-func (s *Snapshot) History(ctx context.Context, keys span.Span, after, through hlc.Timestamp) (h mvcc.History, err error) {
+func (s *Snapshot) History(ctx context.Context, keys span.Span, after, through hlc.Timestamp) (h kv.History, err error) {
 	err = s.read(ctx, after, func() (err error) {
 		h, err = s.gaps.readHistory(s.state, keys, after, through)
 		return err
@@ -70,7 +71,7 @@ func (s *Snapshot) read(ctx context.Context, at hlc.Timestamp, fn func() error) 
 	}
 	err := s.copy.store.Use(func(*pebble.DB) error { return fn() })
 	if collected(ctx, s.env, s.copy.log, err) {
-		err = fmt.Errorf("the snapshot is %w: the writer has since collected a table that it needs; read again", ErrTooOld)
+		err = fmt.Errorf("the snapshot is %w: the writer has since collected a table that it needs; read again", kv.ErrTooOld)
 	}
 	if err != nil {
 		return fmt.Errorf("cell %d: %w", s.cell, err)

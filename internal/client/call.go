@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -22,11 +21,11 @@ const (
 )
 
 // call sends a request to the writer of key, or with a nil key to any node, and
-// then to others until one serves it. If it never left, the error is a cell.ErrNotLogged.
+// then to others until one serves it. If it never left, the error is a kv.ErrNotLogged.
 func (c *Client) call(ctx context.Context, key []byte, lane peer.Lane, request *pb.Request) (*pb.Reply, error) {
 	ctx, done, err := c.calls.Begin(ctx)
 	if err != nil {
-		return nil, cell.NotLogged(err)
+		return nil, kv.NotLogged(err)
 	}
 	defer done()
 	request.Store = c.nodes.instance()
@@ -54,13 +53,13 @@ func (c *Client) call(ctx context.Context, key []byte, lane peer.Lane, request *
 			giveUp = time.Now().Add(patience)
 		}
 		if err = context.Cause(ctx); errors.Is(failure, peer.ErrTooLarge) {
-			err = fmt.Errorf("the request is %w: %w", node.ErrTooLarge, failure)
+			err = fmt.Errorf("the request is %w: %w", kv.ErrTooLarge, failure)
 		} else if err == nil && time.Now().After(giveUp) {
 			err = fmt.Errorf("no node has served the request in %s: %s", patience, failure.Error())
 		}
 	}
 	if !sent {
-		err = cell.NotLogged(err)
+		err = kv.NotLogged(err)
 	}
 	return nil, err
 }

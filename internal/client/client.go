@@ -14,12 +14,11 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -47,7 +46,7 @@ func ParseEndpoints(list string) (endpoints []string, err error) {
 	for endpoint := range strings.SplitSeq(list, ",") {
 		endpoint = strings.TrimSpace(endpoint)
 		if _, port, err := net.SplitHostPort(endpoint); err != nil || port == "" || strings.Contains(endpoint, "/") {
-			return nil, fmt.Errorf("%w: the endpoint %q is not HOST:PORT", node.ErrConfig, endpoint)
+			return nil, fmt.Errorf("%w: the endpoint %q is not HOST:PORT", kv.ErrConfig, endpoint)
 		}
 		endpoints = append(endpoints, endpoint)
 	}
@@ -90,7 +89,7 @@ func (c *Client) see(t hlc.Timestamp, err error) (hlc.Timestamp, error) {
 }
 
 // Snapshot asks a node for a timestamp.
-func (c *Client) Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error) {
+func (c *Client) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) {
 	request := &pb.Snapshot{At: int64(read.At), Private: read.Private, Causal: read.Causal, Seen: c.seen.Load()}
 	at, err := c.see(wire.ToRevision(c.call(ctx, nil, peer.Work, &pb.Request{Body: &pb.Request_Snapshot{Snapshot: request}})))
 	if err != nil {
@@ -113,11 +112,11 @@ type snapshot struct {
 func (s snapshot) Revision() hlc.Timestamp { return s.at }
 func (snapshot) Close() error              { return nil }
 
-func (s snapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
+func (s snapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
 	return wire.ToItem(s.c.call(ctx, key, peer.Work, &pb.Request{Body: &pb.Request_Get{Get: &pb.Get{Key: key, At: int64(s.at)}}}))
 }
 
-func (s snapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
+func (s snapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
 	cells := s.c.nodes.cells().Within(q.Span)
 	first := cells[0]
 	if q.Reverse {
@@ -127,7 +126,7 @@ func (s snapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
 	return wire.ToPage(s.c.call(ctx, key, peer.Work, &pb.Request{Body: &pb.Request_Scan{Scan: wire.FromQuery(q, s.at)}}))
 }
 
-func (s snapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+func (s snapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
 	request := &pb.Request{Body: &pb.Request_History{History: &pb.History{Span: wire.FromSpan(keys), After: int64(after), Through: int64(s.at)}}}
 	return wire.ToHistory(s.c.call(ctx, append([]byte{}, keys.Start...), peer.Work, request))
 }
@@ -136,7 +135,7 @@ func (s snapshot) History(ctx context.Context, keys span.Span, after hlc.Timesta
 func (c *Client) Lineage() catalog.Lineage { return c.nodes.lineage }
 
 // Watch returns the next page of history.
-func (c *Client) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+func (c *Client) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
 	request := &pb.Request{Body: &pb.Request_Watch{Watch: &pb.History{Span: wire.FromSpan(keys), After: int64(after)}}}
 	h, err := wire.ToHistory(c.call(ctx, append([]byte{}, keys.Start...), peer.Idle, request))
 	h.Through, err = c.see(h.Through, err)
@@ -144,7 +143,7 @@ func (c *Client) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp)
 }
 
 // Commit commits r, which writes something. An error is either a kernel.ErrRolledBack or a kernel.ErrUnknown.
-func (c *Client) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+func (c *Client) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	ctx, done, err := c.commits.Begin(ctx)
 	if err != nil {
 		return 0, kernel.RolledBack(err)
@@ -156,7 +155,7 @@ func (c *Client) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, err
 		r.ID = kernel.ID{Domain: domain, Coordinator: c.name, Epoch: c.attempts.Add(1), Minted: int64(now), Home: string(home)}
 		revision, err := c.domain.Commit(ctx, kernel.Transaction{ID: r.ID, Decide: func(ctx context.Context, _ kernel.Proposal) (int64, error) {
 			reply, err := c.call(ctx, home, peer.Work, &pb.Request{Body: &pb.Request_Commit{Commit: wire.FromWork(r)}})
-			if errors.Is(err, cell.ErrNotLogged) {
+			if errors.Is(err, kv.ErrNotLogged) {
 				err = kernel.RolledBack(err)
 			}
 			return reply.GetRevision(), err
@@ -166,7 +165,7 @@ func (c *Client) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, err
 }
 
 // Claim keeps younger transactions away from what r reads and writes.
-func (c *Client) Claim(ctx context.Context, r cell.Request, limit time.Duration) error {
+func (c *Client) Claim(ctx context.Context, r kv.Request, limit time.Duration) error {
 	claim := &pb.Claim{Work: wire.FromWork(r), Nanoseconds: int64(limit)}
 	_, err := c.call(ctx, nil, peer.Urgent, &pb.Request{Body: &pb.Request_Claim{Claim: claim}})
 	return err

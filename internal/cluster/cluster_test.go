@@ -13,11 +13,9 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/lease"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -149,7 +147,7 @@ func TestNamesakesDoNotFenceEachOther(t *testing.T) {
 		for range 30 {
 			for _, m := range h.Machines {
 				now := m.Member().Clock().Now()
-				_, err := m.Member().Commit(h.t.Context(), cell.Request{Age: now, Writes: []mvcc.Write{{Key: []byte("a")}, {Key: []byte("p")}}})
+				_, err := m.Member().Commit(h.t.Context(), kv.Request{Age: now, Writes: []kv.Write{{Key: []byte("a")}, {Key: []byte("p")}}})
 				require.NoError(h.t, err)
 			}
 			time.Sleep(2 * time.Second)
@@ -240,7 +238,7 @@ func TestTrapANodeThatHasHandedACellOverStillAnswers(t *testing.T) {
 		h.keyOn("n3")
 
 		n1 := h.Machines[0].Member()
-		began, request := time.Now(), cell.Request{Writes: []mvcc.Write{{Key: h.keyOn("n1")}}}
+		began, request := time.Now(), kv.Request{Writes: []kv.Write{{Key: h.keyOn("n1")}}}
 		revision, err := n1.Commit(h.t.Context(), request)
 		require.NoError(h.t, err)
 		require.Greater(h.t, time.Since(began), 500*time.Millisecond, "it can spread only by time")
@@ -248,7 +246,7 @@ func TestTrapANodeThatHasHandedACellOverStillAnswers(t *testing.T) {
 		require.ErrorContains(h.t, n1.Healthy(h.t.Context()), "has no writer that answers")
 
 		began = time.Now()
-		_, err = n1.Snapshot(h.t.Context(), node.Read{At: node.Now, Causal: true})
+		_, err = n1.Snapshot(h.t.Context(), kv.Read{At: kv.Now, Causal: true})
 		require.NoError(h.t, err)
 		require.Zero(h.t, time.Since(began), "a causal read waits for no one")
 	})
@@ -291,12 +289,12 @@ func TestRoutingIsCountedApartFromFences(t *testing.T) {
 		key := h.keyOn(zombie.Name)
 		zombie.Pause()
 		late := rig.Go(func() error {
-			_, err := zombie.Member().Commit(h.t.Context(), cell.Request{Writes: []mvcc.Write{{Key: key}}})
+			_, err := zombie.Member().Commit(h.t.Context(), kv.Request{Writes: []kv.Write{{Key: key}}})
 			return err
 		})
 		require.NoError(h.t, rig.Put(h.t.Context(), h.dial(), everywhere("v")))
 		zombie.Resume()
-		require.NotErrorIs(h.t, <-late, lease.ErrNotCellWriter)
+		require.NotErrorIs(h.t, <-late, kv.ErrNotCellWriter)
 		time.Sleep(10 * time.Second)
 		for i, want := range []int{1, 0, 0} {
 			require.NoError(h.t, testutil.GatherAndCompare(h.Machines[i].Member().Metrics, strings.NewReader(fmt.Sprintf(`
@@ -354,7 +352,7 @@ func TestACellOutOfReachHoldsUpNoOtherCellsRecovery(t *testing.T) {
 		writer, err := n1.Seat(n1.Cells().Holding(key).ID).Serving()
 		require.NoError(h.t, err)
 		orphan := kernel.ID{Coordinator: "n1", Minted: int64(n1.Clock().Now()), Home: string(h.keyOn("n2"))}
-		_, err = writer.Stage(h.t.Context(), cell.Request{ID: orphan, Writes: []mvcc.Write{{Key: key}}})
+		_, err = writer.Stage(h.t.Context(), kv.Request{ID: orphan, Writes: []kv.Write{{Key: key}}})
 		require.NoError(h.t, err)
 		time.Sleep(15 * time.Second)
 		require.Zero(h.t, writer.Stages())
@@ -370,7 +368,7 @@ func TestTrapTheRevealedMarkIsLostAtFailover(t *testing.T) {
 			require.GreaterOrEqual(h.t, latest, shown)
 			shown = latest
 		}
-		revision, err := h.Machines[0].Member().Commit(h.t.Context(), cell.Request{Writes: []mvcc.Write{{Key: h.keyOn("n3")}}})
+		revision, err := h.Machines[0].Member().Commit(h.t.Context(), kv.Request{Writes: []kv.Write{{Key: h.keyOn("n3")}}})
 		require.NoError(h.t, err)
 		look(h.Machines[1])
 		require.Equal(h.t, revision, shown)
@@ -394,7 +392,7 @@ func TestAnyNodeReportsAStageThatIsInDoubt(t *testing.T) {
 		writer, err := n1.Seat(n1.Cells().Holding(key).ID).Serving()
 		require.NoError(h.t, err)
 		id := kernel.ID{Coordinator: "gone", Epoch: 1, Minted: int64(n1.Clock().Now())}
-		_, err = writer.Stage(h.t.Context(), cell.Request{ID: id, Writes: []mvcc.Write{{Key: key}}})
+		_, err = writer.Stage(h.t.Context(), kv.Request{ID: id, Writes: []kv.Write{{Key: key}}})
 		require.NoError(h.t, err)
 		inDoubt := func() (ids []string) {
 			view, reports := h.Machines[1].Member().Reports(h.t.Context())

@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
@@ -38,7 +38,7 @@ func (m *Member) confirm(t, revealed hlc.Timestamp) *pb.Reply {
 // trouble returns why this node could not open a cell that it should hold, if there is one.
 func (m *Member) trouble() error {
 	for _, s := range m.Seats() {
-		if _, err := s.Get(); err != nil && !errors.Is(err, lease.ErrNotCellWriter) {
+		if _, err := s.Get(); err != nil && !errors.Is(err, kv.ErrNotCellWriter) {
 			return err
 		}
 	}

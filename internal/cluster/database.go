@@ -8,25 +8,23 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // admit returns once the clock has reached a timestamp that a client has brought,
 // which never moves the clock itself. If another node gave it out, a round brings it here.
 func (m *Member) admit(ctx context.Context, t hlc.Timestamp) error {
 	if t > hlc.Max {
-		return node.FutureError(t)
+		return kv.FutureError(t)
 	}
 	for asked := false; t > m.Clock().Last(); asked = true {
 		changed, ahead := m.spreader.changed.Next(), t.Sub(m.Clock().Physical())
 		if now := m.Clock().Now(); now >= t {
 			return nil
 		} else if ahead > m.epsilon {
-			return node.FutureError(t)
+			return kv.FutureError(t)
 		} else if !asked && ahead > time.Millisecond {
 			m.spreader.begin(now)
 		}
@@ -38,15 +36,15 @@ func (m *Member) admit(ctx context.Context, t hlc.Timestamp) error {
 }
 
 // Snapshot returns one that holds all that had finished, on any node, before the call.
-func (m *Member) Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error) {
+func (m *Member) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) {
 	var err error
 	switch {
-	case read.At != node.Now:
+	case read.At != kv.Now:
 		err = m.admit(ctx, read.At)
 	case !read.Causal:
 		err = m.spreader.touch(ctx)
 	}
-	if read.At == node.Now {
+	if read.At == kv.Now {
 		read.At = m.Clock().Now()
 	}
 	if err == nil && !read.Private && !read.Causal {
@@ -68,11 +66,11 @@ func (m *Member) At(t hlc.Timestamp) coordinator.Snapshot {
 func (m *Member) Latest(ctx context.Context) (hlc.Timestamp, error) { return m.spreader.latest(ctx) }
 
 // Commit is node.Core's, and returns once the revision has spread.
-func (m *Member) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+func (m *Member) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	return m.commit(ctx, r, m.Core.Commit)
 }
 
-func (m *Member) commit(ctx context.Context, r cell.Request, run func(context.Context, cell.Request) (hlc.Timestamp, error)) (hlc.Timestamp, error) {
+func (m *Member) commit(ctx context.Context, r kv.Request, run func(context.Context, kv.Request) (hlc.Timestamp, error)) (hlc.Timestamp, error) {
 	began := time.Now()
 	revision, err := run(ctx, r)
 	if err == nil {
@@ -95,16 +93,16 @@ func (m *Member) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, er
 }
 
 // Watch returns the next page of history, all of which has spread.
-func (m *Member) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+func (m *Member) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
 	m.Await(ctx, keys, after)
 	return m.History(ctx, keys, after)
 }
 
 // History is Watch that does not wait for a write.
-func (m *Member) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
-	now, err := m.Snapshot(ctx, node.Read{At: node.Now})
+func (m *Member) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
+	now, err := m.Snapshot(ctx, kv.Read{At: kv.Now})
 	if err != nil {
-		return mvcc.History{}, err
+		return kv.History{}, err
 	}
 	return m.At(now.Revision()).History(ctx, keys, after)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -112,10 +112,10 @@ func (m *Member) greet(ctx context.Context) (greetings []greeting) {
 func (m *Member) checkPeers(greetings []greeting, newcomer bool) error {
 	for _, g := range greetings {
 		if g.GetName() == m.Name && (newcomer || m.Holder.ID > g.GetHolder()) {
-			return fmt.Errorf("%w: a node named %q is running at %s: give each its own name", node.ErrConfig, m.Name, g.GetAddress())
+			return fmt.Errorf("%w: a node named %q is running at %s: give each its own name", kv.ErrConfig, m.Name, g.GetAddress())
 		}
 		if theirs := time.Duration(g.GetMaxOffsetNanoseconds()); theirs > m.epsilon/2 || newcomer && theirs != m.epsilon/2 {
-			return fmt.Errorf("%w: the max offset is %s, and node %q has %s: all must agree", node.ErrConfig, m.epsilon/2, g.GetName(), theirs)
+			return fmt.Errorf("%w: the max offset is %s, and node %q has %s: all must agree", kv.ErrConfig, m.epsilon/2, g.GetName(), theirs)
 		}
 	}
 	return nil

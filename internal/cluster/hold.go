@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -55,7 +56,7 @@ func (m *Member) hold(ctx context.Context, s *node.Seat, residue cell.Residue) {
 			s.Set(nil, err)
 			return
 		}
-		if s.Set(nil, err); errors.Is(err, wal.ErrFenced) {
+		if s.Set(nil, err); errors.Is(err, kv.ErrFenced) {
 			m.Metrics.fences.Inc()
 			m.Journal.Note("was fenced out of cell %d", s.Info.ID)
 			m.Logger.Warn("this node was fenced", "cell", s.Info.ID, "error", err)

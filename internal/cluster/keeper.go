@@ -14,7 +14,7 @@ import (
 type Keeper interface {
 	// Keep returns when ctx ends, which it does when the writer stops.
 	Keep(ctx context.Context, writer *cell.Cell)
-	// Countdown fails with a cell.ErrStopped if writer has stopped.
+	// Countdown fails with a kv.ErrStopped if writer has stopped.
 	Countdown(ctx context.Context, writer *cell.Cell, request *pb.Countdown) (*pb.TimeLeft, error)
 }
 

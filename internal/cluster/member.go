@@ -16,6 +16,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cluster/journal"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/placement"
@@ -56,7 +57,7 @@ func (c Config) Validate(store node.Config) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%w: %w", node.ErrConfig, err)
+	return fmt.Errorf("%w: %w", kv.ErrConfig, err)
 }
 
 // A Member is one node of a cluster.

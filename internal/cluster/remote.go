@@ -9,11 +9,8 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/storage/lease"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -67,7 +64,7 @@ func (r remote) call(ctx context.Context, lane peer.Lane, request *pb.Peer) (*pb
 	reply, err := r.m.send(attempt, r.address, lane, request)
 	if err == nil {
 		err = wire.Err(reply)
-		if !errors.Is(err, lease.ErrNotCellWriter) && !errors.Is(err, cell.ErrStopped) && !errors.Is(err, wire.ErrUnready) {
+		if !errors.Is(err, kv.ErrNotCellWriter) && !errors.Is(err, kv.ErrStopped) && !errors.Is(err, wire.ErrUnready) {
 			return reply, err
 		}
 	}
@@ -79,9 +76,9 @@ func (r remote) call(ctx context.Context, lane peer.Lane, request *pb.Peer) (*pb
 	default:
 		r.m.routes.doubt(r.cell, r.address, err)
 	}
-	missed := fmt.Errorf("cell %d: %w: %s", r.cell, coordinator.ErrMissed, err.Error())
+	missed := fmt.Errorf("cell %d: %w: %s", r.cell, kv.ErrMissed, err.Error())
 	if errors.Is(err, peer.ErrNotSent) {
-		missed = cell.NotLogged(missed)
+		missed = kv.NotLogged(missed)
 	}
 	return nil, missed
 }
@@ -91,15 +88,15 @@ func (r remote) tell(ctx context.Context, lane peer.Lane, request *pb.Peer) erro
 	return err
 }
 
-func (r remote) Get(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item, error) {
+func (r remote) Get(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, error) {
 	return wire.ToItem(r.call(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_Get{Get: &pb.Get{Key: key, At: int64(at)}}}))
 }
 
-func (r remote) Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (mvcc.Page, error) {
+func (r remote) Scan(ctx context.Context, q kv.Query, at hlc.Timestamp) (kv.Page, error) {
 	return wire.ToPage(r.call(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_Scan{Scan: wire.FromQuery(q, at)}}))
 }
 
-func (r remote) History(ctx context.Context, s span.Span, after, through hlc.Timestamp) (mvcc.History, error) {
+func (r remote) History(ctx context.Context, s span.Span, after, through hlc.Timestamp) (kv.History, error) {
 	h := &pb.History{Span: wire.FromSpan(s), After: int64(after), Through: int64(through)}
 	return wire.ToHistory(r.call(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_History{History: h}}))
 }
@@ -108,11 +105,11 @@ func (r remote) Await(ctx context.Context, s span.Span, after hlc.Timestamp) err
 	return r.tell(ctx, peer.Idle, &pb.Peer{Body: &pb.Peer_Await{Await: &pb.History{Span: wire.FromSpan(s), After: int64(after)}}})
 }
 
-func (r remote) Stage(ctx context.Context, request cell.Request) (hlc.Timestamp, error) {
+func (r remote) Stage(ctx context.Context, request kv.Request) (hlc.Timestamp, error) {
 	return wire.ToRevision(r.call(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_Stage{Stage: wire.FromWork(request)}}))
 }
 
-func (r remote) Commit(ctx context.Context, request cell.Request, p kernel.Proposal) (hlc.Timestamp, error) {
+func (r remote) Commit(ctx context.Context, request kv.Request, p kernel.Proposal) (hlc.Timestamp, error) {
 	decide := &pb.Decide{Work: wire.FromWork(request), Prepared: p.Prepared, Participants: wire.FromParticipants(p.Participants)}
 	// One that holds locks elsewhere must not be kept out by those who wait for them.
 	lane := peer.Work
@@ -139,7 +136,7 @@ func (r remote) Guard(ctx context.Context, name string, epoch uint32) error {
 	return r.tell(ctx, peer.Urgent, &pb.Peer{Body: &pb.Peer_Guard{Guard: wire.FromID(kernel.ID{Coordinator: name, Epoch: epoch})}})
 }
 
-func (r remote) Claim(ctx context.Context, request cell.Request, limit time.Duration) error {
+func (r remote) Claim(ctx context.Context, request kv.Request, limit time.Duration) error {
 	claim := &pb.Claim{Work: wire.FromWork(request), Nanoseconds: int64(limit)}
 	return r.tell(ctx, peer.Urgent, &pb.Peer{Body: &pb.Peer_Claim{Claim: claim}})
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -274,10 +274,10 @@ func TestTrapAPrimaryThatIsCutOffServesOnItsLongLease(t *testing.T) {
 
 		_, err = writer.Get(h.t.Context(), []byte("a"), deposed.Clock().Now())
 		require.ErrorIs(h.t, err, replica.ErrLapsed)
-		require.ErrorIs(h.t, writer.Confirm(0), cell.ErrStopped)
+		require.ErrorIs(h.t, writer.Confirm(0), kv.ErrStopped)
 		ctx, cancel := context.WithTimeout(h.t.Context(), time.Second)
 		defer cancel()
-		_, err = deposed.Snapshot(ctx, node.Read{At: node.Now})
+		_, err = deposed.Snapshot(ctx, kv.Read{At: kv.Now})
 		require.Error(h.t, err)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
@@ -148,14 +149,14 @@ func (m *Member) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell
 	var timeout <-chan time.Time
 	s := m.Seat(info.ID)
 	if s == nil {
-		return nil, coordinator.ErrRerouted
+		return nil, kv.ErrRerouted
 	}
 	for {
 		seated := s.Changed.Next()
 		writer, err := s.Serving()
 		if err == nil {
 			return writer, nil
-		} else if errors.Is(err, coordinator.ErrRerouted) || codec.IsUnreadable(err) {
+		} else if errors.Is(err, kv.ErrRerouted) || codec.IsUnreadable(err) {
 			return nil, err
 		}
 		address, routed, doubt := m.routes.find(info)
@@ -181,7 +182,7 @@ func (m *Member) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell
 
 // explain prefers this node's own failure to open a cell.
 func explain(own, doubt error) string {
-	if errors.Is(own, lease.ErrNotCellWriter) {
+	if errors.Is(own, kv.ErrNotCellWriter) {
 		return doubt.Error()
 	}
 	return own.Error()

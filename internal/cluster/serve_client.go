@@ -11,8 +11,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
@@ -110,7 +109,7 @@ func (m *Member) serveClient(ctx context.Context, request *pb.Request) (*pb.Repl
 		if err != nil {
 			return nil, err
 		}
-		return new(pb.Reply), m.Claim(ctx, r, min(time.Duration(body.Claim.GetNanoseconds()), node.MaxClaim))
+		return new(pb.Reply), m.Claim(ctx, r, min(time.Duration(body.Claim.GetNanoseconds()), kv.MaxClaim))
 	case *pb.Request_Outcome:
 		id, err := wire.ToID(body.Outcome)
 		if err = cmp.Or(err, m.checkMinted(id)); err != nil {
@@ -130,7 +129,7 @@ func (m *Member) serveClient(ctx context.Context, request *pb.Request) (*pb.Repl
 }
 
 func (m *Member) serveSnapshot(ctx context.Context, request *pb.Snapshot) (hlc.Timestamp, error) {
-	read := node.Read{At: max(node.Now, hlc.Timestamp(request.GetAt())), Private: request.GetPrivate(), Causal: request.GetCausal()}
+	read := kv.Read{At: max(kv.Now, hlc.Timestamp(request.GetAt())), Private: request.GetPrivate(), Causal: request.GetCausal()}
 	snapshot, err := m.Snapshot(ctx, read)
 	if err != nil {
 		return 0, err
@@ -146,7 +145,7 @@ func (m *Member) serveCommit(ctx context.Context, work *pb.Work) (hlc.Timestamp,
 	case !strings.HasPrefix(r.ID.Coordinator, wire.ClientPrefix) || len(r.Writes) == 0:
 		return 0, fmt.Errorf("%w: a commit needs a client's id, and a write", wire.ErrMalformed)
 	case r.ID.Domain != m.Catalog.Domain():
-		return 0, catalog.ErrOtherDatabase
+		return 0, kv.ErrOtherDatabase
 	}
 	r.Quiet = false
 	revision, err := m.commit(ctx, r, m.Attempt)
@@ -159,7 +158,7 @@ func (m *Member) serveCommit(ctx context.Context, work *pb.Work) (hlc.Timestamp,
 // checkMinted keeps out a decision that would never be old enough to forget.
 func (m *Member) checkMinted(id kernel.ID) error {
 	if wire.Timestamp(id.Minted).Sub(m.Clock().Physical()) > time.Hour {
-		return fmt.Errorf("the transaction's id is %w", node.ErrFuture)
+		return fmt.Errorf("the transaction's id is %w", kv.ErrFuture)
 	}
 	return nil
 }

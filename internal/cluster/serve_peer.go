@@ -11,8 +11,7 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
@@ -62,7 +61,7 @@ func (m *Member) servePeer(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 	if codec.IsUnreadable(err) {
 		return nil, err
 	} else if err != nil {
-		if errors.Is(err, lease.ErrNotCellWriter) {
+		if errors.Is(err, kv.ErrNotCellWriter) {
 			err = cmp.Or(m.Ready(), errors.New("it has not taken the cell"))
 		}
 		return nil, notWriterError{fmt.Sprintf("node %q is not its writer: %v", m.Name, err)}
@@ -84,7 +83,7 @@ func (m *Member) servePeer(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 type notWriterError struct{ message string }
 
 func (e notWriterError) Error() string { return e.message }
-func (notWriterError) Unwrap() error   { return lease.ErrNotCellWriter }
+func (notWriterError) Unwrap() error   { return kv.ErrNotCellWriter }
 
 // held serves one cell to a peer.
 type held struct {
@@ -102,7 +101,7 @@ func (h held) span(m *pb.Span) (span.Span, error) {
 	return s, err
 }
 
-func (h held) work(m *pb.Work) (cell.Request, error) {
+func (h held) work(m *pb.Work) (kv.Request, error) {
 	r, err := wire.ToWork(m)
 	if n := len(r.Writes); err == nil && n > 0 && (!h.keys.Contains(r.Writes[0].Key) || !h.keys.Contains(r.Writes[n-1].Key)) {
 		err = errOutside
@@ -152,7 +151,7 @@ func (h held) write(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 		proposal := kernel.Proposal{Prepared: body.Decide.GetPrepared(), Participants: wire.ToParticipants(body.Decide.GetParticipants())}
 		return wire.FromRevision(h.writer.Commit(ctx, r, proposal))
 	case *pb.Peer_Claim:
-		return new(pb.Reply), h.writer.Claim(ctx, r, min(time.Duration(body.Claim.GetNanoseconds()), node.MaxClaim))
+		return new(pb.Reply), h.writer.Claim(ctx, r, min(time.Duration(body.Claim.GetNanoseconds()), kv.MaxClaim))
 	case *pb.Peer_Resolve:
 		return wire.FromDecision(h.writer.Resolve(ctx, r.ID))
 	case *pb.Peer_Apply:

@@ -12,6 +12,7 @@ import (
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/transport/peer"
@@ -60,7 +61,7 @@ func (m *Member) Split(ctx context.Context, border []byte) error {
 			err = c.(remote).tell(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_Split{Split: border}})
 		}
 		if err == nil && !bytes.Equal(info.Span.Start, border) {
-			err = cmp.Or(m.refreshLayout(ctx), coordinator.ErrRerouted)
+			err = cmp.Or(m.refreshLayout(ctx), kv.ErrRerouted)
 		}
 		return struct{}{}, err
 	})

@@ -12,10 +12,9 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -236,7 +235,7 @@ func (s *spreader) ask(address string, t hlc.Timestamp) {
 	s.then(func(ctx context.Context) func() {
 		reply, err := s.m.send(ctx, address, peer.Urgent, request)
 		if s.m.routes.learn(address, reply.GetHeld()); err == nil {
-			err = lease.ErrNotCellWriter
+			err = kv.ErrNotCellWriter
 		}
 		held := map[uint64]bool{}
 		for _, hold := range reply.GetHeld() {
@@ -266,7 +265,7 @@ func (s *spreader) find(info catalog.Cell) {
 	}
 	s.finding[info.ID] = true
 	s.then(func(ctx context.Context) func() {
-		if _, err := s.m.Reach(ctx, info); err != nil && !errors.Is(err, coordinator.ErrRerouted) {
+		if _, err := s.m.Reach(ctx, info); err != nil && !errors.Is(err, kv.ErrRerouted) {
 			<-ctx.Done()
 		}
 		return func() { delete(s.finding, info.ID) }

@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -161,7 +162,7 @@ func (m *Member) acquireResidue() (cell.Residue, error) {
 		if err := lease.Create(m.life, m.Bucket, key, 0); err != nil {
 			return cell.Residue{}, err
 		}
-		if held, err := m.Holder.Acquire(m.life, key); !errors.Is(err, lease.ErrNotCellWriter) && !errors.Is(err, lease.ErrClockBehind) {
+		if held, err := m.Holder.Acquire(m.life, key); !errors.Is(err, kv.ErrNotCellWriter) && !errors.Is(err, lease.ErrClockBehind) {
 			return cell.Residue{Number: number, Lease: held}, err
 		}
 	}

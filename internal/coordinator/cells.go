@@ -11,25 +11,24 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Cell is a cell's writer. The methods are those of cell.Cell.
 type Cell interface {
-	Get(ctx context.Context, key []byte, at hlc.Timestamp) (mvcc.Item, error)
-	Scan(ctx context.Context, q mvcc.Query, at hlc.Timestamp) (mvcc.Page, error)
-	History(ctx context.Context, s span.Span, after, through hlc.Timestamp) (mvcc.History, error)
+	Get(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, error)
+	Scan(ctx context.Context, q kv.Query, at hlc.Timestamp) (kv.Page, error)
+	History(ctx context.Context, s span.Span, after, through hlc.Timestamp) (kv.History, error)
 	Await(ctx context.Context, s span.Span, after hlc.Timestamp) error
-	Stage(ctx context.Context, r cell.Request) (hlc.Timestamp, error)
-	Commit(ctx context.Context, r cell.Request, p kernel.Proposal) (hlc.Timestamp, error)
+	Stage(ctx context.Context, r kv.Request) (hlc.Timestamp, error)
+	Commit(ctx context.Context, r kv.Request, p kernel.Proposal) (hlc.Timestamp, error)
 	Resolve(ctx context.Context, id kernel.ID) (kernel.Decision, error)
 	Apply(ctx context.Context, id kernel.ID, decision kernel.Decision) error
 	Delivered(ctx context.Context, id kernel.ID, participants []string) error
 	Guard(ctx context.Context, coordinator string, epoch uint32) error
-	Claim(ctx context.Context, r cell.Request, limit time.Duration) error
+	Claim(ctx context.Context, r kv.Request, limit time.Duration) error
 }
 
 // A Router finds the cells' writers.
@@ -41,14 +40,7 @@ type Router interface {
 	Patience() time.Duration
 }
 
-// ErrMissed reports that a request to another process brought no answer from
-// the cell's writer. It may have arrived, or may still.
-var ErrMissed = errors.New("no answer from the writer")
-
-// ErrRerouted reports that a cell has been split, and that the router knows its children.
-var ErrRerouted = errors.New("its keys have passed to other cells")
-
-func writerGone(err error) bool { return errors.Is(err, cell.ErrStopped) || errors.Is(err, ErrMissed) }
+func writerGone(err error) bool { return errors.Is(err, kv.ErrStopped) || errors.Is(err, kv.ErrMissed) }
 
 // Call runs fn, which is safe to repeat, on the cell that holds key. It repeats it on
 // the successor of a writer that has gone, and on the child of a cell that has split.
@@ -64,7 +56,7 @@ func Call[T any](ctx context.Context, router Router, key []byte, fn func(catalog
 
 // rerouted bounds the loops that it ends, since it is true of a cell only once that is gone for good.
 func rerouted(router Router, info catalog.Cell, err error) bool {
-	return errors.Is(err, ErrRerouted) && !router.Cells().Has(info)
+	return errors.Is(err, kv.ErrRerouted) && !router.Cells().Has(info)
 }
 
 const parallelCells = 32

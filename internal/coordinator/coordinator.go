@@ -13,8 +13,8 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
@@ -52,7 +52,7 @@ func (c *Coordinator) SetEpoch(epoch uint32) { c.epoch.Store(epoch) }
 
 // Commit commits r, which writes something, and returns its revision. It gives each
 // attempt its own ID. An error is either a kernel.ErrRolledBack or a kernel.ErrUnknown.
-func (c *Coordinator) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+func (c *Coordinator) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	return Insist(ctx, func() (hlc.Timestamp, error) {
 		parts := split(c.router.Cells(), r)
 		id := kernel.ID{Domain: c.database, Coordinator: c.name, Epoch: c.Epoch(), Minted: int64(c.clock.Now())}
@@ -63,20 +63,20 @@ func (c *Coordinator) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp
 }
 
 // Attempt is one try at Commit under r's own ID, whose maker may send it to any number of coordinators.
-func (c *Coordinator) Attempt(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+func (c *Coordinator) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	cells := c.router.Cells()
 	parts, home := split(cells, r), cells.Holding([]byte(r.ID.Home))
 	if i := slices.IndexFunc(parts, func(p part) bool { return p.info.ID == home.ID }); i >= 0 {
 		parts[0], parts[i] = parts[i], parts[0]
 	} else {
-		parts = slices.Insert(parts, 0, part{info: home, Request: cell.Request{Age: r.Age, Snapshot: r.Snapshot, Quiet: r.Quiet}})
+		parts = slices.Insert(parts, 0, part{info: home, Request: kv.Request{Age: r.Age, Snapshot: r.Snapshot, Quiet: r.Quiet}})
 	}
 	revision, err := c.domain.Commit(ctx, c.attempt(r.ID, parts, true))
 	return hlc.Timestamp(revision), err
 }
 
 // Home returns the key that names the best home for r.
-func Home(cells catalog.Cells, r cell.Request) []byte { return split(cells, r)[0].info.Span.Start }
+func Home(cells catalog.Cells, r kv.Request) []byte { return split(cells, r)[0].info.Span.Start }
 
 // Insist repeats attempt, which takes a new ID each time, while it is rolled back through no fault of its own.
 func Insist(ctx context.Context, attempt func() (hlc.Timestamp, error)) (hlc.Timestamp, error) {
@@ -85,13 +85,13 @@ func Insist(ctx context.Context, attempt func() (hlc.Timestamp, error)) (hlc.Tim
 		switch {
 		case !errors.Is(err, kernel.ErrRolledBack):
 			return revision, err
-		case errors.Is(err, cell.ErrBusy):
+		case errors.Is(err, kv.ErrBusy):
 			// The attempt keeps its age, so in the end nothing is older and it cannot be busy.
 			if err := giveWay(ctx, err, pause); err != nil {
 				return 0, kernel.RolledBack(err)
 			}
 		default:
-			if aborts++; aborts == abortTries || !errors.Is(err, cell.ErrStopped) && !errors.Is(err, cell.ErrAborted) && !errors.Is(err, ErrRerouted) {
+			if aborts++; aborts == abortTries || !errors.Is(err, kv.ErrStopped) && !errors.Is(err, kv.ErrAborted) && !errors.Is(err, kv.ErrRerouted) {
 				return 0, err
 			}
 		}
@@ -100,7 +100,7 @@ func Insist(ctx context.Context, attempt func() (hlc.Timestamp, error)) (hlc.Tim
 
 func giveWay(ctx context.Context, refusal error, pause time.Duration) error {
 	var released <-chan struct{}
-	if busy, ok := errors.AsType[*cell.BusyError](refusal); ok {
+	if busy, ok := errors.AsType[*kv.BusyError](refusal); ok {
 		released, pause = busy.Released, busyWait
 	}
 	return wait.AtMost(ctx, released, pause/2+rand.N(pause/2))
@@ -109,12 +109,12 @@ func giveWay(ctx context.Context, refusal error, pause time.Duration) error {
 func (c *Coordinator) decide(ctx context.Context, home part, p kernel.Proposal, repeated bool) (int64, error) {
 	// A writer that stops with the commit in its hands has failed, and that is not hidden.
 	again := func(err error) bool {
-		return errors.Is(err, ErrMissed) || errors.Is(err, cell.ErrStopped) && errors.Is(err, cell.ErrNotLogged)
+		return errors.Is(err, kv.ErrMissed) || errors.Is(err, kv.ErrStopped) && errors.Is(err, kv.ErrNotLogged)
 	}
 	mayLand := repeated
 	revision, err := callWhile(ctx, c.router, home.info, again, func(writer Cell) (hlc.Timestamp, error) {
 		revision, err := writer.Commit(ctx, home.Request, p)
-		mayLand = mayLand || !errors.Is(err, cell.ErrNotLogged)
+		mayLand = mayLand || !errors.Is(err, kv.ErrNotLogged)
 		return revision, err
 	})
 	if err != nil && !mayLand {
@@ -157,12 +157,12 @@ func (c *Coordinator) stage(ctx context.Context, p part) (int64, error) {
 // A part is one cell's share of a request.
 type part struct {
 	info catalog.Cell
-	cell.Request
+	kv.Request
 	size int
 }
 
 // split puts the home first. That is the part that writes most, since its writes are logged only once.
-func split(cells catalog.Cells, r cell.Request) []part {
+func split(cells catalog.Cells, r kv.Request) []part {
 	if len(cells) == 1 {
 		return []part{{info: cells[0], Request: r}}
 	}
@@ -182,7 +182,7 @@ func split(cells catalog.Cells, r cell.Request) []part {
 
 // Claim asks the cells to keep younger transactions away from what r reads and
 // writes, until a transaction of r's age has had its turn there.
-func (c *Coordinator) Claim(ctx context.Context, r cell.Request, limit time.Duration) error {
+func (c *Coordinator) Claim(ctx context.Context, r kv.Request, limit time.Duration) error {
 	for _, p := range split(c.router.Cells(), r) {
 		err := callAll(ctx, c.router, p.info.Span, func(info catalog.Cell, c Cell) error { return c.Claim(ctx, p.Within(info.Span), limit) })
 		if err != nil {

@@ -8,16 +8,16 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // History returns a page of the writes in a span that is not empty, above after and up to the snapshot.
-func (s Snapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+func (s Snapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
 	var (
 		mu      sync.Mutex
-		byStart = map[string]mvcc.History{}
-		pages   []mvcc.History
+		byStart = map[string]kv.History{}
+		pages   []kv.History
 	)
 	err := callAll(ctx, s.Router, keys, func(info catalog.Cell, c Cell) error {
 		page, err := c.History(ctx, keys.Intersect(info.Span), after, s.At)
@@ -29,12 +29,12 @@ func (s Snapshot) History(ctx context.Context, keys span.Span, after hlc.Timesta
 		return err
 	})
 	if err != nil {
-		return mvcc.History{}, err
+		return kv.History{}, err
 	}
 	for _, start := range slices.Sorted(maps.Keys(byStart)) {
 		pages = append(pages, byStart[start])
 	}
-	return mvcc.MergeHistories(pages), nil
+	return kv.MergeHistories(pages), nil
 }
 
 // Await returns when ctx ends, or sooner if a span that is not empty may have a write above after.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Snapshot reads the writers' cells at a timestamp from a writer's clock.
@@ -19,19 +19,19 @@ type Snapshot struct {
 func (s Snapshot) Revision() hlc.Timestamp { return s.At }
 
 // Get returns an item that is not Live if the key has no value.
-func (s Snapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
-	return Call(ctx, s.Router, key, func(_ catalog.Cell, c Cell) (mvcc.Item, error) {
+func (s Snapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
+	return Call(ctx, s.Router, key, func(_ catalog.Cell, c Cell) (kv.Item, error) {
 		return c.Get(ctx, key, s.At)
 	})
 }
 
 // Scan returns the next page of a span that is not empty.
-func (s Snapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
+func (s Snapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
 	for {
 		var asked catalog.Cell
-		page, err := ScanPage(s.Router.Cells(), q, func(info catalog.Cell, q mvcc.Query) (mvcc.Page, error) {
+		page, err := ScanPage(s.Router.Cells(), q, func(info catalog.Cell, q kv.Query) (kv.Page, error) {
 			asked = info
-			return callWhile(ctx, s.Router, info, writerGone, func(c Cell) (mvcc.Page, error) { return c.Scan(ctx, q, s.At) })
+			return callWhile(ctx, s.Router, info, writerGone, func(c Cell) (kv.Page, error) { return c.Scan(ctx, q, s.At) })
 		})
 		if !rerouted(s.Router, asked, err) {
 			return page, err
@@ -43,7 +43,7 @@ func (s Snapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
 func (Snapshot) Close() error { return nil }
 
 // ScanPage takes a page from the first cell that q comes to, and returns it with all that is left of q.
-func ScanPage(cells catalog.Cells, q mvcc.Query, scan func(catalog.Cell, mvcc.Query) (mvcc.Page, error)) (mvcc.Page, error) {
+func ScanPage(cells catalog.Cells, q kv.Query, scan func(catalog.Cell, kv.Query) (kv.Page, error)) (kv.Page, error) {
 	cells = cells.Within(q.Span)
 	info, whole := cells[0], q.Span
 	if q.Reverse {

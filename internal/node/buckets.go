@@ -7,13 +7,14 @@ import (
 	"sync"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // OpenBucket opens any store's bucket, and makes no request. With create set, it makes a directory that is missing.
 func (c *Config) OpenBucket(ctx context.Context, store string, create bool) (bucket.Driver, error) {
 	location, err := bucket.Parse(store)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+		return nil, fmt.Errorf("%w: %w", kv.ErrConfig, err)
 	}
 	driver, err := location.Open(ctx, create)
 	if err != nil || c.WrapBucket == nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
@@ -21,7 +21,7 @@ import (
 type byHand struct {
 	w            *rig.World
 	n            rig.Node
-	home, staged cell.Request
+	home, staged kv.Request
 	prepared     hlc.Timestamp
 }
 
@@ -212,9 +212,9 @@ func TestTrapAZombieCoordinatorIsRefusedAlsoAfterReplay(t *testing.T) {
 
 				verdicts := func(n rig.Node) {
 					_, err := n.Cell("a").Commit(w.Ctx, late, kernel.Proposal{})
-					require.ErrorIs(w.T, err, cell.ErrGuarded)
+					require.ErrorIs(w.T, err, kv.ErrGuarded)
 					_, err = n.Cell("z").Stage(w.Ctx, n.Request("a", rig.Data{"z": "late"}))
-					require.ErrorIs(w.T, err, cell.ErrGuarded)
+					require.ErrorIs(w.T, err, kv.ErrGuarded)
 					decided.n = n
 					require.Equal(w.T, decision, decided.commit(), "the decision is looked up before any refusal")
 				}
@@ -241,7 +241,7 @@ func TestBelowTheHorizonTheAnswerIsTooOldAndNeverAborted(t *testing.T) {
 			require.Equal(w.T, kernel.Forgotten, decision.Outcome)
 		}
 		_, err := n.Cell("a").Commit(w.Ctx, undecided, kernel.Proposal{})
-		require.ErrorIs(w.T, err, cell.ErrTooOld)
+		require.ErrorIs(w.T, err, kv.ErrTooOld)
 
 		// To the holder of a stage, too old means discard.
 		n.Put(rig.Data{"z": "later"})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/transport/peer"
@@ -41,9 +42,6 @@ const (
 	minDiskCache   = 16 << 20
 	minMemoryCache = 1 << 20
 )
-
-// ErrConfig reports a setting that is refused.
-var ErrConfig = errors.New("invalid setting")
 
 // Config says how to open a store. Start from NewConfig.
 type Config struct {
@@ -106,7 +104,7 @@ func (c *Config) complete() error {
 	}
 	c.Borders = slices.CompactFunc(slices.SortedFunc(slices.Values(c.Borders), bytes.Compare), bytes.Equal)
 	if err := c.validate(); err != nil {
-		return fmt.Errorf("%w: %w", ErrConfig, err)
+		return fmt.Errorf("%w: %w", kv.ErrConfig, err)
 	}
 	return nil
 }
@@ -129,7 +127,7 @@ func (c *Config) validate() error {
 		return errors.New("the logger is nil")
 	case len(c.Borders) >= catalog.MaxCells:
 		return fmt.Errorf("%d borders make more than the limit of %d cells", len(c.Borders), catalog.MaxCells)
-	case slices.ContainsFunc(c.Borders, func(key []byte) bool { return len(key) == 0 || len(key) > MaxKeySize }):
+	case slices.ContainsFunc(c.Borders, func(key []byte) bool { return len(key) == 0 || len(key) > kv.MaxKeySize }):
 		return errBorder
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 )
@@ -32,9 +33,6 @@ const (
 	// maxPoll is the longest that a watch goes without moving on.
 	maxPoll = 10 * time.Second
 )
-
-// ErrClosed reports a call after Close.
-var ErrClosed = wait.ErrClosed
 
 // A Core is what every writer has, whether it holds all cells or shares them with a cluster.
 type Core struct {
@@ -135,7 +133,7 @@ func (c *Core) recover(life context.Context, info catalog.Cell, writer *cell.Cel
 }
 
 // Commit implements Writer.
-func (c *Core) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+func (c *Core) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	ctx, done, err := c.commits.Begin(ctx)
 	if err != nil {
 		return 0, kernel.RolledBack(err)
@@ -143,13 +141,13 @@ func (c *Core) Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error
 	defer done()
 	revision, err := c.commit(ctx, r)
 	if errors.Is(err, context.Canceled) && c.commits.Ended() {
-		err = fmt.Errorf("%w: %w", err, ErrClosed)
+		err = fmt.Errorf("%w: %w", err, kv.ErrClosed)
 	}
 	return revision, err
 }
 
 // Attempt is coordinator.Coordinator's. A node that is closed gives no verdict, since others may commit the ID.
-func (c *Core) Attempt(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+func (c *Core) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	ctx, done, err := c.commits.Begin(ctx)
 	if err != nil {
 		return 0, err
@@ -158,10 +156,10 @@ func (c *Core) Attempt(ctx context.Context, r cell.Request) (hlc.Timestamp, erro
 	return c.coordinator.Attempt(ctx, r)
 }
 
-func (c *Core) commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error) {
+func (c *Core) commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	epoch := c.coordinator.Epoch()
 	revision, err := c.coordinator.Commit(ctx, r)
-	if !errors.Is(err, cell.ErrGuarded) || !errors.Is(err, kernel.ErrRolledBack) {
+	if !errors.Is(err, kv.ErrGuarded) || !errors.Is(err, kernel.ErrRolledBack) {
 		return revision, err
 	}
 	// A process of the same name has started since this one did.
@@ -172,7 +170,7 @@ func (c *Core) commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error
 }
 
 // Claim is coordinator.Coordinator's.
-func (c *Core) Claim(ctx context.Context, r cell.Request, limit time.Duration) error {
+func (c *Core) Claim(ctx context.Context, r kv.Request, limit time.Duration) error {
 	return c.coordinator.Claim(ctx, r, limit)
 }
 
@@ -210,7 +208,7 @@ func CellError(info catalog.Cell, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, lease.ErrNotCellWriter):
+	case errors.Is(err, kv.ErrNotCellWriter):
 		return fmt.Errorf("cell %d is %w", info.ID, err)
 	}
 	return fmt.Errorf("cell %d: %w", info.ID, err)

@@ -14,8 +14,8 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/wal"
@@ -65,7 +65,7 @@ func TestTrapCollectingASealRevivesTheZombie(t *testing.T) {
 		stall.Resume()
 		for _, result := range late {
 			err := <-result
-			require.ErrorIs(w.T, err, wal.ErrFenced)
+			require.ErrorIs(w.T, err, kv.ErrFenced)
 			require.ErrorIs(w.T, err, kernel.ErrUnknown)
 		}
 		require.Equal(w.T, rig.Data{"10": "", "99": ""}, w.Read())
@@ -144,11 +144,11 @@ func TestTrapSlotIsCollectedAndALateContenderSealsItsPlace(t *testing.T) {
 		successor := w.Process("successor").Node()
 		successor.Checkpoint()
 		sealing.Resume()
-		require.ErrorIs(w.T, <-opened, wal.ErrFenced)
+		require.ErrorIs(w.T, <-opened, kv.ErrFenced)
 		readBack.Resume()
 
 		err := <-result
-		require.ErrorIs(w.T, err, wal.ErrFenced)
+		require.ErrorIs(w.T, err, kv.ErrFenced)
 		unknown, ok := errors.AsType[*kernel.UnknownError](err)
 		require.True(w.T, ok, "a seal in its slot does not show that the write is not in the log: %v", err)
 		decision, err := successor.Outcome(w.Ctx, unknown.ID)
@@ -200,7 +200,7 @@ func TestTrapAReplyBuiltOnTheOpenBatchOutlivesAFence(t *testing.T) {
 
 		stall := p.Freeze(logWrite)
 		pending := n.Request("", rig.Data{"k": "never durable"})
-		commit := func(r cell.Request) error { _, err := c.Commit(ctx, r, kernel.Proposal{}); return err }
+		commit := func(r kv.Request) error { _, err := c.Commit(ctx, r, kernel.Proposal{}); return err }
 		replies := map[string]<-chan error{"the commit": rig.Go(func() error { return commit(pending) })}
 		<-stall.Reached
 		for name, ask := range map[string]func() error{
@@ -221,8 +221,8 @@ func TestTrapAReplyBuiltOnTheOpenBatchOutlivesAFence(t *testing.T) {
 		stall.Resume()
 		for name, reply := range replies {
 			err := <-reply
-			require.ErrorIs(w.T, err, cell.ErrStopped, name)
-			require.NotErrorIs(w.T, err, cell.ErrConflict, name)
+			require.ErrorIs(w.T, err, kv.ErrStopped, name)
+			require.NotErrorIs(w.T, err, kv.ErrConflict, name)
 		}
 		require.Empty(w.T, w.Read())
 	})
@@ -262,7 +262,7 @@ func TestTrapDeletesAreNotFenced(t *testing.T) {
 				p.SetPlan(nil)
 				stall.Resume()
 				if err := <-checkpointed; err != nil {
-					require.ErrorIs(w.T, err, wal.ErrFenced)
+					require.ErrorIs(w.T, err, kv.ErrFenced)
 					require.Zero(w.T, p.TakeCounts().Requests[bucket.KindDelete], "it deleted after a swap that was superseded")
 					require.Subset(w.T, w.Keys("cell/1/"), before)
 				}
@@ -284,7 +284,7 @@ func TestTrapSuccessorWithASlowClockCommitsBelowAServedSnapshot(t *testing.T) {
 				n := p.Node()
 				time.Sleep(10 * time.Second)
 				// A read leaves no trace in the log.
-				served, err := n.Snapshot(w.Ctx, node.Read{At: node.Now})
+				served, err := n.Snapshot(w.Ctx, kv.Read{At: kv.Now})
 				require.NoError(w.T, err)
 				_, err = served.Get(w.Ctx, []byte("k"))
 				require.NoError(w.T, err)
@@ -321,7 +321,7 @@ func TestExpiryIsJudgedByTheBucketsClock(t *testing.T) {
 		p.Node()
 		time.Sleep(10 * time.Minute)
 		_, err := w.Process("fast", rig.ClockOff(time.Hour), picket.WithLeaseWait(time.Minute)).TryNode()
-		require.ErrorIs(w.T, err, lease.ErrNotCellWriter)
+		require.ErrorIs(w.T, err, kv.ErrNotCellWriter)
 		require.ErrorContains(w.T, err, `cell 1 is held by node "holder"`)
 
 		// A node that has just started gives an old lease no fresh life.
@@ -360,7 +360,7 @@ func TestTheWindowIsCheckedAfterARead(t *testing.T) {
 		require.True(w.T, rig.Pending(read), "the read must go to the bucket")
 		time.Sleep(time.Minute)
 		stall.Resume()
-		require.ErrorIs(w.T, <-read, cell.ErrStopped)
+		require.ErrorIs(w.T, <-read, kv.ErrStopped)
 	})
 }
 
@@ -411,7 +411,7 @@ func TestOfWritersThatStartTogetherOneGetsEveryCell(t *testing.T) {
 			if err := <-result; err == nil {
 				winners++
 			} else {
-				require.ErrorIs(w.T, err, lease.ErrNotCellWriter)
+				require.ErrorIs(w.T, err, kv.ErrNotCellWriter)
 			}
 		}
 		require.Equal(w.T, 1, winners)

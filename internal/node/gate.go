@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/picketdb/picket/internal/storage/wal"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 const (
@@ -20,7 +20,7 @@ type Gate struct {
 // After returns how long to wait after a cell has stopped or failed to open.
 func (g *Gate) After(err error) time.Duration {
 	// In one heartbeat the node learns whether it is still meant to hold the cell.
-	if errors.Is(err, wal.ErrFenced) {
+	if errors.Is(err, kv.ErrFenced) {
 		g.backoff = 0
 		return g.Heartbeat
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/picketdb/picket/internal/storage/wal"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 func TestTheGateBacksOffAndAFenceResetsIt(t *testing.T) {
@@ -16,7 +16,7 @@ func TestTheGateBacksOffAndAFenceResetsIt(t *testing.T) {
 		require.Equal(t, want*time.Second, g.After(io.EOF))
 		g.Served(time.Second)
 	}
-	require.Equal(t, 5*time.Second, g.After(wal.ErrFenced))
+	require.Equal(t, 5*time.Second, g.After(kv.ErrFenced))
 	require.Equal(t, 2*time.Second, g.After(io.EOF))
 	g.Served(time.Hour)
 	require.Equal(t, 2*time.Second, g.After(io.EOF))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 )
@@ -27,7 +28,7 @@ func (n *Node) acquire(ctx context.Context, info catalog.Cell, deadline time.Tim
 		}
 		held, err := n.Holder.Acquire(ctx, info.LeaseKey())
 		n.yielder.note(info, err)
-		if heldByNode(err) || !errors.Is(err, lease.ErrNotCellWriter) {
+		if heldByNode(err) || !errors.Is(err, kv.ErrNotCellWriter) {
 			return held, CellError(info, err)
 		}
 		if err := pollUntil(ctx, deadline, CellError(info, err)); err != nil {
@@ -179,7 +180,7 @@ func (n *Node) displaced(s *Seat) error {
 		return err
 	}
 	first := n.Seats()[0]
-	if _, err := first.Get(); s != first && errors.Is(err, lease.ErrNotCellWriter) {
+	if _, err := first.Get(); s != first && errors.Is(err, kv.ErrNotCellWriter) {
 		return err
 	}
 	return nil

@@ -7,7 +7,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
@@ -51,7 +51,7 @@ func (s *Store) followGaps(ctx context.Context) error {
 func CheckMoment(lineage catalog.Lineage, at hlc.Timestamp) error {
 	if kept, _, found := lineage.GapAt(span.Span{}, at, at); found {
 		return fmt.Errorf("revision %d is %w: %w: it is a copy, whole up to revision %d (%s), and has nothing from then until it was first written to",
-			at, cell.ErrTooOld, cell.ErrGap, kept, kept.Time().Format(time.RFC3339Nano))
+			at, kv.ErrTooOld, kv.ErrGap, kept, kept.Time().Format(time.RFC3339Nano))
 	}
 	return nil
 }

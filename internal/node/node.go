@@ -13,9 +13,9 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // patience is how long a request waits for a cell that has no writer.
@@ -47,7 +47,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		err = n.TakeEpoch(ctx, 0)
 	}
 	if err != nil {
-		return nil, n.Named(errors.Join(err, n.closeCells(ErrClosed), n.Free()))
+		return nil, n.Named(errors.Join(err, n.closeCells(kv.ErrClosed), n.Free()))
 	}
 	n.life, n.end = context.WithCancel(context.Background())
 	n.startHolding()
@@ -69,13 +69,13 @@ func (n *Node) Writer(ctx context.Context, info catalog.Cell) (*cell.Cell, error
 	var timeout <-chan time.Time
 	s := n.Seat(info.ID)
 	if s == nil {
-		return nil, coordinator.ErrRerouted
+		return nil, kv.ErrRerouted
 	}
 	for {
 		changed := s.Changed.Next()
 		writer, err := s.Serving()
-		if err == nil || errors.As(err, new(*lease.HeldError)) || errors.Is(err, coordinator.ErrRerouted) ||
-			errors.Is(err, ErrClosed) || errors.Is(err, catalog.ErrMoved) || codec.IsUnreadable(err) {
+		if err == nil || errors.As(err, new(*lease.HeldError)) || errors.Is(err, kv.ErrRerouted) ||
+			errors.Is(err, kv.ErrClosed) || errors.Is(err, catalog.ErrMoved) || codec.IsUnreadable(err) {
 			return writer, err
 		}
 		if timeout == nil {
@@ -92,19 +92,19 @@ func (n *Node) Writer(ctx context.Context, info catalog.Cell) (*cell.Cell, error
 }
 
 // Snapshot needs no word with anyone.
-func (n *Node) Snapshot(ctx context.Context, read Read) (Snapshot, error) {
+func (n *Node) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) {
 	if n.commits.Ended() {
-		return nil, ErrClosed
+		return nil, kv.ErrClosed
 	}
 	// Another process may have been the writer meanwhile. The clock is above its revisions once the cells are back.
 	if err := n.awaitWriters(ctx); err != nil {
 		return nil, err
 	}
 	now := n.clock.Now()
-	if read.At == Now {
+	if read.At == kv.Now {
 		read.At = now
 	} else if read.At > now {
-		return nil, FutureError(read.At)
+		return nil, kv.FutureError(read.At)
 	}
 	snapshot := coordinator.Snapshot{Router: n, At: read.At}
 	if read.Peek {
@@ -115,7 +115,7 @@ func (n *Node) Snapshot(ctx context.Context, read Read) (Snapshot, error) {
 
 func (n *Node) awaitWriters(ctx context.Context) error {
 	for _, info := range n.Cells() {
-		if _, err := n.Writer(ctx, info); errors.Is(err, coordinator.ErrRerouted) {
+		if _, err := n.Writer(ctx, info); errors.Is(err, kv.ErrRerouted) {
 			return n.awaitWriters(ctx)
 		} else if err != nil && !codec.IsUnreadable(err) {
 			return err
@@ -139,11 +139,11 @@ func (n *Node) Split(ctx context.Context, border []byte) error {
 func (*Node) Reveal(context.Context, hlc.Timestamp) error { return nil }
 
 // Watch returns the next page of history.
-func (n *Node) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+func (n *Node) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
 	n.Await(ctx, keys, after)
-	now, err := n.Snapshot(ctx, Read{At: Now})
+	now, err := n.Snapshot(ctx, kv.Read{At: kv.Now})
 	if err != nil {
-		return mvcc.History{}, err
+		return kv.History{}, err
 	}
 	return coordinator.Snapshot{Router: n, At: now.Revision()}.History(ctx, keys, after)
 }
@@ -155,7 +155,7 @@ func (n *Node) Close() error {
 	}
 	n.end()
 	n.holding.Wait()
-	return n.Named(errors.Join(n.closeCells(ErrClosed), n.Free()))
+	return n.Named(errors.Join(n.closeCells(kv.ErrClosed), n.Free()))
 }
 
 // closeCells releases the first cell last, since whoever gets that one expects the rest to be free.

@@ -9,8 +9,8 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A peeking snapshot gets single keys ahead of the log.
@@ -18,16 +18,16 @@ type peeking struct {
 	coordinator.Snapshot
 
 	mu      sync.Mutex
-	pending []*cell.Pending
+	pending []kv.Pending
 }
 
-func (s *peeking) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
-	item, err := coordinator.Call(ctx, s.Router, key, func(_ catalog.Cell, c coordinator.Cell) (mvcc.Item, error) {
+func (s *peeking) Get(ctx context.Context, key []byte) (kv.Item, error) {
+	item, err := coordinator.Call(ctx, s.Router, key, func(_ catalog.Cell, c coordinator.Cell) (kv.Item, error) {
 		item, pending, err := c.(*cell.Cell).Peek(ctx, key, s.At)
 		if pending != nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if n := len(s.pending); n == 0 || *s.pending[n-1] != *pending {
+			if n := len(s.pending); n == 0 || s.pending[n-1] != pending {
 				s.pending = append(s.pending, pending)
 			}
 		}
@@ -36,12 +36,12 @@ func (s *peeking) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
 	return item, cmp.Or(err, s.intact())
 }
 
-func (s *peeking) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
+func (s *peeking) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
 	page, err := s.Snapshot.Scan(ctx, q)
 	return page, cmp.Or(err, s.intact())
 }
 
-func (s *peeking) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+func (s *peeking) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
 	history, err := s.Snapshot.History(ctx, keys, after)
 	return history, cmp.Or(err, s.intact())
 }
@@ -59,7 +59,7 @@ func (s *peeking) intact() error {
 }
 
 // Peeked reports whether a snapshot peeks, and the writes that it has shown before they were durable. No read may be running.
-func Peeked(s Snapshot) (bool, []*cell.Pending) {
+func Peeked(s kv.Snapshot) (bool, []kv.Pending) {
 	if s, ok := s.(*peeking); ok {
 		return true, s.pending
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
@@ -49,11 +50,11 @@ func OpenReader(ctx context.Context, config Config) (*Reader, error) {
 }
 
 // Snapshot is one moment of the database: see settle.
-func (r *Reader) Snapshot(ctx context.Context, read Read) (snapshot Snapshot, err error) {
+func (r *Reader) Snapshot(ctx context.Context, read kv.Read) (snapshot kv.Snapshot, err error) {
 	err = r.follow(ctx, func(ctx context.Context) (err error) {
 		revision, err := r.choose(ctx, read.At)
-		if err == nil && (read.At == Now || !read.Unread) {
-			revision, err = r.show(ctx, search{at: revision, exact: read.At != Now})
+		if err == nil && (read.At == kv.Now || !read.Unread) {
+			revision, err = r.show(ctx, search{at: revision, exact: read.At != kv.Now})
 		}
 		if err == nil {
 			snapshot, err = r.snapshot(revision)
@@ -80,7 +81,7 @@ func (r *Reader) Export(ctx context.Context, at hlc.Timestamp, fn func(Source) e
 	return r.follow(ctx, func(ctx context.Context) error {
 		revision, err := r.choose(ctx, at)
 		if err == nil {
-			revision, err = r.settle(ctx, search{at: revision, exact: at != Now, lasting: true})
+			revision, err = r.settle(ctx, search{at: revision, exact: at != kv.Now, lasting: true})
 		}
 		if err == nil {
 			err = fn(Source{Revision: revision, Cells: r.cells, Followers: r.followers, Shares: r.shares()})

@@ -12,6 +12,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
 )
@@ -35,10 +36,10 @@ func (r *Reader) choose(ctx context.Context, at hlc.Timestamp) (hlc.Timestamp, e
 	// A copy that has had a writer is past its gap, though nothing may have been logged since.
 	latest := max(r.lastLogged(), r.shown.latest(), r.Lineage().GapsEnd())
 	switch {
-	case at == Now:
+	case at == kv.Now:
 		return latest, nil
 	case at > max(latest, r.clock.Physical()).Add(time.Millisecond):
-		return 0, FutureError(at)
+		return 0, kv.FutureError(at)
 	}
 	return at, nil
 }
@@ -94,7 +95,7 @@ func (r *Reader) settle(ctx context.Context, s search) (revision hlc.Timestamp, 
 	}
 	switch {
 	case revision < s.at && s.exact:
-		return 0, fmt.Errorf("revision %d is %w for a reader of the store: %w", s.at, ErrFuture, lagError(revision))
+		return 0, fmt.Errorf("revision %d is %w for a reader of the store: %w", s.at, kv.ErrFuture, lagError(revision))
 	case revision < s.at.Add(-maxRewind):
 		return 0, lagError(revision)
 	case revision < s.at || !hasTails:

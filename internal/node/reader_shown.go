@@ -9,7 +9,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // maxShown bounds what a reader remembers of its snapshots. Each counts once, and once more for each cell that was not closed.
@@ -132,11 +132,11 @@ func (r *Reader) Chose(revision hlc.Timestamp) bool {
 
 // Resume returns where a watch of one cell's keys starts, to follow on from a revision.
 // If that is lower, it also returns what picks the writes that the revision's snapshot held.
-func (r *Reader) Resume(keys span.Span, revision hlc.Timestamp) (after hlc.Timestamp, held func(mvcc.Item) bool) {
+func (r *Reader) Resume(keys span.Span, revision hlc.Timestamp) (after hlc.Timestamp, held func(kv.Item) bool) {
 	holdings, _ := r.shown.lookUp(revision)
 	for _, h := range holdings {
 		if h.Keys.Contains(keys.Start) {
-			return h.Closed, func(write mvcc.Item) bool { return write.Revision <= revision && h.Has(write) }
+			return h.Closed, func(write kv.Item) bool { return write.Revision <= revision && h.Has(write) }
 		}
 	}
 	return revision, nil

@@ -10,8 +10,8 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A readerSnapshot holds a reader's copy of each cell.
@@ -22,7 +22,7 @@ type readerSnapshot struct {
 	cells  []*cell.Snapshot
 }
 
-func (r *Reader) snapshot(at hlc.Timestamp) (Snapshot, error) {
+func (r *Reader) snapshot(at hlc.Timestamp) (kv.Snapshot, error) {
 	s := &readerSnapshot{reader: r, at: at, layout: r.cells}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -43,45 +43,45 @@ func (s *readerSnapshot) holding(key []byte) *cell.Snapshot {
 	return s.cells[s.layout.Index(key)]
 }
 
-func (s *readerSnapshot) Get(ctx context.Context, key []byte) (mvcc.Item, error) {
+func (s *readerSnapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
 	ctx, done, err := s.reader.calls.Begin(ctx)
 	if err != nil {
-		return mvcc.Item{}, err
+		return kv.Item{}, err
 	}
 	defer done()
 	return s.holding(key).Get(ctx, key, s.at)
 }
 
-func (s *readerSnapshot) Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error) {
+func (s *readerSnapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
 	ctx, done, err := s.reader.calls.Begin(ctx)
 	if err != nil {
-		return mvcc.Page{}, err
+		return kv.Page{}, err
 	}
 	defer done()
-	return coordinator.ScanPage(s.layout, q, func(info catalog.Cell, q mvcc.Query) (mvcc.Page, error) {
+	return coordinator.ScanPage(s.layout, q, func(info catalog.Cell, q kv.Query) (kv.Page, error) {
 		return s.holding(info.Span.Start).Scan(ctx, q, s.at)
 	})
 }
 
-func (s *readerSnapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error) {
+func (s *readerSnapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
 	ctx, done, err := s.reader.calls.Begin(ctx)
 	if err != nil {
-		return mvcc.History{}, err
+		return kv.History{}, err
 	}
 	defer done()
-	var pages []mvcc.History
+	var pages []kv.History
 	for _, info := range s.layout.Within(keys) {
 		page, err := s.holding(info.Span.Start).History(ctx, keys.Intersect(info.Span), after, s.at)
 		if err != nil {
-			return mvcc.History{}, err
+			return kv.History{}, err
 		}
 		pages = append(pages, page)
 	}
-	return mvcc.MergeHistories(pages), nil
+	return kv.MergeHistories(pages), nil
 }
 
 // Missed implements Lagging.
-func (s *readerSnapshot) Missed(ctx context.Context, keys span.Span, earlier hlc.Timestamp) (missed []mvcc.Item, _ error) {
+func (s *readerSnapshot) Missed(ctx context.Context, keys span.Span, earlier hlc.Timestamp) (missed []kv.Item, _ error) {
 	holdings, _ := s.reader.shown.lookUp(earlier)
 	below := *s
 	below.at = min(earlier, s.at)
@@ -95,7 +95,7 @@ func (s *readerSnapshot) Missed(ctx context.Context, keys span.Span, earlier hlc
 			missed, after = append(missed, slices.DeleteFunc(page.Writes, h.Has)...), page.Through
 		}
 	}
-	slices.SortStableFunc(missed, func(a, b mvcc.Item) int { return cmp.Compare(a.Revision, b.Revision) })
+	slices.SortStableFunc(missed, func(a, b kv.Item) int { return cmp.Compare(a.Revision, b.Revision) })
 	return missed, nil
 }
 

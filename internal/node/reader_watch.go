@@ -10,7 +10,7 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // logPoll is how often a reader that watches looks at an idle log.
@@ -20,7 +20,7 @@ const logPoll = 500 * time.Millisecond
 var errWatchAcrossCells = errors.New("a reader with no lease can watch only keys that lie in one cell: watch fewer keys, watch through the writer, or run picket serve")
 
 // Watch returns the next page of history.
-func (r *Reader) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (h mvcc.History, err error) {
+func (r *Reader) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (h kv.History, err error) {
 	err = r.follow(ctx, func(ctx context.Context) error {
 		f, err := r.advanceOne(ctx, keys)
 		if err != nil {

@@ -8,9 +8,8 @@ import (
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/lease"
 )
 
 // A Seat is the node's place for one cell: the writer that is open, or why there is none.
@@ -49,11 +48,11 @@ func (s *Seat) Serving() (*cell.Cell, error) {
 	writer, err := s.Get()
 	switch {
 	case s.life.Err() != nil:
-		err = coordinator.ErrRerouted
+		err = kv.ErrRerouted
 	case writer != nil:
 		err = writer.Err()
 	case err == nil:
-		err = lease.ErrNotCellWriter
+		err = kv.ErrNotCellWriter
 	}
 	if err != nil {
 		return nil, err

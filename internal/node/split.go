@@ -8,19 +8,20 @@ import (
 
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // CheckBorder refuses a stored key at which no cell can start.
 func CheckBorder(border []byte) error {
-	if !keyspace.IsUser(border) || len(keyspace.User(border)) > MaxKeySize {
+	if !keyspace.IsUser(border) || len(keyspace.User(border)) > kv.MaxKeySize {
 		return errBorder
 	}
 	return nil
 }
 
-var errBorder = fmt.Errorf("a border between cells must be a key of 1 byte to %d KiB", MaxKeySize>>10)
+var errBorder = fmt.Errorf("a border between cells must be a key of 1 byte to %d KiB", kv.MaxKeySize>>10)
 
 // SplitCell has a cell that this node holds end, and one start at a border, unless that is where it starts.
 func (c *Core) SplitCell(ctx context.Context, info catalog.Cell, writer *cell.Cell, border []byte) error {

@@ -12,12 +12,11 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/garbage"
 	"github.com/picketdb/picket/internal/storage/lease"
-	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
@@ -66,7 +65,7 @@ func TestChildrenKeepTheGuards(t *testing.T) {
 		n.Split("m")
 		for _, key := range []string{"a", "z"} {
 			_, err := n.Cell(key).Stage(w.Ctx, n.Request("a", rig.Data{key: "zombie"}))
-			require.ErrorIs(t, err, cell.ErrGuarded)
+			require.ErrorIs(t, err, kv.ErrGuarded)
 		}
 	})
 }
@@ -86,7 +85,7 @@ func TestAZombieOfTheParentCommitsNothingAfterASplit(t *testing.T) {
 		_, err := garbage.Collect(w.Ctx, w.Client)
 		require.NoError(t, err)
 		stall.Resume()
-		require.ErrorIs(t, <-late, wal.ErrFenced)
+		require.ErrorIs(t, <-late, kv.ErrFenced)
 		require.Equal(t, rig.Data{"z": "successor"}, w.Read())
 
 		// It finds the children once they are free.

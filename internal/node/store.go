@@ -17,6 +17,7 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/local"
 	"github.com/picketdb/picket/internal/storage/mvcc"
@@ -48,7 +49,7 @@ type Store struct {
 func connect(ctx context.Context, config Config) (*Store, error) {
 	location, err := bucket.Parse(config.Store)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+		return nil, fmt.Errorf("%w: %w", kv.ErrConfig, err)
 	}
 	if err := config.complete(); err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 )
@@ -66,7 +67,7 @@ func (y *yielder) review(ctx context.Context, cells catalog.Cells) error {
 	for _, info := range slices.Concat(catalog.Cells{last.info}, cells) {
 		err := y.holder.Vacant(ctx, info.LeaseKey())
 		y.note(info, err)
-		if heldByNode(err) || err != nil && !errors.Is(err, lease.ErrNotCellWriter) {
+		if heldByNode(err) || err != nil && !errors.Is(err, kv.ErrNotCellWriter) {
 			return CellError(info, err)
 		}
 	}

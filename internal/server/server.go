@@ -25,6 +25,7 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/cluster/journal"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
@@ -79,20 +80,20 @@ type Server struct {
 func (c *Config) listen() (net.Listener, error) {
 	address, err := net.ResolveTCPAddr("tcp", c.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("%w: listen on %q, which must be HOST:PORT: %w", node.ErrConfig, c.Listen, err)
+		return nil, fmt.Errorf("%w: listen on %q, which must be HOST:PORT: %w", kv.ErrConfig, c.Listen, err)
 	}
 	if !address.IP.IsLoopback() && !c.Insecure && (c.TLS == nil || c.TLS.ClientAuth != tls.RequireAndVerifyClientCert) {
 		return nil, fmt.Errorf("%w: anyone who can reach %s could read and write the database: "+
-			"require certificates with --client-cert-auth, or allow it with --insecure", node.ErrConfig, c.Listen)
+			"require certificates with --client-cert-auth, or allow it with --insecure", kv.ErrConfig, c.Listen)
 	}
 	host, _, _ := net.SplitHostPort(c.Listen) // it has been resolved
 	if c.Cluster.Address != "" {
 		if host, port, err := net.SplitHostPort(c.Cluster.Address); err != nil || host == "" || port == "" {
-			return nil, fmt.Errorf("%w: the address to advertise, %q, is not HOST:PORT", node.ErrConfig, c.Cluster.Address)
+			return nil, fmt.Errorf("%w: the address to advertise, %q, is not HOST:PORT", kv.ErrConfig, c.Cluster.Address)
 		}
 	} else if address.IP == nil || address.IP.IsUnspecified() {
 		if host, err = os.Hostname(); err != nil {
-			return nil, fmt.Errorf("%w: give an address to advertise: %w", node.ErrConfig, err)
+			return nil, fmt.Errorf("%w: give an address to advertise: %w", kv.ErrConfig, err)
 		}
 	}
 	listener, err := net.ListenTCP("tcp", address)
@@ -130,7 +131,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	if config.ProgressInterval < minProgressInterval {
-		return nil, fmt.Errorf("%w: the interval of progress notifications must be at least %s", node.ErrConfig, minProgressInterval)
+		return nil, fmt.Errorf("%w: the interval of progress notifications must be at least %s", kv.ErrConfig, minProgressInterval)
 	}
 	listener, err := config.listen()
 	if err != nil {

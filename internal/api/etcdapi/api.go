@@ -25,10 +25,9 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/wire"
 )
 
@@ -183,11 +182,11 @@ func toStatus(err error) error {
 	switch {
 	case errors.Is(err, kernel.ErrUnknown):
 		return rpctypes.ErrGRPCTimeout
-	case errors.Is(err, cell.ErrTooOld):
+	case errors.Is(err, kv.ErrTooOld):
 		return rpctypes.ErrGRPCCompacted
-	case errors.Is(err, node.ErrFuture):
+	case errors.Is(err, kv.ErrFuture):
 		return rpctypes.ErrGRPCFutureRev
-	case errors.Is(err, node.ErrTooLarge):
+	case errors.Is(err, kv.ErrTooLarge):
 		return rpctypes.ErrGRPCRequestTooLarge
 	case codec.IsUnreadable(err):
 		return status.Error(codes.DataLoss, "picket: "+err.Error())

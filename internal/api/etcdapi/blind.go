@@ -10,23 +10,21 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // maxBlind is the most puts that go with no read before them.
 const maxBlind = 16
 
 // blindWrite is false for a put that has to read something.
-func blindWrite(r *pb.PutRequest) (mvcc.Write, bool) {
+func blindWrite(r *pb.PutRequest) (kv.Write, bool) {
 	blind := r != nil && r.GetLease() == 0 && !r.GetPrevKv() && !r.GetIgnoreValue() && !r.GetIgnoreLease()
-	return mvcc.Write{Key: keyspace.Stored(r.GetKey()), Value: r.GetValue()}, blind
+	return kv.Write{Key: keyspace.Stored(r.GetKey()), Value: r.GetValue()}, blind
 }
 
 // blindWrites returns the puts of a Txn whose compares the cells can judge themselves, and otherwise nil.
 // That is the usual update: if these keys have not changed since I read them, put them.
-func blindWrites(r *pb.TxnRequest) (writes []mvcc.Write) {
+func blindWrites(r *pb.TxnRequest) (writes []kv.Write) {
 	for _, op := range r.GetSuccess() {
 		w, ok := blindWrite(op.GetRequestPut())
 		if writes = append(writes, w); !ok || len(writes) > maxBlind {
@@ -35,26 +33,26 @@ func blindWrites(r *pb.TxnRequest) (writes []mvcc.Write) {
 	}
 	for _, c := range r.GetCompare() {
 		key := keyspace.Stored(c.GetKey())
-		i := slices.IndexFunc(writes, func(w mvcc.Write) bool { return bytes.Equal(w.Key, key) })
+		i := slices.IndexFunc(writes, func(w kv.Write) bool { return bytes.Equal(w.Key, key) })
 		if i < 0 || writes[i].Expect != nil || c.GetTarget() != pb.Compare_MOD || c.GetResult() != pb.Compare_EQUAL || len(c.GetRangeEnd()) > 0 {
 			return nil
 		}
 		writes[i].Expect = new(hlc.Timestamp(c.GetModRevision()))
 	}
-	slices.SortFunc(writes, func(a, b mvcc.Write) int { return bytes.Compare(a.Key, b.Key) })
+	slices.SortFunc(writes, func(a, b kv.Write) int { return bytes.Compare(a.Key, b.Key) })
 	return writes
 }
 
 // commitBlind shows nothing of a snapshot, so any will do. After a conflict, a compare may have failed.
-func (a *API) commitBlind(ctx context.Context, writes ...mvcc.Write) (*pb.ResponseHeader, error) {
+func (a *API) commitBlind(ctx context.Context, writes ...kv.Write) (*pb.ResponseHeader, error) {
 	now, size := a.member.Clock().Now(), 0
-	request := cell.Request{Age: now, Snapshot: now, Writes: writes}
+	request := kv.Request{Age: now, Snapshot: now, Writes: writes}
 	for _, w := range writes {
-		if size += node.EntrySize(len(w.Key) + len(w.Value)); w.Expect != nil {
+		if size += kv.EntrySize(len(w.Key) + len(w.Value)); w.Expect != nil {
 			request.Reads = append(request.Reads, span.Point(w.Key))
 		}
 	}
-	if err := node.CheckTxSize(size); err != nil {
+	if err := kv.CheckTxSize(size); err != nil {
 		return nil, err
 	}
 	request.Reads = span.NewSet(request.Reads...)
@@ -65,7 +63,7 @@ func (a *API) commitBlind(ctx context.Context, writes ...mvcc.Write) (*pb.Respon
 	return a.header(revision), nil
 }
 
-func (a *API) blindTxn(ctx context.Context, writes []mvcc.Write) (*pb.TxnResponse, error) {
+func (a *API) blindTxn(ctx context.Context, writes []kv.Write) (*pb.TxnResponse, error) {
 	header, err := a.commitBlind(ctx, writes...)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 const maxNesting = 32
@@ -40,7 +40,7 @@ func checkPut(r *pb.PutRequest) error {
 	case r.GetIgnoreLease() && r.GetLease() != 0:
 		return rpctypes.ErrGRPCLeaseProvided
 	}
-	return node.CheckWrite(r.GetKey(), r.GetValue())
+	return kv.CheckWrite(r.GetKey(), r.GetValue())
 }
 
 func checkTxn(r *pb.TxnRequest) error {

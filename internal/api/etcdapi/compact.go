@@ -8,14 +8,13 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // compactedKey holds the revision below which etcd's clients are shown nothing. The history itself stays for the retention.
 var compactedKey = keyspace.Own('c')
 
-func decodeCompacted(item mvcc.Item, err error) (int64, error) {
+func decodeCompacted(item kv.Item, err error) (int64, error) {
 	if !item.Live() {
 		return -1, err
 	}
@@ -23,7 +22,7 @@ func decodeCompacted(item mvcc.Item, err error) (int64, error) {
 }
 
 func (a *API) compacted(ctx context.Context) (int64, error) {
-	snapshot, err := a.member.Snapshot(ctx, node.Read{At: node.Now, Private: true})
+	snapshot, err := a.member.Snapshot(ctx, kv.Read{At: kv.Now, Private: true})
 	if err != nil {
 		return 0, err
 	}
@@ -47,7 +46,7 @@ func (a *API) Compact(ctx context.Context, r *pb.CompactionRequest) (*pb.Compact
 		}
 		// The latest revision must stay readable.
 		t.loud = hlc.Timestamp(r.GetRevision()) > latest
-		return t.write(mvcc.Write{Key: compactedKey, Value: number(r.GetRevision())})
+		return t.write(kv.Write{Key: compactedKey, Value: number(r.GetRevision())})
 	})
 	return &pb.CompactionResponse{Header: header}, err
 }

@@ -17,8 +17,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 const copyKeys, copyBytes = 1000, 4 << 20
@@ -57,15 +56,15 @@ func Copy(ctx context.Context, source grpc.ClientConnInterface, target Database,
 }
 
 func (c *copier) scanTarget(ctx context.Context, visit visitor) error {
-	snapshot, err := c.target.Snapshot(ctx, node.Read{At: node.Now})
+	snapshot, err := c.target.Snapshot(ctx, kv.Read{At: kv.Now})
 	if err != nil {
 		return err
 	}
-	return scan(ctx, snapshot, mvcc.Query{Span: allKeys}, visit)
+	return scan(ctx, snapshot, kv.Query{Span: allKeys}, visit)
 }
 
 func (c *copier) requireEmpty(ctx context.Context) error {
-	return c.scanTarget(ctx, func(item mvcc.Item) (bool, error) {
+	return c.scanTarget(ctx, func(item kv.Item) (bool, error) {
 		return false, fmt.Errorf("the database is not empty (it holds %.60q): copy etcd into a new store", keyspace.User(item.Key))
 	})
 }
@@ -125,7 +124,7 @@ func (c *copier) copyKeys(ctx context.Context) error {
 func (c *copier) write(ctx context.Context, kvs []*mvccpb.KeyValue) (n int, err error) {
 	var size int
 	for ; n < len(kvs) && size < copyBytes; n++ {
-		if err := errors.Join(node.CheckWrite(kvs[n].GetKey(), kvs[n].GetValue()), c.noteLease(ctx, kvs[n].GetLease())); err != nil {
+		if err := errors.Join(kv.CheckWrite(kvs[n].GetKey(), kvs[n].GetValue()), c.noteLease(ctx, kvs[n].GetLease())); err != nil {
 			return 0, fmt.Errorf("key %.60q: %w", kvs[n].GetKey(), err)
 		}
 		digest(c.digest, kvs[n])
@@ -133,10 +132,11 @@ func (c *copier) write(ctx context.Context, kvs []*mvccpb.KeyValue) (n int, err 
 	}
 	_, _, err = commit(ctx, c.target, func(t *tx) (err error) {
 		t.loud = true
-		for _, kv := range kvs[:n] {
-			key := keyspace.Stored(kv.GetKey())
-			if err = errors.Join(err, t.write(mvcc.Write{Key: key, Value: kv.GetValue(), Lease: uint64(kv.GetLease())})); kv.GetLease() != 0 {
-				err = errors.Join(err, t.write(mvcc.Write{Key: attachmentKey(kv.GetLease(), key)}))
+		for _, pair := range kvs[:n] {
+			key := keyspace.Stored(pair.GetKey())
+			err = errors.Join(err, t.write(kv.Write{Key: key, Value: pair.GetValue(), Lease: uint64(pair.GetLease())}))
+			if pair.GetLease() != 0 {
+				err = errors.Join(err, t.write(kv.Write{Key: attachmentKey(pair.GetLease(), key)}))
 			}
 		}
 		return err
@@ -150,7 +150,7 @@ func (c *copier) write(ctx context.Context, kvs []*mvccpb.KeyValue) (n int, err 
 
 func (c *copier) verify(ctx context.Context) error {
 	found := sha256.New()
-	err := c.scanTarget(ctx, func(item mvcc.Item) (bool, error) {
+	err := c.scanTarget(ctx, func(item kv.Item) (bool, error) {
 		digest(found, toKeyValue(item))
 		return true, nil
 	})
@@ -162,9 +162,9 @@ func (c *copier) verify(ctx context.Context) error {
 
 // copyLeases gives each its whole time again.
 func (c *copier) copyLeases(ctx context.Context) error {
-	var writes []mvcc.Write
+	var writes []kv.Write
 	for id, ttl := range c.leases {
-		writes = append(writes, mvcc.Write{Key: leaseKey(id), Value: number(ttl)})
+		writes = append(writes, kv.Write{Key: leaseKey(id), Value: number(ttl)})
 	}
 	for some := range slices.Chunk(writes, copyKeys) {
 		_, _, err := commit(ctx, c.target, func(t *tx) (err error) {
@@ -185,7 +185,7 @@ func (c *copier) copyLeases(ctx context.Context) error {
 func (c *copier) finish(ctx context.Context) error {
 	_, _, err := commit(ctx, c.target, func(t *tx) error {
 		t.loud = true
-		return t.write(mvcc.Write{Key: compactedKey, Value: number(int64(t.snapshot.Revision()))})
+		return t.write(kv.Write{Key: compactedKey, Value: number(int64(t.snapshot.Revision()))})
 	})
 	if err != nil {
 		return err

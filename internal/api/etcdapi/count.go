@@ -5,8 +5,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // Each page of a list says how many keys are left, and counting them afresh would be
@@ -24,7 +23,7 @@ type countMark struct {
 	count int64
 }
 
-func (a *API) count(ctx context.Context, snapshot node.Snapshot, s span.Span) (int64, error) {
+func (a *API) count(ctx context.Context, snapshot kv.Snapshot, s span.Span) (int64, error) {
 	if s.Empty() {
 		return 0, nil
 	}
@@ -32,7 +31,7 @@ func (a *API) count(ctx context.Context, snapshot node.Snapshot, s span.Span) (i
 	if mark, ok := a.counts.Get(key); ok && mark.start <= string(s.Start) {
 		from, sign, counted = mark.count, -1, span.Span{Start: []byte(mark.start), End: s.Start}
 	}
-	for q := (mvcc.Query{Span: counted, CountOnly: true, Limit: lastPage}); !q.Span.Empty(); {
+	for q := (kv.Query{Span: counted, CountOnly: true, Limit: lastPage}); !q.Span.Empty(); {
 		page, err := snapshot.Scan(ctx, q)
 		if err != nil {
 			return 0, err

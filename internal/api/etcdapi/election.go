@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // These have etcd's code and words.
@@ -39,7 +39,7 @@ func (a *API) Proclaim(ctx context.Context, r *epb.ProclaimRequest) (*epb.Procla
 	if err := checkPut(put); err != nil {
 		return nil, err
 	}
-	header, err := a.inPlace(ctx, placeOf(r.GetLeader()), func(t *tx, _ mvcc.Item) error {
+	header, err := a.inPlace(ctx, placeOf(r.GetLeader()), func(t *tx, _ kv.Item) error {
 		_, err := t.put(put)
 		return err
 	})
@@ -58,8 +58,8 @@ func (a *API) Resign(ctx context.Context, r *epb.ResignRequest) (*epb.ResignResp
 	return &epb.ResignResponse{Header: header}, err
 }
 
-func (t *tx) leader(name []byte) (first mvcc.Item, err error) {
-	err = t.each(mvcc.Query{Span: queueOf(name)}, func(item mvcc.Item) error {
+func (t *tx) leader(name []byte) (first kv.Item, err error) {
+	err = t.each(kv.Query{Span: queueOf(name)}, func(item kv.Item) error {
 		if !first.Live() || item.Created < first.Created {
 			first = item
 		}
@@ -70,7 +70,7 @@ func (t *tx) leader(name []byte) (first mvcc.Item, err error) {
 
 // Leader implements Election.
 func (a *API) Leader(ctx context.Context, r *epb.LeaderRequest) (*epb.LeaderResponse, error) {
-	var leader mvcc.Item
+	var leader kv.Item
 	header, err := a.view(ctx, func(t *tx) (err error) {
 		if leader, err = t.leader(r.GetName()); err == nil && !leader.Live() {
 			err = errNoLeader
@@ -82,7 +82,7 @@ func (a *API) Leader(ctx context.Context, r *epb.LeaderRequest) (*epb.LeaderResp
 
 // Observe implements Election. It looks at the queue after each of its commits, so it misses no proclamation.
 func (a *API) Observe(r *epb.LeaderRequest, stream epb.Election_ObserveServer) error {
-	var last mvcc.Item
+	var last kv.Item
 	ctx := stream.Context()
 	look := func(at hlc.Timestamp) error {
 		leader, err := (&tx{ctx: ctx, snapshot: a.member.At(at), latest: at}).leader(r.GetName())
@@ -97,7 +97,7 @@ func (a *API) Observe(r *epb.LeaderRequest, stream epb.Election_ObserveServer) e
 		err = look(after)
 	}
 	for err == nil {
-		var h mvcc.History
+		var h kv.History
 		h, err = a.member.Watch(ctx, queueOf(r.GetName()), after)
 		for i := 0; i < len(h.Writes) && err == nil; i++ {
 			err = look(h.Writes[i].Revision)

@@ -9,8 +9,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // An Entry is a user's key as it leaves one database and enters another.
@@ -28,20 +27,20 @@ func (e Entry) Check() error {
 	if e.Lease != 0 && (e.TTL < minTTL || e.TTL > maxTTL) {
 		return fmt.Errorf("a lease's time to live is %d to %d seconds, and this one's is %d", minTTL, int64(maxTTL), e.TTL)
 	}
-	return node.CheckWrite(e.Key, e.Value)
+	return kv.CheckWrite(e.Key, e.Value)
 }
 
 // An EntryQuery asks for the entries in a span of stored keys.
 type EntryQuery struct {
-	mvcc.Query
+	kv.Query
 	// TTLs asks for the leases' times to live. They are in the first cell, which the read then needs too.
 	TTLs bool
 }
 
 // ReadEntries visits what a query finds in a snapshot, until visit returns false.
-func ReadEntries(ctx context.Context, snapshot node.Snapshot, q EntryQuery, visit func(Entry) (bool, error)) error {
+func ReadEntries(ctx context.Context, snapshot kv.Snapshot, q EntryQuery, visit func(Entry) (bool, error)) error {
 	ttls := map[int64]int64{0: 0}
-	return scan(ctx, snapshot, q.Query, func(item mvcc.Item) (bool, error) {
+	return scan(ctx, snapshot, q.Query, func(item kv.Item) (bool, error) {
 		if err := context.Cause(ctx); err != nil {
 			return false, err
 		}
@@ -76,7 +75,7 @@ func PutEntries(ctx context.Context, db Database, entries []Entry) (hlc.Timestam
 
 // putEntry keeps in ttls the leases that the transaction has already found or granted.
 func (t *tx) putEntry(e Entry, ttls map[int64]int64) (err error) {
-	w := mvcc.Write{Key: keyspace.Stored(e.Key), Value: e.Value, Lease: uint64(e.Lease)}
+	w := kv.Write{Key: keyspace.Stored(e.Key), Value: e.Value, Lease: uint64(e.Lease)}
 	if e.Lease == 0 {
 		return t.write(w)
 	}
@@ -90,14 +89,14 @@ func (t *tx) putEntry(e Entry, ttls map[int64]int64) (err error) {
 		return fmt.Errorf("its lease %x is for %d seconds, and the database's lease of that id is for %d: revoke that one, or give this one another id",
 			uint64(e.Lease), e.TTL, ttls[e.Lease])
 	}
-	return errors.Join(t.write(w), t.write(mvcc.Write{Key: attachmentKey(e.Lease, w.Key)}))
+	return errors.Join(t.write(w), t.write(kv.Write{Key: attachmentKey(e.Lease, w.Key)}))
 }
 
 // grantIfMissing returns the time to live that the lease then has.
 func (t *tx) grantIfMissing(id, ttl int64) (int64, error) {
 	existing, err := t.lease(id)
 	if errors.Is(err, rpctypes.ErrGRPCLeaseNotFound) {
-		return ttl, t.write(mvcc.Write{Key: leaseKey(id), Value: number(ttl)})
+		return ttl, t.write(kv.Write{Key: leaseKey(id), Value: number(ttl)})
 	}
 	return existing.ttl, err
 }

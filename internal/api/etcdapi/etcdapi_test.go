@@ -20,8 +20,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
 )
@@ -353,10 +352,10 @@ func TestImportedKeysEndWithTheirLeases(t *testing.T) {
 		require.Equal(h.t, []string{"a", "f"}, h.keys())
 
 		db := h.keeper.Member()
-		snapshot, err := db.Snapshot(h.ctx, node.Read{At: hlc.Timestamp(then)})
+		snapshot, err := db.Snapshot(h.ctx, kv.Read{At: hlc.Timestamp(then)})
 		require.NoError(h.t, err)
 		var entries []etcdapi.Entry
-		q := etcdapi.EntryQuery{Query: mvcc.Query{Span: keyspace.Span(span.Span{})}, TTLs: true}
+		q := etcdapi.EntryQuery{Query: kv.Query{Span: keyspace.Span(span.Span{})}, TTLs: true}
 		require.NoError(h.t, etcdapi.ReadEntries(h.ctx, snapshot, q, func(e etcdapi.Entry) (bool, error) {
 			entries = append(entries, e)
 			return true, nil

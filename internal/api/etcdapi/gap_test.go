@@ -12,7 +12,7 @@ import (
 
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/wal"
@@ -74,7 +74,7 @@ func TestAWatchOrAListThatResumesOnARecoveredCopyHearsThatItIsCompacted(t *testi
 		require.NoError(t, h.StartAll("n1"))
 		h = h.through(h.Machines[0])
 		early, moment := h.put("a", "", 0), h.put("b", "", 0)
-		_, err := clone.Run(ctx, h.World.Process("copier").Config, clone.Job{Kind: catalog.Copy, To: recovered.World.Store(), At: node.Now, Progress: func(int64) {}})
+		_, err := clone.Run(ctx, h.World.Process("copier").Config, clone.Job{Kind: catalog.Copy, To: recovered.World.Store(), At: kv.Now, Progress: func(int64) {}})
 		require.NoError(t, err)
 		lost := h.put("lost", "", 0)
 		h.StopAll()

@@ -12,9 +12,8 @@ import (
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/cluster"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 const (
@@ -96,7 +95,7 @@ func (h *hub) advance(ctx context.Context) error {
 	h.member.Await(waiting, allKeys, after)
 	page, err := h.member.History(ctx, allKeys, after)
 	// A watcher may have joined from a revision that this node never read, and that a cell has since lost.
-	behind := errors.Is(err, cell.ErrTooOld) || page.CrossesGap
+	behind := errors.Is(err, kv.ErrTooOld) || page.CrossesGap
 	if behind {
 		page.Through, err = h.member.Latest(ctx)
 	}
@@ -125,7 +124,7 @@ func (h *hub) dropAll() {
 	}
 }
 
-func (h *hub) deliver(page mvcc.History) {
+func (h *hub) deliver(page kv.History) {
 	// The watchers of one span share its events, which each stream filters as it sends them.
 	matched := map[*group]*events{}
 	for _, item := range page.Writes {

@@ -14,8 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/cluster"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 	wirepb "github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
@@ -28,7 +27,7 @@ const (
 // keeperKey holds the epoch of the last keeper.
 var keeperKey = keyspace.Own('k')
 
-var errDeposed = fmt.Errorf("the keeper of leases has %w", cell.ErrStopped)
+var errDeposed = fmt.Errorf("the keeper of leases has %w", kv.ErrStopped)
 
 // A keeper counts leases down in memory, so a renewal writes nothing.
 //
@@ -70,7 +69,7 @@ func (k *keeper) keep(ctx context.Context, writer *cell.Cell, leases map[int64]*
 		if last, err := t.get(keeperKey); err != nil || lastNumber(last.Value) >= epoch {
 			return err
 		}
-		return t.write(mvcc.Write{Key: keeperKey, Value: number(epoch)})
+		return t.write(kv.Write{Key: keeperKey, Value: number(epoch)})
 	})
 	if err != nil {
 		return err
@@ -106,7 +105,7 @@ func (k *keeper) renew(c *countdown) {
 
 // follow learns of the leases that there are, and of each that comes or goes.
 func (k *keeper) follow(ctx context.Context, leases map[int64]*countdown) error {
-	learn := func(item mvcc.Item) (bool, error) {
+	learn := func(item kv.Item) (bool, error) {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		if id := lastNumber(item.Key); item.Live() {
@@ -116,13 +115,13 @@ func (k *keeper) follow(ctx context.Context, leases map[int64]*countdown) error 
 		}
 		return true, nil
 	}
-	snapshot, err := k.member.Snapshot(ctx, node.Read{At: node.Now, Private: true})
+	snapshot, err := k.member.Snapshot(ctx, kv.Read{At: kv.Now, Private: true})
 	if err != nil {
 		return err
 	}
-	err = scan(ctx, snapshot, mvcc.Query{Span: allLeases}, learn)
+	err = scan(ctx, snapshot, kv.Query{Span: allLeases}, learn)
 	for after := snapshot.Revision(); err == nil; {
-		var h mvcc.History
+		var h kv.History
 		h, err = k.member.Watch(ctx, allLeases, after)
 		for _, item := range h.Writes {
 			_, _ = learn(item) // it never fails

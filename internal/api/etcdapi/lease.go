@@ -13,8 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 	wirepb "github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
@@ -26,7 +25,7 @@ const (
 	// The bounds of a time to live, in seconds, are etcd's.
 	minTTL, maxTTL = 2, 9_000_000_000
 	// revokeBytes is how large a transaction that ends a lease may get. What is left takes another.
-	revokeBytes = node.MaxTxSize - 1<<20
+	revokeBytes = kv.MaxTxSize - 1<<20
 )
 
 var allLeases = span.Prefix(keyspace.Own(leaseKind))
@@ -51,7 +50,7 @@ type grant struct {
 	ttl      int64
 }
 
-func toGrant(item mvcc.Item) grant { return grant{item.Revision, min(lastNumber(item.Value), maxTTL)} }
+func toGrant(item kv.Item) grant { return grant{item.Revision, min(lastNumber(item.Value), maxTTL)} }
 
 func (t *tx) lease(id int64) (grant, error) {
 	item, err := t.get(leaseKey(id))
@@ -76,7 +75,7 @@ func (a *API) LeaseGrant(ctx context.Context, r *pb.LeaseGrantRequest) (response
 		} else if !errors.Is(err, rpctypes.ErrGRPCLeaseNotFound) {
 			return err
 		}
-		return t.write(mvcc.Write{Key: leaseKey(response.GetID()), Value: number(response.GetTTL())})
+		return t.write(kv.Write{Key: leaseKey(response.GetID()), Value: number(response.GetTTL())})
 	})
 	return response, err
 }
@@ -87,7 +86,7 @@ func (t *tx) attachments(id int64, visit func(attachment, key []byte, attached b
 	if err := t.depend(span.Prefix(prefix)); err != nil {
 		return err
 	}
-	return scan(t.ctx, t.snapshot, mvcc.Query{Span: span.Prefix(prefix)}, func(attachment mvcc.Item) (bool, error) {
+	return scan(t.ctx, t.snapshot, kv.Query{Span: span.Prefix(prefix)}, func(attachment kv.Item) (bool, error) {
 		key := attachment.Key[len(prefix):]
 		item, err := t.get(key)
 		if err != nil {
@@ -173,7 +172,7 @@ func (a *API) LeaseTimeToLive(ctx context.Context, r *pb.LeaseTimeToLiveRequest)
 func (a *API) LeaseLeases(ctx context.Context, _ *pb.LeaseLeasesRequest) (response *pb.LeaseLeasesResponse, err error) {
 	response = new(pb.LeaseLeasesResponse)
 	response.Header, err = a.update(ctx, func(t *tx) error {
-		return t.each(mvcc.Query{Span: allLeases}, func(item mvcc.Item) error {
+		return t.each(kv.Query{Span: allLeases}, func(item kv.Item) error {
 			response.Leases = append(response.Leases, &pb.LeaseStatus{ID: lastNumber(item.Key)})
 			return nil
 		})

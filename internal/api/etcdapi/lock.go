@@ -15,7 +15,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // A lock, like an election, is a queue of keys under a name, in the order in which they were created.
@@ -72,12 +72,12 @@ func (a *API) contend(ctx context.Context, name []byte, lease int64, value []byt
 	p, err := a.enqueue(ctx, name, lease, value)
 	for err == nil {
 		var (
-			ahead  mvcc.Item
+			ahead  kv.Item
 			queued bool
 			header *pb.ResponseHeader
 		)
 		header, err = a.view(ctx, func(t *tx) error {
-			return t.each(mvcc.Query{Span: queueOf(name), KeysOnly: true}, func(item mvcc.Item) error {
+			return t.each(kv.Query{Span: queueOf(name), KeysOnly: true}, func(item kv.Item) error {
 				queued = queued || item.Created == p.created
 				if item.Created < p.created && item.Created > ahead.Created {
 					ahead = item
@@ -104,7 +104,7 @@ func (a *API) contend(ctx context.Context, name []byte, lease int64, value []byt
 }
 
 // inPlace runs fn if the contender still has its place, and otherwise fails with errNotLeader.
-func (a *API) inPlace(ctx context.Context, p place, fn func(*tx, mvcc.Item) error) (*pb.ResponseHeader, error) {
+func (a *API) inPlace(ctx context.Context, p place, fn func(*tx, kv.Item) error) (*pb.ResponseHeader, error) {
 	return a.update(ctx, func(t *tx) error {
 		item, err := t.get(keyspace.Stored(p.key))
 		if err != nil || !item.Live() || item.Created != p.created {
@@ -115,7 +115,7 @@ func (a *API) inPlace(ctx context.Context, p place, fn func(*tx, mvcc.Item) erro
 }
 
 func (a *API) leave(ctx context.Context, p place, onlyIfUntouched bool) (*pb.ResponseHeader, error) {
-	return a.inPlace(ctx, p, func(t *tx, item mvcc.Item) error {
+	return a.inPlace(ctx, p, func(t *tx, item kv.Item) error {
 		if onlyIfUntouched && item.Count > 1 {
 			return nil
 		}

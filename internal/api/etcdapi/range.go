@@ -14,8 +14,8 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 const (
@@ -28,7 +28,7 @@ var errResponseTooLarge = status.Error(codes.ResourceExhausted,
 	"picket: the response would be over the limit of 256 MiB: ask for pages with a limit, or use RangeStream")
 
 // itemSize allows for what an item takes in memory beside its bytes.
-func itemSize(item mvcc.Item) int { return len(item.Key) + len(item.Value) + 128 }
+func itemSize(item kv.Item) int { return len(item.Key) + len(item.Value) + 128 }
 
 // toSpan reads etcd's ranges: with no end it is one key, and with a zero byte for an end, all keys from there.
 func toSpan(key, end []byte) span.Span {
@@ -58,8 +58,8 @@ func (a *API) Range(ctx context.Context, r *pb.RangeRequest) (response *pb.Range
 }
 
 // past returns the database at a revision that a client has named.
-func (a *API) past(ctx context.Context, revision int64) (node.Snapshot, error) {
-	snapshot, err := a.member.Snapshot(ctx, node.Read{At: hlc.Timestamp(revision)})
+func (a *API) past(ctx context.Context, revision int64) (kv.Snapshot, error) {
+	snapshot, err := a.member.Snapshot(ctx, kv.Read{At: hlc.Timestamp(revision)})
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (a *API) past(ctx context.Context, revision int64) (node.Snapshot, error) {
 
 func (a *API) doRange(t *tx, r *pb.RangeRequest) (_ *pb.RangeResponse, err error) {
 	s := &selection{RangeRequest: r, own: t.snapshot.Revision() + 1}
-	q := mvcc.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !s.needsValues()}
+	q := kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !s.needsValues()}
 	switch snapshot := t.snapshot; {
 	case r.GetRevision() > 0:
 		if snapshot, err = a.past(t.ctx, r.GetRevision()); err == nil {
@@ -107,13 +107,13 @@ func (a *API) doRange(t *tx, r *pb.RangeRequest) (_ *pb.RangeResponse, err error
 }
 
 // fill reads only as far as the selection needs, and counts the rest.
-func (a *API) fill(ctx context.Context, snapshot node.Snapshot, q mvcc.Query, s *selection) error {
+func (a *API) fill(ctx context.Context, snapshot kv.Snapshot, q kv.Query, s *selection) error {
 	rest := q.Span
 	if s.firstKeys() && s.GetLimit() > 0 {
 		q.Limit = int(min(s.GetLimit(), lastPage)) + 1
 	}
 	if !s.full() {
-		err := scan(ctx, snapshot, q, func(item mvcc.Item) (bool, error) {
+		err := scan(ctx, snapshot, q, func(item kv.Item) (bool, error) {
 			err := s.add(item)
 			return !s.full(), err
 		})
@@ -144,8 +144,8 @@ func (a *API) RangeStream(r *pb.RangeRequest, stream pb.KV_RangeStreamServer) er
 				return err
 			}
 		}
-		q, size := mvcc.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: r.GetKeysOnly()}, 0
-		return scan(ctx, t.snapshot, q, func(item mvcc.Item) (bool, error) {
+		q, size := kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: r.GetKeysOnly()}, 0
+		return scan(ctx, t.snapshot, q, func(item kv.Item) (bool, error) {
 			if r.GetCountOnly() || last.GetCount() == r.GetLimit() && r.GetLimit() > 0 {
 				rest, err := a.count(ctx, t.snapshot, span.Span{Start: item.Key, End: q.Span.End})
 				last.More, last.Count = !r.GetCountOnly(), last.GetCount()+rest

@@ -13,8 +13,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // restoreBytes of changes make one transaction. With the largest value, that is within the limit.
@@ -32,22 +31,22 @@ type Restored struct {
 type restorer struct {
 	Restored
 	db      Database
-	then    node.Snapshot
-	pending []mvcc.Write
+	then    kv.Snapshot
+	pending []kv.Write
 	size    int
 }
 
 // Restore writes what it takes to make the stored keys of a span as they were at a revision. A key that had
 // a lease gets it again, and a lease that has ended comes back with its whole time, so that no such key is left for ever.
 func Restore(ctx context.Context, db Database, keys span.Span, at hlc.Timestamp, progress func(bytes int64)) (Restored, error) {
-	then, err := db.Snapshot(ctx, node.Read{At: at})
+	then, err := db.Snapshot(ctx, kv.Read{At: at})
 	if err != nil {
 		return Restored{}, err
 	}
 	if err := requireKeys(ctx, then, keys); err != nil {
 		return Restored{}, err
 	}
-	now, err := db.Snapshot(ctx, node.Read{At: node.Now})
+	now, err := db.Snapshot(ctx, kv.Read{At: kv.Now})
 	if err != nil {
 		return Restored{}, err
 	}
@@ -68,20 +67,20 @@ func Restore(ctx context.Context, db Database, keys span.Span, at hlc.Timestamp,
 }
 
 // restoreSize allows for an attachment, and for reading and writing the lease.
-func restoreSize(w mvcc.Write) int {
-	size := node.EntrySize(len(w.Key) + len(w.Value))
+func restoreSize(w kv.Write) int {
+	size := kv.EntrySize(len(w.Key) + len(w.Value))
 	if w.Lease != 0 {
-		size += node.EntrySize(len(attachmentKey(0, w.Key))) + 2*node.EntrySize(2*len(leaseKey(0))+1)
+		size += kv.EntrySize(len(attachmentKey(0, w.Key))) + 2*kv.EntrySize(2*len(leaseKey(0))+1)
 	}
 	return size
 }
 
 // requireKeys finds out, before anything is changed, that every cell still has the revision.
 // A moment before the first key is more likely a mistake than a wish to delete everything.
-func requireKeys(ctx context.Context, then node.Snapshot, keys span.Span) error {
+func requireKeys(ctx context.Context, then kv.Snapshot, keys span.Span) error {
 	var count int64
 	for rest := &keys; rest != nil; {
-		page, err := then.Scan(ctx, mvcc.Query{Span: *rest, CountOnly: true, Limit: lastPage})
+		page, err := then.Scan(ctx, kv.Query{Span: *rest, CountOnly: true, Limit: lastPage})
 		if err != nil {
 			return err
 		}
@@ -94,24 +93,24 @@ func requireKeys(ctx context.Context, then node.Snapshot, keys span.Span) error 
 }
 
 // differences yields, in order, the writes that turn now into then.
-func differences(ctx context.Context, then, now node.Snapshot, keys span.Span, progress func(int64)) iter.Seq2[mvcc.Write, error] {
-	return func(yield func(mvcc.Write, error) bool) {
+func differences(ctx context.Context, then, now kv.Snapshot, keys span.Span, progress func(int64)) iter.Seq2[kv.Write, error] {
+	return func(yield func(kv.Write, error) bool) {
 		wanted, found := &cursor{snapshot: then, rest: &keys}, &cursor{snapshot: now, rest: &keys}
 		for {
 			old, err := wanted.peek(ctx)
 			current, failure := found.peek(ctx)
 			if err = cmp.Or(err, failure); err != nil {
-				yield(mvcc.Write{}, err)
+				yield(kv.Write{}, err)
 				return
 			}
-			var w *mvcc.Write
+			var w *kv.Write
 			switch {
 			case old == nil && current == nil:
 				return
 			case old == nil || current != nil && bytes.Compare(current.Key, old.Key) < 0:
-				w, found.items = &mvcc.Write{Key: current.Key, Delete: true}, found.items[1:]
+				w, found.items = &kv.Write{Key: current.Key, Delete: true}, found.items[1:]
 			default:
-				w, wanted.items = &mvcc.Write{Key: old.Key, Value: old.Value, Lease: old.Lease}, wanted.items[1:]
+				w, wanted.items = &kv.Write{Key: old.Key, Value: old.Value, Lease: old.Lease}, wanted.items[1:]
 				progress(int64(len(old.Key) + len(old.Value)))
 				if current != nil && bytes.Equal(current.Key, old.Key) {
 					if found.items = found.items[1:]; bytes.Equal(current.Value, old.Value) && current.Lease == old.Lease {
@@ -128,18 +127,18 @@ func differences(ctx context.Context, then, now node.Snapshot, keys span.Span, p
 
 // A cursor holds a page of a scan.
 type cursor struct {
-	snapshot node.Snapshot
-	items    []mvcc.Item
+	snapshot kv.Snapshot
+	items    []kv.Item
 	rest     *span.Span
 }
 
 // peek returns nil at the end.
-func (c *cursor) peek(ctx context.Context) (*mvcc.Item, error) {
+func (c *cursor) peek(ctx context.Context) (*kv.Item, error) {
 	for len(c.items) == 0 {
 		if c.rest == nil || c.rest.Empty() {
 			return nil, nil
 		}
-		page, err := c.snapshot.Scan(ctx, mvcc.Query{Span: *c.rest, Limit: lastPage})
+		page, err := c.snapshot.Scan(ctx, kv.Query{Span: *c.rest, Limit: lastPage})
 		if err != nil {
 			return nil, err
 		}
@@ -158,7 +157,7 @@ func (r *restorer) flush(ctx context.Context) error {
 		for i := 0; i < len(r.pending) && err == nil; i++ {
 			w := r.pending[i]
 			if err = t.write(w); err == nil && w.Lease != 0 {
-				err = t.write(mvcc.Write{Key: attachmentKey(int64(w.Lease), w.Key)})
+				err = t.write(kv.Write{Key: attachmentKey(int64(w.Lease), w.Key)})
 			}
 			if id := int64(w.Lease); err == nil && !leases[id] {
 				leases[id], err = true, r.revive(t, id)
@@ -188,5 +187,5 @@ func (r *restorer) revive(t *tx, id int64) error {
 	if err != nil {
 		return err
 	}
-	return t.write(mvcc.Write{Key: leaseKey(id), Value: number(max(toGrant(old).ttl, minTTL))})
+	return t.write(kv.Write{Key: leaseKey(id), Value: number(max(toGrant(old).ttl, minTTL))})
 }

@@ -8,7 +8,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // A selection gathers what a Range asks for.
@@ -16,7 +16,7 @@ type selection struct {
 	*pb.RangeRequest
 	// own is about what the transaction's own revision will be.
 	own   hlc.Timestamp
-	items []mvcc.Item
+	items []kv.Item
 	size  int
 	count int64
 }
@@ -46,7 +46,7 @@ func (s *selection) within(revision hlc.Timestamp, least, most int64) bool {
 	return int64(revision) >= least && (most == 0 || int64(revision) <= most)
 }
 
-func (s *selection) add(item mvcc.Item) error {
+func (s *selection) add(item kv.Item) error {
 	if s.count++; s.full() || !s.within(item.Revision, s.GetMinModRevision(), s.GetMaxModRevision()) ||
 		!s.within(item.Created, s.GetMinCreateRevision(), s.GetMaxCreateRevision()) {
 		return nil
@@ -69,7 +69,7 @@ func (s *selection) add(item mvcc.Item) error {
 }
 
 func (s *selection) sort() {
-	slices.SortStableFunc(s.items, func(a, b mvcc.Item) int {
+	slices.SortStableFunc(s.items, func(a, b kv.Item) int {
 		if s.GetSortOrder() == pb.RangeRequest_DESCEND {
 			a, b = b, a
 		}

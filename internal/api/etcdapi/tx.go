@@ -12,8 +12,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
@@ -23,12 +22,12 @@ const ownRevision = hlc.Max
 // A tx is one attempt at a request. Its keys are stored keys.
 type tx struct {
 	ctx      context.Context
-	snapshot node.Snapshot
+	snapshot kv.Snapshot
 	// latest is set for a request that only reads, and is its snapshot's revision.
 	latest hlc.Timestamp
 
 	reads  []span.Span
-	writes btree.Map[string, mvcc.Write]
+	writes btree.Map[string, kv.Write]
 	size   int
 	// loud is set once it has changed a user's key, and so will have a revision that clients see.
 	loud bool
@@ -42,31 +41,31 @@ func (t *tx) depend(s span.Span) error {
 	if t.latest != 0 {
 		return nil
 	}
-	t.reads, t.size = append(t.reads, s), t.size+node.EntrySize(len(s.Start)+len(s.End))
-	return node.CheckTxSize(t.size)
+	t.reads, t.size = append(t.reads, s), t.size+kv.EntrySize(len(s.Start)+len(s.End))
+	return kv.CheckTxSize(t.size)
 }
 
 // get returns what the snapshot has, whatever the transaction has written.
-func (t *tx) get(key []byte) (mvcc.Item, error) {
+func (t *tx) get(key []byte) (kv.Item, error) {
 	if err := t.depend(span.Point(key)); err != nil {
-		return mvcc.Item{}, err
+		return kv.Item{}, err
 	}
 	return t.snapshot.Get(t.ctx, key)
 }
 
-func (t *tx) write(w mvcc.Write) error {
+func (t *tx) write(w kv.Write) error {
 	t.writes.Set(string(w.Key), w)
-	t.size += node.EntrySize(len(w.Key) + len(w.Value))
-	return node.CheckTxSize(t.size)
+	t.size += kv.EntrySize(len(w.Key) + len(w.Value))
+	return kv.CheckTxSize(t.size)
 }
 
-func (t *tx) remove(key []byte) error { return t.write(mvcc.Write{Key: key, Delete: true}) }
+func (t *tx) remove(key []byte) error { return t.write(kv.Write{Key: key, Delete: true}) }
 
 // A visitor returns false to stop.
-type visitor func(mvcc.Item) (bool, error)
+type visitor func(kv.Item) (bool, error)
 
 // scan visits what a snapshot has in a span, which may be empty.
-func scan(ctx context.Context, snapshot node.Snapshot, q mvcc.Query, visit visitor) error {
+func scan(ctx context.Context, snapshot kv.Snapshot, q kv.Query, visit visitor) error {
 	if q.Span.IsPoint() {
 		item, err := snapshot.Get(ctx, q.Span.Start)
 		if err == nil && item.Live() {
@@ -95,23 +94,23 @@ func scan(ctx context.Context, snapshot node.Snapshot, q mvcc.Query, visit visit
 const firstPage, lastPage = 256, 8192
 
 // each visits a span in rising order, with the transaction's own writes on top.
-func (t *tx) each(q mvcc.Query, visit func(mvcc.Item) error) error {
+func (t *tx) each(q kv.Query, visit func(kv.Item) error) error {
 	if q.Span.Empty() {
 		return nil
 	} else if err := t.depend(q.Span); err != nil {
 		return err
 	}
 	own := t.writesIn(q.Span)
-	visitOwn := func(prior mvcc.Head) (err error) {
+	visitOwn := func(prior kv.Head) (err error) {
 		if w := own[0]; !w.Delete {
-			err = visit(mvcc.Item{Key: w.Key, Value: w.Value, Lease: w.Lease, Head: mvcc.Change{Write: w, Prior: prior}.Head(ownRevision)})
+			err = visit(kv.Item{Key: w.Key, Value: w.Value, Lease: w.Lease, Head: mvcc.Change{Write: w, Prior: prior}.Head(ownRevision)})
 		}
 		own = own[1:]
 		return err
 	}
-	err := scan(t.ctx, t.snapshot, q, func(item mvcc.Item) (_ bool, err error) {
+	err := scan(t.ctx, t.snapshot, q, func(item kv.Item) (_ bool, err error) {
 		for err == nil && len(own) > 0 && string(own[0].Key) < string(item.Key) {
-			err = visitOwn(mvcc.Head{})
+			err = visitOwn(kv.Head{})
 		}
 		if len(own) > 0 && string(own[0].Key) == string(item.Key) {
 			return true, errors.Join(err, visitOwn(item.Head))
@@ -119,13 +118,13 @@ func (t *tx) each(q mvcc.Query, visit func(mvcc.Item) error) error {
 		return true, errors.Join(err, visit(item))
 	})
 	for err == nil && len(own) > 0 {
-		err = visitOwn(mvcc.Head{})
+		err = visitOwn(kv.Head{})
 	}
 	return err
 }
 
-func (t *tx) writesIn(s span.Span) (writes []mvcc.Write) {
-	t.writes.Ascend(string(s.Start), func(_ string, w mvcc.Write) bool {
+func (t *tx) writesIn(s span.Span) (writes []kv.Write) {
+	t.writes.Ascend(string(s.Start), func(_ string, w kv.Write) bool {
 		if s.EndsAfter(w.Key) {
 			writes = append(writes, w)
 		}
@@ -134,7 +133,7 @@ func (t *tx) writesIn(s span.Span) (writes []mvcc.Write) {
 	return writes
 }
 
-func toKeyValue(item mvcc.Item) *mvccpb.KeyValue {
+func toKeyValue(item kv.Item) *mvccpb.KeyValue {
 	return &mvccpb.KeyValue{
 		Key: keyspace.User(item.Key), Value: item.Value, Lease: int64(item.Lease),
 		CreateRevision: int64(item.Created), ModRevision: int64(item.Revision), Version: item.Count,
@@ -142,7 +141,7 @@ func toKeyValue(item mvcc.Item) *mvccpb.KeyValue {
 }
 
 // show puts an item in the response.
-func (t *tx) show(item mvcc.Item) (*mvccpb.KeyValue, error) {
+func (t *tx) show(item kv.Item) (*mvccpb.KeyValue, error) {
 	kv := toKeyValue(item)
 	if item.Revision == ownRevision {
 		t.afterwards = append(t.afterwards, func(own, _ hlc.Timestamp) {
@@ -168,14 +167,14 @@ func (t *tx) innerHeader() *pb.ResponseHeader {
 
 // A Database is a member, or whatever else commits.
 type Database interface {
-	node.Writer
-	Snapshot(ctx context.Context, read node.Read) (node.Snapshot, error)
+	kv.Writer
+	Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error)
 }
 
 // commit runs fn until it commits, or writes nothing. The revision is 0 unless a user's key has changed.
 func commit(ctx context.Context, db Database, fn func(*tx) error) (t *tx, revision hlc.Timestamp, err error) {
-	err = node.Rerun(ctx, db, func(age hlc.Timestamp) (*cell.Request, error) {
-		snapshot, err := db.Snapshot(ctx, node.Read{At: node.Now, Private: true})
+	err = kv.Rerun(ctx, db, func(age hlc.Timestamp) (*kv.Request, error) {
+		snapshot, err := db.Snapshot(ctx, kv.Read{At: kv.Now, Private: true})
 		if err != nil {
 			return nil, err
 		}
@@ -183,7 +182,7 @@ func commit(ctx context.Context, db Database, fn func(*tx) error) (t *tx, revisi
 		if err := fn(t); err != nil || t.writes.Len() == 0 {
 			return nil, err
 		}
-		request := cell.Request{
+		request := kv.Request{
 			Age: cmp.Or(age, snapshot.Revision()), Snapshot: snapshot.Revision(),
 			Reads: span.NewSet(t.reads...), Writes: t.writes.Values(), Quiet: !t.loud,
 		}

@@ -9,9 +9,8 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // Txn implements KV.
@@ -20,7 +19,7 @@ func (a *API) Txn(ctx context.Context, r *pb.TxnRequest) (response *pb.TxnRespon
 		return nil, err
 	}
 	if writes := blindWrites(r); writes != nil {
-		if response, err := a.blindTxn(ctx, writes); !errors.Is(err, cell.ErrConflict) || !errors.Is(err, kernel.ErrRolledBack) {
+		if response, err := a.blindTxn(ctx, writes); !errors.Is(err, kv.ErrConflict) || !errors.Is(err, kernel.ErrRolledBack) {
 			return response, err
 		}
 	}
@@ -84,22 +83,22 @@ func (a *API) doOp(t *tx, op *pb.RequestOp) (*pb.ResponseOp, error) {
 
 // compare must hold for every key in its range. A nested Txn's too is judged by the state before any write.
 func (t *tx) compare(c *pb.Compare) (bool, error) {
-	q := mvcc.Query{Span: toSpan(c.GetKey(), c.GetRangeEnd()), KeysOnly: c.GetTarget() != pb.Compare_VALUE}
+	q := kv.Query{Span: toSpan(c.GetKey(), c.GetRangeEnd()), KeysOnly: c.GetTarget() != pb.Compare_VALUE}
 	// With no key there, a value equals nothing and differs from nothing, and the numbers are zero.
-	holds := c.GetTarget() != pb.Compare_VALUE && satisfies(mvcc.Item{}, c)
+	holds := c.GetTarget() != pb.Compare_VALUE && satisfies(kv.Item{}, c)
 	if q.Span.Empty() {
 		return holds, nil
 	} else if err := t.depend(q.Span); err != nil {
 		return false, err
 	}
-	err := scan(t.ctx, t.snapshot, q, func(item mvcc.Item) (bool, error) {
+	err := scan(t.ctx, t.snapshot, q, func(item kv.Item) (bool, error) {
 		holds = satisfies(item, c)
 		return holds, nil
 	})
 	return holds, err
 }
 
-func satisfies(item mvcc.Item, c *pb.Compare) bool {
+func satisfies(item kv.Item, c *pb.Compare) bool {
 	var order int
 	switch c.GetTarget() {
 	case pb.Compare_VERSION:

@@ -14,8 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 const (
@@ -39,7 +38,7 @@ type watcher struct {
 	busy bool
 }
 
-func (w *watcher) wants(item mvcc.Item, after hlc.Timestamp) bool {
+func (w *watcher) wants(item kv.Item, after hlc.Timestamp) bool {
 	filter := pb.WatchCreateRequest_NODELETE
 	if item.Live() {
 		filter = pb.WatchCreateRequest_NOPUT
@@ -223,7 +222,7 @@ func (s *watchStream) catchUp(w *watcher) error {
 	after, through := w.after, s.hub.through
 	s.hub.mu.Unlock()
 	page, err := s.member.At(through).History(s.ctx, w.keys, after)
-	if err != nil && !errors.Is(err, cell.ErrTooOld) {
+	if err != nil && !errors.Is(err, kv.ErrTooOld) {
 		return err
 	}
 
@@ -232,7 +231,7 @@ func (s *watchStream) catchUp(w *watcher) error {
 	s.behind = s.behind[1:]
 	switch s.work.Raise(); {
 	case s.watchers[w.id] != w:
-	case errors.Is(err, cell.ErrGap):
+	case errors.Is(err, kv.ErrGap):
 		s.cancel(w, &pb.WatchResponse{Header: s.header(0), CompactRevision: int64(max(through, after+1) + 1)})
 	case err != nil:
 		kept := s.member.Clock().Physical().Add(-time.Duration(s.member.Catalog.Retention))

@@ -10,8 +10,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 const (
@@ -39,11 +38,11 @@ type outgoing struct {
 
 // events may be shared, and are not changed once they are.
 type events struct {
-	items []mvcc.Item
+	items []kv.Item
 	size  int
 }
 
-func (e *events) add(item mvcc.Item) { e.items, e.size = append(e.items, item), e.size+itemSize(item) }
+func (e *events) add(item kv.Item) { e.items, e.size = append(e.items, item), e.size+itemSize(item) }
 
 func (o *outbox) crowded() bool { return o.queued > streamBacklog }
 
@@ -55,7 +54,7 @@ func (o *outbox) push(out outgoing) {
 
 // pushEvents does nothing if the watcher wants none of them.
 func (s *watchStream) pushEvents(w *watcher, e events, through hlc.Timestamp) {
-	if slices.ContainsFunc(e.items, func(item mvcc.Item) bool { return w.wants(item, w.after) }) {
+	if slices.ContainsFunc(e.items, func(item kv.Item) bool { return w.wants(item, w.after) }) {
 		w.busy = true
 		s.push(outgoing{&pb.WatchResponse{Header: s.header(through), WatchId: w.id}, w, w.after, e})
 	}
@@ -102,7 +101,7 @@ func (s *watchStream) sendOne(stream pb.Watch_WatchServer, out outgoing) error {
 	response, size := out.response, 0
 	for len(out.items) > 0 {
 		next := out.items[:min(len(out.items), parallelPrevs)]
-		wanted := slices.DeleteFunc(slices.Clone(next), func(item mvcc.Item) bool { return !out.watcher.wants(item, out.after) })
+		wanted := slices.DeleteFunc(slices.Clone(next), func(item kv.Item) bool { return !out.watcher.wants(item, out.after) })
 		events, err := s.toEvents(out.watcher, wanted)
 		if err != nil {
 			return err
@@ -128,7 +127,7 @@ func (s *watchStream) sendOne(stream pb.Watch_WatchServer, out outgoing) error {
 	return stream.Send(response)
 }
 
-func (s *watchStream) toEvents(w *watcher, items []mvcc.Item) ([]*mvccpb.Event, error) {
+func (s *watchStream) toEvents(w *watcher, items []kv.Item) ([]*mvccpb.Event, error) {
 	events := make([]*mvccpb.Event, len(items))
 	var group errgroup.Group
 	for i, item := range items {
@@ -143,7 +142,7 @@ func (s *watchStream) toEvents(w *watcher, items []mvcc.Item) ([]*mvccpb.Event, 
 			prev, err := s.member.At(item.Revision-1).Get(s.ctx, item.Key)
 			if err == nil {
 				events[i].PrevKv = toKeyValue(prev)
-			} else if errors.Is(err, cell.ErrTooOld) {
+			} else if errors.Is(err, kv.ErrTooOld) {
 				return nil // as in etcd, one that has been compacted is left out
 			}
 			return err

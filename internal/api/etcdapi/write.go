@@ -8,7 +8,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/picketdb/picket/internal/base/keyspace"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // Put implements KV.
@@ -36,16 +36,16 @@ func (a *API) Put(ctx context.Context, r *pb.PutRequest) (response *pb.PutRespon
 
 // put relies on no key being written twice, so it need not look at the transaction's own writes.
 func (t *tx) put(r *pb.PutRequest) (_ *pb.PutResponse, err error) {
-	w, response := mvcc.Write{Key: keyspace.Stored(r.GetKey()), Value: r.GetValue(), Lease: uint64(r.GetLease())}, new(pb.PutResponse)
+	w, response := kv.Write{Key: keyspace.Stored(r.GetKey()), Value: r.GetValue(), Lease: uint64(r.GetLease())}, new(pb.PutResponse)
 	if w.Lease != 0 {
 		if _, err := t.lease(r.GetLease()); err != nil {
 			return nil, err
 		}
-		if err := t.write(mvcc.Write{Key: attachmentKey(r.GetLease(), w.Key)}); err != nil {
+		if err := t.write(kv.Write{Key: attachmentKey(r.GetLease(), w.Key)}); err != nil {
 			return nil, err
 		}
 	}
-	var old mvcc.Item
+	var old kv.Item
 	if r.GetPrevKv() || r.GetIgnoreValue() || r.GetIgnoreLease() {
 		if old, err = t.get(w.Key); err != nil {
 			return nil, err
@@ -86,7 +86,7 @@ func (a *API) DeleteRange(ctx context.Context, r *pb.DeleteRangeRequest) (respon
 
 func (t *tx) deleteRange(r *pb.DeleteRangeRequest) (*pb.DeleteRangeResponse, error) {
 	response := new(pb.DeleteRangeResponse)
-	err := t.each(mvcc.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !r.GetPrevKv()}, func(item mvcc.Item) error {
+	err := t.each(kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !r.GetPrevKv()}, func(item kv.Item) error {
 		if r.GetPrevKv() {
 			kv, err := t.show(item)
 			if err != nil {

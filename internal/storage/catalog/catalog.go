@@ -15,6 +15,7 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 const (
@@ -28,8 +29,6 @@ const (
 var (
 	// ErrNoDatabase reports a store that is empty.
 	ErrNoDatabase = errors.New("there is no database")
-	// ErrOtherDatabase reports a question that went to the wrong store.
-	ErrOtherDatabase = errors.New("the transaction belongs to another database")
 	// ErrForeign reports a store that holds something other than a database.
 	ErrForeign = errors.New("it is not empty and is not a Picket database")
 )
@@ -54,7 +53,7 @@ func (s Settings) Domain() uint32 { return crc32.ChecksumIEEE([]byte(s.Database)
 // CheckID refuses the id of another database's transaction, which would be taken for one that never ran.
 func (s Settings) CheckID(id kernel.ID) error {
 	if id.Domain != s.Domain() {
-		return ErrOtherDatabase
+		return kv.ErrOtherDatabase
 	}
 	return nil
 }

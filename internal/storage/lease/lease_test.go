@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // machine takes every other holder for dead.
@@ -61,7 +62,7 @@ func TestTrapAHolderThatWasDeposedHasTakenTheLeaseAgain(t *testing.T) {
 		}
 
 		_, err = backup.Seize(t.Context(), "lease", proofs[0])
-		require.ErrorIs(t, err, ErrNotCellWriter)
+		require.ErrorIs(t, err, kv.ErrNotCellWriter)
 		began := time.Now()
 		l, err := backup.Seize(t.Context(), "lease", proofs[1])
 		require.NoError(t, err)

@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // A State says whether a lease has a holder.
@@ -91,8 +92,6 @@ func Read(ctx context.Context, c bucket.Client, key string) (bucket.Text[Record]
 }
 
 var (
-	// ErrNotCellWriter reports that another holder's lease is live. The error is a *HeldError.
-	ErrNotCellWriter = errors.New("another process is the writer")
 	// ErrLost reports that a lease ran out or was taken.
 	ErrLost = errors.New("the lease was lost")
 	// ErrClockBehind reports that timestamps in the store are far ahead of this machine's clock.
@@ -115,4 +114,4 @@ func (e *HeldError) Error() string {
 }
 
 // Unwrap returns ErrNotCellWriter.
-func (e *HeldError) Unwrap() error { return ErrNotCellWriter }
+func (e *HeldError) Unwrap() error { return kv.ErrNotCellWriter }

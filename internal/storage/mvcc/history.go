@@ -2,24 +2,14 @@ package mvcc
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
 )
-
-// A History is the writes in a span, by revision and then by key. A delete is an Item that is not Live.
-type History struct {
-	Writes []Item
-	// Through is the revision up to which it is complete.
-	Through hlc.Timestamp
-	// CrossesGap is set if it may pass a time of which a cell has lost commits.
-	CrossesGap bool
-}
 
 // historyEntries ends a page early, so that a narrow span does not make one request read the whole index.
 const historyEntries = 20_000
@@ -52,11 +42,11 @@ func walkIndex(r pebble.Reader, after, through hlc.Timestamp, visit func(hlc.Tim
 }
 
 // ReadHistory returns a page of the writes in s above after, up to through. It never parts one revision's writes.
-func ReadHistory(r pebble.Reader, s span.Span, after, through hlc.Timestamp) (History, error) {
-	h, seen, size, last := History{Through: through}, 0, 0, after
+func ReadHistory(r pebble.Reader, s span.Span, after, through hlc.Timestamp) (kv.History, error) {
+	h, seen, size, last := kv.History{Through: through}, 0, 0, after
 	err := Iterate(r, PointReads(), func(versions *pebble.Iterator) error {
 		return walkIndex(r, after, through, func(revision hlc.Timestamp, key []byte) (bool, error) {
-			if revision > last && (seen >= historyEntries || size >= pageBytes) {
+			if revision > last && (seen >= historyEntries || size >= kv.PageBytes) {
 				h.Through = revision - 1
 				return false, nil
 			}
@@ -81,26 +71,4 @@ func MayHaveHistory(r pebble.Reader, s span.Span, after hlc.Timestamp) (found bo
 		return !found, nil
 	})
 	return found, err
-}
-
-// MergeHistories makes one page of the pages of cells, which are given in key order.
-func MergeHistories(pages []History) History {
-	merged := History{Through: hlc.Max}
-	for _, page := range pages {
-		merged.Writes, merged.Through = append(merged.Writes, page.Writes...), min(merged.Through, page.Through)
-		merged.CrossesGap = merged.CrossesGap || page.CrossesGap
-	}
-	slices.SortStableFunc(merged.Writes, func(a, b Item) int { return cmp.Compare(a.Revision, b.Revision) })
-	size := 0
-	for i, write := range merged.Writes {
-		if size >= pageBytes && write.Revision > merged.Writes[i-1].Revision {
-			merged.Through = min(merged.Through, write.Revision-1)
-		}
-		if write.Revision > merged.Through {
-			merged.Writes = merged.Writes[:i]
-			break
-		}
-		size += len(write.Key) + len(write.Value)
-	}
-	return merged
 }

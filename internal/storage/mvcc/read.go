@@ -9,40 +9,33 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
 )
 
-// An Item is a key as of some revision.
-type Item struct {
-	Key   []byte
-	Value []byte
-	Lease uint64
-	Head
-}
-
 // current decodes the version under the iterator. The value is the iterator's.
-func current(it *pebble.Iterator) (Item, error) {
+func current(it *pebble.Iterator) (kv.Item, error) {
 	_, revision, err := cut(it.Key())
 	if err != nil {
-		return Item{}, err
+		return kv.Item{}, err
 	}
 	stored, err := it.ValueAndErr()
 	if err != nil {
-		return Item{}, err
+		return kv.Item{}, err
 	}
 	return decodeVersion(revision, stored)
 }
 
-func decodeVersion(revision hlc.Timestamp, stored []byte) (Item, error) {
+func decodeVersion(revision hlc.Timestamp, stored []byte) (kv.Item, error) {
 	d := codec.NewDecoder(stored)
-	item := Item{Head: Head{Revision: revision, Count: d.Int(), Created: hlc.Timestamp(d.Int())}}
+	item := kv.Item{Head: kv.Head{Revision: revision, Count: d.Int(), Created: hlc.Timestamp(d.Int())}}
 	item.Lease, item.Value = d.Uint(math.MaxUint64), d.Rest()
 	item.Size = int64(len(item.Value))
 	return item, d.Finish()
 }
 
-func seek(it *pebble.Iterator, key []byte, at hlc.Timestamp) (Item, error) {
+func seek(it *pebble.Iterator, key []byte, at hlc.Timestamp) (kv.Item, error) {
 	if !it.SeekPrefixGE(versionKey(key, at)) {
-		return Item{}, it.Error()
+		return kv.Item{}, it.Error()
 	}
 	return current(it)
 }
@@ -51,7 +44,7 @@ func seek(it *pebble.Iterator, key []byte, at hlc.Timestamp) (Item, error) {
 func PointReads() *pebble.IterOptions { return &pebble.IterOptions{UseL6Filters: true} }
 
 // Get returns key as of a revision. The item is not Live if the key had no value.
-func Get(r pebble.Reader, key []byte, at hlc.Timestamp) (item Item, err error) {
+func Get(r pebble.Reader, key []byte, at hlc.Timestamp) (item kv.Item, err error) {
 	err = Iterate(r, PointReads(), func(it *pebble.Iterator) (err error) {
 		item, err = seek(it, key, at)
 		item.Key, item.Value = key, bytes.Clone(item.Value)
@@ -61,7 +54,7 @@ func Get(r pebble.Reader, key []byte, at hlc.Timestamp) (item Item, err error) {
 }
 
 // Latest describes the newest version of key.
-func Latest(it *pebble.Iterator, key []byte) (Head, error) {
+func Latest(it *pebble.Iterator, key []byte) (kv.Head, error) {
 	item, err := seek(it, key, hlc.Max)
 	return item.Head, err
 }
@@ -92,30 +85,8 @@ func ChangedSince(r pebble.Reader, s span.Span, since hlc.Timestamp) (key []byte
 	return key, err
 }
 
-// A Query asks for one page of a scan.
-type Query struct {
-	Span     span.Span
-	Reverse  bool
-	KeysOnly bool
-	// CountOnly asks for the page's Count in place of its Items.
-	CountOnly bool
-	// Limit is the most keys to look at, live or not.
-	Limit int
-}
-
-// A Page is the live keys in part of a span.
-type Page struct {
-	Items []Item
-	Count int64
-	// Rest is what is left to scan, or nil.
-	Rest *span.Span
-}
-
-// pageBytes ends a page early, so that large values do not pile up.
-const pageBytes = 1 << 20
-
 // Scan returns a page of a span that is not empty, as of a revision.
-func Scan(r pebble.Reader, q Query, at hlc.Timestamp) (page Page, err error) {
+func Scan(r pebble.Reader, q kv.Query, at hlc.Timestamp) (page kv.Page, err error) {
 	err = Iterate(r, bounds(q.Span), func(it *pebble.Iterator) error {
 		first, advance := it.First, func(prefix []byte) bool {
 			return it.Valid() && (!bytes.HasPrefix(it.Key(), prefix) || nextKey(it, prefix))
@@ -129,8 +100,8 @@ func Scan(r pebble.Reader, q Query, at hlc.Timestamp) (page Page, err error) {
 			if err != nil {
 				return err
 			}
-			if seen > 0 && (seen >= q.Limit || size >= pageBytes) {
-				page.Rest = q.from(userKey(stored))
+			if seen > 0 && (seen >= q.Limit || size >= kv.PageBytes) {
+				page.Rest = remainder(q, userKey(stored))
 				return nil
 			}
 			prefix = append(prefix[:0], stored...)
@@ -154,15 +125,15 @@ func Scan(r pebble.Reader, q Query, at hlc.Timestamp) (page Page, err error) {
 }
 
 // visible returns prefix's version as of a revision, and seeks it unless the iterator is there already.
-func visible(it *pebble.Iterator, prefix []byte, at hlc.Timestamp, there bool) (Item, error) {
+func visible(it *pebble.Iterator, prefix []byte, at hlc.Timestamp, there bool) (kv.Item, error) {
 	if there || it.SeekGE(withRevision(prefix, at)) && bytes.HasPrefix(it.Key(), prefix) {
 		return current(it)
 	}
-	return Item{}, it.Error() // another seek would clear it
+	return kv.Item{}, it.Error() // another seek would clear it
 }
 
-// from returns the part of the span that a scan has left when it comes to key.
-func (q Query) from(key []byte) *span.Span {
+// remainder returns the part of the span that a scan has left when it comes to key.
+func remainder(q kv.Query, key []byte) *span.Span {
 	if q.Reverse {
 		return &span.Span{Start: q.Span.Start, End: span.Next(key)}
 	}

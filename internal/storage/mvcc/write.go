@@ -7,37 +7,13 @@ import (
 
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/kv"
 )
-
-// A Write puts or deletes one key.
-type Write struct {
-	Key    []byte
-	Value  []byte
-	Delete bool
-	// Lease is the etcd lease that the key is attached to, or 0.
-	Lease uint64
-	// Expect, if it is set, must be the revision of the key's value, or 0 if it has none. It is not stored.
-	Expect *hlc.Timestamp
-}
-
-// A Head describes one version of a key. The zero Head is a key that has none.
-type Head struct {
-	Revision hlc.Timestamp
-	// Created is the revision of the first put since the last delete, and Count
-	// the puts since then. Both are zero for a delete.
-	Created hlc.Timestamp
-	Count   int64
-	// Size is the length of the value.
-	Size int64
-}
-
-// Live reports whether the key has a value.
-func (h Head) Live() bool { return h.Count > 0 }
 
 // A Change is a Write with the version that it replaces, so that applying it reads nothing.
 type Change struct {
-	Write
-	Prior Head
+	kv.Write
+	Prior kv.Head
 }
 
 // Effective is false for the delete of a key that has no value, which makes no version.
@@ -49,14 +25,14 @@ func (c Change) Expected() bool {
 }
 
 // Head describes the version that c makes at revision.
-func (c Change) Head(revision hlc.Timestamp) Head {
+func (c Change) Head(revision hlc.Timestamp) kv.Head {
 	switch {
 	case c.Delete:
-		return Head{Revision: revision}
+		return kv.Head{Revision: revision}
 	case c.Prior.Live():
-		return Head{revision, c.Prior.Created, c.Prior.Count + 1, int64(len(c.Value))}
+		return kv.Head{Revision: revision, Created: c.Prior.Created, Count: c.Prior.Count + 1, Size: int64(len(c.Value))}
 	}
-	return Head{revision, revision, 1, int64(len(c.Value))}
+	return kv.Head{Revision: revision, Created: revision, Count: 1, Size: int64(len(c.Value))}
 }
 
 // Apply adds the version, and its entry in the index, to a batch.

@@ -17,10 +17,8 @@ import (
 
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 )
-
-// ErrFenced reports that a later writer has taken the cell.
-var ErrFenced = errors.New("fenced by a later writer")
 
 // A Position is a slot of an epoch.
 type Position struct {
@@ -122,7 +120,7 @@ func (l Log) Append(ctx context.Context, p Position, holder string, durable uint
 func (l Log) put(ctx context.Context, p Position, batch []byte) error {
 	err := l.bucket.Append(ctx, l.Key(p), batch)
 	if errors.Is(err, bucket.ErrSuperseded) {
-		return fmt.Errorf("%w: epoch %d is sealed at slot %d", ErrFenced, p.Epoch, p.Slot)
+		return fmt.Errorf("%w: epoch %d is sealed at slot %d", kv.ErrFenced, p.Epoch, p.Slot)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // A Manifest says who may write a cell, and where its state is.
@@ -86,7 +87,7 @@ func (l Log) Begin(ctx context.Context, holder string, generation uint64, recove
 			if m = current.Value; m.Split != nil {
 				return m, ErrSplit
 			} else if m.Generation > generation {
-				return m, fmt.Errorf("%w: lease generation %d has followed %d", ErrFenced, m.Generation, generation)
+				return m, fmt.Errorf("%w: lease generation %d has followed %d", kv.ErrFenced, m.Generation, generation)
 			}
 			if m.View != nil {
 				err = recoverView(*m.View)
@@ -137,7 +138,7 @@ func (t *Term) change(ctx context.Context, edit func(*Manifest)) error {
 	m.Writes++
 	version, err := bucket.SwapText(ctx, t.log.bucket, t.log.ManifestKey(), m, t.stored.Version)
 	if errors.Is(err, bucket.ErrSuperseded) {
-		err = fmt.Errorf("%w: the manifest has moved on from epoch %d", ErrFenced, m.Epoch)
+		err = fmt.Errorf("%w: the manifest has moved on from epoch %d", kv.ErrFenced, m.Epoch)
 	}
 	t.stored, t.err = bucket.Text[Manifest]{Value: m, Version: version}, err
 	return err
@@ -147,7 +148,7 @@ func (t *Term) change(ctx context.Context, edit func(*Manifest)) error {
 // looked like damage may be only its collection.
 func (t *Term) Explain(ctx context.Context, err error) error {
 	if m, readErr := t.log.Manifest(ctx); readErr == nil && m.Epoch > t.begun.Epoch {
-		return fmt.Errorf("%w: epoch %d has followed %d", ErrFenced, m.Epoch, t.begun.Epoch)
+		return fmt.Errorf("%w: epoch %d has followed %d", kv.ErrFenced, m.Epoch, t.begun.Epoch)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // A Visitor gets each batch of the log in order, with its position.
@@ -121,7 +122,7 @@ func (t *Term) Fence(ctx context.Context, from Position, visit Visitor) error {
 		}
 	}
 	if c.at != (Position{Epoch: m.Epoch}) {
-		return fmt.Errorf("%w: epoch %d was sealed before it began", ErrFenced, m.Epoch)
+		return fmt.Errorf("%w: epoch %d was sealed before it began", kv.ErrFenced, m.Epoch)
 	}
 	return nil
 }

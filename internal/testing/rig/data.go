@@ -16,8 +16,8 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/tools/inspect"
 )
 
@@ -118,14 +118,14 @@ type Node struct {
 }
 
 // Request writes data without reading, and has the cell of home as its home.
-func (n Node) Request(home string, data Data) cell.Request {
+func (n Node) Request(home string, data Data) kv.Request {
 	now := n.Clock().Now()
 	id := kernel.ID{Domain: n.Catalog.Domain(), Coordinator: "by-hand", Epoch: 1, Minted: int64(now), Home: home}
-	r := cell.Request{ID: id, Age: now, Snapshot: now}
+	r := kv.Request{ID: id, Age: now, Snapshot: now}
 	for key, value := range data {
-		r.Writes = append(r.Writes, mvcc.Write{Key: []byte(key), Value: []byte(value)})
+		r.Writes = append(r.Writes, kv.Write{Key: []byte(key), Value: []byte(value)})
 	}
-	slices.SortFunc(r.Writes, func(a, b mvcc.Write) int { return slices.Compare(a.Key, b.Key) })
+	slices.SortFunc(r.Writes, func(a, b kv.Write) int { return slices.Compare(a.Key, b.Key) })
 	return r
 }
 

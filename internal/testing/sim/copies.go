@@ -10,7 +10,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/tools/clone"
@@ -36,7 +36,7 @@ func (s *simulation) startCopier(ctx context.Context, group *sync.WaitGroup, wor
 			}
 			b.provoke(ctx)
 			kind, began := []catalog.Kind{catalog.Copy, catalog.Branch}[d.below(2)], s.history.now()
-			result, err := clone.Run(ctx, b.Config, clone.Job{Kind: kind, To: to.Store(), At: node.Now, Progress: func(int64) {}})
+			result, err := clone.Run(ctx, b.Config, clone.Job{Kind: kind, To: to.Store(), At: kv.Now, Progress: func(int64) {}})
 			s.history.note("a %s that began at %s ends at revision %d, with: %v", kind, began.time, result.Revision, err)
 			if err == nil {
 				s.backups = append(s.backups, backup{glimpse{who: fmt.Sprintf("the %s at revision %d", kind, result.Revision), began: began}, to})

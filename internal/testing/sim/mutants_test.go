@@ -89,7 +89,7 @@ func TestMutants(t *testing.T) {
 			verdict = stall
 		}
 		t.Run(m.name, func(t *testing.T) {
-			path, err := filepath.Abs(filepath.Join("..", "..", m.file))
+			path, err := filepath.Abs(filepath.Join("..", "..", "..", m.file))
 			require.NoError(t, err)
 			source, err := os.ReadFile(path)
 			require.NoError(t, err)

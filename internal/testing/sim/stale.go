@@ -13,9 +13,9 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // startStaleCoordinator has one commit reach two coordinators, with a split of its home between them, which chance
@@ -111,7 +111,7 @@ func (s *simulation) checkDelivery(ctx context.Context, revision hlc.Timestamp, 
 	if _, err := f.Advance(s.ctx, true); err != nil {
 		return err
 	}
-	if !f.Holding().Has(mvcc.Item{Key: []byte(key), Head: mvcc.Head{Revision: revision}}) {
+	if !f.Holding().Has(kv.Item{Key: []byte(key), Head: kv.Head{Revision: revision}}) {
 		return fmt.Errorf("P3: revision %d counts as delivered, and the bucket lacks its write of %s", revision, key)
 	}
 	return nil

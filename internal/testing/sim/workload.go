@@ -13,9 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // Each cell has three lists and a register. Every value that is written is unique.
@@ -120,7 +118,7 @@ func resident(m *Machine) runner {
 		var at hlc.Timestamp
 		err := m.within(ctx, func(ctx context.Context, process *process) error {
 			member := process.member.Load()
-			snapshot, err := member.Snapshot(ctx, node.Read{At: node.Now, Private: p.writes()})
+			snapshot, err := member.Snapshot(ctx, kv.Read{At: kv.Now, Private: p.writes()})
 			if err != nil {
 				return err
 			}
@@ -141,13 +139,13 @@ func resident(m *Machine) runner {
 	}
 }
 
-func (o *operation) request() cell.Request {
-	r := cell.Request{Age: o.at(), Snapshot: o.at()}
+func (o *operation) request() kv.Request {
+	r := kv.Request{Age: o.at(), Snapshot: o.at()}
 	for _, key := range sortedKeys(o.reads) {
 		r.Reads = append(r.Reads, span.Point([]byte(key)))
 	}
 	for _, key := range sortedKeys(o.writes) {
-		r.Writes = append(r.Writes, mvcc.Write{Key: []byte(key), Value: []byte(o.writes[key])})
+		r.Writes = append(r.Writes, kv.Write{Key: []byte(key), Value: []byte(o.writes[key])})
 	}
 	return r
 }

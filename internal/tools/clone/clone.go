@@ -19,10 +19,10 @@ import (
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/garbage"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/storage/tables"
 )
 
@@ -30,7 +30,7 @@ import (
 type Job struct {
 	Kind catalog.Kind
 	To   string
-	// At is a revision or node.Now. A move is always of the present.
+	// At is a revision or kv.Now. A move is always of the present.
 	At hlc.Timestamp
 	// Progress hears of the bytes that are in the destination, from many goroutines.
 	Progress func(bytes int64)
@@ -58,7 +58,7 @@ type cloner struct {
 func Run(ctx context.Context, config node.Config, job Job) (_ Result, err error) {
 	c := &cloner{Job: job, config: config}
 	if c.config.Store, c.To, err = locate(config.Store, job.To); err != nil {
-		return Result{}, fmt.Errorf("%w: %w", node.ErrConfig, err)
+		return Result{}, fmt.Errorf("%w: %w", kv.ErrConfig, err)
 	}
 	reader, err := node.OpenReader(ctx, c.config)
 	if errors.Is(err, catalog.ErrMoved) && c.Kind == catalog.Move {
@@ -70,7 +70,7 @@ func Run(ctx context.Context, config node.Config, job Job) (_ Result, err error)
 	c.source, c.database = reader.Bucket, reader.Catalog.Database
 	if c.Kind == catalog.Move {
 		err = c.requireNoPins(ctx)
-	} else if c.At != node.Now {
+	} else if c.At != kv.Now {
 		err = cmp.Or(node.CheckMoment(reader.Lineage(), c.At), requireKeys(ctx, reader, c.At))
 	}
 	if err != nil {
@@ -90,13 +90,13 @@ func Run(ctx context.Context, config node.Config, job Job) (_ Result, err error)
 
 // requireKeys refuses a moment before the first key, which would make an empty backup.
 func requireKeys(ctx context.Context, reader *node.Reader, at hlc.Timestamp) (err error) {
-	then, err := reader.Snapshot(ctx, node.Read{At: at})
+	then, err := reader.Snapshot(ctx, kv.Read{At: at})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, then.Close()) }()
 	for rest := new(keyspace.Span(span.Span{})); rest != nil; {
-		page, err := then.Scan(ctx, mvcc.Query{Span: *rest, CountOnly: true, Limit: 1000})
+		page, err := then.Scan(ctx, kv.Query{Span: *rest, CountOnly: true, Limit: 1000})
 		if rest = page.Rest; err != nil || page.Count > 0 {
 			return err
 		}

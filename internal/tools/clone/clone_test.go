@@ -16,7 +16,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/garbage"
 	"github.com/picketdb/picket/internal/testing/rig"
@@ -30,7 +30,7 @@ func runAt(p *rig.Process, kind catalog.Kind, dest *rig.World, at hlc.Timestamp)
 }
 
 func run(p *rig.Process, kind catalog.Kind, dest *rig.World) error {
-	return runAt(p, kind, dest, node.Now)
+	return runAt(p, kind, dest, kv.Now)
 }
 
 // fill leaves tables, a log, a commit that is decided and not applied, a stage that never will be, and a writer that has died.

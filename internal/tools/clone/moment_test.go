@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -121,7 +122,7 @@ func (c replicated) copyAt(at hlc.Timestamp) (rig.Data, error) {
 func (c replicated) holds(want rig.Data) {
 	c.t.Helper()
 	read := rig.Go(c.World.Read)
-	got, err := c.copyAt(node.Now)
+	got, err := c.copyAt(kv.Now)
 	require.NoError(c.t, err)
 	require.Equal(c.t, want, got)
 	require.Equal(c.t, want, <-read)
@@ -146,7 +147,7 @@ func TestACopyOfAHealthyClusterHasWholeTransactions(t *testing.T) {
 			})
 		}
 		time.Sleep(870 * time.Millisecond)
-		got, err := c.copyAt(node.Now)
+		got, err := c.copyAt(kv.Now)
 		require.NoError(c.t, err)
 		require.Equal(c.t, got["a2"] != "", got["b2"] != "", "the copy holds %q", got)
 	})
@@ -209,7 +210,7 @@ func TestACopyIsRefusedWhereItWouldBeFarBehindOrLackItsRevision(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		c.put(rig.Data{"a": "much later"})
 		time.Sleep(time.Second)
-		_, err = c.copyAt(node.Now)
+		_, err = c.copyAt(kv.Now)
 		require.ErrorContains(c.t, err, "the store is whole only up to revision")
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/garbage"
@@ -83,7 +84,7 @@ func (c *cloner) unpin(ctx context.Context, doomed func(catalog.Pin) bool) error
 func Release(ctx context.Context, config node.Config, branch string) (err error) {
 	c := &cloner{config: config}
 	if c.config.Store, c.To, err = locate(config.Store, branch); err != nil {
-		return fmt.Errorf("%w: %w", node.ErrConfig, err)
+		return fmt.Errorf("%w: %w", kv.ErrConfig, err)
 	}
 	return c.with(ctx, c.config.Store, false, func(source bucket.Client) error {
 		c.source = source

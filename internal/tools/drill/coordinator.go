@@ -10,12 +10,11 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 const tellerName = "teller"
@@ -58,7 +57,7 @@ func Coordinator(ctx context.Context, s Stage) error {
 type stall struct {
 	coordinator.Router
 	reached, resume chan struct{}
-	request         cell.Request
+	request         kv.Request
 	proposal        kernel.Proposal
 }
 
@@ -72,7 +71,7 @@ func (s *stall) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell,
 	return stalledCell{c, s}, err
 }
 
-func (c stalledCell) Commit(ctx context.Context, r cell.Request, p kernel.Proposal) (hlc.Timestamp, error) {
+func (c stalledCell) Commit(ctx context.Context, r kv.Request, p kernel.Proposal) (hlc.Timestamp, error) {
 	if c.stall.request.Writes == nil {
 		c.stall.request, c.stall.proposal = r, p
 		close(c.stall.reached)
@@ -92,9 +91,9 @@ func startTeller(ctx context.Context, n *node.Node, router coordinator.Router) (
 }
 
 // writeBoth has alice's cell as its home, since that key is the longer.
-func writeBoth(n *node.Node, value string) cell.Request {
+func writeBoth(n *node.Node, value string) kv.Request {
 	now := n.Clock().Now()
-	return cell.Request{Age: now, Snapshot: now, Writes: []mvcc.Write{
+	return kv.Request{Age: now, Snapshot: now, Writes: []kv.Write{
 		{Key: []byte("alice"), Value: []byte(value)}, {Key: []byte("zoe"), Value: []byte(value)},
 	}}
 }
@@ -159,7 +158,7 @@ func expectGuarded(s Stage, attempt string, verdict error) error {
 	switch {
 	case verdict == nil:
 		return broken("the old coordinator's commit was accepted")
-	case !errors.Is(verdict, cell.ErrGuarded) || !errors.Is(verdict, kernel.ErrRolledBack):
+	case !errors.Is(verdict, kv.ErrGuarded) || !errors.Is(verdict, kernel.ErrRolledBack):
 		return broken("the guard should refuse the commit, which got: %v", verdict)
 	}
 	s.say("%s. It is refused: %v.", attempt, verdict)

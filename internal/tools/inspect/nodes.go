@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/placement"
 	"github.com/picketdb/picket/internal/transport/peer"
@@ -29,7 +30,7 @@ type Nodes struct {
 func FindNodes(ctx context.Context, config node.Config) (nodes Nodes, err error) {
 	location, err := bucket.Parse(config.Store)
 	if err != nil {
-		return nodes, fmt.Errorf("%w: %w", node.ErrConfig, err)
+		return nodes, fmt.Errorf("%w: %w", kv.ErrConfig, err)
 	}
 	driver, err := location.Open(ctx, false)
 	if errors.Is(err, bucket.ErrNoBucket) {

@@ -7,13 +7,8 @@ import (
 	"strings"
 
 	"github.com/picketdb/picket/internal/base/codec"
-	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/lease"
-	"github.com/picketdb/picket/internal/storage/wal"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
@@ -26,15 +21,15 @@ var (
 
 // kinds are the errors that keep their identity on the way. Their names are part of the protocol.
 //
-// cell.ErrNotLogged is not one: it says nothing of a copy that the network has repeated.
+// kv.ErrNotLogged is not one: it says nothing of a copy that the network has repeated.
 // Nor is kernel.ErrUnknown: every commit that is not rolled back is, and its sender knows the id.
 var kinds = map[string]error{
-	"rolled_back": kernel.ErrRolledBack, "conflict": cell.ErrConflict, "busy": cell.ErrBusy, "aborted": cell.ErrAborted,
-	"guarded": cell.ErrGuarded, "too_old": cell.ErrTooOld, "future": node.ErrFuture, "stopped": cell.ErrStopped,
-	"too_large": node.ErrTooLarge, "empty_key": node.ErrEmptyKey, "other_database": catalog.ErrOtherDatabase,
-	"not_writer": lease.ErrNotCellWriter, "fenced": wal.ErrFenced, "damaged": codec.ErrDamaged,
+	"rolled_back": kernel.ErrRolledBack, "conflict": kv.ErrConflict, "busy": kv.ErrBusy, "aborted": kv.ErrAborted,
+	"guarded": kv.ErrGuarded, "too_old": kv.ErrTooOld, "future": kv.ErrFuture, "stopped": kv.ErrStopped,
+	"too_large": kv.ErrTooLarge, "empty_key": kv.ErrEmptyKey, "other_database": kv.ErrOtherDatabase,
+	"not_writer": kv.ErrNotCellWriter, "fenced": kv.ErrFenced, "damaged": codec.ErrDamaged,
 	"newer_format": codec.ErrNewerFormat, "malformed": ErrMalformed, "unready": ErrUnready, "deadline": context.DeadlineExceeded,
-	"rerouted": coordinator.ErrRerouted, "gap": cell.ErrGap,
+	"rerouted": kv.ErrRerouted, "gap": kv.ErrGap,
 }
 
 // Failure returns the reply that carries err.

@@ -9,12 +9,12 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 const (
 	// maxListed is as many reads, and as many writes, as a transaction can have.
-	maxListed = 2 * node.MaxTxEntries
+	maxListed = 2 * kv.MaxTxEntries
 	// maxDepth is well past the deepest request that is served.
 	maxDepth = 100
 )
@@ -22,7 +22,7 @@ const (
 // checkListed refuses a message that would swell: an empty entry of a list is two bytes, and a hundred once decoded.
 func checkListed(body []byte, m proto.Message) error {
 	if len(body) > 2*maxListed && countListed(body, m.ProtoReflect().Descriptor(), 0) > maxListed {
-		return node.CheckTxSize(node.MaxTxSize + 1)
+		return kv.CheckTxSize(kv.MaxTxSize + 1)
 	}
 	return nil
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
@@ -36,18 +36,18 @@ func ToSpan(m *pb.Span) (span.Span, error) {
 }
 
 // FromQuery encodes a request for a page.
-func FromQuery(q mvcc.Query, at hlc.Timestamp) *pb.Scan {
+func FromQuery(q kv.Query, at hlc.Timestamp) *pb.Scan {
 	return &pb.Scan{
 		Span: FromSpan(q.Span), At: int64(at), Reverse: q.Reverse, KeysOnly: q.KeysOnly, CountOnly: q.CountOnly, Limit: uint32(min(q.Limit, maxPage)),
 	}
 }
 
 // ToQuery decodes a request for a page of a span that has been decoded.
-func ToQuery(m *pb.Scan, s span.Span) mvcc.Query {
-	return mvcc.Query{Span: s, Reverse: m.GetReverse(), KeysOnly: m.GetKeysOnly(), CountOnly: m.GetCountOnly(), Limit: int(min(m.GetLimit(), maxPage))}
+func ToQuery(m *pb.Scan, s span.Span) kv.Query {
+	return kv.Query{Span: s, Reverse: m.GetReverse(), KeysOnly: m.GetKeysOnly(), CountOnly: m.GetCountOnly(), Limit: int(min(m.GetLimit(), maxPage))}
 }
 
-func fromItems(items ...mvcc.Item) *pb.Reply {
+func fromItems(items ...kv.Item) *pb.Reply {
 	reply := &pb.Reply{Items: make([]*pb.Item, len(items))}
 	for i, item := range items {
 		reply.Items[i] = &pb.Item{
@@ -58,10 +58,10 @@ func fromItems(items ...mvcc.Item) *pb.Reply {
 	return reply
 }
 
-func toItems(reply *pb.Reply) []mvcc.Item {
-	items := make([]mvcc.Item, len(reply.GetItems()))
+func toItems(reply *pb.Reply) []kv.Item {
+	items := make([]kv.Item, len(reply.GetItems()))
 	for i, m := range reply.GetItems() {
-		items[i] = mvcc.Item{Key: m.GetKey(), Value: m.GetValue(), Lease: m.GetLease(), Head: mvcc.Head{
+		items[i] = kv.Item{Key: m.GetKey(), Value: m.GetValue(), Lease: m.GetLease(), Head: kv.Head{
 			Revision: Timestamp(m.GetRevision()), Created: Timestamp(m.GetCreated()), Count: m.GetCount(), Size: int64(len(m.GetValue())),
 		}}
 	}
@@ -71,18 +71,18 @@ func toItems(reply *pb.Reply) []mvcc.Item {
 // Each From below makes a reply of a call's results, and its To gives them back.
 
 // FromItem is for a Get.
-func FromItem(item mvcc.Item, err error) (*pb.Reply, error) { return fromItems(item), err }
+func FromItem(item kv.Item, err error) (*pb.Reply, error) { return fromItems(item), err }
 
 // ToItem is for a Get.
-func ToItem(reply *pb.Reply, err error) (mvcc.Item, error) {
+func ToItem(reply *pb.Reply, err error) (kv.Item, error) {
 	if items := toItems(reply); len(items) > 0 {
 		return items[0], err
 	}
-	return mvcc.Item{}, err
+	return kv.Item{}, err
 }
 
 // FromPage is for a Scan.
-func FromPage(page mvcc.Page, err error) (*pb.Reply, error) {
+func FromPage(page kv.Page, err error) (*pb.Reply, error) {
 	reply := fromItems(page.Items...)
 	if reply.Count = page.Count; page.Rest != nil {
 		reply.Rest = FromSpan(*page.Rest)
@@ -91,8 +91,8 @@ func FromPage(page mvcc.Page, err error) (*pb.Reply, error) {
 }
 
 // ToPage is for a Scan.
-func ToPage(reply *pb.Reply, err error) (mvcc.Page, error) {
-	page := mvcc.Page{Items: toItems(reply), Count: reply.GetCount()}
+func ToPage(reply *pb.Reply, err error) (kv.Page, error) {
+	page := kv.Page{Items: toItems(reply), Count: reply.GetCount()}
 	if err == nil && reply.GetRest() != nil {
 		page.Rest = new(span.Span)
 		*page.Rest, err = ToSpan(reply.GetRest())
@@ -101,15 +101,15 @@ func ToPage(reply *pb.Reply, err error) (mvcc.Page, error) {
 }
 
 // FromHistory is for a page of a watch.
-func FromHistory(h mvcc.History, err error) (*pb.Reply, error) {
+func FromHistory(h kv.History, err error) (*pb.Reply, error) {
 	reply := fromItems(h.Writes...)
 	reply.Revision, reply.CrossesGap = int64(h.Through), h.CrossesGap
 	return reply, err
 }
 
 // ToHistory is for a page of a watch.
-func ToHistory(reply *pb.Reply, err error) (mvcc.History, error) {
-	return mvcc.History{Writes: toItems(reply), Through: Timestamp(reply.GetRevision()), CrossesGap: reply.GetCrossesGap()}, err
+func ToHistory(reply *pb.Reply, err error) (kv.History, error) {
+	return kv.History{Writes: toItems(reply), Through: Timestamp(reply.GetRevision()), CrossesGap: reply.GetCrossesGap()}, err
 }
 
 // FromRevision is for a call that returns a timestamp.

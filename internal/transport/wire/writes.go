@@ -7,10 +7,8 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
@@ -24,7 +22,7 @@ func FromID(id kernel.ID) *pb.ID {
 
 // ToID refuses an id that could not be logged.
 func ToID(m *pb.ID) (kernel.ID, error) {
-	if m.GetMinted() < 0 || len(m.GetCoordinator()) > node.MaxKeySize || len(m.GetHome()) > node.MaxKeySize+keyspace.Overhead {
+	if m.GetMinted() < 0 || len(m.GetCoordinator()) > kv.MaxKeySize || len(m.GetHome()) > kv.MaxKeySize+keyspace.Overhead {
 		return kernel.ID{}, fmt.Errorf("%w: that is no transaction's id", ErrMalformed)
 	}
 	return kernel.ID{
@@ -33,7 +31,7 @@ func ToID(m *pb.ID) (kernel.ID, error) {
 }
 
 // FromWork encodes a transaction's work.
-func FromWork(r cell.Request) *pb.Work {
+func FromWork(r kv.Request) *pb.Work {
 	m := &pb.Work{Id: FromID(r.ID), Age: int64(r.Age), Snapshot: int64(r.Snapshot), Quiet: r.Quiet}
 	for _, s := range r.Reads {
 		m.Reads = append(m.Reads, FromSpan(s))
@@ -45,7 +43,7 @@ func FromWork(r cell.Request) *pb.Work {
 }
 
 // ToWork refuses work that is past a limit, or that a cell could not take.
-func ToWork(m *pb.Work) (r cell.Request, err error) {
+func ToWork(m *pb.Work) (r kv.Request, err error) {
 	if r.ID, err = ToID(m.GetId()); err != nil {
 		return r, err
 	}
@@ -56,23 +54,23 @@ func ToWork(m *pb.Work) (r cell.Request, err error) {
 			return r, err
 		}
 	}
-	r.Reads, r.Writes = span.NewSet(reads...), make([]mvcc.Write, len(m.GetWrites()))
+	r.Reads, r.Writes = span.NewSet(reads...), make([]kv.Write, len(m.GetWrites()))
 	size := 0
 	for i, w := range m.GetWrites() {
-		r.Writes[i] = mvcc.Write{Key: w.GetKey(), Delete: true}
+		r.Writes[i] = kv.Write{Key: w.GetKey(), Delete: true}
 		if !w.GetDelete() {
-			r.Writes[i] = mvcc.Write{Key: w.GetKey(), Value: w.GetValue(), Lease: w.GetLease()}
+			r.Writes[i] = kv.Write{Key: w.GetKey(), Value: w.GetValue(), Lease: w.GetLease()}
 		}
 		r.Writes[i].Expect = (*hlc.Timestamp)(w.Expect)
-		if err := node.CheckStored(w.GetKey(), w.GetValue()); err != nil {
+		if err := kv.CheckStored(w.GetKey(), w.GetValue()); err != nil {
 			return r, err
 		}
 		if i > 0 && bytes.Compare(r.Writes[i-1].Key, w.GetKey()) >= 0 {
 			return r, fmt.Errorf("%w: the writes are not in order", ErrMalformed)
 		}
-		size += node.EntrySize(len(w.GetKey()) + len(w.GetValue()))
+		size += kv.EntrySize(len(w.GetKey()) + len(w.GetValue()))
 	}
-	return r, node.CheckTxSize(size)
+	return r, kv.CheckTxSize(size)
 }
 
 // FromDecision is for a question to the log.

@@ -1,4 +1,4 @@
-package node
+package kv
 
 import (
 	"context"
@@ -6,16 +6,15 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
 )
 
 // A Writer commits, wherever the cells are.
 type Writer interface {
 	// Commit commits r, which writes something. An error is either a kernel.ErrRolledBack or a kernel.ErrUnknown.
-	Commit(ctx context.Context, r cell.Request) (hlc.Timestamp, error)
+	Commit(ctx context.Context, r Request) (hlc.Timestamp, error)
 	// Claim keeps younger transactions away from what r reads and writes.
-	Claim(ctx context.Context, r cell.Request, limit time.Duration) error
+	Claim(ctx context.Context, r Request, limit time.Duration) error
 }
 
 const (
@@ -29,10 +28,10 @@ const (
 
 // Rerun runs attempt until it does not conflict. An attempt is given the age of the
 // first, or 0, and returns the request that it made, if it came to that.
-func Rerun(ctx context.Context, w Writer, attempt func(age hlc.Timestamp) (*cell.Request, error)) error {
+func Rerun(ctx context.Context, w Writer, attempt func(age hlc.Timestamp) (*Request, error)) error {
 	var (
 		age     hlc.Timestamp
-		claimed *cell.Request
+		claimed *Request
 	)
 	defer func() {
 		if claimed != nil {
@@ -42,7 +41,7 @@ func Rerun(ctx context.Context, w Writer, attempt func(age hlc.Timestamp) (*cell
 	for conflicts := 1; ; conflicts++ {
 		started := time.Now()
 		request, err := attempt(age)
-		if request == nil || !errors.Is(err, cell.ErrConflict) || !errors.Is(err, kernel.ErrRolledBack) {
+		if request == nil || !errors.Is(err, ErrConflict) || !errors.Is(err, kernel.ErrRolledBack) {
 			return err
 		}
 		if age = request.Age; conflicts >= claimAfter {

@@ -1,32 +1,28 @@
-package node
+package kv
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Snapshot is the database at one revision.
 type Snapshot interface {
 	Revision() hlc.Timestamp
 	// Get returns an item that is not Live if the key has no value.
-	Get(ctx context.Context, key []byte) (mvcc.Item, error)
+	Get(ctx context.Context, key []byte) (Item, error)
 	// Scan returns the next page of a span that is not empty.
-	Scan(ctx context.Context, q mvcc.Query) (mvcc.Page, error)
+	Scan(ctx context.Context, q Query) (Page, error)
 	// History returns a page of the writes in a span that is not empty, above after and up to the snapshot.
-	History(ctx context.Context, keys span.Span, after hlc.Timestamp) (mvcc.History, error)
+	History(ctx context.Context, keys span.Span, after hlc.Timestamp) (History, error)
 	Close() error
 }
 
 // A Lagging snapshot is a reader's. The logs that it comes from may yet get commits below its revision.
 type Lagging interface {
 	// Missed returns the writes in keys that this snapshot has, and that an earlier one lacked though they are at or below its revision.
-	Missed(ctx context.Context, keys span.Span, earlier hlc.Timestamp) ([]mvcc.Item, error)
+	Missed(ctx context.Context, keys span.Span, earlier hlc.Timestamp) ([]Item, error)
 }
 
 // A Read asks for a snapshot.
@@ -45,11 +41,3 @@ type Read struct {
 
 // Now asks for the latest snapshot, in place of a revision.
 const Now hlc.Timestamp = -1
-
-// ErrFuture reports a read at a revision that has not come yet.
-var ErrFuture = errors.New("in the future")
-
-// FutureError is an ErrFuture.
-func FutureError(at hlc.Timestamp) error {
-	return fmt.Errorf("revision %d is %w (%s)", at, ErrFuture, at.Time().Format(time.RFC3339))
-}

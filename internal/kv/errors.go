@@ -1,0 +1,73 @@
+package kv
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
+)
+
+var (
+	// ErrConflict refuses a transaction that read what has changed since its snapshot.
+	ErrConflict = errors.New("conflict with another transaction")
+	// ErrGuarded refuses a transaction whose coordinator has been replaced.
+	ErrGuarded = errors.New("the coordinator has been replaced")
+	// ErrAborted refuses a commit that came after its abort.
+	ErrAborted = errors.New("an abort was logged first")
+	// ErrBusy refuses a transaction that holds locks and would have had to wait for one that is no younger.
+	ErrBusy = errors.New("an older transaction holds a lock")
+	// ErrTooOld refuses a snapshot, or a transaction, from before what the cell remembers.
+	ErrTooOld = errors.New("too old")
+	// ErrGap refuses to go on from a revision in a time of which the database has lost the commits. It comes with ErrTooOld.
+	ErrGap = errors.New("the database has gone back in time")
+	// ErrStopped reports that this instance of a cell does not serve. It wraps the reason.
+	ErrStopped = errors.New("stopped")
+	// ErrNotLogged reports that a request put nothing in the log. It says nothing of an earlier copy of it.
+	ErrNotLogged = errors.New("nothing was logged")
+)
+
+var (
+	// ErrNotCellWriter reports that another holder's lease is live. The error is a *lease.HeldError.
+	ErrNotCellWriter = errors.New("another process is the writer")
+	// ErrOtherDatabase reports a question that went to the wrong store.
+	ErrOtherDatabase = errors.New("the transaction belongs to another database")
+	// ErrFenced reports that a later writer has taken the cell.
+	ErrFenced = errors.New("fenced by a later writer")
+	// ErrMissed reports that a request to another process brought no answer from
+	// the cell's writer. It may have arrived, or may still.
+	ErrMissed = errors.New("no answer from the writer")
+	// ErrRerouted reports that a cell has been split, and that the router knows its children.
+	ErrRerouted = errors.New("its keys have passed to other cells")
+	// ErrConfig reports a setting that is refused.
+	ErrConfig = errors.New("invalid setting")
+	// ErrClosed reports a call after Close.
+	ErrClosed = wait.ErrClosed
+)
+
+// A BusyError is an ErrBusy from a cell in this process.
+type BusyError struct {
+	// Released is closed when the older one is out of the way, unless the cell stops first.
+	Released <-chan struct{}
+}
+
+func (*BusyError) Error() string { return ErrBusy.Error() }
+
+// Unwrap returns ErrBusy.
+func (*BusyError) Unwrap() error { return ErrBusy }
+
+// NotLogged returns an ErrNotLogged that reads as its cause alone.
+func NotLogged(cause error) error { return notLoggedError{cause} }
+
+type notLoggedError struct{ error }
+
+func (e notLoggedError) Unwrap() []error { return []error{ErrNotLogged, e.error} }
+
+// ErrFuture reports a read at a revision that has not come yet.
+var ErrFuture = errors.New("in the future")
+
+// FutureError is an ErrFuture.
+func FutureError(at hlc.Timestamp) error {
+	return fmt.Errorf("revision %d is %w (%s)", at, ErrFuture, at.Time().Format(time.RFC3339))
+}

@@ -1,0 +1,40 @@
+// Package kv has the words that every layer shares: items, requests, snapshots, limits and errors.
+// It knows nothing of where keys are kept, so a client can import it without the engine.
+package kv
+
+import (
+	"github.com/picketdb/picket/internal/base/hlc"
+)
+
+// An Item is a key as of some revision.
+type Item struct {
+	Key   []byte
+	Value []byte
+	Lease uint64
+	Head
+}
+
+// A Head describes one version of a key. The zero Head is a key that has none.
+type Head struct {
+	Revision hlc.Timestamp
+	// Created is the revision of the first put since the last delete, and Count
+	// the puts since then. Both are zero for a delete.
+	Created hlc.Timestamp
+	Count   int64
+	// Size is the length of the value.
+	Size int64
+}
+
+// Live reports whether the key has a value.
+func (h Head) Live() bool { return h.Count > 0 }
+
+// A Write puts or deletes one key.
+type Write struct {
+	Key    []byte
+	Value  []byte
+	Delete bool
+	// Lease is the etcd lease that the key is attached to, or 0.
+	Lease uint64
+	// Expect, if it is set, must be the revision of the key's value, or 0 if it has none. It is not stored.
+	Expect *hlc.Timestamp
+}
