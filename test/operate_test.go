@@ -18,6 +18,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 	picketnode "github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/testing/rig"
@@ -175,7 +176,7 @@ func BenchmarkBranch(b *testing.B) {
 			counter := bucket.NewFaulty(nil, bucket.Latency(20*time.Millisecond))
 			config.CacheDir, config.WrapBucket = b.TempDir(), func(_ bucket.Location, inner bucket.Bucket) bucket.Bucket { return counter.Toward(inner) }
 			began := time.Now()
-			_, err := clone.Run(b.Context(), config, clone.Job{Kind: catalog.Branch, To: branch, At: picketnode.Now, Progress: func(int64) {}})
+			_, err := clone.Run(b.Context(), config, clone.Job{Kind: catalog.Branch, To: branch, At: kv.Now, Progress: func(int64) {}})
 			require.NoError(b, err)
 			b.ReportMetric(time.Since(began).Seconds(), "s")
 			counts, requests := counter.TakeCounts(), 0

@@ -51,8 +51,8 @@ var mutants = []mutant{
 	{"a hot key that outlives its version", "internal/cell/recent.go", "w.hot.items.Remove(key)", ""},
 	{"a renewal that is not counted", "internal/api/etcdapi/keeper.go", "} else if request.GetRenew() {", "} else if false {"},
 	{
-		"a copy that reads on once it has its moment", "internal/node/reader.go", "exact: at != Now, lasting: true})",
-		`exact: at != Now})
+		"a copy that reads on once it has its moment", "internal/node/reader.go", "exact: at != kv.Now, lasting: true})",
+		`exact: at != kv.Now})
 		open := func(f *cell.Follower) bool { return slices.ContainsFunc(f.Staged(), func(u cell.Unfinished) bool { return u.At < revision }) }
 		for i := 0; err == nil && i < 6 && slices.ContainsFunc(r.followers, open); i++ {
 			if err = wait.Sleep(ctx, lagPoll); err == nil {
