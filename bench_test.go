@@ -11,6 +11,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
@@ -19,11 +20,11 @@ import (
 const requestTime = 20 * time.Millisecond
 
 // openSlow starts on an empty disk.
-func openSlow(b *testing.B, store string, options ...picket.Option) (*picket.DB, *bucket.Faulty) {
-	var slow *bucket.Faulty
+func openSlow(b *testing.B, store string, options ...picket.Option) (*picket.DB, *fault.Injector) {
+	var slow *fault.Injector
 	db, err := picket.Open(b.Context(), store, append(options, picket.WithCacheDir(b.TempDir()), func(c *node.Config) {
 		c.WrapBucket = func(_ bucket.Location, inner bucket.Bucket) bucket.Bucket {
-			slow = bucket.NewFaulty(inner, bucket.Latency(requestTime))
+			slow = fault.New(inner, fault.Latency(requestTime))
 			return slow
 		}
 	})...)
@@ -100,7 +101,7 @@ func getLoaded(b *testing.B, db *picket.DB, i int) {
 	}
 }
 
-func requests(counts bucket.Counts) (total float64) {
+func requests(counts fault.Counts) (total float64) {
 	for _, n := range counts.Requests {
 		total += float64(n)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
@@ -21,7 +22,7 @@ func TestUpdatesOfAHotKeyShareTheirPUTs(t *testing.T) {
 		p := w.Process("writer")
 		db := p.DB()
 		put(w.T, db, rig.Data{"n": "0"})
-		p.SetPlan(bucket.Latency(20 * time.Millisecond))
+		p.SetPlan(fault.Latency(20 * time.Millisecond))
 		p.TakeCounts()
 		var group errgroup.Group
 		for i := range 200 {
@@ -76,11 +77,11 @@ func loseAWriteUnder(w *rig.World, pause time.Duration, then func(*picket.Tx, []
 	db := p.DB()
 	put(t, db, rig.Data{"a": "durable"})
 	mended := time.Now().Add(6 * time.Second)
-	p.SetPlan(func(r bucket.Request) (fault bucket.Fault) {
+	p.SetPlan(func(r fault.Request) (verdict fault.Fault) {
 		if rig.Is(bucket.KindPut, "cell/1/log/0000000001/000000000002")(r) && time.Now().Before(mended) {
-			fault = bucket.Fault{Delay: 100 * time.Millisecond, Fate: bucket.NeverSend}
+			verdict = fault.Fault{Delay: 100 * time.Millisecond, Fate: fault.NeverSend}
 		}
-		return fault
+		return verdict
 	})
 	brief, cancel := context.WithTimeout(w.Ctx, time.Second)
 	defer cancel()

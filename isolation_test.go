@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
@@ -128,7 +128,7 @@ func TestContendedTransfersAllFinishAndEverySnapshotBalances(t *testing.T) {
 				opening[account] = "0"
 			}
 			put(w.T, db, opening)
-			p.SetPlan(bucket.Random(seed, 30*time.Millisecond, 0.02))
+			p.SetPlan(fault.Random(seed, 30*time.Millisecond, 0.02))
 
 			var tellers errgroup.Group
 			for teller := range uint64(12) {
@@ -145,7 +145,7 @@ func TestContendedTransfersAllFinishAndEverySnapshotBalances(t *testing.T) {
 			}
 			r := w.Process("reader", picket.ReadOnly())
 			reader, done := r.DB(), rig.Go(tellers.Wait)
-			r.SetPlan(bucket.Random(seed, 30*time.Millisecond, 0))
+			r.SetPlan(fault.Random(seed, 30*time.Millisecond, 0))
 			for rig.Pending(done) {
 				requireTotal(w.T, read(w.T, db), 0)
 				requireTotal(w.T, read(w.T, reader), 0)
@@ -191,7 +191,7 @@ func TestAWriterIsNotStarvedByReadLocksThatOverlap(t *testing.T) {
 		p := w.Process("writer")
 		db := p.DB()
 		put(w.T, db, rig.Data{"z": "0"})
-		p.SetPlan(bucket.Latency(20 * time.Millisecond))
+		p.SetPlan(fault.Latency(20 * time.Millisecond))
 		ctx, stop := context.WithTimeout(w.Ctx, 5*time.Second)
 		defer stop()
 		var readers sync.WaitGroup

@@ -16,6 +16,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -112,22 +113,22 @@ func TestAnUploadedDirectoryWithACheckpointOpensWhole(t *testing.T) {
 }
 
 func TestAWriterThatDiesWhileItUnpacksLosesNothing(t *testing.T) {
-	for _, fatal := range []bucket.Request{
+	for _, fatal := range []fault.Request{
 		{Kind: bucket.KindPut, Key: "cell/1/log/0000000001/000000000035"},
 		{Kind: bucket.KindDelete, Key: fixturePack},
 		{Kind: bucket.KindPut, Key: "cell/1/log/0000000001/000000000041"},
 	} {
 		uploaded(t, os.DirFS(packsFixture), func(t *testing.T, w *rig.World) {
 			p := w.Process("dies", later)
-			p.SetPlan(func(r bucket.Request) bucket.Fault {
+			p.SetPlan(func(r fault.Request) fault.Fault {
 				if r == fatal {
 					p.Crash()
-					return bucket.Fault{Fate: bucket.NeverSend}
+					return fault.Fault{Fate: fault.NeverSend}
 				}
-				return bucket.Fault{}
+				return fault.Fault{}
 			})
 			_, err := p.TryNode()
-			require.ErrorIs(t, err, bucket.ErrInjected)
+			require.ErrorIs(t, err, fault.ErrInjected)
 			require.Equal(t, numberedKeys(40), read(t, w.Process("reader", picket.ReadOnly(), later).DB()))
 			require.Equal(t, numberedKeys(40), read(t, w.Process("successor", later).DB()))
 			require.Empty(t, packsIn(w))

@@ -17,6 +17,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/testing/rig"
@@ -157,11 +158,11 @@ func (m *model) kill(i, j int) {
 	m.note("sync %d %d, killed at request %d", i, j, left.Load())
 	for _, at := range []*member{a, b} {
 		defer at.process.SetPlan(nil)
-		at.process.SetPlan(func(r bucket.Request) bucket.Fault {
+		at.process.SetPlan(func(r fault.Request) fault.Fault {
 			if rig.Is(bucket.KindPut, "/log/")(r) && left.Add(-1) == 0 {
 				cancel()
 			}
-			return bucket.Fault{Delay: time.Millisecond}
+			return fault.Fault{Delay: time.Millisecond}
 		})
 	}
 	if _, err := reconcile.Sync(ctx, a.db, b.db); err != nil {

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/testing/rig"
@@ -178,7 +178,7 @@ func TestSyncsBesideWritersShowWholeTransactions(t *testing.T) {
 	twoSites(t, func(t *testing.T, a, b *site) {
 		c := newSite(a.World, time.Hour)
 		for i, at := range []*site{a, b, c} {
-			at.process.SetPlan(bucket.Random(uint64(i), 5*time.Millisecond, 0))
+			at.process.SetPlan(fault.Random(uint64(i), 5*time.Millisecond, 0))
 		}
 		ctx, stop := context.WithTimeout(a.Ctx, time.Second)
 		defer stop()

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/drivers"
 )
 
 // MinIO takes the renewal of a lease that is gone for its creation, so no condition fails there.
@@ -20,7 +21,7 @@ func TestANodeOnMinIONoticesThatItsStoreIsEmptied(t *testing.T) {
 	n.run("put", "a", "1")
 	location, err := bucket.Parse(s3Store)
 	require.NoError(t, err)
-	require.NoError(t, location.Destroy(t.Context()))
+	require.NoError(t, drivers.Destroy(t.Context(), location))
 
 	await(t, func() error {
 		response, err := http.Get("http://" + n.address + "/health")

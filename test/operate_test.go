@@ -18,6 +18,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kv"
 	picketnode "github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -173,7 +174,7 @@ func BenchmarkBranch(b *testing.B) {
 		b.Run(fmt.Sprint(megabytes, "MB"), func(b *testing.B) {
 			source, branch := b.TempDir(), b.TempDir()
 			keys, config := bulkStore(b, source, megabytes), picketnode.NewConfig(source)
-			counter := bucket.NewFaulty(nil, bucket.Latency(20*time.Millisecond))
+			counter := fault.New(nil, fault.Latency(20*time.Millisecond))
 			config.CacheDir, config.WrapBucket = b.TempDir(), func(_ bucket.Location, inner bucket.Bucket) bucket.Bucket { return counter.Toward(inner) }
 			began := time.Now()
 			_, err := clone.Run(b.Context(), config, clone.Job{Kind: catalog.Branch, To: branch, At: kv.Now, Progress: func(int64) {}})

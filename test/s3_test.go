@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/s3"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 	"github.com/stretchr/testify/require"
@@ -16,13 +16,15 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/buckettest"
+	"github.com/picketdb/picket/internal/bucket/drivers"
+	"github.com/picketdb/picket/internal/bucket/s3"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 const s3Store = "s3://" + bucketName + "/db"
 
 func openPrefix(t *testing.T) bucket.Bucket {
-	b, err := bucket.OpenS3(t.Context(), bucketName, path.Base(t.Name()))
+	b, err := s3.Open(t.Context(), bucketName, path.Base(t.Name()))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, b.Close()) })
 	return b
@@ -56,7 +58,7 @@ func TestTheDrillsOnMinIO(t *testing.T) {
 	for _, drill := range []string{"fence", "coordinator", "bank"} {
 		require.Contains(t, c.run("drill", drill), "The promises held.")
 	}
-	left, err := s3Client(t).ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: new(bucketName)})
+	left, err := s3Client(t).ListObjectsV2(t.Context(), &awss3.ListObjectsV2Input{Bucket: new(bucketName)})
 	require.NoError(t, err)
 	require.Empty(t, left.Contents)
 }
@@ -94,8 +96,8 @@ func TestABucketThatIsDeletedUnderAWriter(t *testing.T) {
 	require.NoError(t, err)
 	location, err := bucket.Parse(s3Store)
 	require.NoError(t, err)
-	require.NoError(t, location.Destroy(t.Context()))
-	_, err = s3Client(t).DeleteBucket(t.Context(), &s3.DeleteBucketInput{Bucket: new(bucketName)})
+	require.NoError(t, drivers.Destroy(t.Context(), location))
+	_, err = s3Client(t).DeleteBucket(t.Context(), &awss3.DeleteBucketInput{Bucket: new(bucketName)})
 	require.NoError(t, err)
 
 	require.ErrorContains(t, rig.Put(t.Context(), db, rig.Data{"k": ""}), `the bucket "picket" does not exist`)

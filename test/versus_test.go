@@ -16,6 +16,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	pnode "github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/tools/bench"
 )
@@ -140,11 +141,11 @@ func BenchmarkVersusEmbeddedReads(b *testing.B) {
 }
 
 // onSlowBucket takes 20 ms for each request.
-func onSlowBucket(b *testing.B, options ...picket.Option) (bench.DB, *bucket.Faulty) {
-	var slow *bucket.Faulty
+func onSlowBucket(b *testing.B, options ...picket.Option) (bench.DB, *fault.Injector) {
+	var slow *fault.Injector
 	db := openEmbedded(b, "mem://", append(options, func(c *pnode.Config) {
 		c.WrapBucket = func(_ bucket.Location, inner bucket.Bucket) bucket.Bucket {
-			slow = bucket.NewFaulty(inner, bucket.Latency(20*time.Millisecond))
+			slow = fault.New(inner, fault.Latency(20*time.Millisecond))
 			return slow
 		}
 	})...)

@@ -16,7 +16,7 @@ func NewBreaker(b Bucket) *Breaker {
 }
 
 // Trip fails every later request with cause, which no retry mends.
-func (b *Breaker) Trip(cause error) { b.trip(finalError{cause}) }
+func (b *Breaker) Trip(cause error) { b.trip(Final(cause)) }
 
 // Tripped ends with the cause.
 func (b *Breaker) Tripped() context.Context { return b.tripped }

@@ -1,4 +1,5 @@
-// Package bucket is the one interface to durable storage, with its drivers.
+// Package bucket is the one interface to durable storage, with a driver in memory.
+// The other drivers are packages dir and s3, and package drivers picks one for a Location.
 //
 // A driver makes one attempt at each request. Client adds the retries, and the
 // read-back that a conditional write needs.
@@ -6,8 +7,10 @@ package bucket
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"io"
+	"path"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -29,6 +32,14 @@ type Bucket interface {
 	Delete(ctx context.Context, key string) error
 }
 
+// A Driver is a Bucket that its opener closes.
+type Driver interface {
+	Bucket
+	io.Closer
+	// Place tells a store from a copy of it.
+	Place() (string, error)
+}
+
 // A Version identifies an object's content. Equal content has an equal version,
 // so every body that is written conditionally must differ from all before it.
 type Version string
@@ -48,6 +59,9 @@ func If(version Version) Condition { return Condition{guarded: true, version: ve
 
 // Passing is If(Absent) for one of a numbered series that will be deleted in turn, which a driver may store together.
 var Passing = Condition{guarded: true, passing: true}
+
+// Requires returns the version that the object must have. It returns false for the zero Condition.
+func (c Condition) Requires() (Version, bool) { return c.version, c.guarded }
 
 // An Object is a body with the bucket's facts about it.
 type Object struct {
@@ -73,24 +87,19 @@ type Page struct {
 
 const pageSize = 1000
 
-var (
-	// ErrNotFound reports that there is no such object.
-	ErrNotFound = errors.New("no such object")
-	// ErrCondition reports that a Put's condition did not hold.
-	ErrCondition = errors.New("the write's condition does not hold")
-	// ErrNoBucket reports that the bucket or directory itself does not exist.
-	ErrNoBucket = errors.New("does not exist")
-)
-
-// finalError is a failure that trying again will not mend.
-type finalError struct{ error }
-
-func (e finalError) Unwrap() error { return e.error }
-
-func isFinal(err error) bool {
-	return errors.As(err, new(finalError)) || errors.Is(err, ErrNoBucket)
+// Add appends an entry if the page has room, and reports whether it had. If not, it sets More.
+func (p *Page) Add(entry Entry) bool {
+	p.More = len(p.Entries) == pageSize
+	if !p.More {
+		p.Entries = append(p.Entries, entry)
+	}
+	return !p.More
 }
 
-func contentVersion(body []byte) Version {
+// IsHidden reports whether a name starts with a dot. No key does, which leaves such names to the directory driver's own files.
+func IsHidden(name string) bool { return strings.HasPrefix(path.Base(name), ".") }
+
+// VersionOf is the version of a body, for a driver that has no server to assign one.
+func VersionOf(body []byte) Version {
 	return Version(fmt.Sprintf("%016x-%d", xxhash.Sum64(body), len(body)))
 }

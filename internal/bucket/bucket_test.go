@@ -2,8 +2,6 @@ package bucket_test
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -13,48 +11,26 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/buckettest"
+	"github.com/picketdb/picket/internal/bucket/fault"
 )
 
 func TestMemory(t *testing.T) {
 	buckettest.Run(t, func(*testing.T) bucket.Bucket { return new(bucket.Memory) })
 }
 
-func openDirectory(t *testing.T, path string) *bucket.Directory {
-	d, err := bucket.OpenDirectory(path, true)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, d.Close()) })
-	return d
-}
-
-func TestDirectory(t *testing.T) {
-	buckettest.Run(t, func(t *testing.T) bucket.Bucket { return openDirectory(t, filepath.Join(t.TempDir(), "a", "b")) })
-}
-
-func TestADirectoryThatGoesAwayIsNotStartedAgain(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "store")
-	c := bucket.NewClient(openDirectory(t, path))
-	require.NoError(t, c.Put(t.Context(), "log/1", nil))
-	require.NoError(t, os.RemoveAll(path))
-
-	require.ErrorIs(t, c.Put(t.Context(), "log/2", nil), bucket.ErrNoBucket)
-	_, err := c.Get(t.Context(), "log/1")
-	require.ErrorIs(t, err, bucket.ErrNoBucket)
-	require.NoDirExists(t, path)
-}
-
 func TestSwapReadsBackAfterEveryFailure(t *testing.T) {
 	for name, test := range map[string]struct {
-		fate    bucket.Fate
-		between func(ctx context.Context, f *bucket.Faulty, m *bucket.Memory) error // the PUT and its read-back
+		fate    fault.Fate
+		between func(ctx context.Context, f *fault.Injector, m *bucket.Memory) error // the PUT and its read-back
 		want    error
 		stored  string
 	}{
-		"mine":      {fate: bucket.LoseReply, stored: "mine"},
-		"unchanged": {fate: bucket.NeverSend, stored: "mine"},
-		"mine, late": {fate: bucket.LandLate, stored: "mine",
-			between: func(ctx context.Context, f *bucket.Faulty, _ *bucket.Memory) error { return f.Land(ctx) }},
-		"superseded": {fate: bucket.LoseReply, want: bucket.ErrSuperseded, stored: "theirs",
-			between: func(ctx context.Context, _ *bucket.Faulty, m *bucket.Memory) error {
+		"mine":      {fate: fault.LoseReply, stored: "mine"},
+		"unchanged": {fate: fault.NeverSend, stored: "mine"},
+		"mine, late": {fate: fault.LandLate, stored: "mine",
+			between: func(ctx context.Context, f *fault.Injector, _ *bucket.Memory) error { return f.Land(ctx) }},
+		"superseded": {fate: fault.LoseReply, want: bucket.ErrSuperseded, stored: "theirs",
+			between: func(ctx context.Context, _ *fault.Injector, m *bucket.Memory) error {
 				return bucket.NewClient(m).Put(ctx, "k", []byte("theirs"))
 			}},
 	} {
@@ -64,15 +40,15 @@ func TestSwapReadsBackAfterEveryFailure(t *testing.T) {
 					memory   bucket.Memory
 					requests atomic.Int64
 				)
-				faulty := bucket.NewFaulty(&memory, nil)
-				faulty.SetPlan(func(bucket.Request) bucket.Fault {
+				faulty := fault.New(&memory, nil)
+				faulty.SetPlan(func(fault.Request) fault.Fault {
 					n := requests.Add(1)
 					if n == 1 {
-						return bucket.Fault{Fate: test.fate}
+						return fault.Fault{Fate: test.fate}
 					} else if n == 2 && test.between != nil {
 						require.NoError(t, test.between(t.Context(), faulty, &memory))
 					}
-					return bucket.Fault{}
+					return fault.Fault{}
 				})
 				_, err := bucket.NewClient(faulty).Swap(t.Context(), "k", []byte("mine"), bucket.Absent)
 				require.ErrorIs(t, err, test.want)
@@ -86,7 +62,7 @@ func TestSwapReadsBackAfterEveryFailure(t *testing.T) {
 
 func TestRetriesAreBoundedAndNameTheKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		down := bucket.NewFaulty(new(bucket.Memory), bucket.Random(1, 0, 1))
+		down := fault.New(new(bucket.Memory), fault.Random(1, 0, 1))
 		_, err := bucket.NewClient(down).Get(t.Context(), "cell/1/lease")
 		require.EqualError(t, err, "get cell/1/lease: injected fault")
 		require.Equal(t, 7, down.TakeCounts().Requests[bucket.KindGet])
@@ -96,8 +72,8 @@ func TestRetriesAreBoundedAndNameTheKey(t *testing.T) {
 func TestADeadlineDoesNotHideTheFailuresBeforeIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const delay = 40 * time.Millisecond
-		down := bucket.NewClient(bucket.NewFaulty(new(bucket.Memory), func(bucket.Request) bucket.Fault {
-			return bucket.Fault{Delay: delay, Fate: bucket.NeverSend}
+		down := bucket.NewClient(fault.New(new(bucket.Memory), func(fault.Request) fault.Fault {
+			return fault.Fault{Delay: delay, Fate: fault.NeverSend}
 		}))
 		// Some of these end during an attempt, and some between two.
 		for limit := delay + time.Millisecond; limit < 2*time.Second; limit += 7 * time.Millisecond {

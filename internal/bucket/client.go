@@ -6,20 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math/rand/v2"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
 const (
 	// Seven attempts span two to four seconds.
-	attempts     = 7
-	firstBackoff = 60 * time.Millisecond
+	maxAttempts  = 7
+	firstPause   = 60 * time.Millisecond
+	longestPause = 32 * firstPause
 	// An attempt that times out takes far longer than one that fails, so there are fewer.
-	maxSilences = 2
+	maxTimeouts = 2
 
 	parallelDeletes = 16
 )
@@ -30,26 +31,32 @@ type Client struct{ bucket Bucket }
 // NewClient wraps b.
 func NewClient(b Bucket) Client { return Client{b} }
 
+// retry repeats attempt while its failure is transient, until the attempts run out or ctx ends.
 func retry[T any](ctx context.Context, verb, key string, attempt func() (T, error)) (T, error) {
-	var failure error // the last that is more than the end of ctx
-	for n, silences := 0, 0; ; n++ {
+	var (
+		backoff  = wait.Backoff{First: firstPause, Longest: longestPause}
+		timeouts int
+		// The last failure that was more than the end of ctx. A deadline alone would not
+		// tell the operator what is wrong (TestADeadlineDoesNotHideTheFailuresBeforeIt).
+		failure error
+	)
+	for attempts := 1; ; attempts++ {
 		result, err := attempt()
 		if err == nil {
 			return result, nil
 		}
-		answered := errors.Is(err, ErrNotFound) || errors.Is(err, ErrSuperseded)
-		if errors.Is(err, errNoReply) {
-			silences++
+		if errors.Is(err, ErrNoReply) {
+			timeouts++
 		}
 		cutShort := errors.Is(err, context.Cause(ctx)) || errors.Is(err, ctx.Err())
 		if !cutShort {
 			failure = err
 		}
-		if answered || isFinal(err) || !cutShort && (n >= attempts-1 || silences >= maxSilences) {
+		exhausted := !cutShort && (attempts >= maxAttempts || timeouts >= maxTimeouts)
+		if exhausted || !isTransient(err) {
 			return result, fmt.Errorf("%s %s: %w", verb, key, err)
 		}
-		backoff := firstBackoff << n
-		if cause := wait.Sleep(ctx, backoff/2+rand.N(backoff/2)); cause != nil {
+		if cause := backoff.Sleep(ctx); cause != nil {
 			if failure != nil {
 				cause = fmt.Errorf("%w, after: %w", cause, failure)
 			}
@@ -68,15 +75,21 @@ func (c Client) GetRange(ctx context.Context, key string, offset, n int64) ([]by
 	return retry(ctx, "get", key, func() ([]byte, error) { return c.bucket.GetRange(ctx, key, offset, n) })
 }
 
+// Unpack returns the bodies in a pack that was uploaded with a directory's files, by their keys.
+// As in a directory, an object that has one of those keys hides the packed body.
+func (c Client) Unpack(ctx context.Context, key string) (map[string][]byte, error) {
+	object, err := c.Get(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return pack.Unpack(key, object.Body)
+}
+
 // Put writes without a condition. It suits a key that only ever gets one body.
 func (c Client) Put(ctx context.Context, key string, body []byte) error {
 	_, err := retry(ctx, "put", key, func() (Version, error) { return c.bucket.Put(ctx, key, body, Condition{}) })
 	return err
 }
-
-// ErrSuperseded reports that Swap found another writer's body. The caller's own
-// may have been there first.
-var ErrSuperseded = errors.New("another writer has changed it")
 
 // Swap replaces version old, which may be Absent, with a body that no one else writes.
 //
@@ -98,7 +111,7 @@ func (c Client) Append(ctx context.Context, key string, body []byte) error {
 func (c Client) swap(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
 	return retry(ctx, "put", key, func() (Version, error) {
 		version, putErr := c.bucket.Put(ctx, key, body, cond)
-		if putErr == nil || errors.Is(putErr, errUnsynced) {
+		if putErr == nil || errors.Is(putErr, ErrUnsynced) {
 			return version, putErr
 		}
 		current, err := c.bucket.Get(ctx, key)
@@ -126,7 +139,7 @@ func (c Client) List(ctx context.Context, prefix, after string) iter.Seq2[Entry,
 			}
 			for _, entry := range page.Entries {
 				from = entry.Key
-				if prefix != "" && isHidden(entry.Key) {
+				if prefix != "" && IsHidden(entry.Key) {
 					continue
 				}
 				if !yield(entry, nil) {

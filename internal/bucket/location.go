@@ -1,25 +1,14 @@
 package bucket
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
 )
-
-// A Driver is a Bucket that its opener closes.
-type Driver interface {
-	Bucket
-	io.Closer
-	// Place tells a store from a copy of it.
-	Place() (string, error)
-}
 
 // A Location says where a store is.
 type Location struct {
@@ -36,7 +25,8 @@ var (
 
 // Parse reads s3://bucket/prefix, mem://, or the path of a directory.
 func Parse(url string) (Location, error) {
-	switch rest, isS3 := strings.CutPrefix(url, "s3://"); {
+	rest, isS3 := strings.CutPrefix(url, "s3://")
+	switch {
 	case url == "":
 		return Location{}, errors.New("the store's URL is empty")
 	case url == "mem://":
@@ -61,7 +51,7 @@ func Parse(url string) (Location, error) {
 
 // String returns a URL that Parse accepts.
 func (l Location) String() string {
-	if l.scheme == "" {
+	if l.IsDirectory() {
 		return l.path
 	}
 	return l.scheme + "://" + path.Join(l.bucket, l.path)
@@ -70,9 +60,18 @@ func (l Location) String() string {
 // InMemory reports whether the store ends with its process.
 func (l Location) InMemory() bool { return l.scheme == "mem" }
 
+// IsDirectory reports whether the store is on a local file system.
+func (l Location) IsDirectory() bool { return l.scheme == "" }
+
+// Bucket returns the name of the S3 bucket, if the store is in one.
+func (l Location) Bucket() string { return l.bucket }
+
+// Path returns the directory's path, or the prefix in the bucket.
+func (l Location) Path() string { return l.path }
+
 // Join returns the location of a store inside this one.
 func (l Location) Join(prefix string) Location {
-	if l.scheme == "" {
+	if l.IsDirectory() {
 		l.path = filepath.Join(l.path, prefix)
 	} else {
 		l.path = path.Join(l.path, prefix)
@@ -81,13 +80,15 @@ func (l Location) Join(prefix string) Location {
 }
 
 // Absolute returns a location that means the same from any working directory, and goes through no symbolic link.
-func (l Location) Absolute() (_ Location, err error) {
-	if l.scheme != "" {
+func (l Location) Absolute() (Location, error) {
+	if !l.IsDirectory() {
 		return l, nil
 	}
-	if l.path, err = filepath.Abs(l.path); err == nil {
-		l.path, err = resolve(l.path)
+	absolute, err := filepath.Abs(l.path)
+	if err != nil {
+		return Location{}, err
 	}
+	l.path, err = resolve(absolute)
 	return l, err
 }
 
@@ -105,28 +106,4 @@ func resolve(name string) (string, error) {
 func (l Location) Holds(other Location) bool {
 	folder := func(l Location) string { return strings.TrimSuffix(filepath.ToSlash(l.String()), "/") + "/" }
 	return strings.HasPrefix(folder(other), folder(l))
-}
-
-// Open starts the driver. With create set, it makes a directory that is missing, but never a bucket.
-func (l Location) Open(ctx context.Context, create bool) (Driver, error) {
-	switch l.scheme {
-	case "mem":
-		return new(Memory), nil
-	case "s3":
-		return OpenS3(ctx, l.bucket, l.path)
-	}
-	return OpenDirectory(l.path, create)
-}
-
-// Destroy deletes everything at the location.
-func (l Location) Destroy(ctx context.Context) error {
-	if l.scheme == "" {
-		return os.RemoveAll(l.path)
-	}
-	driver, err := l.Open(ctx, false)
-	if err != nil {
-		return err
-	}
-	err = NewClient(driver).DeleteIf(ctx, "", func(Entry) bool { return true })
-	return errors.Join(err, driver.Close())
 }

@@ -51,7 +51,7 @@ func (m *Memory) Put(ctx context.Context, key string, body []byte, cond Conditio
 	if err := ctx.Err(); err != nil {
 		return Absent, err
 	}
-	object := Object{Body: bytes.Clone(body), Version: contentVersion(body), Modified: time.Now().Add(m.Skew).Truncate(time.Second)}
+	object := Object{Body: bytes.Clone(body), Version: VersionOf(body), Modified: time.Now().Add(m.Skew).Truncate(time.Second)}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if old, _ := m.objects.Get(key); cond.guarded && old.Version != cond.version {
@@ -67,17 +67,9 @@ func (m *Memory) List(ctx context.Context, prefix, after string) (Page, error) {
 	defer m.mu.Unlock()
 	var page Page
 	m.objects.Ascend(max(prefix, after+"\x00"), func(key string, object Object) bool {
-		return strings.HasPrefix(key, prefix) && page.add(Entry{key, int64(len(object.Body)), object.Modified})
+		return strings.HasPrefix(key, prefix) && page.Add(Entry{key, int64(len(object.Body)), object.Modified})
 	})
 	return page, ctx.Err()
-}
-
-// add reports whether the page had room.
-func (p *Page) add(entry Entry) bool {
-	if p.More = len(p.Entries) == pageSize; !p.More {
-		p.Entries = append(p.Entries, entry)
-	}
-	return !p.More
 }
 
 // Delete implements Bucket.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/storage/placement"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
@@ -48,13 +49,13 @@ func TestTrapAStaleCoordinatorMarksACommitDelivered(t *testing.T) {
 		defer endSlowStage()
 		outage, endOutage := context.WithCancel(t.Context())
 		defer endOutage()
-		other.Intercept(func(r bucket.Request) {
+		other.Intercept(func(r fault.Request) {
 			if rig.Is(bucket.KindPut, "cell/2/log/")(r) {
 				<-slowStage.Done()
 			}
 		})
 		// Slot 0 opens cell 4, slot 1 is the stage, and slot 2 would apply it.
-		sibling.Intercept(func(r bucket.Request) {
+		sibling.Intercept(func(r fault.Request) {
 			if rig.Is(bucket.KindPut, "cell/4/log/")(r) && !strings.HasSuffix(r.Key, "0000") && !strings.HasSuffix(r.Key, "0001") {
 				<-outage.Done()
 			}
@@ -73,7 +74,7 @@ func TestTrapAStaleCoordinatorMarksACommitDelivered(t *testing.T) {
 
 		// Cell 4 is out of service for longer than a delivered commit is remembered.
 		for _, m := range []*sim.Machine{stale, other} {
-			m.Intercept(func(r bucket.Request) {
+			m.Intercept(func(r fault.Request) {
 				if strings.HasPrefix(r.Key, "cell/4/") {
 					<-outage.Done()
 				}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
 )
@@ -26,9 +27,9 @@ func TestTrapAnEmbeddedWriterAndANodeEachKeepSomeCells(t *testing.T) {
 			require.NoError(t, rig.Put(t.Context(), embedded, want))
 
 			mended := time.Now().Add(5 * time.Second)
-			p.SetPlan(func(r bucket.Request) (f bucket.Fault) {
+			p.SetPlan(func(r fault.Request) (f fault.Fault) {
 				if rig.Is(bucket.KindPut, log)(r) && time.Now().Before(mended) {
-					f.Fate = bucket.NeverSend
+					f.Fate = fault.NeverSend
 				}
 				return f
 			})
@@ -76,9 +77,9 @@ func TestAnEmbeddedWriterYieldsWhileItBacksOff(t *testing.T) {
 		h.World.T = t
 		p := h.World.Process("app")
 		embedded := p.DB()
-		p.SetPlan(func(r bucket.Request) (f bucket.Fault) {
+		p.SetPlan(func(r fault.Request) (f fault.Fault) {
 			if rig.Is(bucket.KindPut, "cell/2/log/")(r) {
-				f.Fate = bucket.NeverSend
+				f.Fate = fault.NeverSend
 			}
 			return f
 		})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
@@ -92,7 +93,7 @@ func (h replicated) bucketHolds(want rig.Data) {
 func (h replicated) stall(part string, machines ...*sim.Machine) (resume func()) {
 	resumed := make(chan struct{})
 	for _, m := range machines {
-		m.Intercept(func(r bucket.Request) {
+		m.Intercept(func(r fault.Request) {
 			if rig.Is(bucket.KindPut, part)(r) {
 				select {
 				case <-resumed:
@@ -132,7 +133,7 @@ func (h replicated) start(machines ...*sim.Machine) {
 func TestABusyCellWithReplicasMakesFewPUTsAndStopsWithAllInTheBucket(t *testing.T) {
 	runReplicated(t, 3, nil, func(h replicated) {
 		puts := make(chan struct{}, 1000)
-		h.primary.Intercept(func(r bucket.Request) {
+		h.primary.Intercept(func(r fault.Request) {
 			if rig.Is(bucket.KindPut, "cell/")(r) {
 				puts <- struct{}{}
 			}
@@ -337,7 +338,7 @@ func TestTrapASlowReaderTakesALaterCommitForProofOfAnEarlierOne(t *testing.T) {
 
 			h.World.T = h.t
 			reader, began := h.World.Process("reader", picket.ReadOnly()), time.Now()
-			slow := reader.Hold(func(r bucket.Request) bool {
+			slow := reader.Hold(func(r fault.Request) bool {
 				return rig.Is(bucket.KindList, other)(r) && time.Since(began) > 600*time.Millisecond
 			})
 			var got rig.Data

@@ -14,6 +14,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/testing/rig"
@@ -150,7 +151,7 @@ func TestANodeThatStartsWithAnOldLayoutKeepsAChildsTail(t *testing.T) {
 		for _, m := range h.Machines {
 			m.FailBucket(0)
 			require.NoError(h.t, h.World.Client.Put(h.t.Context(), "cells", before.Data))
-			m.Intercept(func(r bucket.Request) {
+			m.Intercept(func(r fault.Request) {
 				if r.Key == bucket.ProbeKey {
 					assert.NoError(h.t, h.World.Client.Put(h.t.Context(), "cells", after.Data))
 				}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/drivers"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -16,7 +17,7 @@ func (c *Config) OpenBucket(ctx context.Context, store string, create bool) (buc
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", kv.ErrConfig, err)
 	}
-	driver, err := location.Open(ctx, create)
+	driver, err := drivers.Open(ctx, location, create)
 	if err != nil || c.WrapBucket == nil {
 		return driver, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/testing/rig"
@@ -179,11 +180,11 @@ func TestAStageIsKeptWhileItsHomeIsOutOfReach(t *testing.T) {
 		n := p.Node()
 		h := stageByHand(w, n, "v")
 		h.commit()
-		p.SetPlan(func(r bucket.Request) bucket.Fault {
+		p.SetPlan(func(r fault.Request) fault.Fault {
 			if rig.Is(bucket.KindPut, "cell/1/")(r) {
-				return bucket.Fault{Fate: bucket.NeverSend}
+				return fault.Fault{Fate: fault.NeverSend}
 			}
-			return bucket.Fault{}
+			return fault.Fault{}
 		})
 		require.Error(w.T, n.Cell("a").Checkpoint(w.Ctx))
 		read := get(w, n, "z", n.Clock().Now())
@@ -257,11 +258,11 @@ func TestAConfirmThatFailsIsNeverRolledBackOrForgotten(t *testing.T) {
 	rig.Run(t, threeCells, func(w *rig.World) {
 		p := w.Process("writer", picket.WithRetention(time.Minute))
 		n := p.Node()
-		p.SetPlan(func(r bucket.Request) bucket.Fault {
+		p.SetPlan(func(r fault.Request) fault.Fault {
 			if rig.Is(bucket.KindPut, "cell/3/")(r) && r.Key != "cell/3/log/0000000001/000000000001" {
-				return bucket.Fault{Fate: bucket.NeverSend}
+				return fault.Fault{Fate: fault.NeverSend}
 			}
-			return bucket.Fault{}
+			return fault.Fault{}
 		})
 		n.Put(everywhere("", "v"))
 		time.Sleep(time.Hour)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
@@ -26,7 +26,7 @@ func everywhere(suffix, value string) rig.Data {
 
 // A mishap befalls one request of a process.
 type mishap struct {
-	fate bucket.Fate
+	fate fault.Fate
 	// landsAt is the step of the recovery before which a late request lands.
 	landsAt int
 	// A process that does not crash loses only that one request.
@@ -34,14 +34,14 @@ type mishap struct {
 }
 
 var mishaps = map[string]mishap{
-	"never sent":                         {bucket.NeverSend, 0, true},
-	"reply lost":                         {bucket.LoseReply, 0, true},
-	"lands before the takeover":          {bucket.LandLate, 0, true},
-	"lands after the takeover":           {bucket.LandLate, 1, true},
-	"lands after collection":             {bucket.LandLate, 2, true},
-	"never sent, and the process lives":  {bucket.NeverSend, 0, false},
-	"reply lost, and the process lives":  {bucket.LoseReply, 0, false},
-	"lands very late, and process lives": {bucket.LandLate, 2, false},
+	"never sent":                         {fault.NeverSend, 0, true},
+	"reply lost":                         {fault.LoseReply, 0, true},
+	"lands before the takeover":          {fault.LandLate, 0, true},
+	"lands after the takeover":           {fault.LandLate, 1, true},
+	"lands after collection":             {fault.LandLate, 2, true},
+	"never sent, and the process lives":  {fault.NeverSend, 0, false},
+	"reply lost, and the process lives":  {fault.LoseReply, 0, false},
+	"lands very late, and process lives": {fault.LandLate, 2, false},
 }
 
 // A trial is one run of a scenario, with a mishap at one request.
@@ -58,14 +58,14 @@ type trial struct {
 }
 
 func (tr *trial) arm() {
-	tr.victim.SetPlan(func(bucket.Request) bucket.Fault {
+	tr.victim.SetPlan(func(fault.Request) fault.Fault {
 		switch n := tr.seen.Add(1); {
 		case n == tr.at:
-			return bucket.Fault{Fate: tr.fate}
+			return fault.Fault{Fate: tr.fate}
 		case n > tr.at && tr.crash:
-			return bucket.Fault{Fate: bucket.NeverSend}
+			return fault.Fault{Fate: fault.NeverSend}
 		}
-		return bucket.Fault{}
+		return fault.Fault{}
 	})
 }
 

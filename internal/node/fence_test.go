@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
@@ -28,11 +29,11 @@ func TestTrapConditionalPutLandsAndItsReplyIsLost(t *testing.T) {
 	rig.Run(t, nil, func(w *rig.World) {
 		p := w.Process("writer")
 		n := p.Node()
-		p.SetPlan(func(r bucket.Request) bucket.Fault {
+		p.SetPlan(func(r fault.Request) fault.Fault {
 			if r.Kind == bucket.KindPut {
-				return bucket.Fault{Fate: bucket.LoseReply}
+				return fault.Fault{Fate: fault.LoseReply}
 			}
-			return bucket.Fault{}
+			return fault.Fault{}
 		})
 		// The log, the lease and the manifest each find their own write, and take it for no rival's.
 		n.Put(rig.Data{"k": "1"})
@@ -86,7 +87,7 @@ func TestTrapContenderPausesAndWakesAfterASuccessorHasCollected(t *testing.T) {
 			time.Sleep(time.Minute)
 
 			contender, seen := w.Process("contender", picket.WithLeaseWait(0)), 0
-			stall := contender.Freeze(func(bucket.Request) bool { seen++; return seen == at })
+			stall := contender.Freeze(func(fault.Request) bool { seen++; return seen == at })
 			woken := rig.Go(func() error {
 				n, err := contender.TryNode()
 				if err == nil {
@@ -127,12 +128,12 @@ func TestTrapSlotIsCollectedAndALateContenderSealsItsPlace(t *testing.T) {
 		n := p.Node()
 		// The slot lands only after the contender has seen it empty, and the read-back hangs.
 		sent := false
-		readBack := p.HoldAfter(func(r bucket.Request) (bool, bucket.Fault) {
+		readBack := p.HoldAfter(func(r fault.Request) (bool, fault.Fault) {
 			if !sent && logWrite(r) {
 				sent = true
-				return false, bucket.Fault{Fate: bucket.LandLate}
+				return false, fault.Fault{Fate: fault.LandLate}
 			}
-			return sent, bucket.Fault{}
+			return sent, fault.Fault{}
 		})
 		result := rig.Go(func() error { return n.TryPut(rig.Data{"k": "landed"}) })
 		contender := w.Process("contender")
@@ -229,7 +230,7 @@ func TestTrapAReplyBuiltOnTheOpenBatchOutlivesAFence(t *testing.T) {
 }
 
 func TestTrapDeletesAreNotFenced(t *testing.T) {
-	for name, from := range map[string]func(bucket.Request) bool{
+	for name, from := range map[string]func(fault.Request) bool{
 		"before its upload":     rig.Is(bucket.KindPut, "/tables/"),
 		"before its swap":       rig.Is(bucket.KindPut, "/manifest"),
 		"before its collection": rig.Is(bucket.KindList, "/tables/"),
@@ -251,7 +252,7 @@ func TestTrapDeletesAreNotFenced(t *testing.T) {
 				checkpointed := rig.Go(func() error { return writer.Checkpoint(w.Ctx) })
 				require.True(w.T, rig.Pending(checkpointed))
 				// Only the checkpoint wakes. The lease would stop it, and the collector has deletes of its own.
-				p.Hold(func(bucket.Request) bool { return true })
+				p.Hold(func(fault.Request) bool { return true })
 
 				successor := w.Process("successor").Node()
 				fill(successor, "c")
@@ -337,7 +338,7 @@ func TestAWriterServesNothingOutsideItsWindow(t *testing.T) {
 		n := p.Node()
 		n.Put(rig.Data{"k": "old"})
 		c := n.Cell("k")
-		p.Freeze(func(bucket.Request) bool { return true })
+		p.Freeze(func(fault.Request) bool { return true })
 		w.Process("successor").Node().Put(rig.Data{"k": "new"})
 		_, err := c.Get(w.Ctx, []byte("k"), n.Clock().Now())
 		require.ErrorIs(w.T, err, lease.ErrLost)
@@ -370,7 +371,7 @@ func TestAWriterComesBackWhenTheBucketDoes(t *testing.T) {
 		n := p.Node()
 		n.Put(everywhere("", "1"))
 		p.Crash()
-		require.ErrorIs(w.T, n.TryPut(everywhere("", "2")), bucket.ErrInjected)
+		require.ErrorIs(w.T, n.TryPut(everywhere("", "2")), fault.ErrInjected)
 		time.Sleep(10 * time.Minute)
 		p.SetPlan(nil)
 		time.Sleep(time.Minute)
@@ -403,7 +404,7 @@ func TestOfWritersThatStartTogetherOneGetsEveryCell(t *testing.T) {
 		var results []<-chan error
 		for i := range uint64(8) {
 			p := w.Process(fmt.Sprint("n", i), picket.WithLeaseWait(0))
-			p.SetPlan(bucket.Random(i, 20*time.Millisecond, 0))
+			p.SetPlan(fault.Random(i, 20*time.Millisecond, 0))
 			results = append(results, rig.Go(func() error { _, err := p.TryNode(); return err }))
 		}
 		winners := 0

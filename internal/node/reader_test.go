@@ -7,6 +7,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
@@ -24,7 +25,7 @@ func TestAReaderGoesOnUntilItHasWholeTransactions(t *testing.T) {
 		// On its second pass the reader lists the home before the decision lands, and the other cell after the apply.
 		r, passes := w.Process("reader", picket.ReadOnly()), 0
 		db := r.DB()
-		listing := r.Hold(func(request bucket.Request) bool {
+		listing := r.Hold(func(request fault.Request) bool {
 			if !rig.Is(bucket.KindList, "cell/3/log/")(request) {
 				return false
 			}

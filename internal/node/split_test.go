@@ -12,6 +12,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -193,12 +194,12 @@ func TestCollectionTakesOnlyWhatNothingNeeds(t *testing.T) {
 		dead := w.Process("dead")
 		n := dead.Node()
 		n.Put(rig.Data{"a": "v"})
-		dead.SetPlan(func(r bucket.Request) bucket.Fault {
+		dead.SetPlan(func(r fault.Request) fault.Fault {
 			if strings.HasSuffix(r.Key, "/manifest") {
 				dead.Crash()
-				return bucket.Fault{Fate: bucket.NeverSend}
+				return fault.Fault{Fate: fault.NeverSend}
 			}
-			return bucket.Fault{}
+			return fault.Fault{}
 		})
 		require.Error(t, n.TryCheckpoint())
 		require.NoError(t, w.Process("successor").Node().Close())

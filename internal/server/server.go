@@ -116,10 +116,9 @@ func countRequests(config *node.Config, j *journal.Journal) prometheus.Collector
 		if inner != nil {
 			b = inner(l, b)
 		}
-		return bucket.NewFaulty(b, func(r bucket.Request) bucket.Fault {
-			requests.WithLabelValues(string(r.Kind)).Inc()
-			j.Request(r.Kind)
-			return bucket.Fault{}
+		return bucket.Counted(b, func(kind bucket.Kind) {
+			requests.WithLabelValues(string(kind)).Inc()
+			j.Request(kind)
 		})
 	}
 	return requests

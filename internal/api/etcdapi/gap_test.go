@@ -12,6 +12,7 @@ import (
 
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -116,7 +117,7 @@ func TestTrapAWatchResumesFromALostTail(t *testing.T) {
 		unaffected, joined := h.resume(kept), h.watch()
 		time.Sleep(time.Second)
 
-		primary.Intercept(func(r bucket.Request) {
+		primary.Intercept(func(r fault.Request) {
 			if rig.Is(bucket.KindPut, "/log/")(r) {
 				<-ctx.Done()
 			}

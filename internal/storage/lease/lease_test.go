@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -73,7 +74,7 @@ func TestTrapAHolderThatWasDeposedHasTakenTheLeaseAgain(t *testing.T) {
 
 func TestALeaseThatRunsOutNamesWhatKeptItFromBeingRenewed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		way := bucket.NewFaulty(new(bucket.Memory), nil)
+		way := fault.New(new(bucket.Memory), nil)
 		c := bucket.NewClient(way)
 		require.NoError(t, Create(t.Context(), c, "lease", 0))
 		clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
@@ -83,11 +84,11 @@ func TestALeaseThatRunsOutNamesWhatKeptItFromBeingRenewed(t *testing.T) {
 
 		// The last try meets nothing but the end of the window.
 		silentFrom := time.Now().Add(24 * time.Second)
-		way.SetPlan(func(bucket.Request) bucket.Fault {
+		way.SetPlan(func(fault.Request) fault.Fault {
 			if time.Now().Before(silentFrom) {
-				return bucket.Fault{Fate: bucket.NeverSend}
+				return fault.Fault{Fate: fault.NeverSend}
 			}
-			return bucket.Fault{Delay: time.Hour}
+			return fault.Fault{Delay: time.Hour}
 		})
 		require.ErrorIs(t, l.Err(), ErrLost)
 		require.EqualError(t, l.Err(), "the lease was lost: it could not be renewed: put lease: injected fault")

@@ -13,11 +13,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 )
 
 func TestOpenDoesNotWaitForACompactionThatIsDue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		slow := bucket.NewFaulty(new(bucket.Memory), nil)
+		slow := fault.New(new(bucket.Memory), nil)
 		client := bucket.NewClient(slow)
 		open := func(base *Checkpoint, epoch uint64) (*Store, func()) {
 			env := NewEnv(Resources{
@@ -42,7 +43,7 @@ func TestOpenDoesNotWaitForACompactionThatIsDue(t *testing.T) {
 		release()
 		closeFirst()
 
-		slow.SetPlan(bucket.Latency(time.Second))
+		slow.SetPlan(fault.Latency(time.Second))
 		began := time.Now()
 		second, closeSecond := open(layered, 2)
 		defer closeSecond()

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"sync"
 
-	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
 // Slots are read ahead of their use, within these bounds.
@@ -32,7 +32,7 @@ type listing struct {
 // that from may lie in, and is spared the up to a thousand keys between the pack's and from's.
 func (l Log) list(ctx context.Context, from Position, resumes bool) (listing, error) {
 	key := l.Key(from)
-	after := bucket.BeforePack(key)
+	after := pack.Before(key)
 	if resumes {
 		// Dropping a digit gives a key just below from's, and below at most nine other slots.
 		after = key[:len(key)-1]
@@ -56,7 +56,7 @@ func (l Log) listKeys(ctx context.Context, from Position, after string) (found l
 		}
 		if p, ok := l.position(entry.Key); ok && !p.Before(from) {
 			found.slots = append(found.slots, listed{at: p, size: entry.Size})
-		} else if bucket.IsPack(entry.Key) {
+		} else if pack.Is(entry.Key) {
 			found.packs = append(found.packs, entry.Key)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
@@ -107,8 +108,8 @@ func (w *World) Keys(prefix string) (keys []string) {
 }
 
 // Is matches the requests of a kind whose key holds part.
-func Is(kind bucket.Kind, part string) func(bucket.Request) bool {
-	return func(r bucket.Request) bool { return r.Kind == kind && strings.Contains(r.Key, part) }
+func Is(kind bucket.Kind, part string) func(fault.Request) bool {
+	return func(r fault.Request) bool { return r.Kind == kind && strings.Contains(r.Key, part) }
 }
 
 // A Node is a writer whose cells a test can reach.

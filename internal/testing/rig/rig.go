@@ -15,6 +15,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/node"
 )
 
@@ -87,23 +88,23 @@ func (w *World) Store() string { return w.store }
 
 // A Process has its own way to the bucket, and no machine in common with any other.
 type Process struct {
-	*bucket.Faulty
+	*fault.Injector
 	Config node.Config
 	world  *World
 }
 
 // Process returns one that waits for a lease that is held.
 func (w *World) Process(name string, options ...picket.Option) *Process {
-	p := &Process{Faulty: bucket.NewFaulty(w.Memory, nil), Config: node.NewConfig(w.store), world: w}
+	p := &Process{Injector: fault.New(w.Memory, nil), Config: node.NewConfig(w.store), world: w}
 	p.Config.Name, p.Config.Borders, p.Config.LeaseWait = name, w.borders, 5*time.Minute
 	p.Config.Clock = hlc.NewRuntime(Skew)
 	p.Config.WrapBucket = func(l bucket.Location, _ bucket.Bucket) bucket.Bucket {
 		if w.others == nil {
-			return p.Faulty
+			return p.Injector
 		} else if other, ok := w.others.Load(l.String()); ok && other != w {
 			return p.Toward(other.(*World).Memory)
 		}
-		return p.Faulty
+		return p.Injector
 	}
 	if w.others != nil {
 		p.Config.Disk = vfs.NewMem()
@@ -158,7 +159,7 @@ func (p *Process) Node() Node {
 
 // Crash cuts the process off from the bucket for good, which is all that the bucket can know of a crash.
 func (p *Process) Crash() {
-	p.SetPlan(func(bucket.Request) bucket.Fault { return bucket.Fault{Fate: bucket.NeverSend} })
+	p.SetPlan(func(fault.Request) fault.Fault { return fault.Fault{Fate: fault.NeverSend} })
 }
 
 // A Stall holds requests up.
@@ -169,35 +170,35 @@ type Stall struct {
 }
 
 // Hold holds up the requests that match, and lets the others by.
-func (p *Process) Hold(match func(bucket.Request) bool) Stall {
-	return p.HoldAfter(func(r bucket.Request) (bool, bucket.Fault) { return match(r), bucket.Fault{} })
+func (p *Process) Hold(match func(fault.Request) bool) Stall {
+	return p.HoldAfter(func(r fault.Request) (bool, fault.Fault) { return match(r), fault.Fault{} })
 }
 
 // Freeze holds up every request from the first that matches.
-func (p *Process) Freeze(match func(bucket.Request) bool) Stall {
+func (p *Process) Freeze(match func(fault.Request) bool) Stall {
 	frozen := false
-	return p.Hold(func(r bucket.Request) bool {
+	return p.Hold(func(r fault.Request) bool {
 		frozen = frozen || match(r)
 		return frozen
 	})
 }
 
 // HoldAfter asks plan, for one request at a time, whether to hold it up and what then becomes of it.
-func (p *Process) HoldAfter(plan func(bucket.Request) (hold bool, fault bucket.Fault)) Stall {
+func (p *Process) HoldAfter(plan func(fault.Request) (hold bool, verdict fault.Fault)) Stall {
 	var mu sync.Mutex
 	resumed := make(chan struct{})
 	stall := Stall{Reached: make(chan struct{}), Resume: sync.OnceFunc(func() { close(resumed) })}
 	reach := sync.OnceFunc(func() { close(stall.Reached) })
 	p.world.stalls = append(p.world.stalls, stall)
-	p.SetPlan(func(r bucket.Request) bucket.Fault {
+	p.SetPlan(func(r fault.Request) fault.Fault {
 		mu.Lock()
-		hold, fault := plan(r)
+		hold, verdict := plan(r)
 		mu.Unlock()
 		if hold {
 			reach()
 			<-resumed
 		}
-		return fault
+		return verdict
 	})
 	return stall
 }

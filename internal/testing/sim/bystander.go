@@ -7,6 +7,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/node"
 )
 
@@ -23,12 +24,12 @@ func (s *simulation) newBystander(name string, d *dice, options ...picket.Option
 	p := s.World.Process(name, options...)
 	b := &bystander{Config: p.Config, simulation: s, dice: d}
 	b.resume.Store(new(func() {}))
-	p.SetPlan(func(r bucket.Request) bucket.Fault {
+	p.SetPlan(func(r fault.Request) fault.Fault {
 		if r.Kind != bucket.KindList || !d.percent(7) {
-			return bucket.Fault{}
+			return fault.Fault{}
 		}
 		s.later(10*time.Millisecond, *b.resume.Load())
-		return bucket.Fault{Delay: d.between(0, time.Second)}
+		return fault.Fault{Delay: d.between(0, time.Second)}
 	})
 	return b
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -26,7 +26,7 @@ type Cluster struct {
 	network *network
 	dice    *dice
 	// observer, if there is one, sees each node's requests to the bucket before they are sent.
-	observer atomic.Pointer[func(*Machine, bucket.Request)]
+	observer atomic.Pointer[func(*Machine, fault.Request)]
 	hangs    sync.Map // of *hang
 
 	ctx        context.Context

@@ -11,6 +11,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
@@ -27,14 +28,14 @@ func (s *simulation) startApp(early bool) *app {
 	p := s.World.Process("app", picket.WithLease(2*time.Second))
 	failing := rig.Is(bucket.KindPut, fmt.Sprintf("cell/%d/log/", 1+d.below(len(borders)+1)))
 	from := time.Now().Add(d.between(time.Second, 12*time.Second))
-	p.SetPlan(func(r bucket.Request) bucket.Fault {
+	p.SetPlan(func(r fault.Request) fault.Fault {
 		if since := time.Since(from); failing(r) && since > 0 && since < 8*time.Second {
-			return bucket.Fault{Fate: bucket.NeverSend}
+			return fault.Fault{Fate: fault.NeverSend}
 		}
 		if rig.Is(bucket.KindPut, "/log/")(r) && d.percent(15) {
-			return bucket.Fault{Delay: d.between(0, time.Second)}
+			return fault.Fault{Delay: d.between(0, time.Second)}
 		}
-		return bucket.Fault{Delay: d.between(2*time.Millisecond, 20*time.Millisecond)}
+		return fault.Fault{Delay: d.between(2*time.Millisecond, 20*time.Millisecond)}
 	})
 
 	ctx, cancel := context.WithCancel(s.ctx)

@@ -9,17 +9,18 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 )
 
-// A fault begins, and returns what ends it.
-type fault struct {
+// A disruption begins, and returns what ends it.
+type disruption struct {
 	name  string
 	begin func(s *simulation, m *Machine, d *dice) (end func())
 }
 
 func nothing() {}
 
-var faults = []fault{
+var faults = []disruption{
 	{"crashes", func(s *simulation, m *Machine, d *dice) func() {
 		m.Crash(d.percent(50) || !s.spendDisk(m))
 		return nothing
@@ -80,7 +81,7 @@ var faults = []fault{
 	}},
 }
 
-var replicaFaults = []fault{
+var replicaFaults = []disruption{
 	{"and all others crash at once", func(s *simulation, _ *Machine, d *dice) func() {
 		for _, m := range s.Machines {
 			m.Crash(d.percent(70) || !s.spendDisk(m))
@@ -98,7 +99,7 @@ var replicaFaults = []fault{
 		left.Store(int64(1 + d.below(8)))
 		victim, lag, pause := s.Machines[d.below(len(s.Machines))], d.between(0, 25*time.Millisecond), d.percent(30)
 		for _, other := range s.Machines {
-			other.Intercept(func(r bucket.Request) {
+			other.Intercept(func(r fault.Request) {
 				if r.Kind == bucket.KindPut && strings.HasSuffix(r.Key, "/manifest") && left.Add(-1) == 0 {
 					s.later(lag, func() { s.strike(pause, other, victim) })
 				}
@@ -109,14 +110,14 @@ var replicaFaults = []fault{
 	}},
 	{"is cut off from the nodes until it is deposed, and has its bucket hang so that it cannot find out", func(s *simulation, m *Machine, d *dice) func() {
 		hanging, end := context.WithCancel(s.ctx)
-		m.Intercept(func(bucket.Request) { <-hanging.Done() })
+		m.Intercept(func(fault.Request) { <-hanging.Done() })
 		s.isolate(m, true)
 		s.later(d.between(500*time.Millisecond, 2*time.Second), func() { s.isolate(m, false) })
 		return end
 	}},
 	{"has its log hang while it loses a backup, and then crashes", func(s *simulation, m *Machine, d *dice) func() {
 		hanging, end := context.WithCancel(s.ctx)
-		m.Intercept(func(r bucket.Request) {
+		m.Intercept(func(r fault.Request) {
 			if r.Kind == bucket.KindPut && strings.Contains(r.Key, "/log/") {
 				<-hanging.Done()
 			}
@@ -172,7 +173,7 @@ func (s *simulation) redrawClock(m *Machine, d *dice) {
 
 // breakThings runs faults that overlap. Each seed leaves some kinds out, which makes the rest more frequent.
 func (s *simulation) breakThings(schedule *dice) {
-	var chosen []fault
+	var chosen []disruption
 	kinds := faults
 	if s.replicated() {
 		kinds = slices.Concat(faults, replicaFaults)

@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
@@ -35,7 +36,7 @@ type Machine struct {
 	failures  atomic.Int64 // the percentage of its bucket requests that fail
 	slowLogs  atomic.Bool  // some of its PUTs to a log take seconds
 	halted    atomic.Bool
-	intercept atomic.Pointer[func(bucket.Request)]
+	intercept atomic.Pointer[func(fault.Request)]
 
 	mu      sync.Mutex
 	running *process
@@ -59,7 +60,7 @@ type process struct {
 	machine *Machine
 	member  atomic.Pointer[cluster.Member]
 	etcd    *etcdapi.API // set before member
-	bucket  *bucket.Faulty
+	bucket  *fault.Injector
 	life    context.Context
 	die     context.CancelCauseFunc
 	stop    wait.Signal
@@ -86,7 +87,7 @@ func (p *process) Dead(holder string) (hlc.Timestamp, bool) {
 	return ceiling, ok
 }
 
-func (p *process) plan(r bucket.Request) bucket.Fault {
+func (p *process) plan(r fault.Request) fault.Fault {
 	if observe := p.machine.cluster.observer.Load(); observe != nil && p.life.Err() == nil {
 		(*observe)(p.machine, r)
 	}
@@ -100,20 +101,20 @@ func (p *process) plan(r bucket.Request) bucket.Fault {
 		}
 	}
 	d := p.machine.cluster.dice
-	fault := bucket.Fault{Delay: d.between(2*time.Millisecond, 20*time.Millisecond)}
+	verdict := fault.Fault{Delay: d.between(2*time.Millisecond, 20*time.Millisecond)}
 	if p.machine.slowLogs.Load() && r.Kind == bucket.KindPut && strings.Contains(r.Key, "/log/") && d.percent(30) {
-		fault.Delay = d.between(0, 2*time.Second)
+		verdict.Delay = d.between(0, 2*time.Second)
 	}
 	switch failures := int(p.machine.failures.Load()); {
 	case p.life.Err() != nil, failures == 100:
-		fault.Fate = bucket.NeverSend
+		verdict.Fate = fault.NeverSend
 	case d.percent(failures):
-		fault.Fate = bucket.NeverSend + bucket.Fate(d.below(3))
+		verdict.Fate = fault.NeverSend + fault.Fate(d.below(3))
 		p.machine.cluster.later(d.between(time.Second, 10*time.Second), func() {
 			_ = p.bucket.Land(context.Background()) // a bucket in memory does not fail
 		})
 	}
-	return fault
+	return verdict
 }
 
 // Start runs a node, and returns once it has joined or been refused.
@@ -121,7 +122,7 @@ func (m *Machine) Start() error {
 	p := &process{machine: m, stop: wait.NewSignal(), gone: make(chan struct{})}
 	p.life, p.die = context.WithCancelCause(m.cluster.ctx)
 	base := m.cluster.World.Process(m.Name, picket.WithLease(2*time.Second))
-	p.bucket = base.Faulty
+	p.bucket = base.Injector
 	p.bucket.SetPlan(p.plan)
 	settings := Settings{base.Config, cluster.Config{Address: m.Address(), Heartbeat: time.Second, MaxOffset: node.DefaultMaxOffset}}
 	m.mu.Lock()
@@ -266,4 +267,4 @@ func (m *Machine) awake() {
 func (m *Machine) FailBucket(percent int) { m.failures.Store(int64(percent)) }
 
 // Intercept has fn, which may block, see each bucket request before it is sent. It replaces the last.
-func (m *Machine) Intercept(fn func(bucket.Request)) { m.intercept.Store(&fn) }
+func (m *Machine) Intercept(fn func(fault.Request)) { m.intercept.Store(&fn) }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/garbage"
 	"github.com/picketdb/picket/internal/tools/inspect"
@@ -41,7 +42,7 @@ func (s *simulation) startSplits(ctx context.Context, group *sync.WaitGroup) {
 // strikeSplit counts the requests that a split may make, from the one that reserves its children's IDs.
 func (s *simulation) strikeSplit(step int64, pause bool) {
 	var count atomic.Int64
-	s.observer.Store(new(func(m *Machine, r bucket.Request) {
+	s.observer.Store(new(func(m *Machine, r fault.Request) {
 		routine := strings.HasPrefix(r.Key, "nodes/") || strings.HasPrefix(r.Key, catalog.ResiduePrefix) || strings.Contains(r.Key, "/log/") && r.Kind == bucket.KindPut
 		if starts := r.Kind == bucket.KindPut && r.Key == "format"; (starts || count.Load() > 0 && !routine) && count.Add(1) == step+1 {
 			s.strike(pause, m)
@@ -52,19 +53,19 @@ func (s *simulation) strikeSplit(step int64, pause bool) {
 // startCollector runs one beside the nodes' own. It stalls and fails at any step, and its deletes may land much later.
 func (s *simulation) startCollector(ctx context.Context, group *sync.WaitGroup) {
 	p, d := s.World.Process("collector"), newDice(s.seed, 7)
-	p.SetPlan(func(bucket.Request) bucket.Fault {
+	p.SetPlan(func(fault.Request) fault.Fault {
 		switch {
 		case d.percent(1):
-			return bucket.Fault{Delay: d.between(0, 8*time.Second)}
+			return fault.Fault{Delay: d.between(0, 8*time.Second)}
 		case d.percent(5):
-			return bucket.Fault{Fate: bucket.NeverSend + bucket.Fate(d.below(3))}
+			return fault.Fault{Fate: fault.NeverSend + fault.Fate(d.below(3))}
 		}
-		return bucket.Fault{Delay: d.between(0, 10*time.Millisecond)}
+		return fault.Fault{Delay: d.between(0, 10*time.Millisecond)}
 	})
 	group.Go(func() {
 		for wait.Sleep(ctx, d.between(0, 2*time.Second)) == nil {
 			collecting, crash := context.WithTimeout(ctx, d.between(0, 10*time.Second))
-			_, _ = garbage.Collect(collecting, bucket.NewClient(p.Faulty)) // it is meant to be cut short
+			_, _ = garbage.Collect(collecting, bucket.NewClient(p.Injector)) // it is meant to be cut short
 			if crash(); d.percent(20) {
 				_ = p.Land(s.ctx) // a bucket in memory does not fail
 			}

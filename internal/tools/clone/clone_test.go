@@ -15,6 +15,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -54,7 +55,7 @@ func fill(w *rig.World) (rig.Data, kernel.ID) {
 }
 
 // atEveryRequest gives scenario a process that is killed at its first request, then at its second, and so on.
-func atEveryRequest(t *testing.T, atLeast int64, fates map[string]bucket.Fate, scenario func(w, dest *rig.World, victim *rig.Process)) {
+func atEveryRequest(t *testing.T, atLeast int64, fates map[string]fault.Fate, scenario func(w, dest *rig.World, victim *rig.Process)) {
 	for name, fate := range fates {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -64,14 +65,14 @@ func atEveryRequest(t *testing.T, atLeast int64, fates map[string]bucket.Fate, s
 					rig.Run(t, []string{"m"}, func(w *rig.World) {
 						var seen atomic.Int64
 						dest, victim := w.Another(), w.Process("victim")
-						victim.SetPlan(func(bucket.Request) bucket.Fault {
+						victim.SetPlan(func(fault.Request) fault.Fault {
 							switch n := seen.Add(1); {
 							case n == at:
-								return bucket.Fault{Fate: fate}
+								return fault.Fault{Fate: fate}
 							case n > at:
-								return bucket.Fault{Fate: bucket.NeverSend}
+								return fault.Fault{Fate: fault.NeverSend}
 							}
-							return bucket.Fault{}
+							return fault.Fault{}
 						})
 						scenario(w, dest, victim)
 						reached = seen.Load() >= at
@@ -112,7 +113,7 @@ func write(w *rig.World, want, data rig.Data) {
 }
 
 func TestMoveIsKilledAtEveryRequest(t *testing.T) {
-	fates := map[string]bucket.Fate{"never sent": bucket.NeverSend, "reply lost": bucket.LoseReply, "lands late": bucket.LandLate}
+	fates := map[string]fault.Fate{"never sent": fault.NeverSend, "reply lost": fault.LoseReply, "lands late": fault.LandLate}
 	atEveryRequest(t, 90, fates, func(w, dest *rig.World, victim *rig.Process) {
 		want, id := fill(w)
 		_ = run(victim, catalog.Move, dest) // all but the last are killed
@@ -146,7 +147,7 @@ func TestMoveIsKilledAtEveryRequest(t *testing.T) {
 func TestBranchAndCopyAreKilledAtEveryRequest(t *testing.T) {
 	for kind, pins := range map[catalog.Kind]int{catalog.Branch: 1, catalog.Copy: 0} {
 		t.Run(string(kind), func(t *testing.T) {
-			atEveryRequest(t, 40, map[string]bucket.Fate{"lands late": bucket.LandLate}, func(w, dest *rig.World, victim *rig.Process) {
+			atEveryRequest(t, 40, map[string]fault.Fate{"lands late": fault.LandLate}, func(w, dest *rig.World, victim *rig.Process) {
 				want, _ := fill(w)
 				_ = run(victim, kind, dest) // all but the last are killed
 				victim.Crash()
@@ -170,7 +171,7 @@ func TestAWriterThatComesBeforeTheHandOverCallsTheMoveOff(t *testing.T) {
 			dest, copied := w.Another(), false
 			want, _ := fill(w)
 			mover := w.Process("mover")
-			stall := mover.Hold(func(r bucket.Request) bool {
+			stall := mover.Hold(func(r fault.Request) bool {
 				copied = copied || rig.Is(bucket.KindPut, "0000000000-")(r)
 				return copied && rig.Is(bucket.KindPut, key)(r)
 			})
@@ -211,7 +212,7 @@ func TestAMoverThatWakesAfterAnotherHasFinishedHarmsNothing(t *testing.T) {
 			dest, other, puts := w.Another(), w.Another(), 0
 			want, _ := fill(w)
 			slow, goal := w.Process("slow"), []*rig.World{dest, other}[at%2]
-			stall := slow.Freeze(func(r bucket.Request) bool {
+			stall := slow.Freeze(func(r fault.Request) bool {
 				if r.Kind == bucket.KindPut {
 					puts++
 				}
@@ -326,11 +327,11 @@ func TestACopyThatDoesNotReadBackIsNotHandedOver(t *testing.T) {
 		dest := w.Another()
 		want, _ := fill(w)
 		p := w.Process("mover")
-		p.SetPlan(func(r bucket.Request) bucket.Fault {
+		p.SetPlan(func(r fault.Request) fault.Fault {
 			if r.Kind == bucket.KindGet && len(dest.Keys(r.Key)) > 0 && strings.HasSuffix(r.Key, ".sst") {
 				require.NoError(t, dest.Client.Put(w.Ctx, r.Key, []byte("mangled")))
 			}
-			return bucket.Fault{}
+			return fault.Fault{}
 		})
 		require.ErrorContains(t, run(p, catalog.Move, dest), "the copy was read back")
 		require.Same(t, w, theDatabase(w, dest))
@@ -363,7 +364,7 @@ func TestACopyThatHasLostOverwritesNoTableOfTheWinner(t *testing.T) {
 		n, winner, loser := w.Process("writer").Node(), w.Process("winner"), w.Process("loser")
 		n.Put(rig.Data{"a": "v"})
 		puts := 0
-		winning := winner.Hold(func(r bucket.Request) bool {
+		winning := winner.Hold(func(r fault.Request) bool {
 			if rig.Is(bucket.KindPut, "cells")(r) {
 				puts++
 			}
@@ -439,11 +440,11 @@ func TestASourceThatIsBackFromABackupIsNotFreedByAnEarlierMove(t *testing.T) {
 		dest := w.Another()
 		want, _ := fill(w)
 		backup, mover := w.Save(), w.Process("mover")
-		mover.SetPlan(func(r bucket.Request) bucket.Fault {
+		mover.SetPlan(func(r fault.Request) fault.Fault {
 			if r.Kind == bucket.KindDelete {
-				return bucket.Fault{Fate: bucket.NeverSend}
+				return fault.Fault{Fate: fault.NeverSend}
 			}
-			return bucket.Fault{}
+			return fault.Fault{}
 		})
 		require.ErrorContains(t, run(mover, catalog.Move, dest), "not finished")
 		empty(w)

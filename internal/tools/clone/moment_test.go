@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
@@ -43,7 +44,7 @@ func TestTrapACopyIsTorn(t *testing.T) {
 			var results []<-chan error
 			for slow := 1; slow <= 4; slow++ {
 				copier, to, count := w.Process("copier"), w.Another(), 0
-				listings = append(listings, copier.Hold(func(r bucket.Request) bool {
+				listings = append(listings, copier.Hold(func(r fault.Request) bool {
 					if !rig.Is(bucket.KindList, "cell/2/log/")(r) {
 						return false
 					}
@@ -101,7 +102,7 @@ func (c replicated) put(data rig.Data) { require.NoError(c.t, rig.Put(c.t.Contex
 // hang holds up the PUTs of one cell's log until the test ends.
 func (c replicated) hang(log string) {
 	for _, m := range c.Machines {
-		m.Intercept(func(r bucket.Request) {
+		m.Intercept(func(r fault.Request) {
 			if rig.Is(bucket.KindPut, log)(r) {
 				<-c.ended
 			}

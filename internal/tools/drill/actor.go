@@ -11,6 +11,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/node"
 )
 
@@ -38,7 +39,7 @@ func Act(ctx context.Context, in io.Reader, out io.Writer) error {
 	a := &actor{quit: quit, resume: make(chan struct{}), out: json.NewEncoder(out)}
 	config := Stage{cacheDir: r.CacheDir}.config(r.Name)
 	config.Store, config.Lease = r.Store, r.Lease
-	config.WrapBucket = func(_ bucket.Location, b bucket.Bucket) bucket.Bucket { return bucket.NewFaulty(b, a.plan) }
+	config.WrapBucket = func(_ bucket.Location, b bucket.Bucket) bucket.Bucket { return fault.New(b, a.plan) }
 	if r.Eager {
 		config.CheckpointBytes = 1
 	}
@@ -79,7 +80,7 @@ func (a *actor) play(ctx context.Context, config node.Config, orders *json.Decod
 }
 
 // plan hangs at the next write to the log, which has passed the lease check, and lets no other request by.
-func (a *actor) plan(r bucket.Request) bucket.Fault {
+func (a *actor) plan(r fault.Request) fault.Fault {
 	if r.Kind == bucket.KindPut && strings.Contains(r.Key, "/log/") && a.armed.Swap(false) {
 		a.stalled.Store(true)
 		a.report(r.Key, nil)
@@ -87,7 +88,7 @@ func (a *actor) plan(r bucket.Request) bucket.Fault {
 	if a.stalled.Load() {
 		<-a.resume
 	}
-	return bucket.Fault{}
+	return fault.Fault{}
 }
 
 func (a *actor) report(key string, err error) {

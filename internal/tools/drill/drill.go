@@ -13,6 +13,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/drivers"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
@@ -58,7 +59,7 @@ func (s Stage) Run(ctx context.Context, store bucket.Location, drill func(contex
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
-		err = errors.Join(err, s.store.Destroy(ctx), os.RemoveAll(s.cacheDir))
+		err = errors.Join(err, drivers.Destroy(ctx, s.store), os.RemoveAll(s.cacheDir))
 	}()
 	ctx, cancel := context.WithTimeoutCause(ctx, drillTimeout, fmt.Errorf("the drill did not end in %s", drillTimeout))
 	defer cancel()
@@ -67,7 +68,7 @@ func (s Stage) Run(ctx context.Context, store bucket.Location, drill func(contex
 }
 
 func refuseForeign(ctx context.Context, store bucket.Location) error {
-	driver, err := store.Open(ctx, true)
+	driver, err := drivers.Open(ctx, store, true)
 	if err != nil {
 		return err
 	}

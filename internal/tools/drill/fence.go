@@ -10,6 +10,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/drivers"
 	"github.com/picketdb/picket/internal/kernel"
 )
 
@@ -84,7 +85,7 @@ func succeed(ctx context.Context, s Stage, collect bool, slot string) error {
 }
 
 func (s Stage) list(ctx context.Context, prefix string) (keys []string, err error) {
-	driver, err := s.store.Open(ctx, false)
+	driver, err := drivers.Open(ctx, s.store, false)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/drivers"
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
@@ -17,7 +18,7 @@ const racers = 16
 
 // CheckConditions tests a store's conditional writes: one at a time, as every writer does, and then in a race.
 func CheckConditions(ctx context.Context, location bucket.Location) (err error) {
-	driver, err := location.Open(ctx, false)
+	driver, err := drivers.Open(ctx, location, false)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/drivers"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/placement"
@@ -32,7 +33,7 @@ func FindNodes(ctx context.Context, config node.Config) (nodes Nodes, err error)
 	if err != nil {
 		return nodes, fmt.Errorf("%w: %w", kv.ErrConfig, err)
 	}
-	driver, err := location.Open(ctx, false)
+	driver, err := drivers.Open(ctx, location, false)
 	if errors.Is(err, bucket.ErrNoBucket) {
 		return nodes, nil
 	} else if err != nil {

@@ -1,22 +1,25 @@
-package bucket
+package dir
 
 import (
 	"errors"
 	"os"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
-// OpenDirectoryOn makes a directory that has sync in place of the kernel's.
-func OpenDirectoryOn(sync func(*os.File) error, dir string) (*Directory, error) {
-	return openDirectory(dir, true, disk{sync, sync})
+// OpenOn makes a directory that has sync in place of the kernel's.
+func OpenOn(sync func(*os.File) error, dir string) (*Driver, error) {
+	return open(dir, true, disk{sync, sync})
 }
 
 // StageContest leaves key as a sealer and a packer do when both are paused: the one has claimed it and found
 // the pack empty, and the other has then written its slot. Each function that it returns resumes one of them.
-func (d *Directory) StageContest(key string, slot, seal []byte) (sealer func() error, packer func() (Object, error), err error) {
+func (d *Driver) StageContest(key string, slot, seal []byte) (sealer func() error, packer func() (bucket.Object, error), err error) {
 	if err := d.root.WriteFile(claimOf(key), nil, fileMode); err != nil {
 		return nil, nil, err
 	}
-	name, n, _ := packOf(key)
+	name, n, _ := pack.Of(key)
 	p, err := openPack(d.root.OpenFile(name, os.O_RDWR|os.O_CREATE, fileMode))
 	if err != nil {
 		return nil, nil, err
@@ -25,6 +28,6 @@ func (d *Directory) StageContest(key string, slot, seal []byte) (sealer func() e
 		err := d.withDraft(seal, func(draft string) error { return d.link(draft, key) })
 		return errors.Join(err, d.root.Remove(claimOf(key)))
 	}
-	packer = func() (Object, error) { return d.settle(key, slot) }
-	return sealer, packer, errors.Join(p.write(n, slot), p.file.Close())
+	packer = func() (bucket.Object, error) { return d.settle(key, slot) }
+	return sealer, packer, errors.Join(p.Write(n, slot), p.file.Close())
 }

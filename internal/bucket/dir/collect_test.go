@@ -1,4 +1,4 @@
-package bucket_test
+package dir_test
 
 import (
 	"context"

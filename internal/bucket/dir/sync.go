@@ -1,4 +1,4 @@
-package bucket
+package dir
 
 import (
 	"context"
@@ -9,6 +9,9 @@ import (
 	"path"
 	"path/filepath"
 	"syscall"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
 // A kernel reports a failed write once, and only to the files that were open. It may then go on showing what it
@@ -22,9 +25,6 @@ import (
 // it relies on anything there. The note need not be durable, since what is still there after a power cut is on the disk.
 const noteName = ".unsynced"
 
-// errUnsynced marks a failed sync. Nothing that is read back afterwards turns it into a success.
-var errUnsynced = errors.New("the disk failed to store a write")
-
 // A disk makes files durable.
 type disk struct {
 	// sync takes a file or a folder. syncData leaves out a file's times.
@@ -37,7 +37,7 @@ func unsynced(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%w: %w", errUnsynced, err)
+	return fmt.Errorf("%w: %w", bucket.ErrUnsynced, err)
 }
 
 // syncIfAble is for what has been opened to read. It passes over a file system that has no such call,
@@ -51,7 +51,7 @@ func (k disk) syncIfAble(file *os.File) error {
 }
 
 // changeFolder runs change, and syncs the folder. That is opened first, or another's sync could be the only one to hear of a failure.
-func (d *Directory) changeFolder(folder string, change func() error) error {
+func (d *Driver) changeFolder(folder string, change func() error) error {
 	handle, err := d.root.Open(folder)
 	if err != nil {
 		return err
@@ -62,12 +62,12 @@ func (d *Directory) changeFolder(folder string, change func() error) error {
 	return errors.Join(err, handle.Close())
 }
 
-func (d *Directory) syncFolder(folder string) error {
+func (d *Driver) syncFolder(folder string) error {
 	return d.changeFolder(folder, func() error { return nil })
 }
 
 // noteIfFailed takes the result of syncing a folder or a pack in it, and returns it.
-func (d *Directory) noteIfFailed(folder string, syncErr error) error {
+func (d *Driver) noteIfFailed(folder string, syncErr error) error {
 	if syncErr == nil {
 		return nil
 	}
@@ -79,7 +79,7 @@ func (d *Directory) noteIfFailed(folder string, syncErr error) error {
 }
 
 // note adds a line, so that one who is mending the folder can tell that it has failed again.
-func (d *Directory) note(folder string, syncErr error) error {
+func (d *Driver) note(folder string, syncErr error) error {
 	file, err := d.root.OpenFile(path.Join(folder, noteName), os.O_WRONLY|os.O_CREATE|os.O_APPEND, fileMode)
 	if err != nil {
 		return err
@@ -89,7 +89,7 @@ func (d *Directory) note(folder string, syncErr error) error {
 }
 
 // noted returns a folder's note, or nil if no sync has failed there since it was last mended.
-func (d *Directory) noted(folder string) (fs.FileInfo, error) {
+func (d *Driver) noted(folder string) (fs.FileInfo, error) {
 	if syncErr, ok := d.unnoted.Load(folder); ok {
 		if err := d.note(folder, syncErr.(error)); err != nil {
 			return nil, errors.Join(syncErr.(error), err)
@@ -104,7 +104,7 @@ func (d *Directory) noted(folder string) (fs.FileInfo, error) {
 }
 
 // mend writes a folder afresh if it has a note, and reports whether it had.
-func (d *Directory) mend(ctx context.Context, folder string) (bool, error) {
+func (d *Driver) mend(ctx context.Context, folder string) (bool, error) {
 	if note, err := d.noted(folder); note == nil {
 		return false, err
 	}
@@ -123,7 +123,7 @@ func (d *Directory) mend(ctx context.Context, folder string) (bool, error) {
 		}
 		if err := d.changeFolder(folder, func() error { return d.rewriteAll(ctx, folder) }); err != nil {
 			return true, fmt.Errorf("%w in %s, whose files must be written again before they are used: %w",
-				errUnsynced, filepath.Join(d.path, folder), err)
+				bucket.ErrUnsynced, filepath.Join(d.path, folder), err)
 		}
 		mended = note
 	}
@@ -136,7 +136,7 @@ func unlessMissing(err error) error {
 	return err
 }
 
-func (d *Directory) rewriteAll(ctx context.Context, folder string) error {
+func (d *Driver) rewriteAll(ctx context.Context, folder string) error {
 	files, err := fs.ReadDir(d.root.FS(), folder)
 	if err != nil {
 		return err
@@ -158,7 +158,7 @@ func (d *Directory) rewriteAll(ctx context.Context, folder string) error {
 }
 
 // remakeIfEmpty leaves a folder that has anything in it, since whoever put that there had synced the folder's name.
-func (d *Directory) remakeIfEmpty(folder string) error {
+func (d *Driver) remakeIfEmpty(folder string) error {
 	err := d.root.Remove(folder)
 	if err == nil {
 		err = d.root.Mkdir(folder, folderMode)
@@ -170,20 +170,20 @@ func (d *Directory) remakeIfEmpty(folder string) error {
 }
 
 // rewrite replaces a file or a pack with a synced copy. It starts over if the file changes meanwhile.
-func (d *Directory) rewrite(ctx context.Context, name string) error {
+func (d *Driver) rewrite(ctx context.Context, name string) error {
 	for {
 		old, err := d.readFile(name)
 		if err != nil {
 			return err
 		}
 		lock := "."
-		if isPack(path.Base(name)) {
+		if pack.Is(path.Base(name)) {
 			lock = path.Dir(name)
 			// The copy's name is not durable yet, so whoever adds to it must sync that.
-			clear(old.Body[:min(len(packMark), len(old.Body))])
+			pack.Unmark(old.Body)
 		}
 		err = d.withDraft(old.Body, func(draft string) error { return d.replace(ctx, lock, draft, name, old.Version) })
-		if !errors.Is(err, ErrCondition) {
+		if !errors.Is(err, bucket.ErrCondition) {
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-package bucket
+package dir
 
 import (
 	"bytes"
@@ -12,14 +12,17 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
 func numbered(n int) string { return fmt.Sprintf("log/%012d", n) }
 
 // handles stand for processes, since they share nothing but the files.
-func handles(t *testing.T, n int) (all []*Directory) {
+func handles(t *testing.T, n int) (all []*Driver) {
 	for dir := t.TempDir(); len(all) < n; {
-		d, err := OpenDirectory(dir, false)
+		d, err := Open(dir, false)
 		require.NoError(t, err)
 		t.Cleanup(func() { require.NoError(t, d.Close()) })
 		all = append(all, d)
@@ -27,34 +30,34 @@ func handles(t *testing.T, n int) (all []*Directory) {
 	return all
 }
 
-func sizes(t *testing.T, b Bucket, after string) (listed []string) {
-	for entry, err := range NewClient(b).List(t.Context(), "log/", after) {
+func sizes(t *testing.T, b bucket.Bucket, after string) (listed []string) {
+	for entry, err := range bucket.NewClient(b).List(t.Context(), "log/", after) {
 		require.NoError(t, err)
 		listed = append(listed, fmt.Sprint(entry.Key, " ", entry.Size))
 	}
 	return listed
 }
 
-func packFiles(t *testing.T, d *Directory) []string {
-	found, err := filepath.Glob(filepath.Join(d.path, "log", "*"+PackSuffix))
+func packFiles(t *testing.T, d *Driver) []string {
+	found, err := filepath.Glob(filepath.Join(d.path, "log", "*"+pack.Suffix))
 	require.NoError(t, err)
 	return found
 }
 
 func TestPacksAgreeWithMemory(t *testing.T) {
-	ctx, dirs, model, random := t.Context(), handles(t, 2), new(Memory), rand.New(rand.NewPCG(1, 0))
+	ctx, dirs, model, random := t.Context(), handles(t, 2), new(bucket.Memory), rand.New(rand.NewPCG(1, 0))
 	for i := range 1500 {
 		d, key := dirs[i%2], numbered([]int{28, 995, 2000}[random.IntN(3)]+random.IntN(10))
 		old, absent := model.Get(ctx, key)
 		if n := random.IntN(10); n < 6 {
-			body := bytes.Repeat([]byte{byte(i)}, []int{0, 1, 300, 40_000, maxPacked, maxPacked + 1}[random.IntN(6)])
-			cond := []Condition{Passing, Passing, Passing, If(Absent), {}, If(contentVersion(old.Body))}[n]
+			body := bytes.Repeat([]byte{byte(i)}, []int{0, 1, 300, 40_000, pack.MaxBody, pack.MaxBody + 1}[random.IntN(6)])
+			cond := []bucket.Condition{bucket.Passing, bucket.Passing, bucket.Passing, bucket.If(bucket.Absent), {}, bucket.If(bucket.VersionOf(old.Body))}[n]
 			if absent == nil && n == 5 {
-				_, err := model.Put(ctx, key, body, If(old.Version))
+				_, err := model.Put(ctx, key, body, bucket.If(old.Version))
 				require.NoError(t, err)
 			} else if _, refusal := model.Put(ctx, key, body, cond); refusal != nil {
 				_, err := d.Put(ctx, key, body, cond)
-				require.ErrorIs(t, err, ErrCondition)
+				require.ErrorIs(t, err, bucket.ErrCondition)
 				continue
 			}
 			_, err := d.Put(ctx, key, body, cond)
@@ -73,7 +76,7 @@ func TestPacksAgreeWithMemory(t *testing.T) {
 		require.True(t, bytes.Equal(want.Body[min(1, len(want.Body)):min(6, len(want.Body))], part))
 	}
 	require.NotEmpty(t, packFiles(t, dirs[0]))
-	require.NoError(t, NewClient(dirs[0]).DeleteIf(ctx, "", func(Entry) bool { return true }))
+	require.NoError(t, bucket.NewClient(dirs[0]).DeleteIf(ctx, "", func(bucket.Entry) bool { return true }))
 	require.Empty(t, packFiles(t, dirs[0]))
 }
 
@@ -88,7 +91,7 @@ func TestOfPackedObjectsAndFilesThatRaceOneWins(t *testing.T) {
 		for i := 0; i < len(seen); {
 			if object, err := dirs[0].Get(t.Context(), numbered(900+i)); err == nil {
 				seen[i], i = object.Body, i+1
-			} else if !errors.Is(err, ErrNotFound) {
+			} else if !errors.Is(err, bucket.ErrNotFound) {
 				return err
 			}
 		}
@@ -97,10 +100,10 @@ func TestOfPackedObjectsAndFilesThatRaceOneWins(t *testing.T) {
 	for racer, d := range dirs {
 		group.Go(func() error {
 			for i := range winners {
-				_, err := d.Put(t.Context(), numbered(900+i), []byte{byte(racer)}, []Condition{Passing, If(Absent)}[(racer+i/10)%2])
+				_, err := d.Put(t.Context(), numbered(900+i), []byte{byte(racer)}, []bucket.Condition{bucket.Passing, bucket.If(bucket.Absent)}[(racer+i/10)%2])
 				if err == nil {
 					winners[i].Add(1 << (8 * racer))
-				} else if !errors.Is(err, ErrCondition) {
+				} else if !errors.Is(err, bucket.ErrCondition) {
 					return err
 				}
 			}
@@ -118,14 +121,14 @@ func TestOfPackedObjectsAndFilesThatRaceOneWins(t *testing.T) {
 
 func TestAPackerThatIsPausedWithTheLockKeepsNoSealOut(t *testing.T) {
 	ctx, dirs := t.Context(), handles(t, 2)
-	require.NoError(t, errors.Join(NewClient(dirs[0]).Append(ctx, numbered(99), nil), NewClient(dirs[0]).Append(ctx, numbered(100), nil)))
+	require.NoError(t, errors.Join(bucket.NewClient(dirs[0]).Append(ctx, numbered(99), nil), bucket.NewClient(dirs[0]).Append(ctx, numbered(100), nil)))
 	require.NoError(t, dirs[0].locked(ctx, "log", func(folder *os.Root) error {
 		p, err := openPack(folder.OpenFile(filepath.Base(packFiles(t, dirs[0])[0]), os.O_RDWR, 0))
 		require.NoError(t, err)
-		_, err = dirs[1].Put(ctx, numbered(101), []byte("seal"), If(Absent))
+		_, err = dirs[1].Put(ctx, numbered(101), []byte("seal"), bucket.If(bucket.Absent))
 		require.NoError(t, errors.Join(err, dirs[1].Delete(ctx, numbered(99))))
 
-		require.NoError(t, p.write(101, []byte("late slot")))
+		require.NoError(t, p.Write(101, []byte("late slot")))
 		require.ErrorIs(t, uncontested(dirs[0].root, numbered(101)), errContested)
 		return p.file.Close()
 	}))
@@ -136,20 +139,20 @@ func TestAPackerThatIsPausedWithTheLockKeepsNoSealOut(t *testing.T) {
 func TestASealerThatIsPausedLosesToASlotThatAnyoneHasBeenToldOf(t *testing.T) {
 	for _, packerDies := range []bool{false, true} {
 		ctx, dirs, key := t.Context(), handles(t, 2), numbered(101)
-		require.NoError(t, NewClient(dirs[0]).Append(ctx, numbered(100), nil))
+		require.NoError(t, bucket.NewClient(dirs[0]).Append(ctx, numbered(100), nil))
 		require.NoError(t, dirs[1].root.WriteFile(claimOf(key), nil, fileMode))
 		if packerDies {
 			p, err := openPack(os.OpenFile(packFiles(t, dirs[0])[0], os.O_RDWR, 0))
 			require.NoError(t, err)
-			require.NoError(t, errors.Join(p.write(101, []byte("slot")), p.file.Close()))
+			require.NoError(t, errors.Join(p.Write(101, []byte("slot")), p.file.Close()))
 			object, err := dirs[0].Get(ctx, key)
 			require.NoError(t, err)
 			require.Equal(t, "slot", string(object.Body))
 		} else {
-			_, err := dirs[0].Put(ctx, key, []byte("slot"), Passing)
+			_, err := dirs[0].Put(ctx, key, []byte("slot"), bucket.Passing)
 			require.NoError(t, err)
 		}
-		require.ErrorIs(t, dirs[1].withDraft([]byte("seal"), func(draft string) error { return dirs[1].link(draft, key) }), ErrCondition)
+		require.ErrorIs(t, dirs[1].withDraft([]byte("seal"), func(draft string) error { return dirs[1].link(draft, key) }), bucket.ErrCondition)
 	}
 }
 
@@ -157,15 +160,15 @@ func TestASealerThatIsPausedLosesToASlotThatAnyoneHasBeenToldOf(t *testing.T) {
 func TestAPackedObjectThatACrashHasTornNeverWas(t *testing.T) {
 	const block = 4096
 	ctx, d, kept, torn := t.Context(), handles(t, 1)[0], []byte("kept"), bytes.Repeat([]byte("torn"), 20_000)
-	require.NoError(t, NewClient(d).Append(ctx, numbered(100), kept))
+	require.NoError(t, bucket.NewClient(d).Append(ctx, numbered(100), kept))
 	name := packFiles(t, d)[0]
 	before, err := os.ReadFile(name)
-	require.NoError(t, errors.Join(err, NewClient(d).Append(ctx, numbered(101), torn)))
+	require.NoError(t, errors.Join(err, bucket.NewClient(d).Append(ctx, numbered(101), torn)))
 	after, err := os.ReadFile(name)
 	require.NoError(t, err)
 
 	images := [][]byte{after[:len(before)]}
-	for lost := 0; lost < bodiesStart+len(torn); lost += block {
+	for lost := 0; lost < pack.HeadSize+len(torn); lost += block {
 		image := bytes.Clone(after)
 		clear(image[lost : lost+block])
 		if copy(image[lost:lost+block], before[min(lost, len(before)):]); !bytes.Equal(image, after) {
@@ -177,8 +180,8 @@ func TestAPackedObjectThatACrashHasTornNeverWas(t *testing.T) {
 		require.NoError(t, os.WriteFile(name, image, 0o600))
 		require.Equal(t, []string{numbered(100) + " 4"}, sizes(t, d, ""))
 		_, err := d.Get(ctx, numbered(101))
-		require.ErrorIs(t, err, ErrNotFound)
-		require.NoError(t, NewClient(d).Append(ctx, numbered(102), kept))
+		require.ErrorIs(t, err, bucket.ErrNotFound)
+		require.NoError(t, bucket.NewClient(d).Append(ctx, numbered(102), kept))
 		require.NoError(t, d.Delete(ctx, numbered(102)))
 		object, err := d.Get(ctx, numbered(100))
 		require.NoError(t, err)
@@ -191,11 +194,11 @@ func TestAPackedObjectThatACrashHasTornNeverWas(t *testing.T) {
 // The listing has read the folder, and has yet to read the pack, when a seal comes and a late slot after it.
 func TestAListingHasNoSizeOfASlotThatLostAfterItReadTheFolder(t *testing.T) {
 	d, key := handles(t, 1)[0], numbered(101)
-	require.NoError(t, NewClient(d).Append(t.Context(), numbered(100), nil))
+	require.NoError(t, bucket.NewClient(d).Append(t.Context(), numbered(100), nil))
 	sealer, _, err := d.StageContest(key, []byte("late slot"), []byte("seal"))
 	require.NoError(t, err)
 	require.NoError(t, sealer())
-	entries, err := d.listPacked("log/000000000"+PackSuffix, numbered(100))
+	entries, err := d.listPacked("log/000000000"+pack.Suffix, numbered(100))
 	require.NoError(t, err)
 	require.Len(t, entries, 1)
 	require.Zero(t, entries[0].Size)

@@ -1,4 +1,5 @@
-package bucket
+// Package fault delays and fails requests to a bucket, for tests, benchmarks and drills.
+package fault
 
 import (
 	"context"
@@ -8,22 +9,12 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/wait"
-)
-
-// A Kind is a class of request, as S3 bills them.
-type Kind string
-
-// The kinds of request.
-const (
-	KindGet    Kind = "GET"
-	KindPut    Kind = "PUT"
-	KindList   Kind = "LIST"
-	KindDelete Kind = "DELETE"
+	"github.com/picketdb/picket/internal/bucket"
 )
 
 // A Request is what a Plan sees.
 type Request struct {
-	Kind Kind
+	Kind bucket.Kind
 	Key  string
 }
 
@@ -48,7 +39,7 @@ type Fault struct {
 // A Plan is asked before each request, from many goroutines. It may block, to stall the request.
 type Plan func(Request) Fault
 
-// ErrInjected is the failure that Faulty makes up.
+// ErrInjected is the failure that an Injector makes up.
 var ErrInjected = errors.New("injected fault")
 
 // Latency delays every request by d.
@@ -71,14 +62,14 @@ func Random(seed uint64, maxDelay time.Duration, share float64) Plan {
 
 // Counts is the requests made, by kind, and the bytes that they moved.
 type Counts struct {
-	Requests     map[Kind]int
+	Requests     map[bucket.Kind]int
 	BytesRead    int
 	BytesWritten int
 }
 
-// Faulty is a Bucket that counts requests, and delays or fails them by a Plan.
-type Faulty struct {
-	inner Bucket
+// An Injector is a bucket that delays or fails requests by a Plan. It also keeps Counts, for tests to assert on.
+type Injector struct {
+	inner bucket.Bucket
 	*ledger
 }
 
@@ -90,52 +81,52 @@ type ledger struct {
 	late   []func(context.Context) error
 }
 
-// NewFaulty wraps inner. With a nil plan it only counts.
-func NewFaulty(inner Bucket, plan Plan) *Faulty {
-	return &Faulty{inner, &ledger{plan: plan, counts: Counts{Requests: map[Kind]int{}}}}
+// New wraps inner. With a nil plan it only counts.
+func New(inner bucket.Bucket, plan Plan) *Injector {
+	return &Injector{inner, &ledger{plan: plan, counts: Counts{Requests: map[bucket.Kind]int{}}}}
 }
 
 // Toward wraps another bucket under the same plan and counts.
-func (f *Faulty) Toward(other Bucket) *Faulty { return &Faulty{other, f.ledger} }
+func (f *Injector) Toward(other bucket.Bucket) *Injector { return &Injector{other, f.ledger} }
 
 // SetPlan applies to the requests that start after it.
-func (f *Faulty) SetPlan(plan Plan) {
+func (f *Injector) SetPlan(plan Plan) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.plan = plan
 }
 
 // TakeCounts returns the counts since it was last called.
-func (f *Faulty) TakeCounts() Counts {
+func (f *Injector) TakeCounts() Counts {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	counts := f.counts
-	f.counts = Counts{Requests: map[Kind]int{}}
+	f.counts = Counts{Requests: map[bucket.Kind]int{}}
 	return counts
 }
 
 // Land delivers the requests that were held back. Their conditions are judged now.
-func (f *Faulty) Land(ctx context.Context) error {
+func (f *Injector) Land(ctx context.Context) error {
 	f.mu.Lock()
 	late := f.late
 	f.late = nil
 	f.mu.Unlock()
 	for _, send := range late {
-		if err := send(ctx); err != nil && !errors.Is(err, ErrCondition) && !errors.Is(err, ErrNotFound) {
+		if err := send(ctx); err != nil && !errors.Is(err, bucket.ErrCondition) && !errors.Is(err, bucket.ErrNotFound) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f *Faulty) countBytes(read, written int) {
+func (f *Injector) countBytes(read, written int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.counts.BytesRead += read
 	f.counts.BytesWritten += written
 }
 
-func intercept[T any](ctx context.Context, f *Faulty, request Request, send func(context.Context) (T, error)) (T, error) {
+func intercept[T any](ctx context.Context, f *Injector, request Request, send func(context.Context) (T, error)) (T, error) {
 	f.mu.Lock()
 	f.counts.Requests[request.Kind]++
 	plan := f.plan
@@ -172,42 +163,42 @@ func intercept[T any](ctx context.Context, f *Faulty, request Request, send func
 	return none, ErrInjected
 }
 
-// Get implements Bucket.
-func (f *Faulty) Get(ctx context.Context, key string) (Object, error) {
-	object, err := intercept(ctx, f, Request{KindGet, key}, func(ctx context.Context) (Object, error) {
+// Get implements bucket.Bucket.
+func (f *Injector) Get(ctx context.Context, key string) (bucket.Object, error) {
+	object, err := intercept(ctx, f, Request{bucket.KindGet, key}, func(ctx context.Context) (bucket.Object, error) {
 		return f.inner.Get(ctx, key)
 	})
 	f.countBytes(len(object.Body), 0)
 	return object, err
 }
 
-// GetRange implements Bucket.
-func (f *Faulty) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
-	body, err := intercept(ctx, f, Request{KindGet, key}, func(ctx context.Context) ([]byte, error) {
+// GetRange implements bucket.Bucket.
+func (f *Injector) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
+	body, err := intercept(ctx, f, Request{bucket.KindGet, key}, func(ctx context.Context) ([]byte, error) {
 		return f.inner.GetRange(ctx, key, offset, n)
 	})
 	f.countBytes(len(body), 0)
 	return body, err
 }
 
-// Put implements Bucket.
-func (f *Faulty) Put(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
+// Put implements bucket.Bucket.
+func (f *Injector) Put(ctx context.Context, key string, body []byte, cond bucket.Condition) (bucket.Version, error) {
 	f.countBytes(0, len(body))
-	return intercept(ctx, f, Request{KindPut, key}, func(ctx context.Context) (Version, error) {
+	return intercept(ctx, f, Request{bucket.KindPut, key}, func(ctx context.Context) (bucket.Version, error) {
 		return f.inner.Put(ctx, key, body, cond)
 	})
 }
 
-// List implements Bucket.
-func (f *Faulty) List(ctx context.Context, prefix, after string) (Page, error) {
-	return intercept(ctx, f, Request{KindList, prefix}, func(ctx context.Context) (Page, error) {
+// List implements bucket.Bucket.
+func (f *Injector) List(ctx context.Context, prefix, after string) (bucket.Page, error) {
+	return intercept(ctx, f, Request{bucket.KindList, prefix}, func(ctx context.Context) (bucket.Page, error) {
 		return f.inner.List(ctx, prefix, after)
 	})
 }
 
-// Delete implements Bucket.
-func (f *Faulty) Delete(ctx context.Context, key string) error {
-	_, err := intercept(ctx, f, Request{KindDelete, key}, func(ctx context.Context) (struct{}, error) {
+// Delete implements bucket.Bucket.
+func (f *Injector) Delete(ctx context.Context, key string) error {
+	_, err := intercept(ctx, f, Request{bucket.KindDelete, key}, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, f.inner.Delete(ctx, key)
 	})
 	return err

@@ -1,6 +1,6 @@
 //go:build unix
 
-package bucket_test
+package dir_test
 
 import (
 	"errors"

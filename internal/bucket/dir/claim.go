@@ -1,10 +1,12 @@
-package bucket
+package dir
 
 import (
 	"errors"
 	"io/fs"
 	"os"
 	"path"
+
+	"github.com/picketdb/picket/internal/bucket"
 )
 
 // A seal is a file, and the slot that races with it may go into a pack. No lock decides between
@@ -31,19 +33,19 @@ func uncontested(root *os.Root, key string) error {
 }
 
 // settle makes a packed body the file, unless there is one, and returns the file.
-func (d *Directory) settle(key string, body []byte) (Object, error) {
+func (d *Driver) settle(key string, body []byte) (bucket.Object, error) {
 	if file, err := d.readFile(key); !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
 	err := d.withDraft(body, func(draft string) error { return d.link(draft, key) })
-	if err != nil && !errors.Is(err, ErrCondition) {
-		return Object{}, err
+	if err != nil && !errors.Is(err, bucket.ErrCondition) {
+		return bucket.Object{}, err
 	}
 	return d.readFile(key)
 }
 
 // linkUnlessPacked is link for a name that a pack may hold.
-func (d *Directory) linkUnlessPacked(draft, key string) error {
+func (d *Driver) linkUnlessPacked(draft, key string) error {
 	if err := d.root.WriteFile(claimOf(key), nil, fileMode); err != nil {
 		return err
 	}
@@ -51,7 +53,7 @@ func (d *Directory) linkUnlessPacked(draft, key string) error {
 	if err = vacant(err); err == nil {
 		err = d.link(draft, key)
 	}
-	if err != nil && !errors.Is(err, ErrCondition) {
+	if err != nil && !errors.Is(err, bucket.ErrCondition) {
 		return err
 	}
 	if removeErr := d.root.Remove(claimOf(key)); removeErr != nil && !errors.Is(removeErr, fs.ErrNotExist) {

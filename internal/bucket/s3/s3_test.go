@@ -1,4 +1,4 @@
-package bucket_test
+package s3_test
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/buckettest"
+	"github.com/picketdb/picket/internal/bucket/s3"
 )
 
 // answering opens a bucket on a server that fails its first request in the given way.
@@ -28,7 +29,7 @@ func answering(t *testing.T, status int, code string) (bucket.Client, *atomic.In
 	}))
 	t.Cleanup(server.Close)
 	buckettest.UseEndpoint(t, server.URL)
-	b, err := bucket.OpenS3(t.Context(), "shop", "")
+	b, err := s3.Open(t.Context(), "shop", "")
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, b.Close()) })
 	return bucket.NewClient(b), &requests
@@ -61,7 +62,7 @@ func TestS3SaysWhatToMend(t *testing.T) {
 
 func TestS3WithAnEndpointThatIsNoURL(t *testing.T) {
 	buckettest.UseEndpoint(t, "127.0.0.1:1")
-	_, err := bucket.OpenS3(t.Context(), "shop", "")
+	_, err := s3.Open(t.Context(), "shop", "")
 	require.ErrorContains(t, err, "must start with http://")
 }
 
@@ -69,6 +70,6 @@ func TestS3WithoutCredentials(t *testing.T) {
 	buckettest.UseEndpoint(t, "http://127.0.0.1:1")
 	t.Setenv("AWS_ACCESS_KEY_ID", "")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
-	_, err := bucket.OpenS3(t.Context(), "shop", "")
+	_, err := s3.Open(t.Context(), "shop", "")
 	require.ErrorContains(t, err, "no AWS credentials: set AWS_ACCESS_KEY_ID")
 }

@@ -1,4 +1,5 @@
-package bucket
+// Package dir is the bucket driver for a local file system.
+package dir
 
 import (
 	"context"
@@ -12,13 +13,16 @@ import (
 	"sync"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
-// Directory is a bucket on a local file system, safe between processes and after a crash.
+// Driver is a bucket on a local file system, safe between processes and after a crash.
 //
 // It works through one handle on the root, so a writer whose directory is
 // deleted fails, where working by path would quietly start a new one.
-type Directory struct {
+type Driver struct {
 	root    *os.Root
 	path    string
 	folders sync.Map // the folders known to be durable
@@ -30,12 +34,12 @@ type Directory struct {
 	unnoted sync.Map            // the folders whose failed sync has no note yet, each with its error
 }
 
-// OpenDirectory opens dir, and makes it first if create is set.
-func OpenDirectory(dir string, create bool) (*Directory, error) {
-	return openDirectory(dir, create, realDisk)
+// Open opens dir, and makes it first if create is set.
+func Open(dir string, create bool) (*Driver, error) {
+	return open(dir, create, realDisk)
 }
 
-func openDirectory(dir string, create bool, disk disk) (*Directory, error) {
+func open(dir string, create bool, disk disk) (*Driver, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -47,11 +51,11 @@ func openDirectory(dir string, create bool, disk disk) (*Directory, error) {
 	}
 	root, err := os.OpenRoot(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the directory %w", ErrNoBucket)
+		return nil, fmt.Errorf("the directory %w", bucket.ErrNoBucket)
 	} else if err != nil {
 		return nil, err
 	}
-	d := &Directory{root: root, path: dir, disk: disk, mending: semaphore.NewWeighted(1)}
+	d := &Driver{root: root, path: dir, disk: disk, mending: semaphore.NewWeighted(1)}
 	for i := range d.turns {
 		d.turns[i].Weighted = semaphore.NewWeighted(1)
 	}
@@ -102,26 +106,26 @@ func adoptRoot(dir string, disk disk) error {
 }
 
 // explain tells a missing object from a missing store. No other local error passes by itself.
-func (d *Directory) explain(err, ifMissing error) error {
-	if errors.Is(err, errUnsynced) {
-		return finalError{err}
+func (d *Driver) explain(err, ifMissing error) error {
+	if errors.Is(err, bucket.ErrUnsynced) {
+		return bucket.Final(err)
 	}
-	if err == nil || errors.Is(err, ErrCondition) {
+	if err == nil || errors.Is(err, bucket.ErrCondition) {
 		return err
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		if _, statErr := os.Stat(d.path); errors.Is(statErr, fs.ErrNotExist) {
-			return fmt.Errorf("the directory %s %w", d.path, ErrNoBucket)
+			return fmt.Errorf("the directory %s %w", d.path, bucket.ErrNoBucket)
 		}
 		return ifMissing
 	}
-	return finalError{err}
+	return bucket.Final(err)
 }
 
-// Get implements Bucket.
-func (d *Directory) Get(ctx context.Context, key string) (Object, error) {
+// Get implements bucket.Bucket.
+func (d *Driver) Get(ctx context.Context, key string) (bucket.Object, error) {
 	if err := ctx.Err(); err != nil {
-		return Object{}, err
+		return bucket.Object{}, err
 	}
 	object, err := d.read(key)
 	if err == nil {
@@ -129,11 +133,11 @@ func (d *Directory) Get(ctx context.Context, key string) (Object, error) {
 		err = d.syncFolder(path.Dir(key))
 	}
 	if err != nil {
-		return Object{}, d.explain(err, ErrNotFound)
+		return bucket.Object{}, d.explain(err, bucket.ErrNotFound)
 	}
 	mended, err := d.mend(ctx, path.Dir(key))
 	if err != nil {
-		return Object{}, d.explain(err, ErrNotFound)
+		return bucket.Object{}, d.explain(err, bucket.ErrNotFound)
 	} else if mended {
 		// The kernel may have dropped the object before it was written afresh.
 		return d.Get(ctx, key)
@@ -141,7 +145,7 @@ func (d *Directory) Get(ctx context.Context, key string) (Object, error) {
 	return object, nil
 }
 
-func (d *Directory) read(key string) (Object, error) {
+func (d *Driver) read(key string) (bucket.Object, error) {
 	object, err := d.readFile(key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return d.readPacked(key)
@@ -149,22 +153,22 @@ func (d *Directory) read(key string) (Object, error) {
 	return object, err
 }
 
-func (d *Directory) readFile(key string) (Object, error) {
+func (d *Driver) readFile(key string) (bucket.Object, error) {
 	file, err := d.root.Open(key)
 	if err != nil {
-		return Object{}, err
+		return bucket.Object{}, err
 	}
 	info, err := file.Stat()
 	if err != nil {
-		return Object{}, errors.Join(err, file.Close())
+		return bucket.Object{}, errors.Join(err, file.Close())
 	}
 	body := make([]byte, info.Size())
 	_, err = io.ReadFull(file, body)
-	return Object{body, contentVersion(body), info.ModTime()}, errors.Join(err, file.Close())
+	return bucket.Object{Body: body, Version: bucket.VersionOf(body), Modified: info.ModTime()}, errors.Join(err, file.Close())
 }
 
-// GetRange implements Bucket.
-func (d *Directory) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
+// GetRange implements bucket.Bucket.
+func (d *Driver) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -174,22 +178,22 @@ func (d *Directory) GetRange(ctx context.Context, key string, offset, n int64) (
 		size := int64(len(object.Body))
 		return object.Body[min(offset, size):min(offset+n, size)], err
 	} else if err != nil {
-		return nil, d.explain(err, ErrNotFound)
+		return nil, d.explain(err, bucket.ErrNotFound)
 	}
 	body := make([]byte, n)
 	read, err := file.ReadAt(body, offset)
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	return body[:read], d.explain(errors.Join(err, file.Close()), ErrNotFound)
+	return body[:read], d.explain(errors.Join(err, file.Close()), bucket.ErrNotFound)
 }
 
-// Delete implements Bucket. It does not sync: an object that comes back is collected again.
-func (d *Directory) Delete(ctx context.Context, key string) error {
+// Delete implements bucket.Bucket. It does not sync: an object that comes back is collected again.
+func (d *Driver) Delete(ctx context.Context, key string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if _, _, ok := packOf(key); ok {
+	if _, _, ok := pack.Of(key); ok {
 		if err := d.explain(d.deletePacked(ctx, key), nil); err != nil {
 			return err
 		}

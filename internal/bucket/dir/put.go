@@ -1,4 +1,4 @@
-package bucket
+package dir
 
 import (
 	"context"
@@ -8,6 +8,9 @@ import (
 	"os"
 	"path"
 	"time"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
 const (
@@ -19,11 +22,11 @@ const (
 	draftLifetime = time.Hour
 )
 
-// Put implements Bucket. The body is synced under a hidden name, then given its
+// Put implements bucket.Bucket. The body is synced under a hidden name, then given its
 // real one in a single step, and then the folder is synced.
-func (d *Directory) Put(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
+func (d *Driver) Put(ctx context.Context, key string, body []byte, cond bucket.Condition) (bucket.Version, error) {
 	if err := ctx.Err(); err != nil {
-		return Absent, err
+		return bucket.Absent, err
 	}
 	err := d.put(ctx, key, body, cond)
 	if err == nil {
@@ -31,12 +34,12 @@ func (d *Directory) Put(ctx context.Context, key string, body []byte, cond Condi
 		_, err = d.mend(ctx, path.Dir(key))
 	}
 	if err != nil {
-		return Absent, d.explain(err, finalError{err})
+		return bucket.Absent, d.explain(err, bucket.Final(err))
 	}
-	return contentVersion(body), nil
+	return bucket.VersionOf(body), nil
 }
 
-func (d *Directory) put(ctx context.Context, key string, body []byte, cond Condition) (err error) {
+func (d *Driver) put(ctx context.Context, key string, body []byte, cond bucket.Condition) (err error) {
 	if err := d.makeDraftFolder(); err != nil {
 		return err
 	}
@@ -46,17 +49,18 @@ func (d *Directory) put(ctx context.Context, key string, body []byte, cond Condi
 	if d.tidied.Do(func() { err = d.removeOldDrafts() }); err != nil {
 		return err
 	}
-	_, _, numbered := packOf(key)
-	if numbered && cond.passing && len(body) <= maxPacked {
+	_, _, numbered := pack.Of(key)
+	if numbered && cond == bucket.Passing && len(body) <= pack.MaxBody {
 		return d.putPacked(ctx, key, body)
 	}
+	version, guarded := cond.Requires()
 	return d.withDraft(body, func(draft string) error {
 		return d.changeFolder(path.Dir(key), func() error {
 			switch {
-			case !cond.guarded:
+			case !guarded:
 				return d.root.Rename(draft, key)
-			case cond.version != Absent:
-				return d.replace(ctx, ".", draft, key, cond.version)
+			case version != bucket.Absent:
+				return d.replace(ctx, ".", draft, key, version)
 			case numbered:
 				return d.linkUnlessPacked(draft, key)
 			}
@@ -66,7 +70,7 @@ func (d *Directory) put(ctx context.Context, key string, body []byte, cond Condi
 }
 
 // withDraft gives place a synced file that holds body.
-func (d *Directory) withDraft(body []byte, place func(draft string) error) (err error) {
+func (d *Driver) withDraft(body []byte, place func(draft string) error) (err error) {
 	if err := d.makeDraftFolder(); err != nil {
 		return err
 	}
@@ -83,15 +87,15 @@ func (d *Directory) withDraft(body []byte, place func(draft string) error) (err 
 }
 
 // link gives a draft a name that no file has.
-func (d *Directory) link(draft, key string) error {
+func (d *Driver) link(draft, key string) error {
 	err := d.root.Link(draft, key)
 	if errors.Is(err, fs.ErrExist) {
-		return ErrCondition
+		return bucket.ErrCondition
 	}
 	return err
 }
 
-func (d *Directory) writeDraft(name string, body []byte) error {
+func (d *Driver) writeDraft(name string, body []byte) error {
 	file, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
 		return err
@@ -103,21 +107,21 @@ func (d *Directory) writeDraft(name string, body []byte) error {
 }
 
 // replace compares and renames under the lock of a folder: the store's for an object, and its own for a pack.
-func (d *Directory) replace(ctx context.Context, lock, draft, key string, version Version) error {
+func (d *Driver) replace(ctx context.Context, lock, draft, key string, version bucket.Version) error {
 	return d.locked(ctx, lock, func(*os.Root) error {
 		current, err := d.read(key)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		if current.Version != version {
-			return ErrCondition
+			return bucket.ErrCondition
 		}
 		return d.root.Rename(draft, key)
 	})
 }
 
 // makeFolder syncs the parents also of a folder that exists: its maker may have died first.
-func (d *Directory) makeFolder(ctx context.Context, folder string) error {
+func (d *Driver) makeFolder(ctx context.Context, folder string) error {
 	if _, known := d.folders.Load(folder); known || folder == "." {
 		return nil
 	}
@@ -137,7 +141,7 @@ func (d *Directory) makeFolder(ctx context.Context, folder string) error {
 
 // makeDraftFolder syncs nothing, since no draft is needed after a crash. It makes the folder only
 // once, so that a writer whose directory has been emptied fails.
-func (d *Directory) makeDraftFolder() error {
+func (d *Driver) makeDraftFolder() error {
 	if _, known := d.folders.Load(draftFolder); known {
 		return nil
 	}
@@ -148,14 +152,14 @@ func (d *Directory) makeDraftFolder() error {
 	return nil
 }
 
-func (d *Directory) mkdir(folder string) error {
+func (d *Driver) mkdir(folder string) error {
 	if err := d.root.Mkdir(folder, folderMode); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
 }
 
-func (d *Directory) removeOldDrafts() error {
+func (d *Driver) removeOldDrafts() error {
 	drafts, err := fs.ReadDir(d.root.FS(), draftFolder)
 	if err != nil {
 		return err

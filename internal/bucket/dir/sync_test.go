@@ -1,6 +1,6 @@
 //go:build unix
 
-package bucket_test
+package dir_test
 
 import (
 	"context"
@@ -14,13 +14,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/dir"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 func noSync(*os.File) error { return nil }
 
-func openOn(t *testing.T, sync func(*os.File) error, dir string) (bucket.Client, error) {
-	d, err := bucket.OpenDirectoryOn(sync, dir)
+func openOn(t *testing.T, sync func(*os.File) error, path string) (bucket.Client, error) {
+	d, err := dir.OpenOn(sync, path)
 	if err == nil {
 		t.Cleanup(func() { require.NoError(t, d.Close()) })
 	}

@@ -1,4 +1,4 @@
-package bucket
+package dir
 
 import (
 	"context"
@@ -47,7 +47,7 @@ func (t *turn) close() error {
 }
 
 // locked runs fn while nobody else does so for that folder. It must not sync, since others wait.
-func (d *Directory) locked(ctx context.Context, name string, fn func(folder *os.Root) error) error {
+func (d *Driver) locked(ctx context.Context, name string, fn func(folder *os.Root) error) error {
 	for deadline := time.Now().Add(lockTimeout); time.Now().Before(deadline); {
 		if ran, err := d.ifUnlocked(ctx, name, fn); ran || err != nil {
 			return err
@@ -58,7 +58,7 @@ func (d *Directory) locked(ctx context.Context, name string, fn func(folder *os.
 	return fmt.Errorf("%s has been locked for %v: resume or end the suspended process that holds it", filepath.Join(d.path, name, lockFile), lockTimeout)
 }
 
-func (d *Directory) ifUnlocked(ctx context.Context, name string, fn func(folder *os.Root) error) (ran bool, _ error) {
+func (d *Driver) ifUnlocked(ctx context.Context, name string, fn func(folder *os.Root) error) (ran bool, _ error) {
 	t := &d.turns[xxhash.Sum64String(name)%uint64(len(d.turns))]
 	if err := t.Acquire(ctx, 1); err != nil {
 		return false, err
@@ -74,8 +74,8 @@ func (d *Directory) ifUnlocked(ctx context.Context, name string, fn func(folder 
 	return true, errors.Join(fn(t.folder), lock.Unlock())
 }
 
-// Close implements Driver.
-func (d *Directory) Close() error {
+// Close implements bucket.Driver.
+func (d *Driver) Close() error {
 	err := d.root.Close()
 	for i := range d.turns {
 		t := &d.turns[i]

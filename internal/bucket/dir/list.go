@@ -1,4 +1,4 @@
-package bucket
+package dir
 
 import (
 	"context"
@@ -7,32 +7,32 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
-// List implements Bucket. It passes over hidden files and lost+found.
-func (d *Directory) List(ctx context.Context, prefix, after string) (Page, error) {
+// List implements bucket.Bucket. It passes over hidden files and lost+found.
+func (d *Driver) List(ctx context.Context, prefix, after string) (bucket.Page, error) {
 	if err := ctx.Err(); err != nil {
-		return Page{}, err
+		return bucket.Page{}, err
 	}
-	var page Page
+	var page bucket.Page
 	err := d.walk(ctx, prefix[:strings.LastIndex(prefix, "/")+1], prefix, after, &page)
 	return page, d.explain(err, nil)
 }
 
 // isForeign reports whether a file is no object, and holds none.
-func isForeign(name string) bool { return isHidden(name) || name == "lost+found" }
-
-// isHidden is true of no key that Picket writes.
-func isHidden(name string) bool { return strings.HasPrefix(path.Base(name), ".") }
+func isForeign(name string) bool { return bucket.IsHidden(name) || name == "lost+found" }
 
 // A child is a file, a folder whose key ends in a slash, or with no file an object in a pack.
 type child struct {
-	Entry
+	bucket.Entry
 	file fs.DirEntry
 }
 
 // children returns those of a folder in order. What was deleted since the folder was read is simply not listed.
-func (d *Directory) children(folder, after string) (children []child, _ error) {
+func (d *Driver) children(folder, after string) (children []child, _ error) {
 	files, err := fs.ReadDir(d.root.FS(), path.Clean(folder))
 	if err != nil {
 		return nil, err
@@ -42,9 +42,9 @@ func (d *Directory) children(folder, after string) (children []child, _ error) {
 		switch key := folder + file.Name(); {
 		case isForeign(key):
 		case file.IsDir():
-			children = append(children, child{Entry{Key: key + "/"}, file})
-		case !isPack(file.Name()):
-			children = append(children, child{Entry{Key: key}, file})
+			children = append(children, child{bucket.Entry{Key: key + "/"}, file})
+		case !pack.Is(file.Name()):
+			children = append(children, child{bucket.Entry{Key: key}, file})
 		default:
 			entries, err := d.listPacked(key, after)
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -62,7 +62,7 @@ func (d *Directory) children(folder, after string) (children []child, _ error) {
 }
 
 // walk lists folder, which is empty or ends in a slash.
-func (d *Directory) walk(ctx context.Context, folder, prefix, after string, page *Page) error {
+func (d *Driver) walk(ctx context.Context, folder, prefix, after string, page *bucket.Page) error {
 	// A slot that the kernel may yet drop could be listed in the place of the seal that follows it there.
 	if _, err := d.mend(ctx, path.Clean(folder)); err != nil {
 		return err
@@ -77,13 +77,13 @@ func (d *Directory) walk(ctx context.Context, folder, prefix, after string, page
 			return nil
 		case !strings.HasPrefix(c.Key, prefix):
 		case c.file == nil:
-			page.add(c.Entry)
+			page.Add(c.Entry)
 		case c.file.IsDir() && (c.Key > after || strings.HasPrefix(after, c.Key)):
 			err = d.walk(ctx, c.Key, prefix, after, page)
 		case c.Key > after:
 			var info fs.FileInfo
 			if info, err = c.file.Info(); err == nil {
-				page.add(Entry{c.Key, info.Size(), info.ModTime()})
+				page.Add(bucket.Entry{Key: c.Key, Size: info.Size(), Modified: info.ModTime()})
 			}
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {

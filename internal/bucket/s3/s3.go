@@ -1,4 +1,5 @@
-package bucket
+// Package s3 is the bucket driver for AWS S3 and the servers that speak its protocol.
+package s3
 
 import (
 	"bytes"
@@ -17,6 +18,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+
+	"github.com/picketdb/picket/internal/bucket"
 )
 
 const (
@@ -27,18 +30,16 @@ const (
 	idleConnections = 64
 )
 
-var errNoReply = errors.New("the server did not answer in time")
-
-// S3 is a prefix in a bucket of an S3 server.
-type S3 struct {
+// A Driver is a prefix in a bucket of an S3 server.
+type Driver struct {
 	client    *s3.Client
 	transport *http.Transport
-	bucket    string
+	name      string
 	prefix    string // empty, or ends in a slash
 }
 
-// OpenS3 takes endpoint, region and credentials from the AWS SDK's usual sources.
-func OpenS3(ctx context.Context, bucket, prefix string) (*S3, error) {
+// Open takes endpoint, region and credentials from the AWS SDK's usual sources.
+func Open(ctx context.Context, name, prefix string) (*Driver, error) {
 	cfg, err := config.LoadDefaultConfig(ctx,
 		config.WithDefaultRegion("us-east-1"),
 		config.WithLogger(logging.Nop{}),
@@ -49,7 +50,7 @@ func OpenS3(ctx context.Context, bucket, prefix string) (*S3, error) {
 	if _, err := cfg.Credentials.Retrieve(ctx); err != nil {
 		return nil, fmt.Errorf("no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE (%w)", err)
 	}
-	b := &S3{bucket: bucket}
+	b := &Driver{name: name}
 	if prefix != "" {
 		b.prefix = prefix + "/"
 	}
@@ -92,11 +93,13 @@ func timeFor(size int64) time.Duration {
 	return replyTimeout + time.Duration(size/slowestRate)*time.Second
 }
 
-// Get implements Bucket.
-func (b *S3) Get(ctx context.Context, key string) (Object, error) { return b.get(ctx, key, nil) }
+// Get implements bucket.Bucket.
+func (b *Driver) Get(ctx context.Context, key string) (bucket.Object, error) {
+	return b.get(ctx, key, nil)
+}
 
-// GetRange implements Bucket.
-func (b *S3) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
+// GetRange implements bucket.Bucket.
+func (b *Driver) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
 	object, err := b.get(ctx, key, new(fmt.Sprintf("bytes=%d-%d", offset, offset+n-1)))
 	if status(err) == http.StatusRequestedRangeNotSatisfiable {
 		return nil, nil
@@ -104,52 +107,54 @@ func (b *S3) GetRange(ctx context.Context, key string, offset, n int64) ([]byte,
 	return object.Body, err
 }
 
-func (b *S3) get(ctx context.Context, key string, byteRange *string) (Object, error) {
+func (b *Driver) get(ctx context.Context, key string, byteRange *string) (bucket.Object, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	timeout := time.AfterFunc(replyTimeout, func() { cancel(errNoReply) })
+	timeout := time.AfterFunc(replyTimeout, func() { cancel(bucket.ErrNoReply) })
 	defer timeout.Stop()
-	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.bucket, Key: new(b.prefix + key), Range: byteRange})
+	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: new(b.prefix + key), Range: byteRange})
 	if err != nil {
-		return Object{}, b.explain(ctx, err)
+		return bucket.Object{}, b.explain(ctx, err)
 	}
 	size := aws.ToInt64(out.ContentLength)
 	timeout.Reset(timeFor(size))
 	body := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), 1<<30)+bytes.MinRead))
 	_, err = io.Copy(body, out.Body)
 	if err = errors.Join(err, out.Body.Close()); err != nil {
-		return Object{}, b.explain(ctx, err)
+		return bucket.Object{}, b.explain(ctx, err)
 	}
-	return Object{body.Bytes(), Version(aws.ToString(out.ETag)), aws.ToTime(out.LastModified)}, nil
+	return bucket.Object{Body: body.Bytes(), Version: bucket.Version(aws.ToString(out.ETag)), Modified: aws.ToTime(out.LastModified)}, nil
 }
 
-// Put implements Bucket.
-func (b *S3) Put(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeFor(int64(len(body))), errNoReply)
+// Put implements bucket.Bucket.
+func (b *Driver) Put(ctx context.Context, key string, body []byte, cond bucket.Condition) (bucket.Version, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeFor(int64(len(body))), bucket.ErrNoReply)
 	defer cancel()
-	in := &s3.PutObjectInput{Bucket: &b.bucket, Key: new(b.prefix + key), Body: bytes.NewReader(body)}
+	in := &s3.PutObjectInput{Bucket: &b.name, Key: new(b.prefix + key), Body: bytes.NewReader(body)}
+	version, guarded := cond.Requires()
 	switch {
-	case cond.version != Absent:
-		in.IfMatch = new(string(cond.version))
-	case cond.guarded:
+	case version != bucket.Absent:
+		in.IfMatch = new(string(version))
+	case guarded:
 		in.IfNoneMatch = new("*")
 	}
 	out, err := b.client.PutObject(ctx, in)
 	if err != nil {
 		// AWS answers If-Match on a missing key with 404.
-		if err = b.explain(ctx, err); errors.Is(err, ErrNotFound) {
-			err = ErrCondition
+		err = b.explain(ctx, err)
+		if errors.Is(err, bucket.ErrNotFound) {
+			err = bucket.ErrCondition
 		}
-		return Absent, err
+		return bucket.Absent, err
 	}
-	return Version(aws.ToString(out.ETag)), nil
+	return bucket.Version(aws.ToString(out.ETag)), nil
 }
 
-// List implements Bucket.
-func (b *S3) List(ctx context.Context, prefix, after string) (Page, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeFor(1<<20), errNoReply)
+// List implements bucket.Bucket.
+func (b *Driver) List(ctx context.Context, prefix, after string) (bucket.Page, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeFor(1<<20), bucket.ErrNoReply)
 	defer cancel()
-	in := &s3.ListObjectsV2Input{Bucket: &b.bucket, Prefix: new(b.prefix + prefix)}
+	in := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: new(b.prefix + prefix)}
 	if after != "" {
 		in.StartAfter = new(b.prefix + after)
 	}
@@ -157,39 +162,43 @@ func (b *S3) List(ctx context.Context, prefix, after string) (Page, error) {
 	for pages := s3.NewListObjectsV2Paginator(b.client, in); pages.HasMorePages(); {
 		out, err := pages.NextPage(ctx)
 		if err != nil {
-			return Page{}, b.explain(ctx, err)
+			return bucket.Page{}, b.explain(ctx, err)
 		}
-		page := Page{More: pages.HasMorePages()}
+		page := bucket.Page{More: pages.HasMorePages()}
 		for _, item := range out.Contents {
 			// Consoles make an empty object to stand for a folder.
 			if key := aws.ToString(item.Key); !strings.HasSuffix(key, "/") {
-				page.Entries = append(page.Entries,
-					Entry{strings.TrimPrefix(key, b.prefix), aws.ToInt64(item.Size), aws.ToTime(item.LastModified)})
+				page.Entries = append(page.Entries, bucket.Entry{
+					Key:      strings.TrimPrefix(key, b.prefix),
+					Size:     aws.ToInt64(item.Size),
+					Modified: aws.ToTime(item.LastModified),
+				})
 			}
 		}
 		if len(page.Entries) > 0 {
 			return page, nil
 		}
 	}
-	return Page{}, nil
+	return bucket.Page{}, nil
 }
 
-// Delete implements Bucket.
-func (b *S3) Delete(ctx context.Context, key string) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, replyTimeout, errNoReply)
+// Delete implements bucket.Bucket.
+func (b *Driver) Delete(ctx context.Context, key string) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, replyTimeout, bucket.ErrNoReply)
 	defer cancel()
-	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.bucket, Key: new(b.prefix + key)})
-	if err = b.explain(ctx, err); errors.Is(err, ErrNotFound) {
+	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: new(b.prefix + key)})
+	err = b.explain(ctx, err)
+	if errors.Is(err, bucket.ErrNotFound) {
 		return nil
 	}
 	return err
 }
 
-// Place implements Driver. It leaves out the endpoint, which may have several names.
-func (b *S3) Place() (string, error) { return b.bucket + "/" + b.prefix, nil }
+// Place implements bucket.Driver. It leaves out the endpoint, which may have several names.
+func (b *Driver) Place() (string, error) { return b.name + "/" + b.prefix, nil }
 
-// Close implements Driver.
-func (b *S3) Close() error {
+// Close implements bucket.Driver.
+func (b *Driver) Close() error {
 	if b.transport != nil {
 		b.transport.CloseIdleConnections()
 	}
@@ -203,12 +212,13 @@ func status(err error) int {
 	return 0
 }
 
-func (b *S3) explain(ctx context.Context, err error) error {
+// explain turns the SDK's error into the interface's, and marks as final what no retry will mend.
+func (b *Driver) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	if errors.Is(context.Cause(ctx), errNoReply) {
-		return fmt.Errorf("%w (%s)", errNoReply, cmp.Or(aws.ToString(b.client.Options().BaseEndpoint), "AWS S3"))
+	if errors.Is(context.Cause(ctx), bucket.ErrNoReply) {
+		return fmt.Errorf("%w (%s)", bucket.ErrNoReply, cmp.Or(aws.ToString(b.client.Options().BaseEndpoint), "AWS S3"))
 	} else if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -218,21 +228,21 @@ func (b *S3) explain(ctx context.Context, err error) error {
 	}
 	switch status := status(err); {
 	case code == "NoSuchBucket":
-		return fmt.Errorf("the bucket %q %w", b.bucket, ErrNoBucket)
+		return fmt.Errorf("the bucket %q %w", b.name, bucket.ErrNoBucket)
 	case code == "NoSuchKey":
-		return ErrNotFound
+		return bucket.ErrNotFound
 	case status == http.StatusPreconditionFailed:
-		return ErrCondition
+		return bucket.ErrCondition
 	case status == http.StatusMovedPermanently || code == "AuthorizationHeaderMalformed":
-		return finalError{fmt.Errorf("the bucket %q is in another region: set AWS_REGION (%w)", b.bucket, err)}
+		return bucket.Final(fmt.Errorf("the bucket %q is in another region: set AWS_REGION (%w)", b.name, err))
 	case status == http.StatusForbidden:
-		return finalError{fmt.Errorf("access denied: check the credentials and the bucket's policy (%w)", err)}
+		return bucket.Final(fmt.Errorf("access denied: check the credentials and the bucket's policy (%w)", err))
 	// A 409 on a conditional write means "try again", and not "exists".
 	case status == http.StatusConflict, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout,
 		code == "RequestTimeout":
 		return err
 	case status >= 400 && status < 500, status == http.StatusNotImplemented, status == http.StatusInsufficientStorage:
-		return finalError{err}
+		return bucket.Final(err)
 	}
 	return err
 }

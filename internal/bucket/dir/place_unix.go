@@ -1,14 +1,14 @@
 //go:build unix
 
-package bucket
+package dir
 
 import (
 	"fmt"
 	"syscall"
 )
 
-// Place implements Driver. An inode is the same wherever the directory is mounted, and differs in a copy.
-func (d *Directory) Place() (string, error) {
+// Place implements bucket.Driver. An inode is the same wherever the directory is mounted, and differs in a copy.
+func (d *Driver) Place() (string, error) {
 	info, err := d.root.Stat(".")
 	if err != nil {
 		return "", err
