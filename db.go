@@ -21,9 +21,11 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/client"
+	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
+	readonly "github.com/picketdb/picket/internal/reader"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/txn"
 )
@@ -56,13 +58,13 @@ type writer interface {
 func Open(ctx context.Context, store string, options ...Option) (*DB, error) {
 	config := configure(store, options)
 	if config.ReadOnly {
-		r, err := node.OpenReader(ctx, config)
+		r, err := readonly.Open(ctx, config)
 		if err != nil {
 			return nil, err
 		}
 		return &DB{reader: r}, nil
 	}
-	n, err := node.Open(ctx, config)
+	n, err := embedded.Open(ctx, config)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
+	readonly "github.com/picketdb/picket/internal/reader"
 )
 
 // A Commit is what one transaction changed in a range.
@@ -76,7 +76,7 @@ func checkGaps(r reader, keys span.Span, after, through hlc.Timestamp) error {
 
 // chose reports whether a reader of the store has itself given out a revision. On a copy that has had no writer, that may be in the gap.
 func chose(r reader, revision hlc.Timestamp) bool {
-	own, ok := r.(*node.Reader)
+	own, ok := r.(*readonly.Reader)
 	return ok && own.Chose(revision)
 }
 

@@ -11,9 +11,9 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
 )
 
 // A Tx is a transaction. It reads one snapshot, with its own writes on top, and
@@ -176,7 +176,7 @@ func (tx *Tx) run(fn func(*Tx) error) (_ *kv.Request, err error) {
 	if request != nil || !tx.private {
 		return request, err
 	}
-	_, early := node.Peeked(tx.snapshot)
+	_, early := embedded.Speculated(tx.snapshot)
 	for _, pending := range early {
 		if lost := pending.Await(tx.ctx); lost != nil {
 			return &kv.Request{Age: tx.age}, kernel.RolledBack(lost)
@@ -202,7 +202,7 @@ func (tx *Tx) commit() (*kv.Request, error) {
 		return nil, nil
 	}
 	request := kv.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.writes.Values()}
-	request.Peeked, request.After = node.Peeked(tx.snapshot)
+	request.Peeked, request.After = embedded.Speculated(tx.snapshot)
 	request.Reads = tx.mustNotChange(request.Writes)
 	revision, err := tx.writer.Commit(tx.ctx, request)
 	if err == nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/fault"
+	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -87,7 +88,7 @@ func TestAnUploadedDirectoryWithACheckpointOpensWhole(t *testing.T) {
 	dir, want := t.TempDir(), numberedKeys(60)
 	config := node.NewConfig(dir)
 	config.CacheDir = t.TempDir()
-	n, err := node.Open(t.Context(), config)
+	n, err := embedded.Open(t.Context(), config)
 	require.NoError(t, err)
 	for i, key := range slices.Sorted(maps.Keys(want)) {
 		_, err := n.Commit(t.Context(), rig.Node{Node: n}.Request("", rig.Data{key: want[key]}))

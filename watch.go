@@ -9,7 +9,7 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
+	readonly "github.com/picketdb/picket/internal/reader"
 )
 
 // A WatchOption changes one watch.
@@ -69,7 +69,7 @@ func (db *DB) startWatch(ctx context.Context, keys span.Span, c *cursor) error {
 	if resumed {
 		err = checkGaps(db.reader, keys, c.after, hlc.Max)
 	}
-	if r, ok := db.reader.(*node.Reader); ok {
+	if r, ok := db.reader.(*readonly.Reader); ok {
 		c.after, c.shown = r.Resume(keys, c.after)
 	}
 	return err

@@ -72,7 +72,7 @@ func startCluster(tb testing.TB, store string, size int, flags ...string) (c clu
 
 // awaitPlacement waits until each cell is with its candidate, and so will stay there.
 func (c cluster) awaitPlacement() {
-	var view placement.View
+	var view placement.Membership
 	for _, n := range c {
 		view = append(view, placement.Node{Name: n.name})
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/client"
+	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/tools/inspect"
@@ -97,7 +98,7 @@ type writer interface {
 func (a *app) withWriter(ctx context.Context, fn func(context.Context, writer) error) error {
 	w, err := connect(ctx, a, true,
 		func(endpoints string, config node.Config) (writer, error) { return client.Dial(ctx, endpoints, config) },
-		func(config node.Config) (writer, error) { return node.Open(ctx, config) })
+		func(config node.Config) (writer, error) { return embedded.Open(ctx, config) })
 	if err != nil {
 		return err
 	}

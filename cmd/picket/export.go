@@ -12,6 +12,7 @@ import (
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
+	readonly "github.com/picketdb/picket/internal/reader"
 	"github.com/picketdb/picket/internal/tools/jsonl"
 )
 
@@ -53,7 +54,7 @@ type reader interface {
 func (a *app) readEntries(ctx context.Context, q etcdapi.EntryQuery, visit func(etcdapi.Entry) (bool, error)) error {
 	db, err := connect(ctx, a, false,
 		func(endpoints string, config node.Config) (reader, error) { return client.Dial(ctx, endpoints, config) },
-		func(config node.Config) (reader, error) { return node.OpenReader(ctx, config) })
+		func(config node.Config) (reader, error) { return readonly.Open(ctx, config) })
 	if err != nil {
 		return err
 	}

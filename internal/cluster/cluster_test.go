@@ -349,7 +349,7 @@ func TestACellOutOfReachHoldsUpNoOtherCellsRecovery(t *testing.T) {
 	run(t, three, func(h harness) {
 		n1, key := h.Machines[0].Member(), h.keyOn("n1")
 		h.Cut("n1", "n3", true)
-		writer, err := n1.Seat(n1.Cells().Holding(key).ID).Serving()
+		writer, err := n1.LocalCell(n1.Cells().Holding(key).ID).Serving()
 		require.NoError(h.t, err)
 		orphan := kernel.ID{Coordinator: "n1", Minted: int64(n1.Clock().Now()), Home: string(h.keyOn("n2"))}
 		_, err = writer.Stage(h.t.Context(), kv.Request{ID: orphan, Writes: []kv.Write{{Key: key}}})
@@ -389,7 +389,7 @@ func TestTrapTheRevealedMarkIsLostAtFailover(t *testing.T) {
 func TestAnyNodeReportsAStageThatIsInDoubt(t *testing.T) {
 	run(t, three, func(h harness) {
 		n1, key := h.Machines[0].Member(), h.keyOn("n1")
-		writer, err := n1.Seat(n1.Cells().Holding(key).ID).Serving()
+		writer, err := n1.LocalCell(n1.Cells().Holding(key).ID).Serving()
 		require.NoError(h.t, err)
 		id := kernel.ID{Coordinator: "gone", Epoch: 1, Minted: int64(n1.Clock().Now())}
 		_, err = writer.Stage(h.t.Context(), kv.Request{ID: id, Writes: []kv.Write{{Key: key}}})

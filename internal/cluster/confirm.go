@@ -4,14 +4,14 @@ import (
 	"errors"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 // confirmSeat has a seat's writer, if it has one, confirm t and raise its revealed mark.
-func confirmSeat(s *node.Seat, t, revealed hlc.Timestamp) (generation uint64, mark hlc.Timestamp, ok bool) {
+func confirmSeat(s *host.LocalCell, t, revealed hlc.Timestamp) (generation uint64, mark hlc.Timestamp, ok bool) {
 	writer, _ := s.Get()
 	if writer == nil {
 		return 0, 0, false
@@ -26,7 +26,7 @@ func (m *Member) confirm(t, revealed hlc.Timestamp) *pb.Reply {
 	if err := m.trouble(); err != nil {
 		reply = wire.Failure(err)
 	}
-	for _, s := range m.Seats() {
+	for _, s := range m.LocalCells() {
 		if generation, mark, ok := confirmSeat(s, t, revealed); ok {
 			reply.Held = append(reply.Held, &pb.Hold{Cell: s.Info.ID, Generation: generation})
 			reply.Revision = max(reply.GetRevision(), int64(mark))
@@ -37,7 +37,7 @@ func (m *Member) confirm(t, revealed hlc.Timestamp) *pb.Reply {
 
 // trouble returns why this node could not open a cell that it should hold, if there is one.
 func (m *Member) trouble() error {
-	for _, s := range m.Seats() {
+	for _, s := range m.LocalCells() {
 		if _, err := s.Get(); err != nil && !errors.Is(err, kv.ErrNotCellWriter) {
 			return err
 		}

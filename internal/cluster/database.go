@@ -65,9 +65,9 @@ func (m *Member) At(t hlc.Timestamp) coordinator.Snapshot {
 // shown before the call, and nothing more will be ordered below it.
 func (m *Member) Latest(ctx context.Context) (hlc.Timestamp, error) { return m.spreader.latest(ctx) }
 
-// Commit is node.Core's, and returns once the revision has spread.
+// Commit is host.Host's, and returns once the revision has spread.
 func (m *Member) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
-	return m.commit(ctx, r, m.Core.Commit)
+	return m.commit(ctx, r, m.Host.Commit)
 }
 
 func (m *Member) commit(ctx context.Context, r kv.Request, run func(context.Context, kv.Request) (hlc.Timestamp, error)) (hlc.Timestamp, error) {
@@ -83,9 +83,9 @@ func (m *Member) commit(ctx context.Context, r kv.Request, run func(context.Cont
 	return revision, err
 }
 
-// Outcome is node.Core's, and returns once a commit's revision has spread.
+// Outcome is host.Host's, and returns once a commit's revision has spread.
 func (m *Member) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
-	decision, err := m.Core.Outcome(ctx, id)
+	decision, err := m.Host.Outcome(ctx, id)
 	if err == nil {
 		err = m.spreader.spread(ctx, hlc.Timestamp(decision.Revision))
 	}

@@ -21,7 +21,7 @@ import (
 func namesForASplit() []string {
 	for i := 0; ; i++ {
 		names := []string{fmt.Sprint("x", i), fmt.Sprint("y", i), fmt.Sprint("z", i)}
-		var view placement.View
+		var view placement.Membership
 		for _, name := range names {
 			view = append(view, placement.Node{Name: name})
 		}

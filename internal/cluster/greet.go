@@ -33,7 +33,7 @@ func (m *Member) hello(lookAgain bool) *pb.Hello {
 		Name: m.Name, Holder: m.Holder.ID, Address: m.self.Address, LookAgain: lookAgain,
 		Ready: m.Ready() == nil, MaxOffsetNanoseconds: int64(m.epsilon / 2),
 	}
-	for _, s := range m.Seats() {
+	for _, s := range m.LocalCells() {
 		if writer, err := s.Serving(); err == nil {
 			h.Held = append(h.Held, &pb.Hold{Cell: s.Info.ID, Generation: writer.Generation(), LagNanoseconds: int64(writer.Replication().Lag)})
 		}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
@@ -32,16 +32,16 @@ type closeError struct{ error }
 func (e closeError) Unwrap() error { return e.error }
 
 // hold contends for a cell whenever this member is its candidate, or a backup of a primary that is silent, until ctx ends.
-func (m *Member) hold(ctx context.Context, s *node.Seat, residue cell.Residue) {
+func (m *Member) hold(ctx context.Context, s *host.LocalCell, residue cell.Residue) {
 	defer func() {
-		if m.Seat(s.Info.ID) == nil {
+		if m.LocalCell(s.Info.ID) == nil {
 			m.replicas.Forget(s.Info.ID)
 		}
 	}()
-	gate := node.Gate{Heartbeat: m.self.Interval}
+	gate := host.Gate{Heartbeat: m.self.Interval}
 	for suspicion := firstSuspicion; ctx.Err() == nil; {
 		viewed, began := m.viewed.Next(), time.Now()
-		view, unready := m.View()
+		view, unready := m.Membership()
 		var (
 			deposed lease.Deposed
 			err     error
@@ -52,7 +52,7 @@ func (m *Member) hold(ctx context.Context, s *node.Seat, residue cell.Residue) {
 		if deposed.Generation != 0 || view.Candidate(s.Info.ID) == m.self {
 			err = m.FollowSplit(ctx, s.Info, m.holdOnce(ctx, s, residue, deposed))
 		}
-		if m.Seat(s.Info.ID) != s {
+		if m.LocalCell(s.Info.ID) != s {
 			s.Set(nil, err)
 			return
 		}
@@ -92,10 +92,10 @@ func (m *Member) hold(ctx context.Context, s *node.Seat, residue cell.Residue) {
 }
 
 // holdOnce opens a cell and serves it. It returns nil if it has handed the cell over.
-func (m *Member) holdOnce(ctx context.Context, s *node.Seat, residue cell.Residue, deposed lease.Deposed) error {
+func (m *Member) holdOnce(ctx context.Context, s *host.LocalCell, residue cell.Residue, deposed lease.Deposed) error {
 	writer, err := m.open(ctx, s, residue, deposed)
 	if err != nil {
-		return node.CellError(s.Info, err)
+		return host.CellError(s.Info, err)
 	}
 	s.Set(writer, nil)
 	if m.announce.Raise(); s.Info.IsFirst() && m.Keeper != nil {
@@ -121,7 +121,7 @@ func (m *Member) holdOnce(ctx context.Context, s *node.Seat, residue cell.Residu
 		m.Logger.Info("handing a cell over", "cell", s.Info.ID, "why", why)
 	}
 
-	closing, cancel := context.WithTimeout(context.Background(), node.CloseTimeout)
+	closing, cancel := context.WithTimeout(context.Background(), host.CloseTimeout)
 	defer cancel()
 	err = writer.HandOver(closing)
 	m.mu.Lock()
@@ -130,12 +130,12 @@ func (m *Member) holdOnce(ctx context.Context, s *node.Seat, residue cell.Residu
 	if m.announce.Raise(); errors.Is(err, wal.ErrSplit) {
 		return err
 	} else if err != nil {
-		return closeError{node.CellError(s.Info, err)}
+		return closeError{host.CellError(s.Info, err)}
 	}
 	return nil
 }
 
-func (m *Member) open(ctx context.Context, s *node.Seat, residue cell.Residue, deposed lease.Deposed) (*cell.Cell, error) {
+func (m *Member) open(ctx context.Context, s *host.LocalCell, residue cell.Residue, deposed lease.Deposed) (*cell.Cell, error) {
 	ctx, cancel := wait.Linger(ctx, openGrace)
 	defer cancel()
 	held, err := m.Holder.Seize(ctx, s.Info.LeaseKey(), deposed)
@@ -150,7 +150,7 @@ func (m *Member) open(ctx context.Context, s *node.Seat, residue cell.Residue, d
 
 // rival returns a cell's candidate, if that is another node and it answers.
 func (m *Member) rival(cell uint64) placement.Node {
-	view, _ := m.View()
+	view, _ := m.Membership()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if candidate := view.Candidate(cell); m.standing.answering[candidate.Address] {

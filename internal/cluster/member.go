@@ -16,6 +16,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cluster/journal"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
@@ -62,7 +63,7 @@ func (c Config) Validate(store node.Config) error {
 
 // A Member is one node of a cluster.
 type Member struct {
-	*node.Core
+	*host.Host
 	Metrics *Metrics
 	Journal *journal.Journal
 	// Keeper, if there is one, is set before Start.
@@ -96,7 +97,7 @@ type Member struct {
 type standing struct {
 	// unready says why it is out of the view. It is nil while the member is in.
 	unready  error
-	view     placement.View
+	view     placement.Membership
 	viewedAt time.Duration // monotonic
 	viewErr  error
 	// answering is the addresses of the peers that were ready at the last greeting.
@@ -114,7 +115,7 @@ func New(store *node.Store, network peer.Network, config Config) (*Member, error
 		lookAgain: wait.NewSignal(), announce: wait.NewSignal(), outdated: wait.NewSignal(),
 		splitting: config.Splitting, Journal: cmp.Or(config.Journal, new(journal.Journal)), standing: standing{unready: errStarting},
 	}
-	m.Core = node.NewCore(store, config.Address, m)
+	m.Host = host.New(store, config.Address, m)
 	if err := m.openReplicas(config); err != nil {
 		return nil, errors.Join(err, network.Close(), store.Close())
 	}
@@ -174,8 +175,8 @@ func (m *Member) update(change func(*standing)) {
 	m.replicas.SetPeers(m.standing.view.Addresses())
 }
 
-// View returns the live nodes, or why this one should not act on them.
-func (m *Member) View() (placement.View, error) {
+// Membership returns the live nodes, or why this one should not act on them.
+func (m *Member) Membership() (placement.Membership, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch s := m.standing; {
@@ -192,7 +193,7 @@ func (m *Member) View() (placement.View, error) {
 
 // Ready returns nil while the member serves clients.
 func (m *Member) Ready() error {
-	_, err := m.View()
+	_, err := m.Membership()
 	if m.clients.Ended() {
 		err = errStopping
 	}
@@ -209,7 +210,7 @@ const startTime = 3 * time.Second
 func (m *Member) AwaitStart(ctx context.Context) {
 	for began := time.Now(); time.Since(began) < startTime; {
 		viewed := m.viewed.Next()
-		if _, err := m.View(); !errors.Is(err, errStarting) || wait.AtMost(ctx, viewed, startTime-time.Since(began)) != nil {
+		if _, err := m.Membership(); !errors.Is(err, errStarting) || wait.AtMost(ctx, viewed, startTime-time.Since(began)) != nil {
 			return
 		}
 	}
@@ -235,7 +236,7 @@ func (m *Member) Close() error {
 	m.hangUp()
 	m.tasks.Close()
 	var err error
-	for _, s := range m.Seats() {
+	for _, s := range m.LocalCells() {
 		if _, failure := s.Get(); errors.As(failure, new(closeError)) {
 			err = errors.Join(err, failure)
 		}

@@ -25,7 +25,7 @@ func newMetrics(m *Member) *Metrics {
 	with := promauto.With(registry)
 	overCells := func(name, help string, count func(*cell.Cell) int) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() (total float64) {
-			for _, s := range m.Seats() {
+			for _, s := range m.LocalCells() {
 				if writer, err := s.Serving(); err == nil {
 					total += float64(count(writer))
 				}
@@ -96,7 +96,7 @@ func (viewCollector) Describe(descriptions chan<- *prometheus.Desc) {
 }
 
 func (c viewCollector) Collect(metrics chan<- prometheus.Metric) {
-	for _, s := range c.m.Seats() {
+	for _, s := range c.m.LocalCells() {
 		if writer, _ := s.Get(); writer != nil {
 			r, id, members := writer.Replication(), fmt.Sprint(s.Info.ID), 0
 			if r.View != nil {

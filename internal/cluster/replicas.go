@@ -26,7 +26,7 @@ func (m *Member) openReplicas(config Config) (err error) {
 	m.replicas, err = replica.Open(replica.Config{
 		Quorum: config.Quorum, Folder: folder, Name: m.Name, Address: config.Address, Clock: m.Clock(), Logger: m.Logger,
 		Call: m.callReplicas, OnSilence: func(cell uint64) {
-			if s := m.Seat(cell); s != nil {
+			if s := m.LocalCell(cell); s != nil {
 				s.Nudge.Raise()
 			}
 		},
@@ -41,7 +41,7 @@ func (m *Member) forgetSplitCells(ctx context.Context) error {
 		return err
 	}
 	for _, cell := range cells {
-		if m.Seat(cell) == nil {
+		if m.LocalCell(cell) == nil {
 			m.replicas.Forget(cell)
 		}
 	}
@@ -89,7 +89,7 @@ func (m *Member) depose(ctx context.Context, info catalog.Cell) lease.Deposed {
 
 // waitingCells are those that this member last failed to open for want of replicas.
 func (m *Member) waitingCells() (ids []uint64) {
-	for _, s := range m.Seats() {
+	for _, s := range m.LocalCells() {
 		if _, failure := s.Get(); errors.Is(failure, replica.ErrTailMissing) {
 			ids = append(ids, s.Info.ID)
 		}

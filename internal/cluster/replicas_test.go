@@ -235,7 +235,7 @@ func TestTrapChangingTheViewLosesWhatOnlyTheOldMembersHold(t *testing.T) {
 
 func TestTrapACheckpointHoldsWhatTheLogLacks(t *testing.T) {
 	runReplicated(t, 3, nil, func(h replicated) {
-		writer, err := h.primary.Member().Seats()[0].Serving()
+		writer, err := h.primary.Member().LocalCells()[0].Serving()
 		require.NoError(h.t, err)
 		resume := h.stall("/log/", h.primary)
 		h.put(rig.Data{"a": "1"})
@@ -263,7 +263,7 @@ func TestTrapAPrimaryThatIsCutOffServesOnItsLongLease(t *testing.T) {
 	runReplicated(t, 3, nil, func(h replicated) {
 		h.put(rig.Data{"a": "old"})
 		deposed := h.primary.Member()
-		writer, err := deposed.Seats()[0].Serving()
+		writer, err := deposed.LocalCells()[0].Serving()
 		require.NoError(h.t, err)
 		// It cannot reach the bucket to learn that it is deposed, nor to fall back.
 		defer h.stall("cell/", h.primary)()

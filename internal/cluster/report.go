@@ -50,7 +50,7 @@ func (m *Member) report() Report {
 	if err := m.Ready(); err != nil {
 		r.Unready = err.Error()
 	}
-	for _, s := range m.Seats() {
+	for _, s := range m.LocalCells() {
 		writer, err := s.Serving()
 		if err != nil {
 			continue
@@ -75,7 +75,7 @@ func (m *Member) answerReport() *pb.Reply {
 }
 
 // Reports returns the nodes that this one last saw, itself among them, and the reports of those that answer.
-func (m *Member) Reports(ctx context.Context) (placement.View, []Report) {
+func (m *Member) Reports(ctx context.Context) (placement.Membership, []Report) {
 	var mu sync.Mutex
 	reports := []Report{m.report()}
 	m.eachPeer(ctx, func(ctx context.Context, address string) {

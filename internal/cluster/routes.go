@@ -113,7 +113,7 @@ func (r *routes) lookUp(info catalog.Cell, rt *route, pause time.Duration) {
 	address := stored.Value.Address
 	if stored.Value.State == lease.Released {
 		// If the candidate cannot open the cell, it will say why.
-		view, _ := r.m.View()
+		view, _ := r.m.Membership()
 		address = view.Candidate(info.ID).Address
 	}
 
@@ -147,7 +147,7 @@ func (m *Member) Patience() time.Duration {
 // Reach implements coordinator.Router.
 func (m *Member) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell, error) {
 	var timeout <-chan time.Time
-	s := m.Seat(info.ID)
+	s := m.LocalCell(info.ID)
 	if s == nil {
 		return nil, kv.ErrRerouted
 	}

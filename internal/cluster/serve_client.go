@@ -164,9 +164,9 @@ func (m *Member) checkMinted(id kernel.ID) error {
 }
 
 func (m *Member) describeRoutes() *pb.Routes {
-	view, _ := m.View()
+	view, _ := m.Membership()
 	routes := &pb.Routes{Domain: m.Catalog.Domain(), Store: m.Instance, Nodes: view.Addresses()}
-	for _, s := range m.Seats() {
+	for _, s := range m.LocalCells() {
 		route := &pb.Route{Cell: s.Info.ID, Span: wire.FromSpan(s.Info.Span)}
 		if _, err := s.Serving(); err == nil {
 			route.Address = m.self.Address

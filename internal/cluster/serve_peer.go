@@ -53,7 +53,7 @@ func (m *Member) servePeer(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 		return m.confirm(wire.Timestamp(p.GetConfirm()), wire.Timestamp(p.GetRevealed())), nil
 	}
 
-	s := m.Seat(p.GetCell())
+	s := m.LocalCell(p.GetCell())
 	if s == nil {
 		return nil, notWriterError{fmt.Sprintf("node %q knows of no such cell", m.Name)}
 	}

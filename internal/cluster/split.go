@@ -95,7 +95,7 @@ func (m *Member) splitWhenDue(info catalog.Cell, writer *cell.Cell) {
 		if m.splitting.Size > 0 {
 			border, err = writer.Middle(ctx, m.splitting.Size)
 		}
-		if view, _ := m.View(); border == nil && hot >= hotWindows && len(view) > 1 && len(m.Cells()) < cellsPerNode*len(view) {
+		if view, _ := m.Membership(); border == nil && hot >= hotWindows && len(view) > 1 && len(m.Cells()) < cellsPerNode*len(view) {
 			border, why = traffic.Middle(), "it was busy"
 		}
 		if err == nil && keyspace.IsUser(border) && len(m.Cells()) < catalog.MaxCells {

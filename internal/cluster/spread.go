@@ -12,8 +12,8 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
@@ -116,7 +116,7 @@ func (s *spreader) spread(ctx context.Context, t hlc.Timestamp) error {
 
 // touch returns once this node's clock is at or above what some writer's was during the call.
 func (s *spreader) touch(ctx context.Context) error {
-	if slices.ContainsFunc(s.m.Seats(), func(seat *node.Seat) bool { _, err := seat.Serving(); return err == nil }) {
+	if slices.ContainsFunc(s.m.LocalCells(), func(seat *host.LocalCell) bool { _, err := seat.Serving(); return err == nil }) {
 		return nil
 	}
 	return s.askAny(ctx)
@@ -196,7 +196,7 @@ func (s *spreader) advance() {
 	if s.left(s.want) == 0 && s.byAny() >= s.wantAny && (s.byAll() >= s.wantAll || s.byTime(s.wantAll) == 0) {
 		return
 	}
-	for _, seat := range s.m.Seats() {
+	for _, seat := range s.m.LocalCells() {
 		if s.confirmed[seat.Info.ID] >= s.want {
 			continue
 		}
@@ -248,7 +248,7 @@ func (s *spreader) ask(address string, t hlc.Timestamp) {
 			}
 			s.revealed = max(s.revealed, wire.Timestamp(reply.GetRevision()))
 			// A node that has handed a cell over still answers, so only what it lists counts.
-			for _, seat := range s.m.Seats() {
+			for _, seat := range s.m.LocalCells() {
 				if held[seat.Info.ID] {
 					s.confirmed[seat.Info.ID] = max(s.confirmed[seat.Info.ID], t)
 				} else {

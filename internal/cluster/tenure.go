@@ -13,8 +13,8 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
@@ -84,7 +84,7 @@ func (m *Member) serveTenure() error {
 	// The cells go only after the heartbeat has, so that their next writers know themselves at once.
 	seated, unseat := context.WithCancel(context.WithoutCancel(tenure))
 	var group sync.WaitGroup
-	group.Go(func() { m.EachSeat(seated, func(ctx context.Context, s *node.Seat) { m.hold(ctx, s, residue) }) })
+	group.Go(func() { m.EachCell(seated, func(ctx context.Context, s *host.LocalCell) { m.hold(ctx, s, residue) }) })
 	group.Go(func() { end(m.watchClock(tenure)) })
 	group.Go(func() {
 		if wait.For(tenure, residue.Lease.Done()) == nil {
@@ -120,7 +120,7 @@ func (m *Member) beat(ctx context.Context) {
 		attempt, cancel := context.WithTimeout(lingering, placement.LiveIntervals*m.self.Interval)
 		view, err := m.self.Beat(attempt, m.Bucket, m.completeness())
 		cancel()
-		old, out := m.View()
+		old, out := m.Membership()
 		m.update(func(s *standing) {
 			if s.viewErr = err; err == nil {
 				s.view, s.viewedAt, s.unready = view, began, nil
@@ -144,7 +144,7 @@ func (m *Member) beat(ctx context.Context) {
 // completeness is of the cells that the member holds. Their leases say it too, but too seldom for a reader to wait for.
 func (m *Member) completeness() placement.Completeness {
 	complete := placement.Completeness{}
-	for _, s := range m.Seats() {
+	for _, s := range m.LocalCells() {
 		if writer, _ := s.Get(); writer != nil {
 			complete[s.Info.ID] = writer.Complete()
 		}

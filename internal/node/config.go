@@ -1,3 +1,4 @@
+// Package node holds what every process has, whether it writes or only reads: its settings, and the open store.
 package node
 
 import (
@@ -15,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -132,3 +134,13 @@ func (c *Config) validate() error {
 	}
 	return nil
 }
+
+// CheckBorder refuses a stored key at which no cell can start.
+func CheckBorder(border []byte) error {
+	if !keyspace.IsUser(border) || len(keyspace.User(border)) > kv.MaxKeySize {
+		return errBorder
+	}
+	return nil
+}
+
+var errBorder = fmt.Errorf("a border between cells must be a key of 1 byte to %d KiB", kv.MaxKeySize>>10)

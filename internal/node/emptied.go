@@ -19,7 +19,7 @@ const looksPerLease = 3
 func (s *Store) WatchStore(ctx context.Context) {
 	for interval := s.Lease / looksPerLease; wait.Sleep(ctx, interval) == nil; {
 		looking, cancel := context.WithTimeout(ctx, interval)
-		err := s.checkHere(looking)
+		err := s.CheckHere(looking)
 		cancel()
 		// Any other failure is the bucket's, which the leases see to.
 		if errors.Is(err, catalog.ErrEmptied) {
@@ -34,6 +34,7 @@ func (s *Store) WatchStore(ctx context.Context) {
 // Emptied ends, with the cause, once WatchStore has found the database gone.
 func (s *Store) Emptied() context.Context { return s.breaker.Tripped() }
 
-func (s *Store) checkHere(ctx context.Context) error {
+// CheckHere fails if the database is no longer in the store: it has been deleted, or has moved.
+func (s *Store) CheckHere(ctx context.Context) error {
 	return catalog.CheckHere(ctx, s.Bucket, s.Catalog.Database)
 }

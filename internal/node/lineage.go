@@ -35,8 +35,8 @@ func (s *Store) EndGaps(ctx context.Context) error {
 	return s.clock.WaitPast(ctx, min(s.Lineage().GapsEnd(), s.clock.Physical().Add(maxGapWait)))
 }
 
-// followGaps is for a reader, which finds out here that a writer has ended them.
-func (s *Store) followGaps(ctx context.Context) error {
+// FollowGaps is for a reader, which finds out here that a writer has ended them.
+func (s *Store) FollowGaps(ctx context.Context) error {
 	if !s.Lineage().InGap() {
 		return nil
 	}

@@ -188,10 +188,18 @@ func (s *Store) Identity(ctx context.Context) (*tls.Config, error) {
 	return peer.Identity(ctx, s.Bucket, s.driver, s.Name)
 }
 
-// Close frees the store, once all its tables are closed and no lease is held.
-func (s *Store) Close() error { return s.close(true) }
+// Clock returns the process's clock.
+func (s *Store) Clock() *hlc.Clock { return s.clock }
 
-func (s *Store) close(released bool) error {
+// HolderID tells this run of the process from every other, whatever their names.
+func (s *Store) HolderID() string { return s.holder }
+
+// Close frees the store, once all its tables are closed and no lease is held.
+func (s *Store) Close() error { return s.CloseWriter(true) }
+
+// CloseWriter is Close for a process that has held leases. Unless it has released them all, its local
+// folder stays behind, so that the next process on the machine can prove it dead and need not wait.
+func (s *Store) CloseWriter(released bool) error {
 	s.Tables.Close()
 	err := errors.Join(s.driver.Close(), s.lenders.close())
 	if s.folder != nil {

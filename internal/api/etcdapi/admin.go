@@ -43,7 +43,7 @@ func unsupported(method string) error {
 
 // MemberList implements Cluster.
 func (a *API) MemberList(context.Context, *pb.MemberListRequest) (*pb.MemberListResponse, error) {
-	view, err := a.member.View()
+	view, err := a.member.Membership()
 	response, scheme := &pb.MemberListResponse{Header: a.header(0)}, "http://"
 	if a.config.TLS {
 		scheme = "https://"
@@ -62,7 +62,7 @@ func (a *API) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusRespon
 	if err != nil {
 		return nil, err
 	}
-	view, err := a.member.View()
+	view, err := a.member.Membership()
 	response := &pb.StatusResponse{
 		Header: header, Version: Version, StorageVersion: Version, Leader: memberID(view.Candidate(a.member.Cells()[0].ID).Name),
 		RaftTerm: raftTerm, RaftIndex: uint64(header.GetRevision()), RaftAppliedIndex: uint64(header.GetRevision()),
@@ -70,7 +70,7 @@ func (a *API) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusRespon
 		// etcdctl divides by the size.
 		DbSize: 1,
 	}
-	for _, s := range a.member.Seats() {
+	for _, s := range a.member.LocalCells() {
 		if writer, err := s.Serving(); err == nil {
 			response.DbSize += writer.Size()
 		}

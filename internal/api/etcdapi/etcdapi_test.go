@@ -43,7 +43,7 @@ func run(t *testing.T, scenario func(h harness)) {
 		defer cancel()
 		require.NoError(t, h.StartAll("n1", "n2", "n3"))
 		for _, m := range h.Machines {
-			if _, err := m.Member().Seats()[0].Serving(); err == nil {
+			if _, err := m.Member().LocalCells()[0].Serving(); err == nil {
 				h.keeper = m
 			} else {
 				require.NoError(t, m.Etcd(ctx, func(_ context.Context, api *etcdapi.API) error { h.api = api; return nil }))
@@ -144,7 +144,7 @@ func TestTrapADeposedKeeperEndsALeaseThatItsSuccessorHasRenewed(t *testing.T) {
 	run(t, func(h harness) {
 		h.grant(1, 60)
 		h.put("f", "", 1)
-		old, err := h.keeper.Member().Seats()[0].Serving()
+		old, err := h.keeper.Member().LocalCells()[0].Serving()
 		require.NoError(h.t, err)
 		<-h.keeper.Stop()
 		require.Positive(h.t, h.renew())

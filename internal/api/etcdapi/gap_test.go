@@ -104,7 +104,7 @@ func TestTrapAWatchResumesFromALostTail(t *testing.T) {
 		var primary *sim.Machine
 		var backups []*sim.Machine
 		for _, m := range h.Machines {
-			if _, err := m.Member().Seats()[0].Serving(); err == nil {
+			if _, err := m.Member().LocalCells()[0].Serving(); err == nil {
 				primary = m
 			} else {
 				backups = append(backups, m)

@@ -33,7 +33,7 @@ const (
 type facts struct {
 	self      string
 	settings  catalog.Settings
-	view      placement.View
+	view      placement.Membership
 	reports   []cluster.Report
 	cells     []inspect.CellStatus
 	read, now time.Time // read is when the cells were

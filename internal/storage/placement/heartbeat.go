@@ -49,13 +49,13 @@ func ReadCompleteness(ctx context.Context, c bucket.Client) (all Completeness, i
 }
 
 // Look returns the view as of a time by the bucket's clock, and writes nothing.
-func Look(ctx context.Context, c bucket.Client, now time.Time) (View, error) {
+func Look(ctx context.Context, c bucket.Client, now time.Time) (Membership, error) {
 	entries, err := c.ListAll(ctx, prefix)
 	return viewAt(entries, now), err
 }
 
 // Beat rewrites n's heartbeat, and returns the view. That heartbeat tells the bucket's time.
-func (n Node) Beat(ctx context.Context, c bucket.Client, complete Completeness) (View, error) {
+func (n Node) Beat(ctx context.Context, c bucket.Client, complete Completeness) (Membership, error) {
 	body, err := codec.MarshalText(n.key(), report{complete})
 	if err != nil {
 		return nil, err

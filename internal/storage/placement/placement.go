@@ -44,11 +44,11 @@ func parseKey(key string) (Node, bool) {
 	return Node{parts[0], address, interval}, addressErr == nil && intervalErr == nil
 }
 
-// A View is the live nodes.
-type View []Node
+// A Membership is the live nodes.
+type Membership []Node
 
 // viewAt judges a listing at a time by the bucket's clock.
-func viewAt(entries []bucket.Entry, now time.Time) (view View) {
+func viewAt(entries []bucket.Entry, now time.Time) (view Membership) {
 	for _, entry := range entries {
 		if node, ok := parseKey(entry.Key); ok && now.Sub(entry.Modified) < LiveIntervals*node.Interval {
 			view = append(view, node)
@@ -59,7 +59,7 @@ func viewAt(entries []bucket.Entry, now time.Time) (view View) {
 
 // Candidate returns the node that should hold a cell, or the zero Node if the view is
 // empty. It hashes names, so a node that comes or goes moves only its own cells.
-func (v View) Candidate(cell uint64) (best Node) {
+func (v Membership) Candidate(cell uint64) (best Node) {
 	var highest uint64
 	for _, node := range v {
 		score := xxhash.Sum64(fmt.Appendf(nil, "%d/%s", cell, node.Name))
@@ -71,7 +71,7 @@ func (v View) Candidate(cell uint64) (best Node) {
 }
 
 // Addresses returns the nodes'.
-func (v View) Addresses() (addresses []string) {
+func (v Membership) Addresses() (addresses []string) {
 	for _, node := range v {
 		addresses = append(addresses, node.Address)
 	}

@@ -13,10 +13,10 @@ import (
 
 func TestAJoiningNodeTakesItsShareAndNothingElseMoves(t *testing.T) {
 	const cells = 1000
-	view := View{{Name: "n1"}}
+	view := Membership{{Name: "n1"}}
 	for n := 2; n <= 8; n++ {
 		joiner, moved := Node{Name: fmt.Sprint("n", n)}, 0
-		joined := append(View{joiner}, view...)
+		joined := append(Membership{joiner}, view...)
 		for cell := range uint64(cells) {
 			if after := joined.Candidate(cell); after != view.Candidate(cell) {
 				require.Equal(t, joiner, after)
@@ -32,7 +32,7 @@ func TestANodeIsLiveForThreeOfItsOwnIntervals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := bucket.NewClient(new(bucket.Memory))
 		quick, slow, self := Node{"a", "[::1]:2379", time.Second}, Node{"b", "b:2379", time.Minute}, Node{"c", "c:1", time.Second}
-		beat := func(n Node) View {
+		beat := func(n Node) Membership {
 			view, err := n.Beat(t.Context(), c, nil)
 			require.NoError(t, err)
 			return view
@@ -40,11 +40,11 @@ func TestANodeIsLiveForThreeOfItsOwnIntervals(t *testing.T) {
 		beat(quick)
 		beat(slow)
 		time.Sleep(2 * time.Second)
-		require.Equal(t, View{quick, slow, self}, beat(self))
+		require.Equal(t, Membership{quick, slow, self}, beat(self))
 		time.Sleep(time.Second)
-		require.Equal(t, View{slow, self}, beat(self))
+		require.Equal(t, Membership{slow, self}, beat(self))
 		require.NoError(t, slow.Leave(t.Context(), c))
-		require.Equal(t, View{self}, beat(self))
+		require.Equal(t, Membership{self}, beat(self))
 
 		time.Sleep(2 * keepDead)
 		beat(self)

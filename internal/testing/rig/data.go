@@ -16,9 +16,9 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/tools/inspect"
 )
 
@@ -114,7 +114,7 @@ func Is(kind bucket.Kind, part string) func(fault.Request) bool {
 
 // A Node is a writer whose cells a test can reach.
 type Node struct {
-	*node.Node
+	*embedded.Node
 	world *World
 }
 

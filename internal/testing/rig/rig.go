@@ -16,6 +16,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/fault"
+	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/node"
 )
 
@@ -142,7 +143,7 @@ func (p *Process) DB() *picket.DB {
 
 // TryNode is TryDB for a test that reaches into the cells.
 func (p *Process) TryNode() (Node, error) {
-	n, err := node.Open(p.world.Ctx, p.Config)
+	n, err := embedded.Open(p.world.Ctx, p.Config)
 	if err == nil {
 		p.world.T.Cleanup(func() { _ = n.Close() }) // it may have been cut off on purpose
 	}

@@ -205,7 +205,7 @@ func (s *simulation) settle() error {
 		} else if err := member.Healthy(s.ctx); err != nil {
 			return err
 		}
-		for _, seat := range member.Seats() {
+		for _, seat := range member.LocalCells() {
 			if writer, _ := seat.Serving(); writer != nil {
 				held++
 				if view := writer.Replication().View; s.replicated() && (view == nil || len(view.Members) < s.Quorum.Replicas) {

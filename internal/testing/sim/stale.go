@@ -71,7 +71,7 @@ func (s *simulation) commitThroughSplit(ctx context.Context, home, other string)
 func (s *simulation) writerOf(key string) (*Machine, *cell.Cell) {
 	for _, m := range s.Machines {
 		if member := m.Member(); member != nil {
-			if seat := member.Seat(member.Cells().Holding([]byte(key)).ID); seat != nil {
+			if seat := member.LocalCell(member.Cells().Holding([]byte(key)).ID); seat != nil {
 				if writer, err := seat.Serving(); err == nil {
 					return m, writer
 				}

@@ -19,8 +19,10 @@ import (
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/reader"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/garbage"
 	"github.com/picketdb/picket/internal/storage/tables"
@@ -60,18 +62,18 @@ func Run(ctx context.Context, config node.Config, job Job) (_ Result, err error)
 	if c.config.Store, c.To, err = locate(config.Store, job.To); err != nil {
 		return Result{}, fmt.Errorf("%w: %w", kv.ErrConfig, err)
 	}
-	reader, err := node.OpenReader(ctx, c.config)
+	r, err := reader.Open(ctx, c.config)
 	if errors.Is(err, catalog.ErrMoved) && c.Kind == catalog.Move {
 		return c.resumeMove(ctx, err)
 	} else if err != nil {
 		return Result{}, err
 	}
-	defer func() { err = errors.Join(err, reader.Close()) }()
-	c.source, c.database = reader.Bucket, reader.Catalog.Database
+	defer func() { err = errors.Join(err, r.Close()) }()
+	c.source, c.database = r.Bucket, r.Catalog.Database
 	if c.Kind == catalog.Move {
 		err = c.requireNoPins(ctx)
 	} else if c.At != kv.Now {
-		err = cmp.Or(node.CheckMoment(reader.Lineage(), c.At), requireKeys(ctx, reader, c.At))
+		err = cmp.Or(node.CheckMoment(r.Lineage(), c.At), requireKeys(ctx, r, c.At))
 	}
 	if err != nil {
 		return Result{}, err
@@ -79,7 +81,7 @@ func Run(ctx context.Context, config node.Config, job Job) (_ Result, err error)
 	var revision hlc.Timestamp
 	err = c.with(ctx, c.To, true, func(dest bucket.Client) (err error) {
 		c.dest = dest
-		revision, err = c.run(ctx, reader)
+		revision, err = c.run(ctx, r)
 		return err
 	})
 	if err != nil && ctx.Err() != nil {
@@ -89,8 +91,8 @@ func Run(ctx context.Context, config node.Config, job Job) (_ Result, err error)
 }
 
 // requireKeys refuses a moment before the first key, which would make an empty backup.
-func requireKeys(ctx context.Context, reader *node.Reader, at hlc.Timestamp) (err error) {
-	then, err := reader.Snapshot(ctx, kv.Read{At: at})
+func requireKeys(ctx context.Context, r *reader.Reader, at hlc.Timestamp) (err error) {
+	then, err := r.Snapshot(ctx, kv.Read{At: at})
 	if err != nil {
 		return err
 	}
@@ -136,8 +138,8 @@ func (c *cloner) with(ctx context.Context, store string, create bool, fn func(bu
 	return errors.Join(err, driver.Close())
 }
 
-func (c *cloner) run(ctx context.Context, reader *node.Reader) (revision hlc.Timestamp, err error) {
-	decided, err := c.claim(ctx, reader)
+func (c *cloner) run(ctx context.Context, r *reader.Reader) (revision hlc.Timestamp, err error) {
+	decided, err := c.claim(ctx, r)
 	if err != nil {
 		return 0, fmt.Errorf("store %s: %w", c.To, err)
 	}
@@ -145,9 +147,9 @@ func (c *cloner) run(ctx context.Context, reader *node.Reader) (revision hlc.Tim
 	switch {
 	case decided:
 	case c.Kind == catalog.Move:
-		layout, revision, err = c.move(ctx, reader)
+		layout, revision, err = c.move(ctx, r)
 	default:
-		layout, revision, err = c.stage(ctx, reader, 0)
+		layout, revision, err = c.stage(ctx, r, 0)
 	}
 	if err != nil {
 		return 0, err
@@ -156,13 +158,13 @@ func (c *cloner) run(ctx context.Context, reader *node.Reader) (revision hlc.Tim
 }
 
 // claim makes an empty destination this job's, and reports whether an earlier run has given it a layout.
-func (c *cloner) claim(ctx context.Context, reader *node.Reader) (decided bool, err error) {
+func (c *cloner) claim(ctx context.Context, r *reader.Reader) (decided bool, err error) {
 	found, err := catalog.Load(ctx, c.dest)
 	if errors.Is(err, catalog.ErrNoDatabase) || errors.Is(err, catalog.ErrUnfinished) {
 		id := ulid.Make().String()
-		s := catalog.Settings{Database: id, Retention: reader.Catalog.Retention, Holder: id}
-		if s.Arrival = (&catalog.Arrival{Kind: c.Kind, From: c.config.Store, Source: reader.Instance, ID: id}); c.Kind == catalog.Move {
-			s.Database = reader.Catalog.Database
+		s := catalog.Settings{Database: id, Retention: r.Catalog.Retention, Holder: id}
+		if s.Arrival = (&catalog.Arrival{Kind: c.Kind, From: c.config.Store, Source: r.Instance, ID: id}); c.Kind == catalog.Move {
+			s.Database = r.Catalog.Database
 		}
 		if err := c.dest.Probe(ctx); err != nil {
 			return false, err
@@ -172,26 +174,26 @@ func (c *cloner) claim(ctx context.Context, reader *node.Reader) (decided bool, 
 	c.settings = found.Settings
 	switch a := found.Arrival; {
 	// A move that has been decided comes by resumeMove. This source has not handed over, so it is not that one.
-	case a == nil || a.Kind != c.Kind || a.Source != reader.Instance || err == nil && c.Kind == catalog.Move:
+	case a == nil || a.Kind != c.Kind || a.Source != r.Instance || err == nil && c.Kind == catalog.Move:
 		return false, cmp.Or(err, errors.New("there is a database already, and it was left as it is"))
 	case !errors.Is(err, catalog.ErrUnfinished):
 		return true, err
-	case found.Retention != reader.Catalog.Retention:
-		return false, catalog.SetRetention(ctx, c.dest, time.Duration(reader.Catalog.Retention))
+	case found.Retention != r.Catalog.Retention:
+		return false, catalog.SetRetention(ctx, c.dest, time.Duration(r.Catalog.Retention))
 	}
 	return false, nil
 }
 
 // stage writes all of the destination but its layout, which it returns. The new cells start above the ceiling.
-func (c *cloner) stage(ctx context.Context, reader *node.Reader, ceiling hlc.Timestamp) (layout catalog.Layout, revision hlc.Timestamp, err error) {
-	err = reader.Export(ctx, c.At, func(source node.Source) (err error) {
+func (c *cloner) stage(ctx context.Context, r *reader.Reader, ceiling hlc.Timestamp) (layout catalog.Layout, revision hlc.Timestamp, err error) {
+	err = r.Export(ctx, c.At, func(source reader.Source) (err error) {
 		at, cells, followers := source.Revision, source.Cells, source.Followers
 		first, err := catalog.ReserveCells(ctx, c.dest, cells, uint64(len(cells)))
 		if err != nil {
 			return err
 		}
-		lenders := append(slices.Clone(reader.Catalog.Lenders), catalog.Lender{Store: c.config.Store, Below: first})
-		layout, revision = catalog.Layout{Lineage: c.lineage(reader.Lineage(), source)}, at
+		lenders := append(slices.Clone(r.Catalog.Lenders), catalog.Lender{Store: c.config.Store, Below: first})
+		layout, revision = catalog.Layout{Lineage: c.lineage(r.Lineage(), source)}, at
 		if c.Kind == catalog.Branch {
 			layout.Lenders = lenders
 		}
@@ -206,7 +208,7 @@ func (c *cloner) stage(ctx context.Context, reader *node.Reader, ceiling hlc.Tim
 		for i, f := range followers {
 			to := tables.Export{Bucket: c.dest, Borrow: c.Kind == catalog.Branch, Progress: c.Progress}
 			if starts[i], err = f.Export(ctx, at, first+uint64(i), to); err != nil {
-				return node.CellError(cells[i], err)
+				return host.CellError(cells[i], err)
 			}
 			starts[i].Ceiling, layout.Cells = max(starts[i].Ceiling, ceiling), append(layout.Cells, starts[i].Cell)
 		}
@@ -216,7 +218,7 @@ func (c *cloner) stage(ctx context.Context, reader *node.Reader, ceiling hlc.Tim
 }
 
 // lineage returns the destination's. After a move it is still the same database.
-func (c *cloner) lineage(parent catalog.Lineage, source node.Source) catalog.Lineage {
+func (c *cloner) lineage(parent catalog.Lineage, source reader.Source) catalog.Lineage {
 	if c.Kind == catalog.Move {
 		parent.Place = c.place
 		return parent

@@ -9,7 +9,8 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/embedded"
+	"github.com/picketdb/picket/internal/reader"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 )
@@ -26,30 +27,30 @@ func (c *cloner) requireNoPins(ctx context.Context) error {
 }
 
 // move returns once the source has handed over.
-func (c *cloner) move(ctx context.Context, reader *node.Reader) (layout catalog.Layout, revision hlc.Timestamp, err error) {
+func (c *cloner) move(ctx context.Context, r *reader.Reader) (layout catalog.Layout, revision hlc.Timestamp, err error) {
 	departure := catalog.Departure{To: c.To, Arrival: c.settings.Arrival.ID, Attempt: ulid.Make().String()}
 	if err := catalog.Depart(ctx, c.source, departure); err != nil {
-		return layout, 0, reader.Named(err)
+		return layout, 0, r.Named(err)
 	}
 	// To open the database is to fence all its writers.
 	config := c.config
 	config.Existing, config.Departure = true, departure.Attempt
-	n, err := node.Open(ctx, config)
+	n, err := embedded.Open(ctx, config)
 	if err == nil {
 		err = n.Close()
 	} else if held, ok := errors.AsType[*lease.HeldError](err); ok {
-		err = reader.Named(fmt.Errorf("it is held by node %q: stop every writer, or wait for the lease of one that has died, and move it again", held.Node))
+		err = r.Named(fmt.Errorf("it is held by node %q: stop every writer, or wait for the lease of one that has died, and move it again", held.Node))
 	}
 	if err != nil {
 		return layout, 0, err
 	}
-	if layout, revision, err = c.stage(ctx, reader, n.Clock().Now()); err != nil {
+	if layout, revision, err = c.stage(ctx, r, n.Clock().Now()); err != nil {
 		return layout, 0, err
 	}
 	if err := catalog.HandOver(ctx, c.source, departure.Attempt, layout); errors.Is(err, catalog.ErrWithdrawn) {
-		return layout, 0, reader.Named(err)
+		return layout, 0, r.Named(err)
 	} else if err != nil {
-		return layout, 0, reader.Named(fmt.Errorf("it may have handed over, so run the move again: %w", err))
+		return layout, 0, r.Named(fmt.Errorf("it may have handed over, so run the move again: %w", err))
 	}
 	return layout, revision, nil
 }

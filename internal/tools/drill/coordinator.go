@@ -11,9 +11,9 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
@@ -22,7 +22,7 @@ const tellerName = "teller"
 // Coordinator shows that a coordinator that has been replaced cannot commit what it staged.
 func Coordinator(ctx context.Context, s Stage) error {
 	config := s.config("cells", "m")
-	n, err := node.Open(ctx, config)
+	n, err := embedded.Open(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func Coordinator(ctx context.Context, s Stage) error {
 	if err := errors.Join(err, n.Close()); err != nil {
 		return err
 	}
-	if n, err = node.Open(ctx, config); err != nil {
+	if n, err = embedded.Open(ctx, config); err != nil {
 		return err
 	}
 	home, err := n.Writer(ctx, n.Cells()[0])
@@ -82,7 +82,7 @@ func (c stalledCell) Commit(ctx context.Context, r kv.Request, p kernel.Proposal
 	return c.Cell.Commit(ctx, r, p)
 }
 
-func startTeller(ctx context.Context, n *node.Node, router coordinator.Router) (*coordinator.Coordinator, error) {
+func startTeller(ctx context.Context, n *embedded.Node, router coordinator.Router) (*coordinator.Coordinator, error) {
 	epoch, err := catalog.NextEpoch(ctx, n.Bucket, tellerName, ulid.Make().String(), 0)
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func startTeller(ctx context.Context, n *node.Node, router coordinator.Router) (
 }
 
 // writeBoth has alice's cell as its home, since that key is the longer.
-func writeBoth(n *node.Node, value string) kv.Request {
+func writeBoth(n *embedded.Node, value string) kv.Request {
 	now := n.Clock().Now()
 	return kv.Request{Age: now, Snapshot: now, Writes: []kv.Write{
 		{Key: []byte("alice"), Value: []byte(value)}, {Key: []byte("zoe"), Value: []byte(value)},
@@ -99,7 +99,7 @@ func writeBoth(n *node.Node, value string) kv.Request {
 }
 
 // depose returns the commit that came too late.
-func depose(ctx context.Context, s Stage, n *node.Node) (*stall, error) {
+func depose(ctx context.Context, s Stage, n *embedded.Node) (*stall, error) {
 	late := &stall{Router: n, reached: make(chan struct{}), resume: make(chan struct{})}
 	old, err := startTeller(ctx, n, late)
 	if err != nil {
@@ -128,7 +128,7 @@ func depose(ctx context.Context, s Stage, n *node.Node) (*stall, error) {
 	return late, expectGuarded(s, "The old coordinator resumes, and sends its commit", verdict)
 }
 
-func forceAbort(ctx context.Context, s Stage, n *node.Node) error {
+func forceAbort(ctx context.Context, s Stage, n *embedded.Node) error {
 	successor, err := startTeller(ctx, n, n)
 	if err != nil {
 		return err

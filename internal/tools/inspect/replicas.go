@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/transport/peer"
@@ -70,7 +71,7 @@ func AcceptLoss(ctx context.Context, config node.Config, choose func([]CellStatu
 	for _, c := range cells {
 		// A view that is over has been recovered meanwhile.
 		if err := wal.New(store.Bucket, c.Folder()).AcceptLoss(ctx, c.View.ID); err != nil && !errors.Is(err, wal.ErrViewOver) {
-			return store.Named(node.CellError(c.Cell, err))
+			return store.Named(host.CellError(c.Cell, err))
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/reader"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
@@ -25,7 +26,7 @@ const parallelCells = 16
 type Status struct {
 	catalog.Settings
 	// Nodes are those with a live heartbeat, by this machine's clock.
-	Nodes placement.View
+	Nodes placement.Membership
 	Cells []CellStatus
 	// Lenders are the stores that this one is a branch of, and Pins what others keep of it.
 	Lenders catalog.Lenders
@@ -53,7 +54,7 @@ func (c CellStatus) Orphaned() bool {
 
 // ReadStatus writes nothing.
 func ReadStatus(ctx context.Context, config node.Config) (status Status, err error) {
-	r, err := node.OpenReader(ctx, config)
+	r, err := reader.Open(ctx, config)
 	if err != nil {
 		return status, err
 	}

@@ -1,4 +1,4 @@
-package node
+package embedded
 
 import (
 	"cmp"
@@ -13,15 +13,15 @@ import (
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
-// A peeking snapshot gets single keys ahead of the log.
-type peeking struct {
+// A speculativeSnapshot may get a key whose write is not durable yet. That lets commits to a hot key share a PUT.
+type speculativeSnapshot struct {
 	coordinator.Snapshot
 
 	mu      sync.Mutex
 	pending []kv.Pending
 }
 
-func (s *peeking) Get(ctx context.Context, key []byte) (kv.Item, error) {
+func (s *speculativeSnapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
 	item, err := coordinator.Call(ctx, s.Router, key, func(_ catalog.Cell, c coordinator.Cell) (kv.Item, error) {
 		item, pending, err := c.(*cell.Cell).Peek(ctx, key, s.At)
 		if pending != nil {
@@ -36,18 +36,18 @@ func (s *peeking) Get(ctx context.Context, key []byte) (kv.Item, error) {
 	return item, cmp.Or(err, s.intact())
 }
 
-func (s *peeking) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
+func (s *speculativeSnapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
 	page, err := s.Snapshot.Scan(ctx, q)
 	return page, cmp.Or(err, s.intact())
 }
 
-func (s *peeking) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
+func (s *speculativeSnapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
 	history, err := s.Snapshot.History(ctx, keys, after)
 	return history, cmp.Or(err, s.intact())
 }
 
 // intact follows each read. Once a write that was shown has been lost, other reads may lack the rest of its transaction.
-func (s *peeking) intact() error {
+func (s *speculativeSnapshot) intact() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, pending := range s.pending {
@@ -58,9 +58,9 @@ func (s *peeking) intact() error {
 	return nil
 }
 
-// Peeked reports whether a snapshot peeks, and the writes that it has shown before they were durable. No read may be running.
-func Peeked(s kv.Snapshot) (bool, []kv.Pending) {
-	if s, ok := s.(*peeking); ok {
+// Speculated reports whether a snapshot reads speculatively, and the writes that it has shown before they were durable. No read may be running.
+func Speculated(s kv.Snapshot) (bool, []kv.Pending) {
+	if s, ok := s.(*speculativeSnapshot); ok {
 		return true, s.pending
 	}
 	return false, nil

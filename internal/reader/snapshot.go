@@ -1,4 +1,4 @@
-package node
+package reader
 
 import (
 	"cmp"
@@ -14,16 +14,16 @@ import (
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
-// A readerSnapshot holds a reader's copy of each cell.
-type readerSnapshot struct {
+// A snapshot holds a reader's copy of each cell.
+type snapshot struct {
 	reader *Reader
 	at     hlc.Timestamp
 	layout catalog.Cells
 	cells  []*cell.Snapshot
 }
 
-func (r *Reader) snapshot(at hlc.Timestamp) (kv.Snapshot, error) {
-	s := &readerSnapshot{reader: r, at: at, layout: r.cells}
+func (r *Reader) newSnapshot(at hlc.Timestamp) (kv.Snapshot, error) {
+	s := &snapshot{reader: r, at: at, layout: r.cells}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, f := range r.followers {
@@ -37,13 +37,13 @@ func (r *Reader) snapshot(at hlc.Timestamp) (kv.Snapshot, error) {
 	return s, nil
 }
 
-func (s *readerSnapshot) Revision() hlc.Timestamp { return s.at }
+func (s *snapshot) Revision() hlc.Timestamp { return s.at }
 
-func (s *readerSnapshot) holding(key []byte) *cell.Snapshot {
+func (s *snapshot) holding(key []byte) *cell.Snapshot {
 	return s.cells[s.layout.Index(key)]
 }
 
-func (s *readerSnapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
+func (s *snapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
 	ctx, done, err := s.reader.calls.Begin(ctx)
 	if err != nil {
 		return kv.Item{}, err
@@ -52,7 +52,7 @@ func (s *readerSnapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
 	return s.holding(key).Get(ctx, key, s.at)
 }
 
-func (s *readerSnapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
+func (s *snapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
 	ctx, done, err := s.reader.calls.Begin(ctx)
 	if err != nil {
 		return kv.Page{}, err
@@ -63,7 +63,7 @@ func (s *readerSnapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) 
 	})
 }
 
-func (s *readerSnapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
+func (s *snapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
 	ctx, done, err := s.reader.calls.Begin(ctx)
 	if err != nil {
 		return kv.History{}, err
@@ -81,7 +81,7 @@ func (s *readerSnapshot) History(ctx context.Context, keys span.Span, after hlc.
 }
 
 // Missed implements Lagging.
-func (s *readerSnapshot) Missed(ctx context.Context, keys span.Span, earlier hlc.Timestamp) (missed []kv.Item, _ error) {
+func (s *snapshot) Missed(ctx context.Context, keys span.Span, earlier hlc.Timestamp) (missed []kv.Item, _ error) {
 	holdings, _ := s.reader.shown.lookUp(earlier)
 	below := *s
 	below.at = min(earlier, s.at)
@@ -99,14 +99,14 @@ func (s *readerSnapshot) Missed(ctx context.Context, keys span.Span, earlier hlc
 	return missed, nil
 }
 
-func (s *readerSnapshot) Close() error {
+func (s *snapshot) Close() error {
 	s.reader.mu.Lock()
 	defer s.reader.mu.Unlock()
 	return s.free()
 }
 
 // free is called with the reader's mu held.
-func (s *readerSnapshot) free() (err error) {
+func (s *snapshot) free() (err error) {
 	for _, held := range s.cells {
 		err = errors.Join(err, held.Close())
 	}

@@ -1,4 +1,4 @@
-package node
+package reader
 
 import (
 	"cmp"
@@ -13,6 +13,9 @@ import (
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
+// parallelReads bounds how many cells are read at once.
+const parallelReads = 16
+
 func (r *Reader) followerOf(key string) *cell.Follower {
 	return r.followers[r.cells.Index([]byte(key))]
 }
@@ -21,7 +24,7 @@ func (r *Reader) followerOf(key string) *cell.Follower {
 func (r *Reader) pass(ctx context.Context, renew bool) (hlc.Timestamp, error) {
 	lowest := make([]hlc.Timestamp, len(r.followers))
 	var group errgroup.Group
-	group.SetLimit(parallelOpens)
+	group.SetLimit(parallelReads)
 	for i, f := range r.followers {
 		group.Go(func() (err error) {
 			lowest[i], err = f.Advance(ctx, renew)

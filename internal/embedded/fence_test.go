@@ -1,4 +1,4 @@
-package node_test
+package embedded_test
 
 import (
 	"context"
@@ -15,9 +15,9 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/fault"
+	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/testing/rig"
@@ -294,7 +294,7 @@ func TestTrapSuccessorWithASlowClockCommitsBelowAServedSnapshot(t *testing.T) {
 				// One that gives up while it waits must not lower the ceiling either.
 				ctx, cancel := context.WithTimeout(w.Ctx, 25*time.Second)
 				defer cancel()
-				_, err = node.Open(ctx, w.Process("impatient").Config)
+				_, err = embedded.Open(ctx, w.Process("impatient").Config)
 				require.ErrorIs(w.T, err, context.DeadlineExceeded)
 
 				slow := w.Process("slow").Node()

@@ -1,4 +1,4 @@
-package node
+package embedded
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -37,7 +38,7 @@ func newYielder(holder *lease.Holder) *yielder {
 // note takes what became of a try at a cell's lease.
 func (y *yielder) note(info catalog.Cell, err error) {
 	if heldByNode(err) {
-		y.last.Store(&refusal{info, CellError(info, err)})
+		y.last.Store(&refusal{info, host.CellError(info, err)})
 	}
 }
 
@@ -68,7 +69,7 @@ func (y *yielder) review(ctx context.Context, cells catalog.Cells) error {
 		err := y.holder.Vacant(ctx, info.LeaseKey())
 		y.note(info, err)
 		if heldByNode(err) || err != nil && !errors.Is(err, kv.ErrNotCellWriter) {
-			return CellError(info, err)
+			return host.CellError(info, err)
 		}
 	}
 	y.last.CompareAndSwap(last, nil)

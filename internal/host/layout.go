@@ -1,4 +1,4 @@
-package node
+package host
 
 import (
 	"cmp"
@@ -12,8 +12,8 @@ import (
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
-// A Seat is the node's place for one cell: the writer that is open, or why there is none.
-type Seat struct {
+// A LocalCell is the node's place for one cell: the writer that is open, or why there is none.
+type LocalCell struct {
 	Info    catalog.Cell
 	Changed wait.Broadcast
 	// Nudge tells whoever contends for the cell to look at it again.
@@ -29,7 +29,7 @@ type Seat struct {
 }
 
 // Set seats a writer, or says why there is none.
-func (s *Seat) Set(writer *cell.Cell, err error) {
+func (s *LocalCell) Set(writer *cell.Cell, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writer, s.err = writer, err
@@ -37,14 +37,14 @@ func (s *Seat) Set(writer *cell.Cell, err error) {
 }
 
 // Get returns what was Set.
-func (s *Seat) Get() (*cell.Cell, error) {
+func (s *LocalCell) Get() (*cell.Cell, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.writer, s.err
 }
 
 // Serving returns a writer that has not stopped, or an error.
-func (s *Seat) Serving() (*cell.Cell, error) {
+func (s *LocalCell) Serving() (*cell.Cell, error) {
 	writer, err := s.Get()
 	switch {
 	case s.life.Err() != nil:
@@ -60,8 +60,8 @@ func (s *Seat) Serving() (*cell.Cell, error) {
 	return writer, nil
 }
 
-// Seating is the cells as the node knows them, each with its seat. It is out of date until a split is learned of.
-type Seating struct {
+// Layout is the cells as the node knows them, each with its seat. It is out of date until a split is learned of.
+type Layout struct {
 	current atomic.Pointer[seating]
 	// Reseated wakes when the cells change.
 	Reseated wait.Broadcast
@@ -70,32 +70,32 @@ type Seating struct {
 
 type seating struct {
 	cells catalog.Cells
-	seats []*Seat
-	byID  map[uint64]*Seat
+	seats []*LocalCell
+	byID  map[uint64]*LocalCell
 }
 
 // Cells implements coordinator.Router.
-func (g *Seating) Cells() catalog.Cells { return g.current.Load().cells }
+func (g *Layout) Cells() catalog.Cells { return g.current.Load().cells }
 
-// Seats are in the order of the cells.
-func (g *Seating) Seats() []*Seat { return g.current.Load().seats }
+// LocalCells are in the order of the cells.
+func (g *Layout) LocalCells() []*LocalCell { return g.current.Load().seats }
 
-// Seat returns nil for a cell that has been split, or has not been learned of.
-func (g *Seating) Seat(id uint64) *Seat { return g.current.Load().byID[id] }
+// LocalCell returns nil for a cell that has been split, or has not been learned of.
+func (g *Layout) LocalCell(id uint64) *LocalCell { return g.current.Load().byID[id] }
 
 // Adopt takes the cells, if they are later than those that it has.
-func (g *Seating) Adopt(cells catalog.Cells) {
+func (g *Layout) Adopt(cells catalog.Cells) {
 	g.adopting.Lock()
 	defer g.adopting.Unlock()
 	old := cmp.Or(g.current.Load(), new(seating))
 	if len(cells) <= len(old.cells) {
 		return
 	}
-	next := &seating{cells: cells, byID: map[uint64]*Seat{}}
+	next := &seating{cells: cells, byID: map[uint64]*LocalCell{}}
 	for _, info := range cells {
 		s := old.byID[info.ID]
 		if s == nil {
-			s = &Seat{Info: info, Nudge: wait.NewSignal()}
+			s = &LocalCell{Info: info, Nudge: wait.NewSignal()}
 			s.life, s.retire = context.WithCancel(context.Background())
 		}
 		next.seats, next.byID[info.ID] = append(next.seats, s), s
@@ -110,14 +110,14 @@ func (g *Seating) Adopt(cells catalog.Cells) {
 	g.Reseated.Wake()
 }
 
-// EachSeat runs hold for every seat that there is or comes to be, until ctx ends, and waits for them.
+// EachCell runs hold for every seat that there is or comes to be, until ctx ends, and waits for them.
 // The context that hold gets also ends when its cell has been split.
-func (g *Seating) EachSeat(ctx context.Context, hold func(context.Context, *Seat)) {
+func (g *Layout) EachCell(ctx context.Context, hold func(context.Context, *LocalCell)) {
 	var group sync.WaitGroup
 	defer group.Wait()
-	for started := map[*Seat]bool{}; ; {
+	for started := map[*LocalCell]bool{}; ; {
 		reseated := g.Reseated.Next()
-		for _, s := range g.Seats() {
+		for _, s := range g.LocalCells() {
 			if !started[s] {
 				started[s] = true
 				group.Go(func() {

@@ -1,4 +1,4 @@
-package node
+package reader
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
 )
@@ -30,7 +31,7 @@ const (
 func (r *Reader) choose(ctx context.Context, at hlc.Timestamp) (hlc.Timestamp, error) {
 	if _, err := r.pass(ctx, true); err != nil {
 		return 0, err
-	} else if err := r.followGaps(ctx); err != nil {
+	} else if err := r.FollowGaps(ctx); err != nil {
 		return 0, err
 	}
 	// A copy that has had a writer is past its gap, though nothing may have been logged since.
@@ -38,7 +39,7 @@ func (r *Reader) choose(ctx context.Context, at hlc.Timestamp) (hlc.Timestamp, e
 	switch {
 	case at == kv.Now:
 		return latest, nil
-	case at > max(latest, r.clock.Physical()).Add(time.Millisecond):
+	case at > max(latest, r.Clock().Physical()).Add(time.Millisecond):
 		return 0, kv.FutureError(at)
 	}
 	return at, nil
@@ -107,7 +108,7 @@ func (r *Reader) settle(ctx context.Context, s search) (revision hlc.Timestamp, 
 // awaitTails raises the search to the present, and reports whether the bucket has got there.
 // What replicas have just acknowledged is not in it yet, and a backup is expected to have that.
 func (r *Reader) awaitTails(ctx context.Context, s *search) (bool, error) {
-	latest, present := s.at, r.clock.Physical().Add(DefaultMaxOffset)
+	latest, present := s.at, r.Clock().Physical().Add(node.DefaultMaxOffset)
 	s.at = max(latest, present)
 	for {
 		if err := r.gather(ctx, s); err != nil {
@@ -202,7 +203,7 @@ func (r *Reader) gather(ctx context.Context, s *search) error {
 	s.beats = beats
 
 	var group errgroup.Group
-	group.SetLimit(parallelOpens)
+	group.SetLimit(parallelReads)
 	for i, f := range r.followers {
 		info := r.cells[i]
 		f.Promise(beats[info.ID])

@@ -1,4 +1,5 @@
-package node
+// Package reader is the read-only process. It follows the cells' logs in the bucket, takes no lease and writes nothing.
+package reader
 
 import (
 	"cmp"
@@ -15,13 +16,14 @@ import (
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // A Reader reads a database from the bucket. It takes no lease and writes nothing.
 type Reader struct {
-	*Store
+	*node.Store
 	calls wait.Activity
 
 	turn      *semaphore.Weighted // guards what follows
@@ -32,17 +34,17 @@ type Reader struct {
 	shown shown
 
 	mu   sync.Mutex
-	open map[*readerSnapshot]struct{}
+	open map[*snapshot]struct{}
 }
 
-// OpenReader reads only the catalog. Each snapshot then catches up with the log.
-func OpenReader(ctx context.Context, config Config) (*Reader, error) {
+// Open reads only the catalog. Each snapshot then catches up with the log.
+func Open(ctx context.Context, config node.Config) (*Reader, error) {
 	config.ReadOnly = true
-	store, err := OpenStore(ctx, config)
+	store, err := node.OpenStore(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{Store: store, turn: semaphore.NewWeighted(1), open: map[*readerSnapshot]struct{}{}}
+	r := &Reader{Store: store, turn: semaphore.NewWeighted(1), open: map[*snapshot]struct{}{}}
 	for _, info := range store.Catalog.Cells {
 		r.cells, r.followers = append(r.cells, info), append(r.followers, cell.NewFollower(store.Tables, info))
 	}
@@ -57,7 +59,7 @@ func (r *Reader) Snapshot(ctx context.Context, read kv.Read) (snapshot kv.Snapsh
 			revision, err = r.show(ctx, search{at: revision, exact: read.At != kv.Now})
 		}
 		if err == nil {
-			snapshot, err = r.snapshot(revision)
+			snapshot, err = r.newSnapshot(revision)
 		}
 		return err
 	})
@@ -130,7 +132,7 @@ func (r *Reader) follow(ctx context.Context, fn func(context.Context) error) err
 		}
 	}
 	// A store that has handed over is not written again, and would pass for an idle one.
-	return r.Named(cmp.Or(r.checkHere(ctx), err))
+	return r.Named(cmp.Or(r.CheckHere(ctx), err))
 }
 
 func (r *Reader) decision(ctx context.Context, id kernel.ID) (kernel.Decision, error) {

@@ -1,4 +1,4 @@
-package node
+package embedded
 
 import (
 	"context"
@@ -10,7 +10,9 @@ import (
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 )
@@ -18,6 +20,7 @@ import (
 const (
 	parallelOpens = 16
 	leasePoll     = 200 * time.Millisecond
+	yieldPoll     = 2 * time.Second
 )
 
 // acquire takes a cell's lease, and waits until the deadline for another embedded writer to go. It does not wait for a node.
@@ -29,9 +32,9 @@ func (n *Node) acquire(ctx context.Context, info catalog.Cell, deadline time.Tim
 		held, err := n.Holder.Acquire(ctx, info.LeaseKey())
 		n.yielder.note(info, err)
 		if heldByNode(err) || !errors.Is(err, kv.ErrNotCellWriter) {
-			return held, CellError(info, err)
+			return held, host.CellError(info, err)
 		}
-		if err := pollUntil(ctx, deadline, CellError(info, err)); err != nil {
+		if err := pollUntil(ctx, deadline, host.CellError(info, err)); err != nil {
 			return nil, err
 		}
 	}
@@ -50,7 +53,7 @@ func pollUntil(ctx context.Context, deadline time.Time, refusal error) error {
 
 func (n *Node) openCell(ctx context.Context, info catalog.Cell, held *lease.Lease) (*cell.Cell, error) {
 	writer, err := cell.Open(ctx, n.CellConfig(), info, held)
-	return writer, CellError(info, err)
+	return writer, host.CellError(info, err)
 }
 
 // takeAll opens every cell. The first cell's lease comes first, so that of two
@@ -58,10 +61,10 @@ func (n *Node) openCell(ctx context.Context, info catalog.Cell, held *lease.Leas
 func (n *Node) takeAll(ctx context.Context) error {
 	deadline := time.Now().Add(n.LeaseWait)
 	for {
-		seats := n.Seats()
+		seats := n.LocalCells()
 		err := n.take(ctx, seats, deadline)
 		switch {
-		case err == nil && len(seats) == len(n.Seats()):
+		case err == nil && len(seats) == len(n.LocalCells()):
 			return n.SettleRetention(ctx)
 		case heldByNode(err):
 			err = errors.Join(n.closeCells(err), pollUntil(ctx, deadline, err))
@@ -73,7 +76,7 @@ func (n *Node) takeAll(ctx context.Context) error {
 }
 
 // take opens those seats that have no writer. For one that turns out to be split, it leaves new seats.
-func (n *Node) take(ctx context.Context, seats []*Seat, deadline time.Time) error {
+func (n *Node) take(ctx context.Context, seats []*host.LocalCell, deadline time.Time) error {
 	var group errgroup.Group
 	group.SetLimit(parallelOpens)
 	for i, s := range seats {
@@ -107,28 +110,28 @@ func (n *Node) take(ctx context.Context, seats []*Seat, deadline time.Time) erro
 func (n *Node) startHolding() {
 	started := wait.NewSignal()
 	n.holding.Go(func() {
-		n.EachSeat(n.life, func(ctx context.Context, s *Seat) {
+		n.EachCell(n.life, func(ctx context.Context, s *host.LocalCell) {
 			started.Raise()
 			n.hold(ctx, s)
 		})
 	})
-	<-started // EachSeat reads all the seats before it runs any hold
+	<-started // EachCell reads all the seats before it runs any hold
 }
 
 // hold keeps a cell open until it splits or the node closes. Then it leaves its last writer in the seat.
-func (n *Node) hold(ctx context.Context, s *Seat) {
-	g := Gate{Heartbeat: DefaultHeartbeat}
+func (n *Node) hold(ctx context.Context, s *host.LocalCell) {
+	g := host.Gate{Heartbeat: node.DefaultHeartbeat}
 	for writer, err := s.Get(); ; s.Set(writer, err) {
 		if writer != nil {
 			opened := time.Now()
-			if err = n.Tend(ctx, s.Info, writer, func() error { return n.displaced(s) }); n.life.Err() != nil && n.Seat(s.Info.ID) == s {
+			if err = n.Tend(ctx, s.Info, writer, func() error { return n.displaced(s) }); n.life.Err() != nil && n.LocalCell(s.Info.ID) == s {
 				return
 			}
 			err = errors.Join(err, closeCell(s.Info, writer))
 			s.Set(nil, err)
 			g.Served(time.Since(opened))
 		}
-		if err = n.FollowSplit(ctx, s.Info, err); ctx.Err() != nil || n.Seat(s.Info.ID) != s {
+		if err = n.FollowSplit(ctx, s.Info, err); ctx.Err() != nil || n.LocalCell(s.Info.ID) != s {
 			return
 		} else if err != nil {
 			pause := g.After(err)
@@ -147,7 +150,7 @@ func (n *Node) hold(ctx context.Context, s *Seat) {
 func (n *Node) backOff(ctx context.Context, info catalog.Cell, pause time.Duration, yielded bool) {
 	ctx, cancel := context.WithTimeout(ctx, pause)
 	defer cancel()
-	for wait.Sleep(ctx, firstBackoff) == nil {
+	for wait.Sleep(ctx, yieldPoll) == nil {
 		switch {
 		case n.yielder.reason() != nil:
 			yielded = true
@@ -159,7 +162,7 @@ func (n *Node) backOff(ctx context.Context, info catalog.Cell, pause time.Durati
 	}
 }
 
-func (n *Node) reopen(ctx context.Context, s *Seat) (*cell.Cell, error) {
+func (n *Node) reopen(ctx context.Context, s *host.LocalCell) (*cell.Cell, error) {
 	if err := n.yielder.review(ctx, n.Cells()); err != nil {
 		return nil, err
 	}
@@ -175,11 +178,11 @@ func (n *Node) reopen(ctx context.Context, s *Seat) (*cell.Cell, error) {
 
 // displaced reports that a node holds some cell, or another embedded writer the first, and so
 // should have this one too. Otherwise two could each keep some cells for ever.
-func (n *Node) displaced(s *Seat) error {
+func (n *Node) displaced(s *host.LocalCell) error {
 	if err := n.yielder.reason(); err != nil {
 		return err
 	}
-	first := n.Seats()[0]
+	first := n.LocalCells()[0]
 	if _, err := first.Get(); s != first && errors.Is(err, kv.ErrNotCellWriter) {
 		return err
 	}
@@ -187,7 +190,7 @@ func (n *Node) displaced(s *Seat) error {
 }
 
 func closeCell(info catalog.Cell, writer *cell.Cell) error {
-	ctx, cancel := context.WithTimeout(context.Background(), CloseTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), host.CloseTimeout)
 	defer cancel()
-	return CellError(info, writer.Close(ctx))
+	return host.CellError(info, writer.Close(ctx))
 }

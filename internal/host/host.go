@@ -1,4 +1,5 @@
-package node
+// Package host is what every writing process has: its cells, the loop that holds them, and its coordinator.
+package host
 
 import (
 	"context"
@@ -15,6 +16,7 @@ import (
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 )
@@ -34,11 +36,11 @@ const (
 	maxPoll = 10 * time.Second
 )
 
-// A Core is what every writer has, whether it holds all cells or shares them with a cluster.
-type Core struct {
-	*Store
+// A Host is what every writer has, whether it holds all cells or shares them with a cluster.
+type Host struct {
+	*node.Store
 	Holder *lease.Holder
-	Seating
+	Layout
 
 	router      coordinator.Router
 	coordinator *coordinator.Coordinator
@@ -46,26 +48,23 @@ type Core struct {
 	commits     wait.Activity
 }
 
-// NewCore makes no request. The address is where others reach the process, if they can.
-func NewCore(store *Store, address string, router coordinator.Router) *Core {
-	c := &Core{Store: store, router: router, renewing: semaphore.NewWeighted(1)}
+// New makes no request. The address is where others reach the process, if they can.
+func New(store *node.Store, address string, router coordinator.Router) *Host {
+	c := &Host{Store: store, router: router, renewing: semaphore.NewWeighted(1)}
 	c.Holder = &lease.Holder{
-		Node: c.Name, ID: store.holder, Address: address, Duration: c.Lease, Bucket: c.Bucket, Clock: c.clock, Machine: c.Machine,
+		Node: c.Name, ID: store.HolderID(), Address: address, Duration: c.Lease, Bucket: c.Bucket, Clock: c.Clock(), Machine: c.Machine,
 	}
-	c.coordinator = coordinator.New(c.Catalog.Settings, c.Name, 0, c.clock, router, c.Logger)
+	c.coordinator = coordinator.New(c.Catalog.Settings, c.Name, 0, c.Clock(), router, c.Logger)
 	c.Adopt(c.Catalog.Cells)
 	return c
 }
 
-// Clock returns the node's clock.
-func (c *Core) Clock() *hlc.Clock { return c.clock }
-
 // Coordinator commits nothing before TakeEpoch.
-func (c *Core) Coordinator() *coordinator.Coordinator { return c.coordinator }
+func (c *Host) Coordinator() *coordinator.Coordinator { return c.coordinator }
 
 // TakeEpoch moves the coordinator past an epoch, unless it has left that one. It
 // stays above the guards too, in case the coordinator's object was lost.
-func (c *Core) TakeEpoch(ctx context.Context, past uint32) error {
+func (c *Host) TakeEpoch(ctx context.Context, past uint32) error {
 	if err := c.renewing.Acquire(ctx, 1); err != nil {
 		return context.Cause(ctx)
 	}
@@ -74,7 +73,7 @@ func (c *Core) TakeEpoch(ctx context.Context, past uint32) error {
 		return nil
 	}
 	var floor uint32
-	for _, s := range c.Seats() {
+	for _, s := range c.LocalCells() {
 		if writer, _ := s.Get(); writer != nil {
 			floor = max(floor, writer.Guarded(c.Name))
 		}
@@ -87,7 +86,7 @@ func (c *Core) TakeEpoch(ctx context.Context, past uint32) error {
 }
 
 // CellConfig is for cell.Open.
-func (c *Core) CellConfig() cell.Config {
+func (c *Host) CellConfig() cell.Config {
 	return cell.Config{
 		Holder: c.Holder, Tables: c.Tables, Retention: time.Duration(c.Catalog.Retention),
 		CheckpointBytes: c.CheckpointBytes, ReaderGrace: c.ReaderGrace, Logger: c.Logger, Hooks: cell.NoHooks,
@@ -96,7 +95,7 @@ func (c *Core) CellConfig() cell.Config {
 }
 
 // Tend recovers what a cell has in doubt, until it stops, ctx ends, or keep says why it should be given up.
-func (c *Core) Tend(ctx context.Context, info catalog.Cell, writer *cell.Cell, keep func() error) error {
+func (c *Host) Tend(ctx context.Context, info catalog.Cell, writer *cell.Cell, keep func() error) error {
 	for {
 		c.recover(ctx, info, writer)
 		select {
@@ -114,12 +113,12 @@ func (c *Core) Tend(ctx context.Context, info catalog.Cell, writer *cell.Cell, k
 	}
 }
 
-func (c *Core) recover(life context.Context, info catalog.Cell, writer *cell.Cell) {
+func (c *Host) recover(life context.Context, info catalog.Cell, writer *cell.Cell) {
 	// One home that is out of reach must not hold up the stages that come after.
 	ctx, cancel := context.WithTimeout(life, recoverAfter)
 	defer cancel()
 	defer writer.AfterStop(cancel)()
-	before := c.clock.Physical().Add(-recoverAfter)
+	before := c.Clock().Physical().Add(-recoverAfter)
 	if c.Holder.Address == "" {
 		before = max(before, writer.Opened()) // no other coordinator can be alive
 	}
@@ -133,7 +132,7 @@ func (c *Core) recover(life context.Context, info catalog.Cell, writer *cell.Cel
 }
 
 // Commit implements Writer.
-func (c *Core) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
+func (c *Host) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	ctx, done, err := c.commits.Begin(ctx)
 	if err != nil {
 		return 0, kernel.RolledBack(err)
@@ -147,7 +146,7 @@ func (c *Core) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) 
 }
 
 // Attempt is coordinator.Coordinator's. A node that is closed gives no verdict, since others may commit the ID.
-func (c *Core) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
+func (c *Host) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	ctx, done, err := c.commits.Begin(ctx)
 	if err != nil {
 		return 0, err
@@ -156,7 +155,7 @@ func (c *Core) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error)
 	return c.coordinator.Attempt(ctx, r)
 }
 
-func (c *Core) commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
+func (c *Host) commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	epoch := c.coordinator.Epoch()
 	revision, err := c.coordinator.Commit(ctx, r)
 	if !errors.Is(err, kv.ErrGuarded) || !errors.Is(err, kernel.ErrRolledBack) {
@@ -170,12 +169,12 @@ func (c *Core) commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) 
 }
 
 // Claim is coordinator.Coordinator's.
-func (c *Core) Claim(ctx context.Context, r kv.Request, limit time.Duration) error {
+func (c *Host) Claim(ctx context.Context, r kv.Request, limit time.Duration) error {
 	return c.coordinator.Claim(ctx, r, limit)
 }
 
 // Outcome is coordinator.Coordinator's.
-func (c *Core) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
+func (c *Host) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	if err := c.Catalog.CheckID(id); err != nil {
 		return kernel.Decision{}, c.Named(err)
 	}
@@ -183,14 +182,14 @@ func (c *Core) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, erro
 }
 
 // Await waits a while for a write in keys above after. Not for long, so that an idle watch does not fall behind the retention.
-func (c *Core) Await(ctx context.Context, keys span.Span, after hlc.Timestamp) {
+func (c *Host) Await(ctx context.Context, keys span.Span, after hlc.Timestamp) {
 	ctx, cancel := context.WithTimeout(ctx, min(maxPoll, time.Duration(c.Catalog.Retention)/4))
 	defer cancel()
 	coordinator.Await(ctx, c.router, keys, after)
 }
 
 // Drain admits no more commits, and lets those that run finish. It returns false if it has been called before.
-func (c *Core) Drain() bool {
+func (c *Host) Drain() bool {
 	if !c.commits.End(drainTime) {
 		return false
 	}
@@ -200,8 +199,11 @@ func (c *Core) Drain() bool {
 	return true
 }
 
+// Draining reports whether Drain has been called.
+func (c *Host) Draining() bool { return c.commits.Ended() }
+
 // Free closes the store, once every cell is closed.
-func (c *Core) Free() error { return c.close(c.Holder.AllReleased()) }
+func (c *Host) Free() error { return c.CloseWriter(c.Holder.AllReleased()) }
 
 // CellError names the cell in an error from opening or closing it.
 func CellError(info catalog.Cell, err error) error {

@@ -1,5 +1,5 @@
-// Package node wires a process to a store: as the writer of its cells, or as a reader with no lease.
-package node
+// Package embedded is the process that is the writer of every cell, and serves no other process.
+package embedded
 
 import (
 	"context"
@@ -13,7 +13,9 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 )
@@ -23,7 +25,7 @@ const patience = 10 * time.Second
 
 // A Node is the writer of every cell of a database.
 type Node struct {
-	*Core
+	*host.Host
 	yielder *yielder
 	life    context.Context
 	end     context.CancelFunc
@@ -31,13 +33,13 @@ type Node struct {
 }
 
 // Open takes every cell of a database, which it creates if there is none.
-func Open(ctx context.Context, config Config) (*Node, error) {
-	store, err := OpenStore(ctx, config)
+func Open(ctx context.Context, config node.Config) (*Node, error) {
+	store, err := node.OpenStore(ctx, config)
 	if err != nil {
 		return nil, err
 	}
 	n := new(Node)
-	n.Core = NewCore(store, "", n)
+	n.Host = host.New(store, "", n)
 	n.yielder = newYielder(n.Holder)
 	// A mover gives out no revision, and the original of a backup that it moves may go on giving out its own.
 	if err = n.takeAll(ctx); err == nil && n.Departure == "" {
@@ -67,7 +69,7 @@ func (*Node) Patience() time.Duration { return patience }
 // Writer returns the open instance of a cell. It does not wait where waiting is unlikely to help.
 func (n *Node) Writer(ctx context.Context, info catalog.Cell) (*cell.Cell, error) {
 	var timeout <-chan time.Time
-	s := n.Seat(info.ID)
+	s := n.LocalCell(info.ID)
 	if s == nil {
 		return nil, kv.ErrRerouted
 	}
@@ -93,14 +95,14 @@ func (n *Node) Writer(ctx context.Context, info catalog.Cell) (*cell.Cell, error
 
 // Snapshot needs no word with anyone.
 func (n *Node) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) {
-	if n.commits.Ended() {
+	if n.Draining() {
 		return nil, kv.ErrClosed
 	}
 	// Another process may have been the writer meanwhile. The clock is above its revisions once the cells are back.
 	if err := n.awaitWriters(ctx); err != nil {
 		return nil, err
 	}
-	now := n.clock.Now()
+	now := n.Clock().Now()
 	if read.At == kv.Now {
 		read.At = now
 	} else if read.At > now {
@@ -108,7 +110,7 @@ func (n *Node) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) 
 	}
 	snapshot := coordinator.Snapshot{Router: n, At: read.At}
 	if read.Peek {
-		return &peeking{Snapshot: snapshot}, nil
+		return &speculativeSnapshot{Snapshot: snapshot}, nil
 	}
 	return snapshot, nil
 }
@@ -160,7 +162,7 @@ func (n *Node) Close() error {
 
 // closeCells releases the first cell last, since whoever gets that one expects the rest to be free.
 func (n *Node) closeCells(why error) error {
-	seats := n.Seats()
+	seats := n.LocalCells()
 	failures := make([]error, len(seats))
 	closeSeat := func(i int) {
 		s := seats[i]

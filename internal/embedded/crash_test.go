@@ -1,4 +1,4 @@
-package node_test
+package embedded_test
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package node
+package host
 
 import (
 	"bytes"
@@ -6,26 +6,15 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
-// CheckBorder refuses a stored key at which no cell can start.
-func CheckBorder(border []byte) error {
-	if !keyspace.IsUser(border) || len(keyspace.User(border)) > kv.MaxKeySize {
-		return errBorder
-	}
-	return nil
-}
-
-var errBorder = fmt.Errorf("a border between cells must be a key of 1 byte to %d KiB", kv.MaxKeySize>>10)
-
 // SplitCell has a cell that this node holds end, and one start at a border, unless that is where it starts.
-func (c *Core) SplitCell(ctx context.Context, info catalog.Cell, writer *cell.Cell, border []byte) error {
-	switch err := CheckBorder(border); {
+func (c *Host) SplitCell(ctx context.Context, info catalog.Cell, writer *cell.Cell, border []byte) error {
+	switch err := node.CheckBorder(border); {
 	case err != nil:
 		return err
 	case !info.Span.Contains(border):
@@ -49,7 +38,7 @@ func (c *Core) SplitCell(ctx context.Context, info catalog.Cell, writer *cell.Ce
 }
 
 // FinishSplit applies a cell's split, if it has been decided, and seats the children.
-func (c *Core) FinishSplit(ctx context.Context, info catalog.Cell) error {
+func (c *Host) FinishSplit(ctx context.Context, info catalog.Cell) error {
 	cells, err := catalog.FinishSplit(ctx, c.Bucket, info)
 	if err == nil {
 		c.Adopt(cells)
@@ -58,7 +47,7 @@ func (c *Core) FinishSplit(ctx context.Context, info catalog.Cell) error {
 }
 
 // FollowSplit takes an error from opening or closing a cell, and returns it unless it is a split that can be finished.
-func (c *Core) FollowSplit(ctx context.Context, info catalog.Cell, err error) error {
+func (c *Host) FollowSplit(ctx context.Context, info catalog.Cell, err error) error {
 	if errors.Is(err, wal.ErrSplit) {
 		return CellError(info, c.FinishSplit(ctx, info))
 	}

@@ -1,4 +1,4 @@
-package node
+package host
 
 import (
 	"context"
@@ -12,14 +12,14 @@ import (
 const restTime = 24 * time.Hour
 
 // RunCollector collects garbage whenever this node holds the first cell, until ctx ends. That only saves others the work.
-func (c *Core) RunCollector(ctx context.Context) {
+func (c *Host) RunCollector(ctx context.Context) {
 	var (
 		interval = min(max(time.Duration(c.Catalog.Retention), 5*time.Second), 15*time.Minute)
 		cells    int
 		due      time.Time
 	)
 	for wait.Sleep(ctx, interval) == nil {
-		if _, err := c.Seats()[0].Serving(); err != nil || cells == len(c.Cells()) && time.Now().Before(due) {
+		if _, err := c.LocalCells()[0].Serving(); err != nil || cells == len(c.Cells()) && time.Now().Before(due) {
 			continue
 		}
 		cells, due = len(c.Cells()), time.Time{}
