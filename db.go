@@ -18,36 +18,23 @@ import (
 	"fmt"
 
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
-	readonly "github.com/picketdb/picket/internal/reader"
-	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/reader"
 	"github.com/picketdb/picket/txn"
 )
 
 // A DB is an open database. It is safe for concurrent use.
 type DB struct {
-	reader reader
-	writer writer // nil if the database is read-only
+	reader kv.Reader
+	writer kv.Backend // nil if the database is read-only
 }
 
-type reader interface {
-	Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error)
-	Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error)
-	Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error)
-	Lineage() catalog.Lineage
-	Close() error
-}
-
-type writer interface {
-	kv.Writer
-	Reveal(ctx context.Context, at hlc.Timestamp) error
-}
+// Watch and History find out at run time whether a reader lags.
+var _ kv.LaggingReader = (*reader.Reader)(nil)
 
 // Open opens the database in a store, and creates it if the store is empty. A store is
 // "s3://bucket/prefix", the path of a directory, or "mem://", which lasts until Close.
@@ -58,7 +45,7 @@ type writer interface {
 func Open(ctx context.Context, store string, options ...Option) (*DB, error) {
 	config := configure(store, options)
 	if config.ReadOnly {
-		r, err := readonly.Open(ctx, config)
+		r, err := reader.Open(ctx, config)
 		if err != nil {
 			return nil, err
 		}
@@ -77,7 +64,7 @@ func Open(ctx context.Context, store string, options ...Option) (*DB, error) {
 // and [WithLogger] count. The context bounds only the connecting.
 func Dial(ctx context.Context, endpoints string, options ...Option) (*DB, error) {
 	config := configure("", options)
-	c, err := client.Dial(ctx, endpoints, config)
+	c, err := client.Dial(ctx, endpoints, client.Config{Network: config.Network, TLS: config.TLS, Logger: config.Logger})
 	switch {
 	case err != nil:
 		return nil, err
@@ -98,8 +85,8 @@ func (db *DB) Begin(ctx context.Context, options ...TxOption) (*Tx, error) {
 	return db.begin(ctx, false, options)
 }
 
-// begin takes a private snapshot for a caller that will commit above it, or else reveal it.
-func (db *DB) begin(ctx context.Context, private bool, options []TxOption) (*Tx, error) {
+// begin starts a transaction. With deferReveal, the caller must commit above its snapshot or reveal it: see kv.Read.
+func (db *DB) begin(ctx context.Context, deferReveal bool, options []TxOption) (*Tx, error) {
 	ctx = wait.Plain(ctx)
 	tx := &Tx{transaction: &transaction{ctx: ctx, reader: db.reader, writer: db.writer, at: kv.Now}}
 	for _, option := range options {
@@ -109,12 +96,12 @@ func (db *DB) begin(ctx context.Context, private bool, options []TxOption) (*Tx,
 		return nil, tx.failure
 	}
 	var err error
-	tx.private = private && tx.writer != nil && !tx.causal
-	if tx.snapshot, err = db.reader.Snapshot(ctx, kv.Read{At: tx.at, Private: tx.private, Peek: tx.private, Causal: tx.causal}); err != nil {
+	tx.unrevealed = deferReveal && tx.writer != nil && !tx.causal
+	if tx.snapshot, err = db.reader.Snapshot(ctx, kv.Read{At: tx.at, DeferReveal: tx.unrevealed, Speculative: tx.unrevealed, Causal: tx.causal}); err != nil {
 		return nil, err
 	}
 	if tx.at != kv.Now && !chose(db.reader, tx.at) {
-		if err := node.CheckMoment(db.reader.Lineage(), tx.at); err != nil {
+		if err := db.reader.Lineage().CheckMoment(tx.at); err != nil {
 			return nil, errors.Join(err, tx.snapshot.Close())
 		}
 	}

@@ -7,9 +7,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/kv"
-	readonly "github.com/picketdb/picket/internal/reader"
 )
 
 // A Commit is what one transaction changed in a range.
@@ -67,16 +65,16 @@ func (tx *Tx) startHistory(keys span.Span, c *cursor) (err error) {
 }
 
 // checkGaps refuses to go on from a revision of which only an ancestor of the database has the commits.
-func checkGaps(r reader, keys span.Span, after, through hlc.Timestamp) error {
+func checkGaps(r kv.Reader, keys span.Span, after, through hlc.Timestamp) error {
 	if kept, _, found := r.Lineage().GapAt(keys, after, through); found && !chose(r, after) {
-		return cell.GapError(after, kept)
+		return kv.GapError(after, kept)
 	}
 	return nil
 }
 
 // chose reports whether a reader of the store has itself given out a revision. On a copy that has had no writer, that may be in the gap.
-func chose(r reader, revision hlc.Timestamp) bool {
-	own, ok := r.(*readonly.Reader)
+func chose(r kv.Reader, revision hlc.Timestamp) bool {
+	own, ok := r.(kv.LaggingReader)
 	return ok && own.Chose(revision)
 }
 

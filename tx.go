@@ -11,7 +11,6 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 )
@@ -30,14 +29,14 @@ type Tx struct {
 type transaction struct {
 	ctx      context.Context
 	snapshot kv.Snapshot // nil once it has ended
-	reader   reader
-	writer   writer // nil if it is read-only
+	reader   kv.Reader
+	writer   kv.Backend // nil if it is read-only
 	at, age  hlc.Timestamp
 
 	managed    bool // by Update or View
 	writesOnly bool // it conflicts on its writes alone
 	causal     bool
-	private    bool // its snapshot has not been revealed
+	unrevealed bool // its snapshot has not been revealed
 
 	writes  btree.Map[string, kv.Write]
 	read    map[string]struct{}
@@ -173,11 +172,11 @@ func (tx *Tx) run(fn func(*Tx) error) (_ *kv.Request, err error) {
 	if err = fn(tx); err == nil {
 		request, err = tx.commit()
 	}
-	if request != nil || !tx.private {
+	if request != nil || !tx.unrevealed {
 		return request, err
 	}
-	_, early := embedded.Speculated(tx.snapshot)
-	for _, pending := range early {
+	pendings, _ := kv.Speculated(tx.snapshot)
+	for _, pending := range pendings {
 		if lost := pending.Await(tx.ctx); lost != nil {
 			return &kv.Request{Age: tx.age}, kernel.RolledBack(lost)
 		}
@@ -202,7 +201,7 @@ func (tx *Tx) commit() (*kv.Request, error) {
 		return nil, nil
 	}
 	request := kv.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.writes.Values()}
-	request.Peeked, request.After = embedded.Speculated(tx.snapshot)
+	request.After, request.Speculative = kv.Speculated(tx.snapshot)
 	request.Reads = tx.mustNotChange(request.Writes)
 	revision, err := tx.writer.Commit(tx.ctx, request)
 	if err == nil {

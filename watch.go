@@ -9,7 +9,6 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kv"
-	readonly "github.com/picketdb/picket/internal/reader"
 )
 
 // A WatchOption changes one watch.
@@ -58,7 +57,7 @@ func (db *DB) Watch(ctx context.Context, r Range, options ...WatchOption) iter.S
 // startWatch settles where a cursor starts.
 func (db *DB) startWatch(ctx context.Context, keys span.Span, c *cursor) error {
 	resumed := c.after != kv.Now
-	snapshot, err := db.reader.Snapshot(ctx, kv.Read{At: c.after, Unread: true})
+	snapshot, err := db.reader.Snapshot(ctx, kv.Read{At: c.after, RevisionOnly: true})
 	if err != nil {
 		return err
 	}
@@ -69,7 +68,7 @@ func (db *DB) startWatch(ctx context.Context, keys span.Span, c *cursor) error {
 	if resumed {
 		err = checkGaps(db.reader, keys, c.after, hlc.Max)
 	}
-	if r, ok := db.reader.(*readonly.Reader); ok {
+	if r, ok := db.reader.(kv.LaggingReader); ok {
 		c.after, c.shown = r.Resume(keys, c.after)
 	}
 	return err

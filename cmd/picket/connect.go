@@ -12,11 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/embedded"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/tools/inspect"
 )
 
@@ -87,18 +86,15 @@ func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error)
 	return closeAfter(db, fn(db))
 }
 
-// A writer is a database as the commands need it that go below the library's API.
-type writer interface {
-	etcdapi.Database
-	Split(ctx context.Context, border []byte) error
-	Lineage() catalog.Lineage
-	io.Closer
+func dial(ctx context.Context, endpoints string, config node.Config) (*client.Client, error) {
+	return client.Dial(ctx, endpoints, client.Config{Network: config.Network, TLS: config.TLS, Logger: config.Logger})
 }
 
-func (a *app) withWriter(ctx context.Context, fn func(context.Context, writer) error) error {
+// withWriter is withDB for the commands that go below the library's API.
+func (a *app) withWriter(ctx context.Context, fn func(context.Context, kv.Backend) error) error {
 	w, err := connect(ctx, a, true,
-		func(endpoints string, config node.Config) (writer, error) { return client.Dial(ctx, endpoints, config) },
-		func(config node.Config) (writer, error) { return embedded.Open(ctx, config) })
+		func(endpoints string, config node.Config) (kv.Backend, error) { return dial(ctx, endpoints, config) },
+		func(config node.Config) (kv.Backend, error) { return embedded.Open(ctx, config) })
 	if err != nil {
 		return err
 	}
@@ -114,7 +110,7 @@ func closeAfter(db io.Closer, err error) error {
 }
 
 // connect goes through the nodes, if there are any, and otherwise opens the store.
-func connect[DB any](ctx context.Context, a *app, write bool, dial func(string, node.Config) (DB, error), open func(node.Config) (DB, error),
+func connect[DB any](ctx context.Context, a *app, write bool, viaNodes func(string, node.Config) (DB, error), open func(node.Config) (DB, error),
 ) (db DB, err error) {
 	config := a.settings()
 	config.ReadOnly = !write
@@ -122,13 +118,13 @@ func connect[DB any](ctx context.Context, a *app, write bool, dial func(string, 
 		if config.TLS, err = a.tls.load(); err != nil {
 			return db, err
 		}
-		return dial(a.endpoints, config)
+		return viaNodes(a.endpoints, config)
 	}
 
 	// Whoever has the store has a node's certificate. If no node answers, the store itself may do.
 	nodes, err := inspect.FindNodes(ctx, config)
 	if config.TLS = nodes.TLS; len(nodes.Addresses) > 0 {
-		if db, err = dial(strings.Join(nodes.Addresses, ","), config); err == nil {
+		if db, err = viaNodes(strings.Join(nodes.Addresses, ","), config); err == nil {
 			return db, nil
 		}
 	} else if err != nil && !errors.Is(err, inspect.ErrNoCertificate) {

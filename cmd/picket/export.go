@@ -9,10 +9,9 @@ import (
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
-	readonly "github.com/picketdb/picket/internal/reader"
+	"github.com/picketdb/picket/internal/reader"
 	"github.com/picketdb/picket/internal/tools/jsonl"
 )
 
@@ -44,17 +43,11 @@ func entryLine(e etcdapi.Entry) jsonl.Line {
 	return line
 }
 
-// A reader is a database as the commands need it that show leases, which the library's API does not.
-type reader interface {
-	Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error)
-	Close() error
-}
-
 // readEntries is for each command whose output import can read. It visits one snapshot, until visit returns false.
 func (a *app) readEntries(ctx context.Context, q etcdapi.EntryQuery, visit func(etcdapi.Entry) (bool, error)) error {
 	db, err := connect(ctx, a, false,
-		func(endpoints string, config node.Config) (reader, error) { return client.Dial(ctx, endpoints, config) },
-		func(config node.Config) (reader, error) { return readonly.Open(ctx, config) })
+		func(endpoints string, config node.Config) (kv.Reader, error) { return dial(ctx, endpoints, config) },
+		func(config node.Config) (kv.Reader, error) { return reader.Open(ctx, config) })
 	if err != nil {
 		return err
 	}

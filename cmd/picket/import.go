@@ -7,6 +7,7 @@ import (
 
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -61,7 +62,7 @@ func (a *app) importFile(ctx context.Context, name string) error {
 }
 
 func (a *app) connectForEntries(ctx context.Context, load func(committer[etcdapi.Entry]) error) error {
-	return a.withWriter(ctx, func(_ context.Context, db writer) error {
+	return a.withWriter(ctx, func(_ context.Context, db kv.Backend) error {
 		return load(func(ctx context.Context, rows []row[etcdapi.Entry]) (int64, error) {
 			entries := make([]etcdapi.Entry, len(rows))
 			for i, r := range rows {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/client"
+	"github.com/picketdb/picket/internal/kv"
 )
 
 // An etcdSource is how to reach the etcd that is copied.
@@ -86,10 +87,10 @@ func (a *app) importEtcd(ctx context.Context, source *etcdSource) (err error) {
 		return fmt.Errorf("etcd at %s: %s\nFor TLS, give --etcd-cacert, --etcd-cert and --etcd-key. For a login, give --etcd-user "+
 			"and ETCD_PASSWORD, of a user who may read every key", source.endpoint, status.Convert(err).Message())
 	}
-	return a.withWriter(ctx, func(ctx context.Context, target writer) error { return a.copyEtcd(ctx, conn, target) })
+	return a.withWriter(ctx, func(ctx context.Context, target kv.Backend) error { return a.copyEtcd(ctx, conn, target) })
 }
 
-func (a *app) copyEtcd(ctx context.Context, conn *grpc.ClientConn, target writer) error {
+func (a *app) copyEtcd(ctx context.Context, conn *grpc.ClientConn, target kv.Backend) error {
 	bar := newProgress("copying", -1, true)
 	copied, err := etcdapi.Copy(ctx, conn, target, bar.add)
 	if bar.end(); copied.Behind > 0 {

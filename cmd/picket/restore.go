@@ -11,7 +11,6 @@ import (
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
 )
 
 func (a *app) restoreCommand() *cobra.Command {
@@ -32,15 +31,15 @@ It refuses a moment at which there were no such keys. See it beforehand with: pi
 				keys = span.Prefix([]byte(args[0]))
 			}
 			a.config.Existing = true
-			return a.withWriter(cmd.Context(), func(ctx context.Context, w writer) error { return a.restore(ctx, w, keyspace.Span(keys)) })
+			return a.withWriter(cmd.Context(), func(ctx context.Context, w kv.Backend) error { return a.restore(ctx, w, keyspace.Span(keys)) })
 		},
 	})
 	a.addAt(cmd, "go back to")
 	return cmd
 }
 
-func (a *app) restore(ctx context.Context, w writer, keys span.Span) error {
-	if err := node.CheckMoment(w.Lineage(), hlc.Timestamp(a.at)); err != nil {
+func (a *app) restore(ctx context.Context, w kv.Backend, keys span.Span) error {
+	if err := w.Lineage().CheckMoment(hlc.Timestamp(a.at)); err != nil {
 		return err
 	}
 	bar := newProgress("restoring", -1, true)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket/internal/base/keyspace"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/tools/script"
 )
@@ -23,7 +24,7 @@ leases and watches carry on. If a cell starts there already, it does nothing. Ce
 				return usageError{err}
 			}
 			a.config.Existing = true
-			err := a.withWriter(cmd.Context(), func(ctx context.Context, w writer) error { return w.Split(ctx, border) })
+			err := a.withWriter(cmd.Context(), func(ctx context.Context, w kv.Backend) error { return w.Split(ctx, border) })
 			if err != nil {
 				return err
 			}

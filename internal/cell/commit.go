@@ -38,7 +38,7 @@ func (c *Cell) Commit(ctx context.Context, r kv.Request, p kernel.Proposal) (hlc
 		}
 		v, ok := c.admit(r, l, len(p.Participants) > 0)
 		if ok {
-			v = verdict{at: now, record: &record{kind: commitRecord, id: r.ID, changes: l.changes, participants: p.Participants, quiet: r.Quiet}}
+			v = verdict{at: now, record: &record{kind: commitRecord, id: r.ID, changes: l.changes, participants: p.Participants, internal: r.Internal}}
 		} else if errors.As(v.err, new(*kv.BusyError)) {
 			// This refusal would not last by itself, and the stages are about to be discarded.
 			v.record = &record{kind: abortRecord, id: r.ID}
@@ -95,7 +95,7 @@ func (c *Cell) submit(ctx context.Context, r kv.Request, deciding bool, judge ju
 	if err != nil {
 		return 0, kv.NotLogged(err)
 	}
-	if r.Peeked && errors.Is(v.err, kv.ErrConflict) {
+	if r.Speculative && errors.Is(v.err, kv.ErrConflict) {
 		return 0, v.err
 	}
 	if deciding && v.err == nil {

@@ -2,9 +2,7 @@ package cell
 
 import (
 	"encoding/binary"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -22,12 +20,6 @@ import (
 type gap struct{ start, end hlc.Timestamp }
 
 type gaps []gap
-
-// GapError is the ErrGap that refuses a revision, above the last one that was kept.
-func GapError(revision, kept hlc.Timestamp) error {
-	return fmt.Errorf("revision %d is %w to go on from: %w, and may lack commits from after %s: read the keys again",
-		revision, kv.ErrTooOld, kv.ErrGap, kept.Time().Format(time.RFC3339Nano))
-}
 
 // addGap takes a loss record. A stage that was open at the loss may have been shown at any revision above its own.
 func (s *state) addGap(batch *pebble.Batch, previous, loss hlc.Timestamp) error {
@@ -60,7 +52,7 @@ func loadGaps(r pebble.Reader) (all gaps, _ error) {
 func (all gaps) readHistory(r pebble.Reader, keys span.Span, after, through hlc.Timestamp) (kv.History, error) {
 	for _, g := range all {
 		if g.start < after && after < g.end {
-			return kv.History{}, GapError(after, g.start)
+			return kv.History{}, kv.GapError(after, g.start)
 		}
 	}
 	h, err := mvcc.ReadHistory(r, keys, after, through)

@@ -76,7 +76,7 @@ func (c *Cell) Claim(ctx context.Context, r kv.Request, limit time.Duration) err
 		_ = wait.AtMost(c.life, claimed.released, limit) // it ends either way
 	}()
 	// What it read before its turn would be out of date by then.
-	for r.Peeked && limit > 0 {
+	for r.Speculative && limit > 0 {
 		ahead := c.claimAhead(claimed)
 		if ahead == nil {
 			break

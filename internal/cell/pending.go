@@ -14,9 +14,9 @@ type pending struct {
 	batch *batch
 }
 
-// Peek is Get that does not wait for the log, so that commits to a hot key can share a PUT. If it returns a
+// GetSpeculative is Get that does not wait for the log, so that commits to a hot key can share a PUT. If it returns a
 // Pending, the caller shows nothing of the item before that has been awaited, or a Request has committed after it.
-func (c *Cell) Peek(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, kv.Pending, error) {
+func (c *Cell) GetSpeculative(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, kv.Pending, error) {
 	item, write, err := c.get(ctx, key, at, func(*recentWrite) bool { return true })
 	if write == nil || write.decided {
 		return item, nil, err

@@ -39,7 +39,7 @@ type record struct {
 	age          hlc.Timestamp
 	revision     hlc.Timestamp
 	horizon      horizon
-	quiet        bool // it is not logged
+	internal     bool // it is not logged
 }
 
 // A horizon says how far back a cell remembers.

@@ -58,7 +58,7 @@ func (c *Cell) append(r *record) error {
 		c.recent.addDecision(b, r.id, decisionAt(revision))
 	}
 	// The latest revision must stay readable, so it keeps above the horizon.
-	if b.reveals = max(b.reveals, r.horizon.versions); r.kind == commitRecord && !r.quiet {
+	if b.reveals = max(b.reveals, r.horizon.versions); r.kind == commitRecord && !r.internal {
 		b.reveals = r.at
 	}
 	first := len(b.records) == 0

@@ -4,8 +4,10 @@ package client
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -14,11 +16,8 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
-	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -41,6 +40,14 @@ type Client struct {
 	refreshing     wait.Group
 }
 
+// Config says how to reach the nodes.
+type Config struct {
+	// Network is the machine's own if it is nil. TLS counts only then.
+	Network peer.Network
+	TLS     *tls.Config
+	Logger  *slog.Logger
+}
+
 // ParseEndpoints reads HOST:PORT,HOST:PORT.
 func ParseEndpoints(list string) (endpoints []string, err error) {
 	for endpoint := range strings.SplitSeq(list, ",") {
@@ -54,7 +61,7 @@ func ParseEndpoints(list string) (endpoints []string, err error) {
 }
 
 // Dial returns once any endpoint has answered.
-func Dial(ctx context.Context, list string, config node.Config) (*Client, error) {
+func Dial(ctx context.Context, list string, config Config) (*Client, error) {
 	endpoints, err := ParseEndpoints(list)
 	if err != nil {
 		return nil, err
@@ -90,7 +97,7 @@ func (c *Client) see(t hlc.Timestamp, err error) (hlc.Timestamp, error) {
 
 // Snapshot asks a node for a timestamp.
 func (c *Client) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) {
-	request := &pb.Snapshot{At: int64(read.At), Private: read.Private, Causal: read.Causal, Seen: c.seen.Load()}
+	request := &pb.Snapshot{At: int64(read.At), Private: read.DeferReveal, Causal: read.Causal, Seen: c.seen.Load()}
 	at, err := c.see(wire.ToRevision(c.call(ctx, nil, peer.Work, &pb.Request{Body: &pb.Request_Snapshot{Snapshot: request}})))
 	if err != nil {
 		return nil, err
@@ -98,7 +105,7 @@ func (c *Client) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error
 	return snapshot{c, at}, nil
 }
 
-// Reveal returns once a private snapshot may be shown.
+// Reveal returns once a snapshot that was taken with DeferReveal may be shown.
 func (c *Client) Reveal(ctx context.Context, at hlc.Timestamp) error {
 	_, err := c.call(ctx, nil, peer.Work, &pb.Request{Body: &pb.Request_Reveal{Reveal: int64(at)}})
 	return err
@@ -132,7 +139,7 @@ func (s snapshot) History(ctx context.Context, keys span.Span, after hlc.Timesta
 }
 
 // Lineage is the database's.
-func (c *Client) Lineage() catalog.Lineage { return c.nodes.lineage }
+func (c *Client) Lineage() kv.Lineage { return c.nodes.lineage }
 
 // Watch returns the next page of history.
 func (c *Client) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
@@ -149,8 +156,8 @@ func (c *Client) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error
 		return 0, kernel.RolledBack(err)
 	}
 	defer done()
-	home := append([]byte{}, coordinator.Home(c.nodes.cells(), r)...)
-	return c.see(coordinator.Insist(ctx, func() (hlc.Timestamp, error) {
+	home := append([]byte{}, c.nodes.cells().Home(r)...)
+	return c.see(kv.RetryCommit(ctx, func() (hlc.Timestamp, error) {
 		domain, now := c.nodes.database()
 		r.ID = kernel.ID{Domain: domain, Coordinator: c.name, Epoch: c.attempts.Add(1), Minted: int64(now), Home: string(home)}
 		revision, err := c.domain.Commit(ctx, kernel.Transaction{ID: r.ID, Decide: func(ctx context.Context, _ kernel.Proposal) (int64, error) {

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/kv/partition"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
@@ -24,12 +25,12 @@ const (
 // A directory is what a client knows of the cluster. Any of it may be out of date.
 type directory struct {
 	endpoints []string
-	lineage   catalog.Lineage // set before Dial returns
+	lineage   kv.Lineage // set before Dial returns
 
 	mu      sync.Mutex
 	domain  uint32
 	store   uint64
-	layout  catalog.Cells
+	layout  partition.Cells
 	writers []string // by cell
 	// order is the addresses to try: writers first, since a snapshot comes from one.
 	order    []string
@@ -52,13 +53,13 @@ func newDirectory(endpoints []string) *directory {
 
 func (d *directory) learn(from string, reply *pb.Reply) error {
 	var (
-		layout  catalog.Cells
+		layout  partition.Cells
 		writers []string
 	)
 	routes := reply.GetRoutes()
 	for _, route := range routes.GetCells() {
 		s, _ := wire.ToSpan(route.GetSpan()) // Valid judges it
-		layout, writers = append(layout, catalog.Cell{ID: route.GetCell(), Span: s}), append(writers, route.GetAddress())
+		layout, writers = append(layout, partition.Cell{ID: route.GetCell(), Span: s}), append(writers, route.GetAddress())
 	}
 	if !layout.Valid() {
 		return errors.Join(errors.New("a node's routes do not cover the keys"), wire.Err(reply))
@@ -88,7 +89,7 @@ func (d *directory) learn(from string, reply *pb.Reply) error {
 	return nil
 }
 
-func (d *directory) cells() catalog.Cells {
+func (d *directory) cells() partition.Cells {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.layout

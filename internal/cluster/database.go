@@ -47,7 +47,7 @@ func (m *Member) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error
 	if read.At == kv.Now {
 		read.At = m.Clock().Now()
 	}
-	if err == nil && !read.Private && !read.Causal {
+	if err == nil && !read.DeferReveal && !read.Causal {
 		err = m.spreader.spread(ctx, read.At)
 	}
 	if err != nil {

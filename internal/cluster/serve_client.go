@@ -129,7 +129,7 @@ func (m *Member) serveClient(ctx context.Context, request *pb.Request) (*pb.Repl
 }
 
 func (m *Member) serveSnapshot(ctx context.Context, request *pb.Snapshot) (hlc.Timestamp, error) {
-	read := kv.Read{At: max(kv.Now, hlc.Timestamp(request.GetAt())), Private: request.GetPrivate(), Causal: request.GetCausal()}
+	read := kv.Read{At: max(kv.Now, hlc.Timestamp(request.GetAt())), DeferReveal: request.GetPrivate(), Causal: request.GetCausal()}
 	snapshot, err := m.Snapshot(ctx, read)
 	if err != nil {
 		return 0, err
@@ -147,10 +147,12 @@ func (m *Member) serveCommit(ctx context.Context, work *pb.Work) (hlc.Timestamp,
 	case r.ID.Domain != m.Catalog.Domain():
 		return 0, kv.ErrOtherDatabase
 	}
-	r.Quiet = false
+	r.Internal = false
 	revision, err := m.commit(ctx, r, m.Attempt)
 	if unknown, ok := errors.AsType[*kernel.UnknownError](err); ok {
-		err = unknown.Cause // the client knows the id, and that no verdict is no verdict
+		// The client takes every error but an ErrRolledBack for an unknown outcome, and names its own id in that.
+		// So only the cause is sent, or the message would say both twice.
+		err = unknown.Cause
 	}
 	return revision, err
 }

@@ -40,14 +40,12 @@ type Router interface {
 	Patience() time.Duration
 }
 
-func writerGone(err error) bool { return errors.Is(err, kv.ErrStopped) || errors.Is(err, kv.ErrMissed) }
-
 // Call runs fn, which is safe to repeat, on the cell that holds key. It repeats it on
 // the successor of a writer that has gone, and on the child of a cell that has split.
 func Call[T any](ctx context.Context, router Router, key []byte, fn func(catalog.Cell, Cell) (T, error)) (T, error) {
 	for {
 		info := router.Cells().Holding(key)
-		result, err := callWhile(ctx, router, info, writerGone, func(c Cell) (T, error) { return fn(info, c) })
+		result, err := callWhile(ctx, router, info, kv.WriterGone, func(c Cell) (T, error) { return fn(info, c) })
 		if !rerouted(router, info, err) {
 			return result, err
 		}
@@ -96,7 +94,7 @@ func callWhile[T any](ctx context.Context, router Router, info catalog.Cell, aga
 }
 
 func tell(ctx context.Context, router Router, info catalog.Cell, fn func(Cell) error) error {
-	_, err := callWhile(ctx, router, info, writerGone, func(c Cell) (struct{}, error) { return struct{}{}, fn(c) })
+	_, err := callWhile(ctx, router, info, kv.WriterGone, func(c Cell) (struct{}, error) { return struct{}{}, fn(c) })
 	return err
 }
 

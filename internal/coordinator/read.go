@@ -31,7 +31,7 @@ func (s Snapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
 		var asked catalog.Cell
 		page, err := ScanPage(s.Router.Cells(), q, func(info catalog.Cell, q kv.Query) (kv.Page, error) {
 			asked = info
-			return callWhile(ctx, s.Router, info, writerGone, func(c Cell) (kv.Page, error) { return c.Scan(ctx, q, s.At) })
+			return callWhile(ctx, s.Router, info, kv.WriterGone, func(c Cell) (kv.Page, error) { return c.Scan(ctx, q, s.At) })
 		})
 		if !rerouted(s.Router, asked, err) {
 			return page, err

@@ -109,7 +109,7 @@ func (n *Node) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) 
 		return nil, kv.FutureError(read.At)
 	}
 	snapshot := coordinator.Snapshot{Router: n, At: read.At}
-	if read.Peek {
+	if read.Speculative {
 		return &speculativeSnapshot{Snapshot: snapshot}, nil
 	}
 	return snapshot, nil

@@ -23,7 +23,7 @@ type speculativeSnapshot struct {
 
 func (s *speculativeSnapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
 	item, err := coordinator.Call(ctx, s.Router, key, func(_ catalog.Cell, c coordinator.Cell) (kv.Item, error) {
-		item, pending, err := c.(*cell.Cell).Peek(ctx, key, s.At)
+		item, pending, err := c.(*cell.Cell).GetSpeculative(ctx, key, s.At)
 		if pending != nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -58,10 +58,7 @@ func (s *speculativeSnapshot) intact() error {
 	return nil
 }
 
-// Speculated reports whether a snapshot reads speculatively, and the writes that it has shown before they were durable. No read may be running.
-func Speculated(s kv.Snapshot) (bool, []kv.Pending) {
-	if s, ok := s.(*speculativeSnapshot); ok {
-		return true, s.pending
-	}
-	return false, nil
-}
+// Pending implements kv.SpeculativeSnapshot.
+func (s *speculativeSnapshot) Pending() []kv.Pending { return s.pending }
+
+var _ kv.SpeculativeSnapshot = (*speculativeSnapshot)(nil)

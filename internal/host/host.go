@@ -131,7 +131,7 @@ func (c *Host) recover(life context.Context, info catalog.Cell, writer *cell.Cel
 	}
 }
 
-// Commit implements Writer.
+// Commit implements kv.Transactor.
 func (c *Host) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	ctx, done, err := c.commits.Begin(ctx)
 	if err != nil {
@@ -158,7 +158,7 @@ func (c *Host) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error)
 func (c *Host) commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	epoch := c.coordinator.Epoch()
 	revision, err := c.coordinator.Commit(ctx, r)
-	if !errors.Is(err, kv.ErrGuarded) || !errors.Is(err, kernel.ErrRolledBack) {
+	if !kv.CoordinatorReplaced(err) {
 		return revision, err
 	}
 	// A process of the same name has started since this one did.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/kernel"
 )
 
 var (
@@ -71,3 +72,32 @@ var ErrFuture = errors.New("in the future")
 func FutureError(at hlc.Timestamp) error {
 	return fmt.Errorf("revision %d is %w (%s)", at, ErrFuture, at.Time().Format(time.RFC3339))
 }
+
+// The predicates below say what each retry loop retries. Those that lead to a commit under a new ID require
+// kernel.ErrRolledBack beside the cause: an attempt whose outcome is unknown may have committed, and would take effect twice.
+
+// LostConflict reports that a transaction was rolled back because what it read has changed. It can be run again on a new snapshot.
+func LostConflict(err error) bool { return rolledBack(err) && errors.Is(err, ErrConflict) }
+
+// GaveWay reports that a transaction was rolled back to let an older one have a lock. The same request can be sent again.
+func GaveWay(err error) bool { return rolledBack(err) && errors.Is(err, ErrBusy) }
+
+// Interrupted reports that a transaction was rolled back by a failover, by recovery or by a split. The same request can be sent again.
+func Interrupted(err error) bool {
+	return rolledBack(err) && (errors.Is(err, ErrStopped) || errors.Is(err, ErrAborted) || errors.Is(err, ErrRerouted))
+}
+
+// CoordinatorReplaced reports that a transaction was rolled back because its coordinator's epoch is over.
+// The same request can be sent again once the coordinator has taken a new one.
+func CoordinatorReplaced(err error) bool { return rolledBack(err) && errors.Is(err, ErrGuarded) }
+
+// WriterGone reports that a cell's writer has stopped or has not answered. A call that is safe to repeat can go to its successor.
+func WriterGone(err error) bool { return errors.Is(err, ErrStopped) || errors.Is(err, ErrMissed) }
+
+// CommitMissedWriter is WriterGone for the call that decides a transaction, which goes to the successor under the same ID.
+// It leaves out a writer that stopped after it had begun to log the commit: that is a failure of which the caller must hear.
+func CommitMissedWriter(err error) bool {
+	return errors.Is(err, ErrMissed) || errors.Is(err, ErrStopped) && errors.Is(err, ErrNotLogged)
+}
+
+func rolledBack(err error) bool { return errors.Is(err, kernel.ErrRolledBack) }

@@ -19,11 +19,13 @@ type Request struct {
 	Reads    span.Set
 	// Writes are sorted, with no key twice.
 	Writes []Write
-	// Quiet is set if the transaction writes only Picket's own keys, so that etcd's clients are shown no new revision.
-	Quiet bool
-	// Peeked is set if it comes from this process, which runs it again after a conflict and shows that to nobody.
-	Peeked bool
-	// After are the writes that it has read early. It commits only if they do.
+	// Internal is set if the transaction changes only Picket's own keys. Its commit does not raise the
+	// latest revision that etcd's clients are told, since in etcd the grant of a lease makes no revision.
+	Internal bool
+	// Speculative is set if it read from a SpeculativeSnapshot. Its caller runs it again after a conflict and
+	// shows the conflict to nobody, so a cell may report one before the write that caused it is durable.
+	Speculative bool
+	// After are the writes that it read before they were durable. It commits only if they do.
 	After []Pending
 }
 

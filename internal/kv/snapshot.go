@@ -25,18 +25,36 @@ type Lagging interface {
 	Missed(ctx context.Context, keys span.Span, earlier hlc.Timestamp) ([]Item, error)
 }
 
+// A SpeculativeSnapshot shows writes that are still on their way to the log, so that commits to a hot key can share a PUT.
+// Nothing that it shows may leave the process until those writes are durable, or a crash would take back what a user has seen.
+type SpeculativeSnapshot interface {
+	Snapshot
+	// Pending returns the writes that it has shown before they were durable. No read may be running.
+	Pending() []Pending
+}
+
+// Speculated returns the Pending of a snapshot, and whether it is speculative at all.
+func Speculated(s Snapshot) (pending []Pending, speculative bool) {
+	if s, ok := s.(SpeculativeSnapshot); ok {
+		return s.Pending(), true
+	}
+	return nil, false
+}
+
 // A Read asks for a snapshot.
 type Read struct {
 	// At is a revision, or Now.
 	At hlc.Timestamp
-	// Private is set if the caller shows nothing of the snapshot until it has committed above it, or has had it revealed.
-	Private bool
-	// Peek lets a writer in this process show writes before they are durable: see Peeked.
-	Peek bool
-	// Causal asks only for what the caller has already seen, and so for no word with other nodes.
+	// DeferReveal skips the wait until every node's clock has passed the snapshot. The caller then shows nothing of it
+	// until it has committed above it, or Backend.Reveal has returned. Otherwise a reader who starts later, on a node
+	// with a slower clock, could miss a commit that this one has shown.
+	DeferReveal bool
+	// Speculative lets a writer in this process answer with a SpeculativeSnapshot.
+	Speculative bool
+	// Causal asks only for what the caller has already seen, so no other node is asked.
 	Causal bool
-	// Unread is set if the caller wants only the revision, chosen or checked, and reads nothing.
-	Unread bool
+	// RevisionOnly is set if the caller wants the revision, chosen or checked, and reads no key.
+	RevisionOnly bool
 }
 
 // Now asks for the latest snapshot, in place of a revision.

@@ -2,11 +2,8 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
@@ -15,7 +12,7 @@ import (
 const maxGapWait = time.Minute
 
 // Lineage is the database's.
-func (s *Store) Lineage() catalog.Lineage {
+func (s *Store) Lineage() kv.Lineage {
 	if later := s.lineage.Load(); later != nil {
 		return *later
 	}
@@ -45,13 +42,4 @@ func (s *Store) FollowGaps(ctx context.Context) error {
 		s.lineage.Store(&layout.Lineage)
 	}
 	return err
-}
-
-// CheckMoment refuses a revision inside a gap. The database would show the copy's moment there, where the caller expects what the original had.
-func CheckMoment(lineage catalog.Lineage, at hlc.Timestamp) error {
-	if kept, _, found := lineage.GapAt(span.Span{}, at, at); found {
-		return fmt.Errorf("revision %d is %w: %w: it is a copy, whole up to revision %d (%s), and has nothing from then until it was first written to",
-			at, kv.ErrTooOld, kv.ErrGap, kept, kept.Time().Format(time.RFC3339Nano))
-	}
-	return nil
 }

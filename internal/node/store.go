@@ -35,7 +35,7 @@ type Store struct {
 	// Instance tells the database from every other, and from a copy of it.
 	Instance uint64
 
-	lineage atomic.Pointer[catalog.Lineage] // the catalog's, once its gaps have ended
+	lineage atomic.Pointer[kv.Lineage] // the catalog's, once its gaps have ended
 	holder  string
 	place   string
 	clock   *hlc.Clock

@@ -55,7 +55,7 @@ func Open(ctx context.Context, config node.Config) (*Reader, error) {
 func (r *Reader) Snapshot(ctx context.Context, read kv.Read) (snapshot kv.Snapshot, err error) {
 	err = r.follow(ctx, func(ctx context.Context) (err error) {
 		revision, err := r.choose(ctx, read.At)
-		if err == nil && (read.At == kv.Now || !read.Unread) {
+		if err == nil && (read.At == kv.Now || !read.RevisionOnly) {
 			revision, err = r.show(ctx, search{at: revision, exact: read.At != kv.Now})
 		}
 		if err == nil {
@@ -75,7 +75,7 @@ type Source struct {
 	Cells     catalog.Cells
 	Followers []*cell.Follower
 	// Shares say of each cell how far it is certain that no commit is still to come.
-	Shares []catalog.Share
+	Shares []kv.Share
 }
 
 // Export hands fn a source, whose followers it may use up.
@@ -95,15 +95,15 @@ func (r *Reader) Export(ctx context.Context, at hlc.Timestamp, fn func(Source) e
 	})
 }
 
-func (r *Reader) shares() []catalog.Share {
-	shares := make([]catalog.Share, len(r.followers))
+func (r *Reader) shares() []kv.Share {
+	shares := make([]kv.Share, len(r.followers))
 	for i, f := range r.followers {
 		through := f.Complete()
 		for _, staged := range f.Staged() {
 			// If it commits, that is above its stage, and in a part of its home's log that has not been read.
 			through = min(through, max(staged.At, r.followerOf(staged.ID.Home).Complete()))
 		}
-		shares[i] = catalog.Share{Start: r.cells[i].Span.Start, Through: through}
+		shares[i] = kv.Share{Start: r.cells[i].Span.Start, Through: through}
 	}
 	return shares
 }

@@ -22,7 +22,7 @@ func decodeCompacted(item kv.Item, err error) (int64, error) {
 }
 
 func (a *API) compacted(ctx context.Context) (int64, error) {
-	snapshot, err := a.member.Snapshot(ctx, kv.Read{At: kv.Now, Private: true})
+	snapshot, err := a.member.Snapshot(ctx, kv.Read{At: kv.Now, DeferReveal: true})
 	if err != nil {
 		return 0, err
 	}
@@ -45,7 +45,7 @@ func (a *API) Compact(ctx context.Context, r *pb.CompactionRequest) (*pb.Compact
 			return rpctypes.ErrGRPCFutureRev
 		}
 		// The latest revision must stay readable.
-		t.loud = hlc.Timestamp(r.GetRevision()) > latest
+		t.newRevision = hlc.Timestamp(r.GetRevision()) > latest
 		return t.write(kv.Write{Key: compactedKey, Value: number(r.GetRevision())})
 	})
 	return &pb.CompactionResponse{Header: header}, err

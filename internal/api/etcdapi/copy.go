@@ -35,14 +35,14 @@ type Copied struct {
 type copier struct {
 	Copied
 	source   grpc.ClientConnInterface
-	target   Database
+	target   kv.Transactor
 	progress func(bytes int64)
 	digest   hash.Hash
 	leases   map[int64]int64 // their times to live
 }
 
 // Copy copies an etcd at one revision, with its leases, into a database that is empty, and verifies the copy.
-func Copy(ctx context.Context, source grpc.ClientConnInterface, target Database, progress func(bytes int64)) (Copied, error) {
+func Copy(ctx context.Context, source grpc.ClientConnInterface, target kv.Transactor, progress func(bytes int64)) (Copied, error) {
 	c := &copier{source: source, target: target, progress: progress, digest: sha256.New(), leases: map[int64]int64{}}
 	// The leases come last, so that none runs out before its keys have been verified.
 	for _, step := range []func(context.Context) error{c.requireEmpty, c.listLeases, c.copyKeys, c.verify, c.copyLeases, c.finish} {
@@ -131,7 +131,7 @@ func (c *copier) write(ctx context.Context, kvs []*mvccpb.KeyValue) (n int, err 
 		size += len(kvs[n].GetKey()) + len(kvs[n].GetValue())
 	}
 	_, _, err = commit(ctx, c.target, func(t *tx) (err error) {
-		t.loud = true
+		t.newRevision = true
 		for _, pair := range kvs[:n] {
 			key := keyspace.Stored(pair.GetKey())
 			err = errors.Join(err, t.write(kv.Write{Key: key, Value: pair.GetValue(), Lease: uint64(pair.GetLease())}))
@@ -184,7 +184,7 @@ func (c *copier) copyLeases(ctx context.Context) error {
 // finish compacts, so that a client that resumes from one of etcd's revisions is told to list afresh.
 func (c *copier) finish(ctx context.Context) error {
 	_, _, err := commit(ctx, c.target, func(t *tx) error {
-		t.loud = true
+		t.newRevision = true
 		return t.write(kv.Write{Key: compactedKey, Value: number(int64(t.snapshot.Revision()))})
 	})
 	if err != nil {

@@ -59,9 +59,9 @@ func ReadEntries(ctx context.Context, snapshot kv.Snapshot, q EntryQuery, visit 
 
 // PutEntries commits entries that have been checked. A lease that the database lacks is granted with its whole
 // time in the same transaction, so no failure leaves a key without it.
-func PutEntries(ctx context.Context, db Database, entries []Entry) (hlc.Timestamp, error) {
+func PutEntries(ctx context.Context, db kv.Transactor, entries []Entry) (hlc.Timestamp, error) {
 	_, revision, err := commit(ctx, db, func(t *tx) error {
-		t.loud = true
+		t.newRevision = true
 		ttls := map[int64]int64{}
 		for _, e := range entries {
 			if err := t.putEntry(e, ttls); err != nil {

@@ -115,7 +115,7 @@ func (k *keeper) follow(ctx context.Context, leases map[int64]*countdown) error 
 		}
 		return true, nil
 	}
-	snapshot, err := k.member.Snapshot(ctx, kv.Read{At: kv.Now, Private: true})
+	snapshot, err := k.member.Snapshot(ctx, kv.Read{At: kv.Now, DeferReveal: true})
 	if err != nil {
 		return err
 	}

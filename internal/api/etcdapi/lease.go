@@ -101,7 +101,7 @@ func (t *tx) revoke(id int64) (ended bool, err error) {
 	err = t.attachments(id, func(attachment, key []byte, attached bool) (bool, error) {
 		err := t.remove(attachment)
 		if attached {
-			t.loud, err = true, errors.Join(err, t.remove(key))
+			t.newRevision, err = true, errors.Join(err, t.remove(key))
 		}
 		return t.size < revokeBytes, err
 	})

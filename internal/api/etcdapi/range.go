@@ -15,7 +15,6 @@ import (
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/node"
 )
 
 const (
@@ -64,7 +63,7 @@ func (a *API) past(ctx context.Context, revision int64) (kv.Snapshot, error) {
 		return nil, err
 	}
 	// The next page of a list that began on the original would not fit the pages before it.
-	if node.CheckMoment(a.member.Lineage(), snapshot.Revision()) != nil {
+	if a.member.Lineage().CheckMoment(snapshot.Revision()) != nil {
 		return nil, rpctypes.ErrGRPCCompacted
 	}
 	if compacted, err := a.compacted(ctx); err != nil || revision < compacted {

@@ -30,7 +30,7 @@ type Restored struct {
 
 type restorer struct {
 	Restored
-	db      Database
+	db      kv.Transactor
 	then    kv.Snapshot
 	pending []kv.Write
 	size    int
@@ -38,7 +38,7 @@ type restorer struct {
 
 // Restore writes what it takes to make the stored keys of a span as they were at a revision. A key that had
 // a lease gets it again, and a lease that has ended comes back with its whole time, so that no such key is left for ever.
-func Restore(ctx context.Context, db Database, keys span.Span, at hlc.Timestamp, progress func(bytes int64)) (Restored, error) {
+func Restore(ctx context.Context, db kv.Transactor, keys span.Span, at hlc.Timestamp, progress func(bytes int64)) (Restored, error) {
 	then, err := db.Snapshot(ctx, kv.Read{At: at})
 	if err != nil {
 		return Restored{}, err
@@ -152,7 +152,7 @@ func (r *restorer) flush(ctx context.Context) error {
 		return nil
 	}
 	_, revision, err := commit(ctx, r.db, func(t *tx) (err error) {
-		t.loud = true
+		t.newRevision = true
 		leases := map[int64]bool{0: true}
 		for i := 0; i < len(r.pending) && err == nil; i++ {
 			w := r.pending[i]

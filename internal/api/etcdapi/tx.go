@@ -29,8 +29,8 @@ type tx struct {
 	reads  []span.Span
 	writes btree.Map[string, kv.Write]
 	size   int
-	// loud is set once it has changed a user's key, and so will have a revision that clients see.
-	loud bool
+	// newRevision is set once it has changed a user's key, and so will have a revision that clients see.
+	newRevision bool
 	// returned is the bytes of keys and values in its response.
 	returned int
 	// afterwards fill the response in with the transaction's revision, and the one before it.
@@ -156,7 +156,7 @@ func (t *tx) show(item kv.Item) (*mvccpb.KeyValue, error) {
 
 // innerHeader is that of an operation in a Txn. It has the Txn's revision only if something has changed by then.
 func (t *tx) innerHeader() *pb.ResponseHeader {
-	header, changed := new(pb.ResponseHeader), t.loud
+	header, changed := new(pb.ResponseHeader), t.newRevision
 	t.afterwards = append(t.afterwards, func(own, before hlc.Timestamp) {
 		if header.Revision = int64(before); changed {
 			header.Revision = int64(own)
@@ -165,16 +165,10 @@ func (t *tx) innerHeader() *pb.ResponseHeader {
 	return header
 }
 
-// A Database is a member, or whatever else commits.
-type Database interface {
-	kv.Writer
-	Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error)
-}
-
 // commit runs fn until it commits, or writes nothing. The revision is 0 unless a user's key has changed.
-func commit(ctx context.Context, db Database, fn func(*tx) error) (t *tx, revision hlc.Timestamp, err error) {
+func commit(ctx context.Context, db kv.Transactor, fn func(*tx) error) (t *tx, revision hlc.Timestamp, err error) {
 	err = kv.Rerun(ctx, db, func(age hlc.Timestamp) (*kv.Request, error) {
-		snapshot, err := db.Snapshot(ctx, kv.Read{At: kv.Now, Private: true})
+		snapshot, err := db.Snapshot(ctx, kv.Read{At: kv.Now, DeferReveal: true})
 		if err != nil {
 			return nil, err
 		}
@@ -184,9 +178,9 @@ func commit(ctx context.Context, db Database, fn func(*tx) error) (t *tx, revisi
 		}
 		request := kv.Request{
 			Age: cmp.Or(age, snapshot.Revision()), Snapshot: snapshot.Revision(),
-			Reads: span.NewSet(t.reads...), Writes: t.writes.Values(), Quiet: !t.loud,
+			Reads: span.NewSet(t.reads...), Writes: t.writes.Values(), Internal: !t.newRevision,
 		}
-		if revision, err = db.Commit(ctx, request); !t.loud {
+		if revision, err = db.Commit(ctx, request); !t.newRevision {
 			revision = 0
 		}
 		return &request, err

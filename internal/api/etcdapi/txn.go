@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -18,8 +16,10 @@ func (a *API) Txn(ctx context.Context, r *pb.TxnRequest) (response *pb.TxnRespon
 	if err := checkTxn(r); err != nil {
 		return nil, err
 	}
-	if writes := blindWrites(r); writes != nil {
-		if response, err := a.blindTxn(ctx, writes); !errors.Is(err, kv.ErrConflict) || !errors.Is(err, kernel.ErrRolledBack) {
+	if writes := directWrites(r); writes != nil {
+		// A conflict may mean that a compare has failed, so the Txn is then run the ordinary way.
+		response, err := a.directTxn(ctx, writes)
+		if !kv.LostConflict(err) {
 			return response, err
 		}
 	}

@@ -16,8 +16,8 @@ func (a *API) Put(ctx context.Context, r *pb.PutRequest) (response *pb.PutRespon
 	if err := checkPut(r); err != nil {
 		return nil, err
 	}
-	if w, ok := blindWrite(r); ok {
-		header, err := a.commitBlind(ctx, w)
+	if w, ok := directWrite(r); ok {
+		header, err := a.commitDirect(ctx, w)
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +63,7 @@ func (t *tx) put(r *pb.PutRequest) (_ *pb.PutResponse, err error) {
 	if r.GetPrevKv() && old.Live() {
 		response.PrevKv, err = t.show(old)
 	}
-	t.loud = true
+	t.newRevision = true
 	response.Header = t.innerHeader()
 	return response, errors.Join(err, t.write(w))
 }
@@ -94,7 +94,7 @@ func (t *tx) deleteRange(r *pb.DeleteRangeRequest) (*pb.DeleteRangeResponse, err
 			}
 			response.PrevKvs = append(response.PrevKvs, kv)
 		}
-		if response.Deleted, t.loud = response.GetDeleted()+1, true; item.Lease != 0 {
+		if response.Deleted, t.newRevision = response.GetDeleted()+1, true; item.Lease != 0 {
 			if err := t.remove(attachmentKey(int64(item.Lease), item.Key)); err != nil {
 				return err
 			}

@@ -152,7 +152,7 @@ func SetRetention(ctx context.Context, c bucket.Client, retention time.Duration)
 // ReserveCells returns the first of n IDs in a row, which no cell has had and which are above those of known.
 func ReserveCells(ctx context.Context, c bucket.Client, known Cells, n uint64) (uint64, error) {
 	s, err := changeSettings(ctx, c, func(s *Settings) error {
-		s.NextCell = max(s.NextCell, known.nextID()) + n
+		s.NextCell = max(s.NextCell, nextID(known)) + n
 		return nil
 	})
 	return s.NextCell - n, err

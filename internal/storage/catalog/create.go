@@ -12,6 +12,7 @@ import (
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
@@ -29,7 +30,7 @@ func Create(ctx context.Context, c bucket.Client, holder, place string, borders 
 		cells[i].Span.End = border
 		cells = append(cells, Cell{ID: cells[i].ID + 1, Span: span.Span{Start: border}})
 	}
-	if err := bucket.CreateText(ctx, c, cellsKey, storedLayout{holder, Layout{Cells: cells, Lineage: Lineage{ID: rand.Uint64(), Place: place}}}); err != nil {
+	if err := bucket.CreateText(ctx, c, cellsKey, storedLayout{holder, Layout{Cells: cells, Lineage: kv.Lineage{ID: rand.Uint64(), Place: place}}}); err != nil {
 		return Catalog{}, err
 	}
 	stored, err := readLayout(ctx, c, cellsKey)

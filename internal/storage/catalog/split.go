@@ -19,7 +19,7 @@ func FinishSplit(ctx context.Context, c bucket.Client, parent Cell) (Cells, erro
 	var starts [2]Start
 	for i, keys := range parent.Span.Cut(m.Split.Border) {
 		child := m.Split.Children[i]
-		starts[i] = Start{Cell{child.ID, keys}, child.Checkpoint, m.Epoch, m.Split.Ceiling}
+		starts[i] = Start{Cell{ID: child.ID, Span: keys}, child.Checkpoint, m.Epoch, m.Split.Ceiling}
 	}
 	if err := CreateCells(ctx, c, starts[:]...); err != nil {
 		return nil, err

@@ -118,7 +118,7 @@ func resident(m *Machine) runner {
 		var at hlc.Timestamp
 		err := m.within(ctx, func(ctx context.Context, process *process) error {
 			member := process.member.Load()
-			snapshot, err := member.Snapshot(ctx, kv.Read{At: kv.Now, Private: p.writes()})
+			snapshot, err := member.Snapshot(ctx, kv.Read{At: kv.Now, DeferReveal: p.writes()})
 			if err != nil {
 				return err
 			}

@@ -73,7 +73,7 @@ func Run(ctx context.Context, config node.Config, job Job) (_ Result, err error)
 	if c.Kind == catalog.Move {
 		err = c.requireNoPins(ctx)
 	} else if c.At != kv.Now {
-		err = cmp.Or(node.CheckMoment(r.Lineage(), c.At), requireKeys(ctx, r, c.At))
+		err = cmp.Or(r.Lineage().CheckMoment(c.At), requireKeys(ctx, r, c.At))
 	}
 	if err != nil {
 		return Result{}, err
@@ -218,7 +218,7 @@ func (c *cloner) stage(ctx context.Context, r *reader.Reader, ceiling hlc.Timest
 }
 
 // lineage returns the destination's. After a move it is still the same database.
-func (c *cloner) lineage(parent catalog.Lineage, source reader.Source) catalog.Lineage {
+func (c *cloner) lineage(parent kv.Lineage, source reader.Source) kv.Lineage {
 	if c.Kind == catalog.Move {
 		parent.Place = c.place
 		return parent

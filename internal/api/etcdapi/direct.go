@@ -13,21 +13,21 @@ import (
 	"github.com/picketdb/picket/internal/kv"
 )
 
-// maxBlind is the most puts that go with no read before them.
-const maxBlind = 16
+// maxDirectPuts is the most puts that go with no read before them.
+const maxDirectPuts = 16
 
-// blindWrite is false for a put that has to read something.
-func blindWrite(r *pb.PutRequest) (kv.Write, bool) {
-	blind := r != nil && r.GetLease() == 0 && !r.GetPrevKv() && !r.GetIgnoreValue() && !r.GetIgnoreLease()
-	return kv.Write{Key: keyspace.Stored(r.GetKey()), Value: r.GetValue()}, blind
+// directWrite is false for a put that has to read something.
+func directWrite(r *pb.PutRequest) (kv.Write, bool) {
+	direct := r != nil && r.GetLease() == 0 && !r.GetPrevKv() && !r.GetIgnoreValue() && !r.GetIgnoreLease()
+	return kv.Write{Key: keyspace.Stored(r.GetKey()), Value: r.GetValue()}, direct
 }
 
-// blindWrites returns the puts of a Txn whose compares the cells can judge themselves, and otherwise nil.
+// directWrites returns the puts of a Txn whose compares the cells can judge themselves, and otherwise nil.
 // That is the usual update: if these keys have not changed since I read them, put them.
-func blindWrites(r *pb.TxnRequest) (writes []kv.Write) {
+func directWrites(r *pb.TxnRequest) (writes []kv.Write) {
 	for _, op := range r.GetSuccess() {
-		w, ok := blindWrite(op.GetRequestPut())
-		if writes = append(writes, w); !ok || len(writes) > maxBlind {
+		w, ok := directWrite(op.GetRequestPut())
+		if writes = append(writes, w); !ok || len(writes) > maxDirectPuts {
 			return nil
 		}
 	}
@@ -43,8 +43,8 @@ func blindWrites(r *pb.TxnRequest) (writes []kv.Write) {
 	return writes
 }
 
-// commitBlind shows nothing of a snapshot, so any will do. After a conflict, a compare may have failed.
-func (a *API) commitBlind(ctx context.Context, writes ...kv.Write) (*pb.ResponseHeader, error) {
+// commitDirect shows nothing of a snapshot, so any will do. After a conflict, a compare may have failed.
+func (a *API) commitDirect(ctx context.Context, writes ...kv.Write) (*pb.ResponseHeader, error) {
 	now, size := a.member.Clock().Now(), 0
 	request := kv.Request{Age: now, Snapshot: now, Writes: writes}
 	for _, w := range writes {
@@ -63,8 +63,8 @@ func (a *API) commitBlind(ctx context.Context, writes ...kv.Write) (*pb.Response
 	return a.header(revision), nil
 }
 
-func (a *API) blindTxn(ctx context.Context, writes []kv.Write) (*pb.TxnResponse, error) {
-	header, err := a.commitBlind(ctx, writes...)
+func (a *API) directTxn(ctx context.Context, writes []kv.Write) (*pb.TxnResponse, error) {
+	header, err := a.commitDirect(ctx, writes...)
 	if err != nil {
 		return nil, err
 	}
