@@ -1,202 +1,130 @@
-// Package dir is the bucket driver for a local file system.
+// Package dir is the bucket driver for a local file system. Several processes may share
+// a directory, and any of them may be paused or killed, or the power cut, at any step.
+//
+// A bucket promises that a write is whole, that its condition is judged in the same step, and
+// that whatever a request reports is durable. A file system promises none of that, so:
+//
+//   - A body is written and synced as a draft, under a hidden name, and gets its key in one step (put.go).
+//   - That step is a link if the key must be absent, since a link fails where the name is taken. To
+//     replace a version it is a comparison and a rename, under a file lock (lock.go).
+//   - A name is visible before it is durable, so a reader syncs the folder too (get.go).
+//   - Small log slots share a file, which saves a commit one of its two syncs (packs.go). A slot in a pack
+//     may then race with a file for the same key (claim.go).
+//   - A sync that has failed cannot be repeated. It leaves a note (sync.go), and whoever finds that
+//     writes the folder afresh (mend.go).
+//
+// No sync.Mutex is held across a call to the file system, so a simulated one may sleep in any call on virtual time.
 package dir
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/disk"
 	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
-// Driver is a bucket on a local file system, safe between processes and after a crash.
-//
-// It works through one handle on the root, so a writer whose directory is
-// deleted fails, where working by path would quietly start a new one.
+const (
+	folderMode = 0o750
+	fileMode   = 0o640
+)
+
+// A Driver is a bucket in a directory.
 type Driver struct {
-	root    *os.Root
-	path    string
-	folders sync.Map // the folders known to be durable
-	tidied  sync.Once
-	turns   [64]turn
+	files disk.FS
+	path  string // absolute
+	// Requests go through one handle on the directory. A writer whose directory is deleted then fails, where
+	// one that worked by path would start a new store (TestADirectoryThatGoesAwayIsNotStartedAgain).
+	root disk.Root
 
-	disk    disk
+	locks   *locks
+	notes   *notes
 	mending *semaphore.Weighted // held while a folder is written afresh
-	unnoted sync.Map            // the folders whose failed sync has no note yet, each with its error
+
+	made   sync.Map    // the folders that makeFolder and makeDraftFolder have finished with
+	tidied atomic.Bool // whether a Put has set out to remove old drafts
 }
 
-// Open opens dir, and makes it first if create is set.
-func Open(dir string, create bool) (*Driver, error) {
-	return open(dir, create, realDisk)
-}
-
-func open(dir string, create bool, disk disk) (*Driver, error) {
-	dir, err := filepath.Abs(dir)
+// Open opens a directory of a file system, which is disk.OS except in tests. With create set, it makes one that is missing.
+func Open(files disk.FS, directory string, create bool) (*Driver, error) {
+	directory, err := filepath.Abs(directory)
 	if err != nil {
 		return nil, err
 	}
 	if create {
-		if err := makeRoot(dir, disk); err != nil {
+		if err := makeRoot(files, directory); err != nil {
 			return nil, err
 		}
 	}
-	root, err := os.OpenRoot(dir)
+	root, err := files.OpenRoot(directory)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the directory %w", bucket.ErrNoBucket)
 	} else if err != nil {
 		return nil, err
 	}
-	d := &Driver{root: root, path: dir, disk: disk, mending: semaphore.NewWeighted(1)}
-	for i := range d.turns {
-		d.turns[i].Weighted = semaphore.NewWeighted(1)
-	}
-	return d, nil
+	return &Driver{
+		files:   files,
+		path:    directory,
+		root:    root,
+		locks:   newLocks(files, root, directory),
+		notes:   &notes{root: root},
+		mending: semaphore.NewWeighted(1),
+	}, nil
 }
 
-// makeRoot syncs each folder that it adds to, or a crash could take the whole store. If that fails it takes
-// the new folder away again, since the next process would find it and take it for durable.
-func makeRoot(dir string, disk disk) (err error) {
-	if _, err := os.Stat(dir); err == nil {
-		return adoptRoot(dir, disk)
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if filepath.Dir(dir) != dir {
-		if err := makeRoot(filepath.Dir(dir), disk); err != nil {
-			return err
-		}
-	}
-	parent, err := os.Open(filepath.Dir(dir))
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, parent.Close()) }()
-	if err := os.Mkdir(dir, folderMode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	if err := disk.syncIfAble(parent); err != nil {
-		return errors.Join(err, os.Remove(dir))
-	}
-	return nil
-}
+// Place implements bucket.Driver.
+func (d *Driver) Place() (string, error) { return d.root.Identity() }
 
-// adoptRoot syncs the name of a folder that is empty, which mkdir may have made a moment ago.
-// Where this process may not look, the folder is taken to be an old one.
-func adoptRoot(dir string, disk disk) error {
-	files, err := os.ReadDir(dir)
-	var parent *os.File
-	if err == nil && len(files) == 0 {
-		parent, err = os.Open(filepath.Dir(dir))
-	}
-	if parent != nil {
-		return errors.Join(disk.syncIfAble(parent), parent.Close())
-	} else if errors.Is(err, fs.ErrPermission) {
-		return nil
-	}
-	return err
-}
+// Close implements bucket.Driver.
+func (d *Driver) Close() error { return errors.Join(d.root.Close(), d.locks.close()) }
 
-// explain tells a missing object from a missing store. No other local error passes by itself.
-func (d *Driver) explain(err, ifMissing error) error {
-	if errors.Is(err, bucket.ErrUnsynced) {
-		return bucket.Final(err)
-	}
-	if err == nil || errors.Is(err, bucket.ErrCondition) {
-		return err
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		if _, statErr := os.Stat(d.path); errors.Is(statErr, fs.ErrNotExist) {
-			return fmt.Errorf("the directory %s %w", d.path, bucket.ErrNoBucket)
-		}
-		return ifMissing
-	}
-	return bucket.Final(err)
-}
-
-// Get implements bucket.Bucket.
-func (d *Driver) Get(ctx context.Context, key string) (bucket.Object, error) {
-	if err := ctx.Err(); err != nil {
-		return bucket.Object{}, err
-	}
-	object, err := d.read(key)
-	if err == nil {
-		// A name is visible before its writer has synced it, and that writer may have died.
-		err = d.syncFolder(path.Dir(key))
-	}
-	if err != nil {
-		return bucket.Object{}, d.explain(err, bucket.ErrNotFound)
-	}
-	mended, err := d.mend(ctx, path.Dir(key))
-	if err != nil {
-		return bucket.Object{}, d.explain(err, bucket.ErrNotFound)
-	} else if mended {
-		// The kernel may have dropped the object before it was written afresh.
-		return d.Get(ctx, key)
-	}
-	return object, nil
-}
-
-func (d *Driver) read(key string) (bucket.Object, error) {
-	object, err := d.readFile(key)
-	if errors.Is(err, fs.ErrNotExist) {
-		return d.readPacked(key)
-	}
-	return object, err
-}
-
-func (d *Driver) readFile(key string) (bucket.Object, error) {
-	file, err := d.root.Open(key)
-	if err != nil {
-		return bucket.Object{}, err
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return bucket.Object{}, errors.Join(err, file.Close())
-	}
-	body := make([]byte, info.Size())
-	_, err = io.ReadFull(file, body)
-	return bucket.Object{Body: body, Version: bucket.VersionOf(body), Modified: info.ModTime()}, errors.Join(err, file.Close())
-}
-
-// GetRange implements bucket.Bucket.
-func (d *Driver) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	file, err := d.root.Open(key)
-	if errors.Is(err, fs.ErrNotExist) {
-		object, err := d.Get(ctx, key)
-		size := int64(len(object.Body))
-		return object.Body[min(offset, size):min(offset+n, size)], err
-	} else if err != nil {
-		return nil, d.explain(err, bucket.ErrNotFound)
-	}
-	body := make([]byte, n)
-	read, err := file.ReadAt(body, offset)
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return body[:read], d.explain(errors.Join(err, file.Close()), bucket.ErrNotFound)
-}
-
-// Delete implements bucket.Bucket. It does not sync: an object that comes back is collected again.
+// Delete implements bucket.Bucket. It does not sync: an object that a power cut brings back is collected again.
 func (d *Driver) Delete(ctx context.Context, key string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	// The packed body goes first. A file hides it, and if the file went first, a reader could see a body that had lost.
 	if _, _, ok := pack.Of(key); ok {
 		if err := d.explain(d.deletePacked(ctx, key), nil); err != nil {
 			return err
 		}
 	}
 	return d.explain(d.root.Remove(key), nil)
+}
+
+// explain turns a file system's error into the interface's. A missing file becomes ifMissing, unless the
+// whole store has gone. Any other failure is final, since a full or broken disk does not mend within a retry.
+func (d *Driver) explain(err, ifMissing error) error {
+	switch {
+	case errors.Is(err, bucket.ErrUnsynced): // first, since it may be joined with one of the milder errors below
+		return bucket.Final(err)
+	case err == nil, errors.Is(err, bucket.ErrCondition):
+		return err
+	case !errors.Is(err, fs.ErrNotExist):
+		return bucket.Final(err)
+	}
+	if _, err := d.files.Stat(d.path); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the directory %s %w", d.path, bucket.ErrNoBucket)
+	}
+	return ifMissing
+}
+
+func openToRead(tree disk.Tree, name string) (disk.File, error) {
+	return tree.OpenFile(name, os.O_RDONLY, 0)
+}
+
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

@@ -10,10 +10,12 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/buckettest"
 	"github.com/picketdb/picket/internal/bucket/dir"
+	"github.com/picketdb/picket/internal/bucket/disk"
+	"github.com/picketdb/picket/internal/testing/simdisk"
 )
 
 func openDirectory(t *testing.T, path string) *dir.Driver {
-	d, err := dir.Open(path, true)
+	d, err := dir.Open(disk.OS(), path, true)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, d.Close()) })
 	return d
@@ -21,6 +23,15 @@ func openDirectory(t *testing.T, path string) *dir.Driver {
 
 func TestDirectory(t *testing.T) {
 	buckettest.Run(t, func(t *testing.T) bucket.Bucket { return openDirectory(t, filepath.Join(t.TempDir(), "a", "b")) })
+}
+
+func TestDirectoryOnASimulatedDisk(t *testing.T) {
+	buckettest.Run(t, func(t *testing.T) bucket.Bucket {
+		d, err := dir.Open(simdisk.New().Start(nil), "/a/b", true)
+		require.NoError(t, err)
+		t.Cleanup(func() { require.NoError(t, d.Close()) })
+		return d
+	})
 }
 
 func TestADirectoryThatGoesAwayIsNotStartedAgain(t *testing.T) {

@@ -8,19 +8,14 @@ import (
 	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
-// OpenOn makes a directory that has sync in place of the kernel's.
-func OpenOn(sync func(*os.File) error, dir string) (*Driver, error) {
-	return open(dir, true, disk{sync, sync})
-}
-
 // StageContest leaves key as a sealer and a packer do when both are paused: the one has claimed it and found
 // the pack empty, and the other has then written its slot. Each function that it returns resumes one of them.
 func (d *Driver) StageContest(key string, slot, seal []byte) (sealer func() error, packer func() (bucket.Object, error), err error) {
-	if err := d.root.WriteFile(claimOf(key), nil, fileMode); err != nil {
+	if err := d.claim(key); err != nil {
 		return nil, nil, err
 	}
 	name, n, _ := pack.Of(key)
-	p, err := openPack(d.root.OpenFile(name, os.O_RDWR|os.O_CREATE, fileMode))
+	p, err := loadPack(d.root, name, os.O_RDWR|os.O_CREATE)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -2,7 +2,6 @@ package dir
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"path"
 	"slices"
@@ -18,28 +17,31 @@ func (d *Driver) List(ctx context.Context, prefix, after string) (bucket.Page, e
 		return bucket.Page{}, err
 	}
 	var page bucket.Page
-	err := d.walk(ctx, prefix[:strings.LastIndex(prefix, "/")+1], prefix, after, &page)
+	folder := prefix[:strings.LastIndex(prefix, "/")+1]
+	err := d.walk(ctx, folder, prefix, after, &page)
 	return page, d.explain(err, nil)
 }
 
 // isForeign reports whether a file is no object, and holds none.
 func isForeign(name string) bool { return bucket.IsHidden(name) || name == "lost+found" }
 
-// A child is a file, a folder whose key ends in a slash, or with no file an object in a pack.
+// A child is a file, a folder, or an object in a pack. A folder's key ends in a slash, so
+// that it sorts among its neighbours as the keys inside it do.
 type child struct {
 	bucket.Entry
-	file fs.DirEntry
+	file fs.DirEntry // nil for an object in a pack, whose Entry is complete
 }
 
 // children returns those of a folder in order. What was deleted since the folder was read is simply not listed.
 func (d *Driver) children(folder, after string) (children []child, _ error) {
-	files, err := fs.ReadDir(d.root.FS(), path.Clean(folder))
+	files, err := d.root.ReadDir(path.Clean(folder))
 	if err != nil {
 		return nil, err
 	}
 	var packed []child
 	for _, file := range files {
-		switch key := folder + file.Name(); {
+		key := folder + file.Name()
+		switch {
 		case isForeign(key):
 		case file.IsDir():
 			children = append(children, child{bucket.Entry{Key: key + "/"}, file})
@@ -47,7 +49,7 @@ func (d *Driver) children(folder, after string) (children []child, _ error) {
 			children = append(children, child{bucket.Entry{Key: key}, file})
 		default:
 			entries, err := d.listPacked(key, after)
-			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			if unlessMissing(err) != nil {
 				return nil, err
 			}
 			for _, entry := range entries {
@@ -55,15 +57,16 @@ func (d *Driver) children(folder, after string) (children []child, _ error) {
 			}
 		}
 	}
-	// A file that has replaced a packed object comes first, and hides it.
+	// A file hides a packed object of the same key. The sort is stable, so the file comes first and is the one that is kept.
 	children = append(children, packed...)
 	slices.SortStableFunc(children, func(a, b child) int { return strings.Compare(a.Key, b.Key) })
 	return slices.CompactFunc(children, func(a, b child) bool { return a.Key == b.Key }), nil
 }
 
-// walk lists folder, which is empty or ends in a slash.
+// walk adds the keys in and below folder to page, until that is full. The folder's name is empty or ends in a slash.
 func (d *Driver) walk(ctx context.Context, folder, prefix, after string, page *bucket.Page) error {
-	// A slot that the kernel may yet drop could be listed in the place of the seal that follows it there.
+	// After a failed sync the kernel may show a slot and drop it later, and a seal may then take its key.
+	// A collector that had listed the slot would delete the seal. So the folder is mended first.
 	if _, err := d.mend(ctx, path.Clean(folder)); err != nil {
 		return err
 	}
@@ -82,11 +85,12 @@ func (d *Driver) walk(ctx context.Context, folder, prefix, after string, page *b
 			err = d.walk(ctx, c.Key, prefix, after, page)
 		case c.Key > after:
 			var info fs.FileInfo
-			if info, err = c.file.Info(); err == nil {
+			info, err = c.file.Info()
+			if err == nil {
 				page.Add(bucket.Entry{Key: c.Key, Size: info.Size(), Modified: info.ModTime()})
 			}
 		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if unlessMissing(err) != nil {
 			return err
 		}
 	}

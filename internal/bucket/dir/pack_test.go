@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/disk"
 	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
@@ -22,7 +23,7 @@ func numbered(n int) string { return fmt.Sprintf("log/%012d", n) }
 // handles stand for processes, since they share nothing but the files.
 func handles(t *testing.T, n int) (all []*Driver) {
 	for dir := t.TempDir(); len(all) < n; {
-		d, err := Open(dir, false)
+		d, err := Open(disk.OS(), dir, false)
 		require.NoError(t, err)
 		t.Cleanup(func() { require.NoError(t, d.Close()) })
 		all = append(all, d)
@@ -122,8 +123,8 @@ func TestOfPackedObjectsAndFilesThatRaceOneWins(t *testing.T) {
 func TestAPackerThatIsPausedWithTheLockKeepsNoSealOut(t *testing.T) {
 	ctx, dirs := t.Context(), handles(t, 2)
 	require.NoError(t, errors.Join(bucket.NewClient(dirs[0]).Append(ctx, numbered(99), nil), bucket.NewClient(dirs[0]).Append(ctx, numbered(100), nil)))
-	require.NoError(t, dirs[0].locked(ctx, "log", func(folder *os.Root) error {
-		p, err := openPack(folder.OpenFile(filepath.Base(packFiles(t, dirs[0])[0]), os.O_RDWR, 0))
+	require.NoError(t, dirs[0].locks.with(ctx, "log", func(folder disk.Root) error {
+		p, err := loadPack(folder, filepath.Base(packFiles(t, dirs[0])[0]), os.O_RDWR)
 		require.NoError(t, err)
 		_, err = dirs[1].Put(ctx, numbered(101), []byte("seal"), bucket.If(bucket.Absent))
 		require.NoError(t, errors.Join(err, dirs[1].Delete(ctx, numbered(99))))
@@ -140,9 +141,9 @@ func TestASealerThatIsPausedLosesToASlotThatAnyoneHasBeenToldOf(t *testing.T) {
 	for _, packerDies := range []bool{false, true} {
 		ctx, dirs, key := t.Context(), handles(t, 2), numbered(101)
 		require.NoError(t, bucket.NewClient(dirs[0]).Append(ctx, numbered(100), nil))
-		require.NoError(t, dirs[1].root.WriteFile(claimOf(key), nil, fileMode))
+		require.NoError(t, dirs[1].claim(key))
 		if packerDies {
-			p, err := openPack(os.OpenFile(packFiles(t, dirs[0])[0], os.O_RDWR, 0))
+			p, err := loadPack(disk.OS(), packFiles(t, dirs[0])[0], os.O_RDWR)
 			require.NoError(t, err)
 			require.NoError(t, errors.Join(p.Write(101, []byte("slot")), p.file.Close()))
 			object, err := dirs[0].Get(ctx, key)

@@ -1,51 +1,56 @@
 package dir
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path"
-	"strings"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/disk"
 	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
-type packFile struct {
+// An openPack is a pack with the file that it was loaded from.
+//
+// The folder's lock is held to add to a pack or to remove one, and is released before the sync. Readers
+// take no lock, since an object's sum tells them whether it is whole.
+type openPack struct {
 	*pack.Pack
-	file *os.File
+	file disk.File
 }
 
-func openPack(file *os.File, err error) (*packFile, error) {
+func loadPack(tree disk.Tree, name string, flag int) (openPack, error) {
+	file, err := tree.OpenFile(name, flag, fileMode)
 	if err != nil {
-		return nil, err
+		return openPack{}, err
 	}
 	p, err := pack.Load(file)
 	if err != nil {
-		return nil, errors.Join(err, file.Close())
+		return openPack{}, errors.Join(err, file.Close())
 	}
-	return &packFile{p, file}, nil
+	return openPack{p, file}, nil
 }
 
 // readPacked returns fs.ErrNotExist if no pack has key. What it returns is durable but for its name.
 func (d *Driver) readPacked(key string) (bucket.Object, error) {
-	name, n, ok := pack.Of(key)
+	name, place, ok := pack.Of(key)
 	if !ok {
 		return bucket.Object{}, fs.ErrNotExist
 	}
-	p, err := openPack(d.root.Open(name))
+	p, err := loadPack(d.root, name, os.O_RDONLY)
 	if err != nil {
 		return bucket.Object{}, err
 	}
-	body, err := p.Read(n)
+	body, err := p.Read(place)
 	if err != nil {
 		return bucket.Object{}, errors.Join(err, p.file.Close())
 	}
 	info, err := p.file.Stat()
-	syncErr := d.noteIfFailed(path.Dir(key), d.disk.syncIfAble(p.file))
-	if err = errors.Join(err, syncErr, p.file.Close()); err != nil {
+	// Unlike a file's, a packed body is visible before it is synced, and its writer may have died in between.
+	syncErr := d.notes.record(path.Dir(key), syncIfAble(p.file))
+	if err := errors.Join(err, syncErr, p.file.Close()); err != nil {
 		return bucket.Object{}, err
 	}
 	if err := uncontested(d.root, key); errors.Is(err, errContested) {
@@ -53,41 +58,40 @@ func (d *Driver) readPacked(key string) (bucket.Object, error) {
 	} else if err != nil {
 		return bucket.Object{}, err
 	}
-	return bucket.Object{Body: body, Version: bucket.VersionOf(body), Modified: info.ModTime()}, nil
+	return newObject(body, info), nil
 }
 
-// vacant turns the error of a look for an object into that of a condition that it be absent.
-func vacant(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err == nil {
+// requireAbsent turns the error of a look for an object into that of the condition that there be none.
+func requireAbsent(lookErr error) error {
+	if lookErr == nil {
 		return bucket.ErrCondition
 	}
-	return err
+	return unlessMissing(lookErr)
 }
 
-// putPacked is put-if-absent.
-func (d *Driver) putPacked(ctx context.Context, key string, body []byte) (err error) {
-	name, n, _ := pack.Of(key)
-	var p *packFile
-	err = d.locked(ctx, path.Dir(key), func(folder *os.Root) error {
+// putPacked adds an object to its pack, unless a file or the pack has the key.
+func (d *Driver) putPacked(ctx context.Context, key string, body []byte) error {
+	name, place, _ := pack.Of(key)
+	var p openPack // stays open beyond the lock, for the sync
+	err := d.locks.with(ctx, path.Dir(key), func(folder disk.Root) error {
 		_, err := folder.Lstat(path.Base(key))
-		if err := vacant(err); err != nil {
+		if err := requireAbsent(err); err != nil {
 			return err
 		}
-		if p, err = openPack(folder.OpenFile(path.Base(name), os.O_RDWR|os.O_CREATE, fileMode)); err != nil {
+		p, err = loadPack(folder, path.Base(name), os.O_RDWR|os.O_CREATE)
+		if err != nil {
 			return err
 		}
-		_, err = p.Read(n)
-		if err := vacant(err); err != nil {
+		_, err = p.Read(place)
+		if err := requireAbsent(err); err != nil {
 			return err
 		}
-		if err := p.Write(n, body); err != nil {
+		if err := p.Write(place, body); err != nil {
 			return err
 		}
 		return uncontested(folder, path.Base(key))
 	})
-	if p == nil {
+	if p.file == nil {
 		return err
 	}
 	if err == nil {
@@ -98,10 +102,14 @@ func (d *Driver) putPacked(ctx context.Context, key string, body []byte) (err er
 	return errors.Join(err, p.file.Close())
 }
 
-// syncPack makes what has been written durable, and the pack's name too unless someone is known to have.
-func (d *Driver) syncPack(folder string, p *packFile) error {
-	if err := d.noteIfFailed(folder, unsynced(d.disk.syncData(p.file))); err != nil || p.Marked() {
+// syncPack makes what has been written durable, and the pack's name too unless its mark says that somebody has.
+// Without either sync, a power cut takes an acknowledged commit (TestWhatIsAcknowledgedOutlastsAPowerCut).
+func (d *Driver) syncPack(folder string, p openPack) error {
+	if err := d.notes.record(folder, unsynced(p.file.SyncData())); err != nil {
 		return err
+	}
+	if p.Marked() {
+		return nil
 	}
 	if err := d.syncFolder(folder); err != nil {
 		return err
@@ -109,53 +117,43 @@ func (d *Driver) syncPack(folder string, p *packFile) error {
 	return p.Mark()
 }
 
-// contend settles a packed body that is contested, and returns ErrCondition if it has lost.
-func (d *Driver) contend(key string, body []byte) error {
-	var winner bucket.Object
-	err := d.changeFolder(path.Dir(key), func() (err error) {
-		winner, err = d.settle(key, body)
-		return err
-	})
-	if err == nil && !bytes.Equal(winner.Body, body) {
-		return bucket.ErrCondition
-	}
-	return err
-}
-
 // deletePacked also removes a pack with its last object. It returns fs.ErrNotExist if there is no pack.
 func (d *Driver) deletePacked(ctx context.Context, key string) error {
-	name, n, _ := pack.Of(key)
-	p, err := openPack(d.root.OpenFile(name, os.O_RDWR, 0))
+	name, place, _ := pack.Of(key)
+	p, err := loadPack(d.root, name, os.O_RDWR)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(p.Erase(n), p.file.Close()); err != nil {
+	if err := errors.Join(p.Erase(place), p.file.Close()); err != nil {
 		return err
 	}
-	if empty, err := d.emptyPack(name); !empty {
+	// The first look takes no lock, so most deletes hold up no commit. The second
+	// does, or the pack could be removed with an object that has just been added.
+	if empty, err := d.isEmptyPack(name); !empty {
 		return err
 	}
-	return d.locked(ctx, path.Dir(key), func(*os.Root) error {
-		if empty, err := d.emptyPack(name); !empty {
+	return d.locks.with(ctx, path.Dir(key), func(disk.Root) error {
+		if empty, err := d.isEmptyPack(name); !empty {
 			return err
 		}
 		return d.root.Remove(name)
 	})
 }
 
-func (d *Driver) emptyPack(name string) (bool, error) {
-	p, err := openPack(d.root.Open(name))
+func (d *Driver) isEmptyPack(name string) (bool, error) {
+	p, err := loadPack(d.root, name, os.O_RDONLY)
 	if err != nil {
 		return false, err
 	}
 	return p.Empty(), p.file.Close()
 }
 
-// listPacked returns the objects of a pack that are above after. One that is contested has no size yet: a collector
-// tells a seal by its size, and would delete one that went on to win the place of a listed slot.
+// listPacked returns the objects of a pack that are above after.
+//
+// One that is contested is listed with no size. A collector tells a slot from a seal by its size, and would delete
+// a seal that went on to win the key of a listed slot (TestTrapNoCollectorTakesASealForThePackedSlotThatLostToIt).
 func (d *Driver) listPacked(name, after string) (entries []bucket.Entry, err error) {
-	stem := strings.TrimSuffix(name, pack.Suffix)
-	if stem+"999" <= after {
+	if pack.Key(name, pack.Places-1) <= after {
 		return nil, nil
 	}
 	folder, err := d.root.OpenRoot(path.Dir(name))
@@ -163,7 +161,7 @@ func (d *Driver) listPacked(name, after string) (entries []bucket.Entry, err err
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, folder.Close()) }()
-	p, err := openPack(folder.Open(path.Base(name)))
+	p, err := loadPack(folder, path.Base(name), os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
@@ -172,15 +170,15 @@ func (d *Driver) listPacked(name, after string) (entries []bucket.Entry, err err
 	if err != nil {
 		return nil, err
 	}
-	for n := range pack.Places {
-		if !p.Indexed(n) {
+	for place := range pack.Places {
+		if !p.Indexed(place) {
 			continue
 		}
-		key := pack.Key(name, n)
+		key := pack.Key(name, place)
 		if key <= after {
 			continue
 		}
-		body, err := p.Read(n)
+		body, err := p.Read(place)
 		if err == nil {
 			err = uncontested(folder, path.Base(key))
 		}

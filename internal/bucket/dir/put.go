@@ -10,27 +10,24 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/disk"
 	"github.com/picketdb/picket/internal/bucket/pack"
 )
 
 const (
 	draftFolder = ".drafts"
-	folderMode  = 0o750
-	fileMode    = 0o640
-
-	// A draft this old was left by a crash. Removing a live one only fails its Put.
+	// A draft this old was left by a crash. If its writer is alive after all, removing it only fails that Put.
 	draftLifetime = time.Hour
 )
 
-// Put implements bucket.Bucket. The body is synced under a hidden name, then given its
-// real one in a single step, and then the folder is synced.
+// Put implements bucket.Bucket.
 func (d *Driver) Put(ctx context.Context, key string, body []byte, cond bucket.Condition) (bucket.Version, error) {
 	if err := ctx.Err(); err != nil {
 		return bucket.Absent, err
 	}
 	err := d.put(ctx, key, body, cond)
 	if err == nil {
-		// A pack that it has gone into may be one whose name was never stored.
+		// The body may have gone into a pack whose name an earlier, failed sync has dropped.
 		_, err = d.mend(ctx, path.Dir(key))
 	}
 	if err != nil {
@@ -39,18 +36,20 @@ func (d *Driver) Put(ctx context.Context, key string, body []byte, cond bucket.C
 	return bucket.VersionOf(body), nil
 }
 
-func (d *Driver) put(ctx context.Context, key string, body []byte, cond bucket.Condition) (err error) {
+// put syncs the body, then names it, and then syncs the name. If the name came first,
+// a reader could see half an object, and so could anyone after a power cut.
+func (d *Driver) put(ctx context.Context, key string, body []byte, cond bucket.Condition) error {
 	if err := d.makeDraftFolder(); err != nil {
 		return err
 	}
 	if err := d.makeFolder(ctx, path.Dir(key)); err != nil {
 		return err
 	}
-	if d.tidied.Do(func() { err = d.removeOldDrafts() }); err != nil {
+	if err := d.removeOldDraftsOnce(); err != nil {
 		return err
 	}
-	_, _, numbered := pack.Of(key)
-	if numbered && cond == bucket.Passing && len(body) <= pack.MaxBody {
+	_, _, packable := pack.Of(key)
+	if packable && cond == bucket.Passing && len(body) <= pack.MaxBody {
 		return d.putPacked(ctx, key, body)
 	}
 	version, guarded := cond.Requires()
@@ -60,8 +59,8 @@ func (d *Driver) put(ctx context.Context, key string, body []byte, cond bucket.C
 			case !guarded:
 				return d.root.Rename(draft, key)
 			case version != bucket.Absent:
-				return d.replace(ctx, ".", draft, key, version)
-			case numbered:
+				return d.replace(ctx, topFolder, draft, key, version)
+			case packable:
 				return d.linkUnlessPacked(draft, key)
 			}
 			return d.link(draft, key)
@@ -69,24 +68,37 @@ func (d *Driver) put(ctx context.Context, key string, body []byte, cond bucket.C
 	})
 }
 
-// withDraft gives place a synced file that holds body.
-func (d *Driver) withDraft(body []byte, place func(draft string) error) (err error) {
+// withDraft calls place with the name of a synced file that holds body, and removes that name afterwards.
+func (d *Driver) withDraft(body []byte, place func(draft string) error) error {
 	if err := d.makeDraftFolder(); err != nil {
 		return err
 	}
 	draft := path.Join(draftFolder, rand.Text())
-	defer func() {
-		if removeErr := d.root.Remove(draft); err == nil && !errors.Is(removeErr, fs.ErrNotExist) {
-			err = removeErr
-		}
-	}()
-	if err := d.writeDraft(draft, body); err != nil {
+	err := d.writeDraft(draft, body)
+	if err == nil {
+		err = place(draft)
+	}
+	removeErr := unlessMissing(d.root.Remove(draft)) // a rename has taken it already
+	if err != nil {
 		return err
 	}
-	return place(draft)
+	return removeErr
 }
 
-// link gives a draft a name that no file has.
+// writeDraft leaves no note if its sync fails, since nobody else will ever see the draft.
+func (d *Driver) writeDraft(name string, body []byte) error {
+	file, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(body)
+	if err == nil {
+		err = unsynced(file.Sync())
+	}
+	return errors.Join(err, file.Close())
+}
+
+// link gives a draft a name that no file has. The kernel picks one of those who race for it, so it takes no lock.
 func (d *Driver) link(draft, key string) error {
 	err := d.root.Link(draft, key)
 	if errors.Is(err, fs.ErrExist) {
@@ -95,22 +107,12 @@ func (d *Driver) link(draft, key string) error {
 	return err
 }
 
-func (d *Driver) writeDraft(name string, body []byte) error {
-	file, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
-	if err != nil {
-		return err
-	}
-	if _, err = file.Write(body); err == nil {
-		err = unsynced(d.disk.sync(file))
-	}
-	return errors.Join(err, file.Close())
-}
-
-// replace compares and renames under the lock of a folder: the store's for an object, and its own for a pack.
-func (d *Driver) replace(ctx context.Context, lock, draft, key string, version bucket.Version) error {
-	return d.locked(ctx, lock, func(*os.Root) error {
+// replace renames a draft over key if that has the given version. It holds the lock of lockFolder from
+// the comparison to the rename, or two writers could both find the version, and both succeed.
+func (d *Driver) replace(ctx context.Context, lockFolder, draft, key string, version bucket.Version) error {
+	return d.locks.with(ctx, lockFolder, func(disk.Root) error {
 		current, err := d.read(key)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if unlessMissing(err) != nil {
 			return err
 		}
 		if current.Version != version {
@@ -120,9 +122,10 @@ func (d *Driver) replace(ctx context.Context, lock, draft, key string, version b
 	})
 }
 
-// makeFolder syncs the parents also of a folder that exists: its maker may have died first.
+// makeFolder makes a folder's name durable, and those above it. It syncs also
+// where the folder exists, since whoever made it may have died before their sync.
 func (d *Driver) makeFolder(ctx context.Context, folder string) error {
-	if _, known := d.folders.Load(folder); known || folder == "." {
+	if _, known := d.made.Load(folder); known || folder == topFolder {
 		return nil
 	}
 	parent := path.Dir(folder)
@@ -135,20 +138,20 @@ func (d *Driver) makeFolder(ctx context.Context, folder string) error {
 	if _, err := d.mend(ctx, parent); err != nil {
 		return err
 	}
-	d.folders.Store(folder, struct{}{})
+	d.made.Store(folder, struct{}{})
 	return nil
 }
 
-// makeDraftFolder syncs nothing, since no draft is needed after a crash. It makes the folder only
-// once, so that a writer whose directory has been emptied fails.
+// makeDraftFolder syncs nothing, since no draft is needed after a crash. It makes the folder
+// only once, so that a writer whose directory has been emptied fails, and starts no new store there.
 func (d *Driver) makeDraftFolder() error {
-	if _, known := d.folders.Load(draftFolder); known {
+	if _, known := d.made.Load(draftFolder); known {
 		return nil
 	}
 	if err := d.mkdir(draftFolder); err != nil {
 		return err
 	}
-	d.folders.Store(draftFolder, struct{}{})
+	d.made.Store(draftFolder, struct{}{})
 	return nil
 }
 
@@ -159,8 +162,13 @@ func (d *Driver) mkdir(folder string) error {
 	return nil
 }
 
-func (d *Driver) removeOldDrafts() error {
-	drafts, err := fs.ReadDir(d.root.FS(), draftFolder)
+// removeOldDraftsOnce is left to the first Put, so that a process which only reads changes nothing. Other Puts do not wait for it.
+func (d *Driver) removeOldDraftsOnce() error {
+	tidied := d.tidied.Swap(true)
+	if tidied {
+		return nil
+	}
+	drafts, err := d.root.ReadDir(draftFolder)
 	if err != nil {
 		return err
 	}
@@ -169,7 +177,7 @@ func (d *Driver) removeOldDrafts() error {
 		if err == nil && time.Since(info.ModTime()) > draftLifetime {
 			err = d.root.Remove(path.Join(draftFolder, draft.Name()))
 		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if unlessMissing(err) != nil {
 			return err
 		}
 	}

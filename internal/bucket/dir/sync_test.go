@@ -1,13 +1,12 @@
-//go:build unix
-
 package dir_test
 
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
+	"io/fs"
+	"path"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -16,16 +15,26 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/dir"
 	"github.com/picketdb/picket/internal/storage/wal"
+	"github.com/picketdb/picket/internal/testing/simdisk"
 )
 
-func noSync(*os.File) error { return nil }
+const store = "/new/store"
 
-func openOn(t *testing.T, sync func(*os.File) error, path string) (bucket.Client, error) {
-	d, err := dir.OpenOn(sync, path)
-	if err == nil {
-		t.Cleanup(func() { require.NoError(t, d.Close()) })
+// start opens the store in a new process. That holds nothing real, so it needs no closing.
+func start(t *testing.T, machine *simdisk.Disk, hook simdisk.Hook) bucket.Client {
+	d, err := dir.Open(machine.Start(hook), store, true)
+	require.NoError(t, err)
+	return bucket.NewClient(d)
+}
+
+// onSync is a hook that leaves each sync to verdict, and lets all else pass.
+func onSync(verdict func(name string) error) simdisk.Hook {
+	return func(op simdisk.Op) error {
+		if op.Kind != simdisk.Sync {
+			return nil
+		}
+		return verdict(op.Path)
 	}
-	return bucket.NewClient(d), err
 }
 
 // logStart is two slots before the first that goes into a pack.
@@ -82,9 +91,17 @@ func TestTrapNothingIsAcknowledgedOnTopOfASyncThatFailed(t *testing.T) {
 
 // failSync runs three writers and cuts the power. It returns false if the first two have fewer syncs than failAt.
 func failSync(t *testing.T, failAt int, restarts bool) bool {
-	const store = "new/store"
-	failure, top := []error{syscall.EIO, syscall.EROFS, syscall.ENOSPC}[failAt%3], t.TempDir()
-	disk := newPlatter(t, top, failAt, failure)
+	failure := []error{syscall.EIO, syscall.EROFS, syscall.ENOSPC}[failAt%3]
+	machine := simdisk.New()
+	var syncs atomic.Int64
+	hook := onSync(func(string) error {
+		n := syncs.Add(1)
+		if n == int64(failAt) {
+			return failure
+		}
+		return nil
+	})
+	failed := func() bool { return syncs.Load() >= int64(failAt) }
 	var (
 		c    bucket.Client
 		open bool
@@ -92,9 +109,11 @@ func failSync(t *testing.T, failAt int, restarts bool) bool {
 	)
 	write := func(holder string, slots uint64) {
 		var err error
-		failedBefore := disk.failed()
+		failedBefore := failed()
 		if restarts || !open {
-			c, err = openOn(t, disk.sync, filepath.Join(top, store))
+			var d *dir.Driver
+			d, err = dir.Open(machine.Start(hook), store, true)
+			c = bucket.NewClient(d)
 			open = err == nil
 		}
 		if open {
@@ -102,7 +121,7 @@ func failSync(t *testing.T, failAt int, restarts bool) bool {
 			batches, err = writeLog(t.Context(), c, holder, slots)
 			told = append(told, batches...)
 		}
-		if disk.failed() == failedBefore {
+		if failed() == failedBefore {
 			require.NoError(t, err, "sync %d", failAt)
 		} else {
 			require.ErrorIs(t, err, failure, "sync %d", failAt)
@@ -110,14 +129,13 @@ func failSync(t *testing.T, failAt int, restarts bool) bool {
 	}
 	write("first", 5)
 	write("second", 1)
-	if !disk.failed() {
+	if !failed() {
 		return false
 	}
 	write("third", 1)
 
-	c, err := openOn(t, noSync, filepath.Join(disk.cutPower(), store))
-	require.NoError(t, err)
-	kept, err := writeLog(t.Context(), c, "last", 0)
+	machine.PowerCut(nil)
+	kept, err := writeLog(t.Context(), start(t, machine, nil), "last", 0)
 	require.NoError(t, err, "sync %d", failAt)
 	require.Subset(t, kept, told, "sync %d", failAt)
 	return true
@@ -127,16 +145,15 @@ func TestAFailedSyncIsNotReadBackIntoASuccess(t *testing.T) {
 	for _, failure := range []error{syscall.EIO, syscall.EROFS} {
 		for key, failing := range map[string]string{"log/000000000001": "log", "log/000000000100": "000000000.pack"} {
 			broken := true
-			c, err := openOn(t, func(file *os.File) error {
-				if broken && filepath.Base(file.Name()) == failing {
+			c := start(t, simdisk.New(), onSync(func(name string) error {
+				if broken && path.Base(name) == failing {
 					return failure
 				}
 				return nil
-			}, t.TempDir())
-			require.NoError(t, err)
+			}))
 			require.ErrorIs(t, c.Append(t.Context(), key, []byte("slot")), failure)
 			require.ErrorIs(t, c.Append(t.Context(), key, []byte("slot")), failure, "it finds its own")
-			_, err = c.Get(t.Context(), key)
+			_, err := c.Get(t.Context(), key)
 			require.ErrorIs(t, err, failure)
 
 			broken = false
@@ -146,51 +163,52 @@ func TestAFailedSyncIsNotReadBackIntoASuccess(t *testing.T) {
 }
 
 func TestAFailedSyncThatCannotBeNotedIsRemembered(t *testing.T) {
-	dir, broken := t.TempDir(), true
-	note := filepath.Join(dir, "log", ".unsynced")
-	c, err := openOn(t, func(file *os.File) error {
-		if broken && filepath.Base(file.Name()) == "log" {
-			require.NoError(t, os.Mkdir(note, 0o700))
+	const note = store + "/log/.unsynced"
+	machine := simdisk.New()
+	operator := machine.Start(nil)
+	broken := true
+	c := start(t, machine, onSync(func(name string) error {
+		if broken && path.Base(name) == "log" {
+			require.NoError(t, operator.Mkdir(note, 0o700))
 			return syscall.EIO
 		}
 		return nil
-	}, dir)
-	require.NoError(t, err)
+	}))
 	require.ErrorContains(t, c.Put(t.Context(), "log/k", nil), "mount the file system afresh")
-	unstored, err := os.Open(filepath.Join(dir, "log", "k"))
+	before, err := operator.Stat(store + "/log/k")
 	require.NoError(t, err)
-	defer func() { require.NoError(t, unstored.Close()) }()
 
 	broken = false
-	require.NoError(t, os.Remove(note))
+	require.NoError(t, operator.Remove(note))
 	_, err = c.Get(t.Context(), "log/k")
 	require.NoError(t, err)
-	before, err := unstored.Stat()
+	after, err := operator.Stat(store + "/log/k")
 	require.NoError(t, err)
-	after, err := os.Stat(unstored.Name())
-	require.NoError(t, err)
-	require.False(t, os.SameFile(before, after), "it has been written again")
-	require.NoFileExists(t, note)
+	require.False(t, operator.SameFile(before, after), "it has been written again")
+	_, err = operator.Stat(note)
+	require.ErrorIs(t, err, fs.ErrNotExist)
 }
 
 func TestAFileSystemThatCannotSyncFoldersServes(t *testing.T) {
-	c, err := openOn(t, func(file *os.File) error {
-		if strings.Contains(file.Name(), ".drafts/") {
+	c := start(t, simdisk.New(), onSync(func(name string) error {
+		if strings.Contains(name, ".drafts/") {
 			return nil
 		}
 		return syscall.EINVAL
-	}, t.TempDir())
-	require.NoError(t, err)
-	_, err = writeLog(t.Context(), c, "writer", 2)
+	}))
+	_, err := writeLog(t.Context(), c, "writer", 2)
 	require.NoError(t, err)
 }
 
 func TestAnEmptyFolderThatIsGivenIsMadeDurable(t *testing.T) {
-	top := t.TempDir()
-	disk := newPlatter(t, top, 0, nil)
-	require.NoError(t, os.Mkdir(filepath.Join(top, "store"), 0o700))
-	c, err := openOn(t, disk.sync, filepath.Join(top, "store"))
+	machine := simdisk.New()
+	user := machine.Start(nil)
+	require.NoError(t, user.Mkdir("/store", 0o700))
+	d, err := dir.Open(machine.Start(nil), "/store", true)
 	require.NoError(t, err)
-	require.NoError(t, c.Put(t.Context(), "k", nil))
-	require.FileExists(t, filepath.Join(disk.cutPower(), "store", "k"))
+	require.NoError(t, bucket.NewClient(d).Put(t.Context(), "k", nil))
+
+	machine.PowerCut(nil)
+	_, err = machine.Start(nil).Stat("/store/k")
+	require.NoError(t, err)
 }

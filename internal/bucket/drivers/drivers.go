@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/dir"
+	"github.com/picketdb/picket/internal/bucket/disk"
 	"github.com/picketdb/picket/internal/bucket/s3"
 )
 
@@ -18,7 +19,7 @@ func Open(ctx context.Context, l bucket.Location, create bool) (bucket.Driver, e
 	case l.InMemory():
 		return new(bucket.Memory), nil
 	case l.IsDirectory():
-		return dir.Open(l.Path(), create)
+		return dir.Open(disk.OS(), l.Path(), create)
 	}
 	return s3.Open(ctx, l.Bucket(), l.Path())
 }

@@ -172,10 +172,10 @@ func (p *Pack) Write(place int, body []byte) error {
 	if _, err := p.file.WriteAt(padded, start); err != nil {
 		return err
 	}
-	entry := make([]byte, 0, entrySize)
-	entry = binary.BigEndian.AppendUint32(entry, uint32(start))
-	entry = binary.BigEndian.AppendUint32(entry, uint32(len(body)))
-	entry = binary.BigEndian.AppendUint64(entry, sum(place, body))
+	entry := p.head[entryAt(place):][:entrySize]
+	binary.BigEndian.PutUint32(entry, uint32(start))
+	binary.BigEndian.PutUint32(entry[4:], uint32(len(body)))
+	binary.BigEndian.PutUint64(entry[8:], sum(place, body))
 	_, err := p.file.WriteAt(entry, entryAt(place))
 	return err
 }

@@ -1,0 +1,10 @@
+package disk
+
+import (
+	"os"
+	"syscall"
+)
+
+func (f osFile) SyncData() error {
+	return os.NewSyscallError("fdatasync", syscall.Fdatasync(int(f.Fd())))
+}
