@@ -123,3 +123,15 @@ func TestParse(t *testing.T) {
 		require.Error(t, err, url)
 	}
 }
+
+func TestCountedCountsEachRequestByKind(t *testing.T) {
+	var kinds []bucket.Kind
+	c := bucket.NewClient(bucket.Counted(new(bucket.Memory), func(kind bucket.Kind) { kinds = append(kinds, kind) }))
+	require.NoError(t, c.Put(t.Context(), "k", []byte("body")))
+	_, err := c.GetRange(t.Context(), "k", 0, 1)
+	require.NoError(t, err)
+	require.NoError(t, c.DeleteIf(t.Context(), "", func(bucket.Entry) bool { return true }))
+	_, err = c.Get(t.Context(), "k")
+	require.ErrorIs(t, err, bucket.ErrNotFound)
+	require.Equal(t, []bucket.Kind{bucket.KindPut, bucket.KindGet, bucket.KindList, bucket.KindDelete, bucket.KindGet}, kinds)
+}

@@ -97,7 +97,7 @@ func (c Client) Put(ctx context.Context, key string, body []byte) error {
 // condition. So every failure is read back, with three answers: the body is
 // there (success); the object is unchanged (try again); or ErrSuperseded. After
 // any other error the write may still land. A failed sync is not read back, since
-// a body that is there need not be on the disk.
+// a body that is there need not be on the disk. TestSwapReadsBackAfterEveryFailure stages each answer.
 func (c Client) Swap(ctx context.Context, key string, body []byte, old Version) (Version, error) {
 	return c.swap(ctx, key, body, If(old))
 }
@@ -117,10 +117,12 @@ func (c Client) swap(ctx context.Context, key string, body []byte, cond Conditio
 		current, err := c.bucket.Get(ctx, key)
 		switch {
 		case err == nil && bytes.Equal(current.Body, body):
+			// Nobody else writes this body, so this attempt or an earlier one has landed.
 			return current.Version, nil
 		case (err == nil || errors.Is(err, ErrNotFound)) && current.Version != cond.version:
 			return Absent, ErrSuperseded
 		case err != nil && errors.Is(putErr, ErrCondition) && !errors.Is(err, ErrNotFound):
+			// The refusal may be due to an earlier attempt's own body, so it says nothing without the read-back.
 			return Absent, err
 		}
 		return Absent, putErr

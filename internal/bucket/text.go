@@ -45,10 +45,11 @@ func SwapText[T any](ctx context.Context, c Client, key string, value T, old Ver
 
 // CreateText writes a text object unless there is one.
 func CreateText[T any](ctx context.Context, c Client, key string, value T) error {
-	if _, err := SwapText(ctx, c, key, value, Absent); !errors.Is(err, ErrSuperseded) {
-		return err
+	_, err := SwapText(ctx, c, key, value, Absent)
+	if errors.Is(err, ErrSuperseded) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // swapTries bounds a read-compare-write that keeps losing to other writers.
@@ -67,7 +68,8 @@ func UpdateText[T any](ctx context.Context, c Client, key string,
 		if next.Value, err = change(current); err != nil {
 			break
 		}
-		if next.Version, err = SwapText(ctx, c, key, next.Value, current.Version); !errors.Is(err, ErrSuperseded) {
+		next.Version, err = SwapText(ctx, c, key, next.Value, current.Version)
+		if !errors.Is(err, ErrSuperseded) {
 			break
 		}
 	}

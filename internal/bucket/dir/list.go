@@ -66,7 +66,8 @@ func (d *Driver) children(folder, after string) (children []child, _ error) {
 // walk adds the keys in and below folder to page, until that is full. The folder's name is empty or ends in a slash.
 func (d *Driver) walk(ctx context.Context, folder, prefix, after string, page *bucket.Page) error {
 	// After a failed sync the kernel may show a slot and drop it later, and a seal may then take its key.
-	// A collector that had listed the slot would delete the seal. So the folder is mended first.
+	// A collector that had listed the slot would delete the seal. So the folder
+	// is mended first (TestASlotWhoseSyncFailedIsStoredBeforeItIsListed).
 	if _, err := d.mend(ctx, path.Clean(folder)); err != nil {
 		return err
 	}

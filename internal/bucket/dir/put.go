@@ -27,7 +27,8 @@ func (d *Driver) Put(ctx context.Context, key string, body []byte, cond bucket.C
 	}
 	err := d.put(ctx, key, body, cond)
 	if err == nil {
-		// The body may have gone into a pack whose name an earlier, failed sync has dropped.
+		// The body may have gone into a pack whose name an earlier, failed sync has
+		// dropped (TestASlotIsDurableInAPackWhoseNameWasDropped).
 		_, err = d.mend(ctx, path.Dir(key))
 	}
 	if err != nil {

@@ -23,6 +23,9 @@ import (
 // A failed sync therefore leaves a note in its folder, and whoever finds one writes the folder afresh before it
 // relies on anything there (TestTrapNothingIsAcknowledgedOnTopOfASyncThatFailed). The note need
 // not be durable, since what is still there after a power cut is on the disk.
+//
+// This leaves a gap, from the failure until the note is there. A reader that opens the file and
+// finishes within it, or after a writer has died within it, has no way to know.
 const noteName = ".unsynced"
 
 // unsynced marks the error of a sync, if there is one, so that the client does not read the write back.

@@ -212,3 +212,38 @@ func TestAnEmptyFolderThatIsGivenIsMadeDurable(t *testing.T) {
 	_, err = machine.Start(nil).Stat("/store/k")
 	require.NoError(t, err)
 }
+
+// dropSlot appends a slot to a new pack, in a process whose sync of the named file or folder fails.
+func dropSlot(t *testing.T, machine *simdisk.Disk, key, failing string) {
+	c := start(t, machine, onSync(func(name string) error {
+		if path.Base(name) == failing {
+			return syscall.EIO
+		}
+		return nil
+	}))
+	require.ErrorIs(t, c.Append(t.Context(), key, []byte("slot")), syscall.EIO)
+}
+
+func TestASlotIsDurableInAPackWhoseNameWasDropped(t *testing.T) {
+	const key = "log/000000000101"
+	machine := simdisk.New()
+	dropSlot(t, machine, "log/000000000100", "log")
+	require.NoError(t, start(t, machine, nil).Append(t.Context(), key, []byte("next")))
+
+	machine.PowerCut(nil)
+	_, err := start(t, machine, nil).Get(t.Context(), key)
+	require.NoError(t, err)
+}
+
+func TestASlotWhoseSyncFailedIsStoredBeforeItIsListed(t *testing.T) {
+	const key = "log/000000000100"
+	machine := simdisk.New()
+	dropSlot(t, machine, key, "000000000.pack")
+	listed, err := start(t, machine, nil).ListAll(t.Context(), "log/")
+	require.NoError(t, err)
+	require.Len(t, listed, 1)
+
+	machine.PowerCut(nil)
+	_, err = start(t, machine, nil).Get(t.Context(), key)
+	require.NoError(t, err)
+}

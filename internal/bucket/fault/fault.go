@@ -70,11 +70,11 @@ type Counts struct {
 // An Injector is a bucket that delays or fails requests by a Plan. It also keeps Counts, for tests to assert on.
 type Injector struct {
 	inner bucket.Bucket
-	*ledger
+	*shared
 }
 
-// A ledger is what the ways to several buckets can share.
-type ledger struct {
+// shared is what the injectors that Toward makes have in common.
+type shared struct {
 	mu     sync.Mutex
 	plan   Plan
 	counts Counts
@@ -83,11 +83,11 @@ type ledger struct {
 
 // New wraps inner. With a nil plan it only counts.
 func New(inner bucket.Bucket, plan Plan) *Injector {
-	return &Injector{inner, &ledger{plan: plan, counts: Counts{Requests: map[bucket.Kind]int{}}}}
+	return &Injector{inner, &shared{plan: plan, counts: Counts{Requests: map[bucket.Kind]int{}}}}
 }
 
 // Toward wraps another bucket under the same plan and counts.
-func (f *Injector) Toward(other bucket.Bucket) *Injector { return &Injector{other, f.ledger} }
+func (f *Injector) Toward(other bucket.Bucket) *Injector { return &Injector{other, f.shared} }
 
 // SetPlan applies to the requests that start after it.
 func (f *Injector) SetPlan(plan Plan) {

@@ -82,7 +82,8 @@ func (t dropAfterRefusal) RoundTrip(request *http.Request) (*http.Response, erro
 	response, err := t.RoundTripper.RoundTrip(request)
 	if err == nil && response.StatusCode == http.StatusPreconditionFailed {
 		_ = response.Body.Close() // the status says it all, and a body left unread ends the connection
-		response.Body, response.ContentLength = http.NoBody, 0
+		response.Body = http.NoBody
+		response.ContentLength = 0
 	}
 	return response, err
 }

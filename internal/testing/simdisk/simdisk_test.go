@@ -199,5 +199,5 @@ func writeAndRead(root disk.Root, name string, random *rand.Rand) ([]string, err
 	buffer := make([]byte, 16)
 	n, readErr := file.ReadAt(buffer, random.Int64N(20))
 	size, err := file.Seek(0, io.SeekEnd)
-	return []string{fmt.Sprint(buffer[:n], readErr, size)}, errors.Join(seekErr, writeErr, err, file.Close())
+	return []string{fmt.Sprintf("%x %v %d", buffer[:n], readErr, size)}, errors.Join(seekErr, writeErr, err, file.Close())
 }
