@@ -2,37 +2,23 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 )
 
-// admit returns once the clock has reached a timestamp that a client has brought,
-// which never moves the clock itself. If another node gave it out, a round brings it here.
-func (m *Member) admit(ctx context.Context, t hlc.Timestamp) error {
-	if t > hlc.Max {
-		return kv.FutureError(t)
-	}
-	for asked := false; t > m.Clock().Last(); asked = true {
-		changed, ahead := m.spreader.changed.Next(), t.Sub(m.Clock().Physical())
-		if now := m.Clock().Now(); now >= t {
-			return nil
-		} else if ahead > m.epsilon {
-			return kv.FutureError(t)
-		} else if !asked && ahead > time.Millisecond {
-			m.spreader.begin(now)
-		}
-		if err := wait.AtMost(ctx, changed, ahead+time.Millisecond); err != nil {
-			return err
-		}
-	}
-	return nil
+// AwaitClock returns once the clock has reached a timestamp that a client has brought.
+func (m *Member) AwaitClock(ctx context.Context, t hlc.Timestamp) error {
+	return m.commitWait.AwaitClock(ctx, t)
+}
+
+// Reveal implements kv.Backend. It is commit wait.
+func (m *Member) Reveal(ctx context.Context, at hlc.Timestamp) error {
+	return m.commitWait.Wait(ctx, at)
 }
 
 // Snapshot returns one that holds all that had finished, on any node, before the call.
@@ -40,15 +26,15 @@ func (m *Member) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error
 	var err error
 	switch {
 	case read.At != kv.Now:
-		err = m.admit(ctx, read.At)
+		err = m.commitWait.AwaitClock(ctx, read.At)
 	case !read.Causal:
-		err = m.spreader.touch(ctx)
+		err = m.commitWait.CatchUp(ctx)
 	}
 	if read.At == kv.Now {
 		read.At = m.Clock().Now()
 	}
 	if err == nil && !read.DeferReveal && !read.Causal {
-		err = m.spreader.spread(ctx, read.At)
+		err = m.commitWait.Wait(ctx, read.At)
 	}
 	if err != nil {
 		return nil, err
@@ -58,16 +44,21 @@ func (m *Member) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error
 
 // At returns the database at a timestamp that this node's clock has reached.
 func (m *Member) At(t hlc.Timestamp) coordinator.Snapshot {
-	return coordinator.Snapshot{Router: m, At: t}
+	return coordinator.Snapshot{Router: m.router, At: t}
 }
 
 // Latest is for a read that must report a revision. It is at or above all that any client had been
 // shown before the call, and nothing more will be ordered below it.
-func (m *Member) Latest(ctx context.Context) (hlc.Timestamp, error) { return m.spreader.latest(ctx) }
+func (m *Member) Latest(ctx context.Context) (hlc.Timestamp, error) { return m.commitWait.Latest(ctx) }
 
-// Commit is host.Host's, and returns once the revision has spread.
+// Commit is host.Host's, and returns once the revision is safe to show.
 func (m *Member) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	return m.commit(ctx, r, m.Host.Commit)
+}
+
+// Attempt is host.Host's, and returns once the revision is safe to show.
+func (m *Member) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
+	return m.commit(ctx, r, m.Host.Attempt)
 }
 
 func (m *Member) commit(ctx context.Context, r kv.Request, run func(context.Context, kv.Request) (hlc.Timestamp, error)) (hlc.Timestamp, error) {
@@ -75,24 +66,25 @@ func (m *Member) commit(ctx context.Context, r kv.Request, run func(context.Cont
 	revision, err := run(ctx, r)
 	if err == nil {
 		// It has committed whatever the caller wants now, and the wait is short.
-		err = m.spreader.spread(context.WithoutCancel(ctx), revision)
+		err = m.commitWait.Wait(context.WithoutCancel(ctx), revision)
 	}
-	if m.Metrics.observeCommit(time.Since(began), err); err == nil {
+	m.Metrics.observeCommit(time.Since(began), err)
+	if err == nil {
 		m.Journal.Commit(time.Since(began))
 	}
 	return revision, err
 }
 
-// Outcome is host.Host's, and returns once a commit's revision has spread.
+// Outcome is host.Host's, and returns once a commit's revision is safe to show.
 func (m *Member) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	decision, err := m.Host.Outcome(ctx, id)
 	if err == nil {
-		err = m.spreader.spread(ctx, hlc.Timestamp(decision.Revision))
+		err = m.commitWait.Wait(ctx, hlc.Timestamp(decision.Revision))
 	}
 	return decision, err
 }
 
-// Watch returns the next page of history, all of which has spread.
+// Watch returns the next page of history, all of which is safe to show.
 func (m *Member) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
 	m.Await(ctx, keys, after)
 	return m.History(ctx, keys, after)
@@ -107,17 +99,15 @@ func (m *Member) History(ctx context.Context, keys span.Span, after hlc.Timestam
 	return m.At(now.Revision()).History(ctx, keys, after)
 }
 
+// Split makes a cell start at a user's stored key, unless one does. It returns once that cell serves.
+func (m *Member) Split(ctx context.Context, border []byte) error {
+	return m.splitter.split(ctx, border)
+}
+
 // Healthy returns nil if this member is ready, and every cell has a writer that answers it.
 func (m *Member) Healthy(ctx context.Context) error {
 	if err := m.Ready(); err != nil {
 		return err
 	}
-	now := m.Clock().Now()
-	if err := m.spreader.spread(ctx, now); err != nil {
-		return err
-	}
-	if err := m.spreader.unconfirmed(now); err != nil {
-		return fmt.Errorf("%w%s", err, m.spreader.why())
-	}
-	return nil
+	return m.commitWait.CheckWriters(ctx)
 }

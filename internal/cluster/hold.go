@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cluster/journal"
+	"github.com/picketdb/picket/internal/cluster/membership"
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/replica"
+	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
 	"github.com/picketdb/picket/internal/storage/wal"
@@ -31,8 +35,31 @@ type closeError struct{ error }
 
 func (e closeError) Unwrap() error { return e.error }
 
+// closeFailures returns what went wrong with the cells whose last instance did not close cleanly.
+func closeFailures(layout *host.Layout) (err error) {
+	for _, local := range layout.LocalCells() {
+		if _, failure := local.Get(); errors.As(failure, new(closeError)) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+// A holder takes and gives up the cells of a cluster's node.
+type holder struct {
+	*host.Host
+	self      placement.Node
+	roster    *membership.Roster
+	announcer *membership.Announcer
+	replicas  *replica.Node
+	Metrics   *Metrics
+	Journal   *journal.Journal
+	onMint    func(hlc.Timestamp)
+	onOpen    func(catalog.Cell, *cell.Cell)
+}
+
 // hold contends for a cell whenever this member is its candidate, or a backup of a primary that is silent, until ctx ends.
-func (m *Member) hold(ctx context.Context, s *host.LocalCell, residue cell.Residue) {
+func (m *holder) hold(ctx context.Context, s *host.LocalCell, residue cell.Residue) {
 	defer func() {
 		if m.LocalCell(s.Info.ID) == nil {
 			m.replicas.Forget(s.Info.ID)
@@ -40,8 +67,8 @@ func (m *Member) hold(ctx context.Context, s *host.LocalCell, residue cell.Resid
 	}()
 	gate := host.Gate{Heartbeat: m.self.Interval}
 	for suspicion := firstSuspicion; ctx.Err() == nil; {
-		viewed, began := m.viewed.Next(), time.Now()
-		view, unready := m.Membership()
+		viewed, began := m.roster.NextBeat(), time.Now()
+		view, unready := m.roster.Current()
 		var (
 			deposed lease.Deposed
 			err     error
@@ -69,7 +96,7 @@ func (m *Member) hold(ctx context.Context, s *host.LocalCell, residue cell.Resid
 			pause = max(held.Remaining-time.Second, leasePoll)
 		case errors.Is(err, replica.ErrTailMissing):
 			m.Logger.Warn("a cell is waiting for its replicas", "error", err)
-			viewed = m.viewed.Next()
+			viewed = m.roster.NextBeat()
 		case err != nil && ctx.Err() == nil:
 			gate.Served(time.Since(began))
 			pause = gate.After(err)
@@ -92,24 +119,22 @@ func (m *Member) hold(ctx context.Context, s *host.LocalCell, residue cell.Resid
 }
 
 // holdOnce opens a cell and serves it. It returns nil if it has handed the cell over.
-func (m *Member) holdOnce(ctx context.Context, s *host.LocalCell, residue cell.Residue, deposed lease.Deposed) error {
+func (m *holder) holdOnce(ctx context.Context, s *host.LocalCell, residue cell.Residue, deposed lease.Deposed) error {
 	writer, err := m.open(ctx, s, residue, deposed)
 	if err != nil {
 		return host.CellError(s.Info, err)
 	}
 	s.Set(writer, nil)
-	if m.announce.Raise(); s.Info.IsFirst() && m.Keeper != nil {
-		m.startKeeper(writer)
-	}
+	m.announcer.Announce()
 	m.Journal.Note("took cell %d, at epoch %d", s.Info.ID, writer.Epoch())
-	m.Go(func() { m.splitWhenDue(s.Info, writer) })
+	m.onOpen(s.Info, writer)
 
 	var (
 		rival placement.Node
 		since time.Time
 	)
 	why := m.Tend(ctx, s.Info, writer, func() error {
-		if candidate := m.rival(s.Info.ID); candidate != rival {
+		if candidate := m.roster.Rival(s.Info.ID); candidate != rival {
 			rival, since = candidate, time.Now()
 		}
 		if rival.Name == "" || time.Since(since) < steadyBeats*m.self.Interval {
@@ -124,10 +149,8 @@ func (m *Member) holdOnce(ctx context.Context, s *host.LocalCell, residue cell.R
 	closing, cancel := context.WithTimeout(context.Background(), host.CloseTimeout)
 	defer cancel()
 	err = writer.HandOver(closing)
-	m.mu.Lock()
-	m.released = true
-	m.mu.Unlock()
-	if m.announce.Raise(); errors.Is(err, wal.ErrSplit) {
+	m.announcer.AnnounceRelease()
+	if errors.Is(err, wal.ErrSplit) {
 		return err
 	} else if err != nil {
 		return closeError{host.CellError(s.Info, err)}
@@ -135,7 +158,7 @@ func (m *Member) holdOnce(ctx context.Context, s *host.LocalCell, residue cell.R
 	return nil
 }
 
-func (m *Member) open(ctx context.Context, s *host.LocalCell, residue cell.Residue, deposed lease.Deposed) (*cell.Cell, error) {
+func (m *holder) open(ctx context.Context, s *host.LocalCell, residue cell.Residue, deposed lease.Deposed) (*cell.Cell, error) {
 	ctx, cancel := wait.Linger(ctx, openGrace)
 	defer cancel()
 	held, err := m.Holder.Seize(ctx, s.Info.LeaseKey(), deposed)
@@ -144,17 +167,28 @@ func (m *Member) open(ctx context.Context, s *host.LocalCell, residue cell.Resid
 	}
 	config := m.CellConfig()
 	config.Residue, config.Replicas = residue, m.replicas
-	config.Hooks = cell.Hooks{OnMint: m.spreader.begin, OnDurable: m.Metrics.observeBatch, OnResume: s.Changed.Wake}
+	config.Hooks = cell.Hooks{OnMint: m.onMint, OnDurable: m.Metrics.observeBatch, OnResume: s.Changed.Wake}
 	return cell.Open(ctx, config, s.Info, held)
 }
 
-// rival returns a cell's candidate, if that is another node and it answers.
-func (m *Member) rival(cell uint64) placement.Node {
-	view, _ := m.Membership()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if candidate := view.Candidate(cell); m.standing.answering[candidate.Address] {
-		return candidate
+// depose returns the zero Deposed unless this node is a backup of the cell, and has ended its primary's service.
+func (m *holder) depose(ctx context.Context, info catalog.Cell) lease.Deposed {
+	if !m.replicas.Suspects(info.ID) {
+		return lease.Deposed{}
 	}
-	return placement.Node{}
+	deposed, err := m.replicas.Depose(ctx, info.ID, wal.New(m.Bucket, info.Folder()))
+	if err != nil {
+		// The primary may have ended its view in a split, and died before it had finished that.
+		if errors.Is(err, wal.ErrViewOver) {
+			err = m.FinishSplit(ctx, info)
+		}
+		if err != nil {
+			m.Logger.Debug("a silent primary was not deposed", "cell", info.ID, "why", err)
+		}
+		return lease.Deposed{}
+	}
+	m.Metrics.takeovers.Inc()
+	m.Journal.Note("deposed the silent primary of cell %d", info.ID)
+	m.Logger.Warn("deposed a silent primary", "cell", info.ID)
+	return deposed
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cluster/router"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/transport/peer"
@@ -20,17 +21,17 @@ type Keeper interface {
 
 // Countdown asks the keeper, on whichever node it is.
 func (m *Member) Countdown(ctx context.Context, request *pb.Countdown) (*pb.TimeLeft, error) {
-	return coordinator.Call(ctx, m, nil, func(_ catalog.Cell, c coordinator.Cell) (*pb.TimeLeft, error) {
+	return coordinator.Call(ctx, m.router, nil, func(_ catalog.Cell, c coordinator.Cell) (*pb.TimeLeft, error) {
 		if writer, ok := c.(*cell.Cell); ok {
 			return m.Keeper.Countdown(ctx, writer, request)
 		}
-		reply, err := c.(remote).call(ctx, peer.Urgent, &pb.Peer{Body: &pb.Peer_Countdown{Countdown: request}})
+		reply, err := c.(router.Remote).Call(ctx, peer.Urgent, &pb.Peer{Body: &pb.Peer_Countdown{Countdown: request}})
 		return reply.GetTimeLeft(), err
 	})
 }
 
 func (m *Member) startKeeper(writer *cell.Cell) {
-	ctx, stop := context.WithCancel(m.life)
+	ctx, stop := context.WithCancel(m.holding.Context())
 	writer.AfterStop(stop)
 	m.Go(func() { m.Keeper.Keep(ctx, writer) })
 }

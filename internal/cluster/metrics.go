@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cluster/membership"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kernel"
 )
 
@@ -20,15 +22,13 @@ type Metrics struct {
 	byReplicas, byBucket         prometheus.Counter
 }
 
-func newMetrics(m *Member) *Metrics {
+func newMetrics(layout *host.Layout, clockSync *membership.ClockSync) *Metrics {
 	registry := prometheus.NewRegistry()
 	with := promauto.With(registry)
 	overCells := func(name, help string, count func(*cell.Cell) int) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() (total float64) {
-			for _, s := range m.LocalCells() {
-				if writer, err := s.Serving(); err == nil {
-					total += float64(count(writer))
-				}
+			for _, writer := range layout.Served() {
+				total += float64(count(writer))
 			}
 			return total
 		})
@@ -37,10 +37,10 @@ func newMetrics(m *Member) *Metrics {
 	overCells("picket_stages_in_doubt", "Stages in this node's cells whose outcome it does not know yet.",
 		func(c *cell.Cell) int { return len(c.Stages()) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_cells_waiting", Help: "Cells that this node cannot open, since too few of their replicas are in reach."},
-		func() float64 { return float64(len(m.waitingCells())) })
+		func() float64 { return float64(len(waitingCells(layout))) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_clock_offset_seconds", Help: "How far this node's clock was ahead of the cluster's median, when last measured."},
-		func() float64 { return time.Duration(m.ahead.Load()).Seconds() })
-	registry.MustRegister(viewCollector{m})
+		func() float64 { return clockSync.Ahead().Seconds() })
+	registry.MustRegister(viewCollector{layout})
 	batches := with.NewCounterVec(prometheus.CounterOpts{
 		Name: "picket_batches_acknowledged_total", Help: "Batches of this node's cells, by which made them durable first: replicas or the bucket.",
 	}, []string{"by"})
@@ -88,7 +88,7 @@ var (
 )
 
 // viewCollector reports on the cells that the member holds at the moment.
-type viewCollector struct{ m *Member }
+type viewCollector struct{ layout *host.Layout }
 
 func (viewCollector) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- viewMetric
@@ -96,14 +96,18 @@ func (viewCollector) Describe(descriptions chan<- *prometheus.Desc) {
 }
 
 func (c viewCollector) Collect(metrics chan<- prometheus.Metric) {
-	for _, s := range c.m.LocalCells() {
-		if writer, _ := s.Get(); writer != nil {
-			r, id, members := writer.Replication(), fmt.Sprint(s.Info.ID), 0
-			if r.View != nil {
-				members = len(r.View.Members)
-			}
-			metrics <- prometheus.MustNewConstMetric(viewMetric, prometheus.GaugeValue, float64(members), id)
-			metrics <- prometheus.MustNewConstMetric(lagMetric, prometheus.GaugeValue, r.Lag.Seconds(), id)
+	for _, local := range c.layout.LocalCells() {
+		writer, _ := local.Get()
+		if writer == nil {
+			continue
 		}
+		replication := writer.Replication()
+		var members int
+		if replication.View != nil {
+			members = len(replication.View.Members)
+		}
+		id := fmt.Sprint(local.Info.ID)
+		metrics <- prometheus.MustNewConstMetric(viewMetric, prometheus.GaugeValue, float64(members), id)
+		metrics <- prometheus.MustNewConstMetric(lagMetric, prometheus.GaugeValue, replication.Lag.Seconds(), id)
 	}
 }

@@ -7,7 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/cluster/journal"
+	"github.com/picketdb/picket/internal/cluster/membership"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/storage/placement"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
@@ -45,53 +48,66 @@ type Doubt struct {
 	Staged          time.Time
 }
 
-func (m *Member) report() Report {
-	r := Report{Address: m.self.Address, Ahead: time.Duration(m.ahead.Load()), Held: map[uint64]HeldCell{}}
-	if err := m.Ready(); err != nil {
-		r.Unready = err.Error()
+// A reporter describes this node for the status page, and gathers what the others say of themselves.
+type reporter struct {
+	clock     *hlc.Clock
+	network   peer.Network
+	layout    *host.Layout
+	roster    *membership.Roster
+	admission *membership.Admission
+	clockSync *membership.ClockSync
+	journal   *journal.Journal
+}
+
+func (r *reporter) own() Report {
+	report := Report{Address: r.roster.Self().Address, Ahead: r.clockSync.Ahead(), Held: map[uint64]HeldCell{}}
+	if err := r.admission.Ready(); err != nil {
+		report.Unready = err.Error()
 	}
-	for _, s := range m.LocalCells() {
-		writer, err := s.Serving()
-		if err != nil {
-			continue
-		}
-		r.Held[s.Info.ID] = HeldCell{writer.Size(), writer.Replication().Lag}
-		for _, u := range writer.Stages() {
-			if len(r.InDoubt) < maxDoubts && m.Clock().Physical().Sub(u.At) > doubtAfter {
-				r.InDoubt = append(r.InDoubt, Doubt{u.ID.String(), u.ID.Coordinator, s.Info.ID, u.At.Time()})
+	for info, writer := range r.layout.Served() {
+		report.Held[info.ID] = HeldCell{writer.Size(), writer.Replication().Lag}
+		for _, stage := range writer.Stages() {
+			if len(report.InDoubt) < maxDoubts && r.clock.Physical().Sub(stage.At) > doubtAfter {
+				report.InDoubt = append(report.InDoubt, Doubt{stage.ID.String(), stage.ID.Coordinator, info.ID, stage.At.Time()})
 			}
 		}
 	}
-	r.Seconds, r.Events = m.Journal.Read()
-	return r
+	report.Seconds, report.Events = r.journal.Read()
+	return report
 }
 
-func (m *Member) answerReport() *pb.Reply {
-	encoded, err := json.Marshal(m.report())
+func (r *reporter) answer() *pb.Reply {
+	encoded, err := json.Marshal(r.own())
 	if err != nil {
 		return wire.Failure(err)
 	}
 	return &pb.Reply{Report: encoded}
 }
 
-// Reports returns the nodes that this one last saw, itself among them, and the reports of those that answer.
-func (m *Member) Reports(ctx context.Context) (placement.Membership, []Report) {
-	var mu sync.Mutex
-	reports := []Report{m.report()}
-	m.eachPeer(ctx, func(ctx context.Context, address string) {
-		var r Report
-		reply, err := wire.Call(ctx, m.network, address, peer.Urgent, &pb.Request{Body: &pb.Request_Peer{Peer: &pb.Peer{Body: &pb.Peer_Report{Report: new(pb.Empty)}}}})
-		if err == nil && json.Unmarshal(reply.GetReport(), &r) == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			reports = append(reports, r)
-		}
-	})
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	view := slices.Clone(m.standing.view)
-	if !slices.Contains(view, m.self) {
-		view = append(view, m.self)
+func (r *reporter) ask(ctx context.Context, address string) (report Report, _ error) {
+	request := &pb.Peer{Body: &pb.Peer_Report{Report: new(pb.Empty)}}
+	reply, err := wire.Call(ctx, r.network, address, peer.Urgent, &pb.Request{Body: &pb.Request_Peer{Peer: request}})
+	if err == nil {
+		err = json.Unmarshal(reply.GetReport(), &report)
 	}
-	return view, reports
+	return report, err
+}
+
+func (r *reporter) gather(ctx context.Context) (placement.Membership, []Report) {
+	var mu sync.Mutex
+	reports := []Report{r.own()}
+	r.roster.EachPeer(ctx, func(ctx context.Context, address string) {
+		report, err := r.ask(ctx, address)
+		if err != nil {
+			return // the node is listed without a report, which shows that it did not answer
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		reports = append(reports, report)
+	})
+	members := slices.Clone(r.roster.LastSeen())
+	if self := r.roster.Self(); !slices.Contains(members, self) {
+		members = append(members, self)
+	}
+	return members, reports
 }

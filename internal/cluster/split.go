@@ -11,12 +11,14 @@ import (
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cluster/journal"
+	"github.com/picketdb/picket/internal/cluster/membership"
+	"github.com/picketdb/picket/internal/cluster/router"
 	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/transport/peer"
-	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 // Splitting says when a cell splits by itself. A zero turns that reason off.
@@ -34,7 +36,8 @@ const (
 	// A border is found among the ends of tables, so a cell needs several.
 	minSplitSize = 32 << 20
 	// A cell is measured every splitWindow, and its load counts once it has lasted for hotWindows.
-	splitWindow, hotWindows = 10 * time.Second, 6
+	splitWindow = 10 * time.Second
+	hotWindows  = 6
 	// Load splits a cell only to give other nodes a share, which this many cells for each is enough for.
 	cellsPerNode = 4
 )
@@ -42,49 +45,71 @@ const (
 func (s Splitting) validate() error {
 	if s.Size != 0 && s.Size < minSplitSize {
 		return fmt.Errorf("the size at which cells split is %d bytes, and must be 0 or at least %d MiB", s.Size, minSplitSize>>20)
-	} else if s.Load < 0 {
+	}
+	if s.Load < 0 {
 		return fmt.Errorf("the load at which cells split is %d, and must not be negative", s.Load)
 	}
 	return nil
 }
 
-// Split makes a cell start at a user's stored key, unless one does. It returns once that cell serves.
-func (m *Member) Split(ctx context.Context, border []byte) error {
+// onRequest is the reason for a split that an operator has asked for.
+const onRequest = "it was asked to"
+
+// A splitter splits cells, on request and when they grow large or busy.
+type splitter struct {
+	limits  Splitting
+	host    *host.Host
+	router  coordinator.Router
+	layout  *layoutSync
+	roster  *membership.Roster
+	journal *journal.Journal
+}
+
+// split has the writer of the cell that holds a border split it there, wherever that writer is.
+func (s *splitter) split(ctx context.Context, border []byte) error {
 	if err := node.CheckBorder(border); err != nil {
 		return err
 	}
-	_, err := coordinator.Call(ctx, m, border, func(info catalog.Cell, c coordinator.Cell) (struct{}, error) {
+	_, err := coordinator.Call(ctx, s.router, border, func(info catalog.Cell, c coordinator.Cell) (struct{}, error) {
 		var err error
 		if writer, ok := c.(*cell.Cell); ok {
-			err = m.splitHeld(ctx, info, writer, border, "it was asked to")
+			err = s.splitOwn(ctx, info, writer, border, onRequest)
 		} else {
-			err = c.(remote).tell(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_Split{Split: border}})
+			err = c.(router.Remote).Split(ctx, border)
 		}
 		if err == nil && !bytes.Equal(info.Span.Start, border) {
-			err = cmp.Or(m.refreshLayout(ctx), kv.ErrRerouted)
+			// The call goes on to the child that starts at the border, and so returns once that serves.
+			err = cmp.Or(s.layout.refresh(ctx), kv.ErrRerouted)
 		}
 		return struct{}{}, err
 	})
 	return err
 }
 
-func (m *Member) splitHeld(ctx context.Context, info catalog.Cell, writer *cell.Cell, border []byte, why string) error {
-	err := m.SplitCell(ctx, info, writer, border)
-	if err == nil && !m.Cells().Has(info) {
-		m.Logger.Info("split a cell", "cell", info.ID, "at", string(keyspace.User(border)), "why", why)
-		m.Journal.Note("split cell %d, since %s", info.ID, why)
+// splitOwn splits a cell that this node writes.
+func (s *splitter) splitOwn(ctx context.Context, info catalog.Cell, writer *cell.Cell, border []byte, why string) error {
+	err := s.host.SplitCell(ctx, info, writer, border)
+	if err == nil && !s.layout.Cells().Has(info) {
+		s.host.Logger.Info("split a cell", "cell", info.ID, "at", string(keyspace.User(border)), "why", why)
+		s.journal.Note("split cell %d, since %s", info.ID, why)
 	}
 	return err
 }
 
-// splitWhenDue watches a cell until its writer stops.
-func (m *Member) splitWhenDue(info catalog.Cell, writer *cell.Cell) {
-	ctx, stop := context.WithCancel(m.life)
+// watch splits a cell when it is due. It returns when the writer stops, or ctx ends.
+func (s *splitter) watch(ctx context.Context, info catalog.Cell, writer *cell.Cell) {
+	if s.limits == (Splitting{}) {
+		return
+	}
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer writer.AfterStop(stop)()
-	for hot := 0; m.splitting != (Splitting{}) && wait.Sleep(ctx, splitWindow) == nil; {
+	var hot int // windows in a row
+	for wait.Sleep(ctx, splitWindow) == nil {
 		traffic := writer.TakeTraffic()
-		if hot++; m.splitting.Load == 0 || traffic.Requests/int(splitWindow/time.Second) < m.splitting.Load {
+		if s.limits.Load > 0 && traffic.Requests/int(splitWindow/time.Second) >= s.limits.Load {
+			hot++
+		} else {
 			hot = 0
 		}
 		var (
@@ -92,56 +117,24 @@ func (m *Member) splitWhenDue(info catalog.Cell, writer *cell.Cell) {
 			err    error
 			why    = "it was large"
 		)
-		if m.splitting.Size > 0 {
-			border, err = writer.Middle(ctx, m.splitting.Size)
+		if s.limits.Size > 0 {
+			border, err = writer.Middle(ctx, s.limits.Size)
 		}
-		if view, _ := m.Membership(); border == nil && hot >= hotWindows && len(view) > 1 && len(m.Cells()) < cellsPerNode*len(view) {
-			border, why = traffic.Middle(), "it was busy"
+		if border == nil && hot >= hotWindows && s.nodesLackCells() {
+			border = traffic.Middle()
+			why = "it was busy"
 		}
-		if err == nil && keyspace.IsUser(border) && len(m.Cells()) < catalog.MaxCells {
-			err = m.splitHeld(ctx, info, writer, border, why)
+		if err == nil && keyspace.IsUser(border) && len(s.layout.Cells()) < catalog.MaxCells {
+			err = s.splitOwn(ctx, info, writer, border, why)
 		}
 		if err != nil && !errors.Is(err, context.Canceled) {
-			m.Logger.Warn("a cell was not split", "cell", info.ID, "error", err)
+			s.host.Logger.Warn("a cell was not split", "cell", info.ID, "error", err)
 		}
 	}
 }
 
-func (m *Member) cellCount() uint32 { return uint32(len(m.Cells())) }
-
-// hearOf takes the number of cells that another node knows of.
-func (m *Member) hearOf(cells uint32) {
-	if cells > m.cellCount() {
-		m.outdated.Raise()
-	}
-}
-
-func (m *Member) refreshLayout(ctx context.Context) error {
-	layout, err := catalog.ReadLayout(ctx, m.Bucket)
-	if err == nil {
-		m.Adopt(layout.Cells)
-	}
-	return err
-}
-
-// followLayout reads the cells at each heartbeat and whenever a peer knows of more, and tells the peers of any change.
-func (m *Member) followLayout() {
-	for known := m.cellCount(); ; {
-		reseated := m.Reseated.Next()
-		if known < m.cellCount() {
-			known = m.cellCount()
-			m.announce.Raise()
-		}
-		select {
-		case <-m.reach.Done():
-			return
-		case <-reseated:
-		case <-m.outdated:
-			ctx, cancel := context.WithTimeout(m.reach, m.self.Interval)
-			if err := m.refreshLayout(ctx); err != nil && m.reach.Err() == nil {
-				m.Logger.Warn("the layout was not read", "error", err)
-			}
-			cancel()
-		}
-	}
+// nodesLackCells reports whether one more cell could give another node a share of the load.
+func (s *splitter) nodesLackCells() bool {
+	members, _ := s.roster.Current() // there are none while this node is out of the membership
+	return len(members) > 1 && len(s.layout.Cells()) < cellsPerNode*len(members)
 }

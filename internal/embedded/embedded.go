@@ -39,7 +39,7 @@ func Open(ctx context.Context, config node.Config) (*Node, error) {
 		return nil, err
 	}
 	n := new(Node)
-	n.Host = host.New(store, "", n)
+	n.Host = host.New(store, host.NewLayout(store.Catalog.Cells), "", n)
 	n.yielder = newYielder(n.Holder)
 	// A mover gives out no revision, and the original of a backup that it moves may go on giving out its own.
 	if err = n.takeAll(ctx); err == nil && n.Departure == "" {

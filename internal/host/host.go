@@ -36,11 +36,14 @@ const (
 	maxPoll = 10 * time.Second
 )
 
+// ErrStopping says why a process that is closing serves no request.
+var ErrStopping = errors.New("it is stopping")
+
 // A Host is what every writer has, whether it holds all cells or shares them with a cluster.
 type Host struct {
 	*node.Store
 	Holder *lease.Holder
-	Layout
+	*Layout
 
 	router      coordinator.Router
 	coordinator *coordinator.Coordinator
@@ -49,13 +52,12 @@ type Host struct {
 }
 
 // New makes no request. The address is where others reach the process, if they can.
-func New(store *node.Store, address string, router coordinator.Router) *Host {
-	c := &Host{Store: store, router: router, renewing: semaphore.NewWeighted(1)}
+func New(store *node.Store, layout *Layout, address string, router coordinator.Router) *Host {
+	c := &Host{Store: store, Layout: layout, router: router, renewing: semaphore.NewWeighted(1)}
 	c.Holder = &lease.Holder{
 		Node: c.Name, ID: store.HolderID(), Address: address, Duration: c.Lease, Bucket: c.Bucket, Clock: c.Clock(), Machine: c.Machine,
 	}
 	c.coordinator = coordinator.New(c.Catalog.Settings, c.Name, 0, c.Clock(), router, c.Logger)
-	c.Adopt(c.Catalog.Cells)
 	return c
 }
 

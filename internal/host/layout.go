@@ -1,134 +1,123 @@
 package host
 
 import (
-	"cmp"
 	"context"
+	"iter"
 	"sync"
 	"sync/atomic"
 
+	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
-// A LocalCell is the node's place for one cell: the writer that is open, or why there is none.
-type LocalCell struct {
-	Info    catalog.Cell
-	Changed wait.Broadcast
-	// Nudge tells whoever contends for the cell to look at it again.
-	Nudge wait.Signal
-
-	// life ends when the node learns of the cell's children.
-	life   context.Context
-	retire context.CancelFunc
-
-	mu     sync.Mutex
-	writer *cell.Cell
-	err    error
-}
-
-// Set seats a writer, or says why there is none.
-func (s *LocalCell) Set(writer *cell.Cell, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.writer, s.err = writer, err
-	s.Changed.Wake()
-}
-
-// Get returns what was Set.
-func (s *LocalCell) Get() (*cell.Cell, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.writer, s.err
-}
-
-// Serving returns a writer that has not stopped, or an error.
-func (s *LocalCell) Serving() (*cell.Cell, error) {
-	writer, err := s.Get()
-	switch {
-	case s.life.Err() != nil:
-		err = kv.ErrRerouted
-	case writer != nil:
-		err = writer.Err()
-	case err == nil:
-		err = kv.ErrNotCellWriter
-	}
-	if err != nil {
-		return nil, err
-	}
-	return writer, nil
-}
-
-// Layout is the cells as the node knows them, each with its seat. It is out of date until a split is learned of.
+// A Layout is the cells as this process knows them, each with its LocalCell. It lags behind the
+// store until the process learns of a split. Reading it takes no lock.
 type Layout struct {
-	current atomic.Pointer[seating]
-	// Reseated wakes when the cells change.
-	Reseated wait.Broadcast
+	current  atomic.Pointer[layoutVersion]
+	adopted  wait.Broadcast
 	adopting sync.Mutex
 }
 
-type seating struct {
-	cells catalog.Cells
-	seats []*LocalCell
-	byID  map[uint64]*LocalCell
+// A layoutVersion never changes.
+type layoutVersion struct {
+	cells  catalog.Cells
+	locals []*LocalCell
+	byID   map[uint64]*LocalCell
 }
 
-// Cells implements coordinator.Router.
-func (g *Layout) Cells() catalog.Cells { return g.current.Load().cells }
+// NewLayout returns a layout in which no cell is open.
+func NewLayout(cells catalog.Cells) *Layout {
+	l := new(Layout)
+	l.current.Store(new(layoutVersion))
+	l.Adopt(cells)
+	return l
+}
+
+// Cells are in the order of their keys.
+func (l *Layout) Cells() catalog.Cells { return l.current.Load().cells }
+
+// Version orders the layouts of one database. Cells only ever split, so it is their number.
+func (l *Layout) Version() uint32 { return uint32(len(l.Cells())) }
 
 // LocalCells are in the order of the cells.
-func (g *Layout) LocalCells() []*LocalCell { return g.current.Load().seats }
+func (l *Layout) LocalCells() []*LocalCell { return l.current.Load().locals }
 
 // LocalCell returns nil for a cell that has been split, or has not been learned of.
-func (g *Layout) LocalCell(id uint64) *LocalCell { return g.current.Load().byID[id] }
+func (l *Layout) LocalCell(id uint64) *LocalCell { return l.current.Load().byID[id] }
+
+// Retired reports whether a cell has left the layout, to make way for its children.
+func (l *Layout) Retired(local *LocalCell) bool { return l.LocalCell(local.Info.ID) != local }
+
+// Served yields the cells that this process serves at the moment, each with its instance.
+func (l *Layout) Served() iter.Seq2[catalog.Cell, *cell.Cell] {
+	return func(yield func(catalog.Cell, *cell.Cell) bool) {
+		for _, local := range l.LocalCells() {
+			writer, err := local.Serving()
+			if err == nil && !yield(local.Info, writer) {
+				return
+			}
+		}
+	}
+}
+
+// NextLayout is closed when the cells next change. Take it before looking at them.
+func (l *Layout) NextLayout() <-chan struct{} { return l.adopted.Next() }
 
 // Adopt takes the cells, if they are later than those that it has.
-func (g *Layout) Adopt(cells catalog.Cells) {
-	g.adopting.Lock()
-	defer g.adopting.Unlock()
-	old := cmp.Or(g.current.Load(), new(seating))
+func (l *Layout) Adopt(cells catalog.Cells) {
+	l.adopting.Lock()
+	defer l.adopting.Unlock()
+	old := l.current.Load()
 	if len(cells) <= len(old.cells) {
 		return
 	}
-	next := &seating{cells: cells, byID: map[uint64]*LocalCell{}}
+	next := &layoutVersion{cells: cells, byID: map[uint64]*LocalCell{}}
 	for _, info := range cells {
-		s := old.byID[info.ID]
-		if s == nil {
-			s = &LocalCell{Info: info, Nudge: wait.NewSignal()}
-			s.life, s.retire = context.WithCancel(context.Background())
+		local := old.byID[info.ID]
+		if local == nil {
+			local = newLocalCell(info)
 		}
-		next.seats, next.byID[info.ID] = append(next.seats, s), s
+		if invariant.Enabled {
+			same := local.Info.Span.Covers(info.Span) && info.Span.Covers(local.Info.Span)
+			invariant.Check(same, "cell %d has other keys in a later layout", info.ID)
+		}
+		next.locals = append(next.locals, local)
+		next.byID[info.ID] = local
 	}
-	g.current.Store(next)
-	for id, s := range old.byID {
-		if next.byID[id] == nil {
-			s.retire()
-			s.Changed.Wake()
+	// The children come first, so that a request which is sent on from their parent finds them.
+	l.current.Store(next)
+	for _, local := range old.locals {
+		if l.Retired(local) {
+			local.retire()
+			local.Changed.Wake()
 		}
 	}
-	g.Reseated.Wake()
+	l.adopted.Wake()
 }
 
-// EachCell runs hold for every seat that there is or comes to be, until ctx ends, and waits for them.
+// EachCell runs hold for every cell that there is or comes to be, until ctx ends, and waits for them.
 // The context that hold gets also ends when its cell has been split.
-func (g *Layout) EachCell(ctx context.Context, hold func(context.Context, *LocalCell)) {
+func (l *Layout) EachCell(ctx context.Context, hold func(context.Context, *LocalCell)) {
 	var group sync.WaitGroup
 	defer group.Wait()
-	for started := map[*LocalCell]bool{}; ; {
-		reseated := g.Reseated.Next()
-		for _, s := range g.LocalCells() {
-			if !started[s] {
-				started[s] = true
-				group.Go(func() {
-					ctx, cancel := context.WithCancel(ctx)
-					defer cancel()
-					defer context.AfterFunc(s.life, cancel)()
-					hold(ctx, s)
-				})
+	started := map[uint64]bool{} // an id is never used again
+	for {
+		changed := l.NextLayout()
+		for _, local := range l.LocalCells() {
+			if started[local.Info.ID] {
+				continue
 			}
+			started[local.Info.ID] = true
+			group.Go(func() {
+				ctx, cancel := context.WithCancel(ctx)
+				defer cancel()
+				defer context.AfterFunc(local.life, cancel)()
+				hold(ctx, local)
+			})
 		}
-		if wait.For(ctx, reseated) != nil {
+		if err := wait.For(ctx, changed); err != nil {
 			return
 		}
 	}

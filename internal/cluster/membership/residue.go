@@ -1,0 +1,41 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
+)
+
+// leasedResidues leaves out residue 0, which is for a process that holds every cell.
+const leasedResidues = hlc.Residues - 1
+
+// acquireResidue leases a share of the revisions. Without one, two nodes could give the same revision to two commits.
+// It starts from the residue that follows from the node's name, which a restart is likely to find free.
+func acquireResidue(ctx context.Context, holder *lease.Holder) (cell.Residue, error) {
+	first := xxhash.Sum64String(holder.Node) % leasedResidues
+	for i := range uint64(leasedResidues) {
+		number := 1 + int((first+i)%leasedResidues)
+		key := catalog.ResidueKey(number)
+		if err := lease.Create(ctx, holder.Bucket, key, 0); err != nil {
+			return cell.Residue{}, err
+		}
+		held, err := holder.Acquire(ctx, key)
+		if !residueInUse(err) {
+			return cell.Residue{Number: number, Lease: held}, err
+		}
+	}
+	return cell.Residue{}, fmt.Errorf("%d nodes are running, and a cluster has room for no more", leasedResidues)
+}
+
+// residueInUse reports whether another residue is worth a try: this one is held, or was last used by a clock far ahead.
+func residueInUse(err error) bool {
+	return errors.Is(err, kv.ErrNotCellWriter) || errors.Is(err, lease.ErrClockBehind)
+}

@@ -1,0 +1,92 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/cluster/commitwait"
+	"github.com/picketdb/picket/internal/cluster/journal"
+	"github.com/picketdb/picket/internal/cluster/membership"
+	"github.com/picketdb/picket/internal/cluster/router"
+	"github.com/picketdb/picket/internal/cluster/rpc"
+	"github.com/picketdb/picket/internal/host"
+	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/transport/peer"
+)
+
+// New makes no request. The member takes over the store and the network, also if it fails.
+// It answers requests at once, as one that is not ready.
+func New(store *node.Store, network peer.Network, config Config) (*Member, error) {
+	layout := host.NewLayout(store.Catalog.Cells)
+	replicas, err := openReplicas(store, layout, network, config)
+	if err != nil {
+		return nil, errors.Join(err, network.Close(), store.Close())
+	}
+	self := placement.Node{Name: store.Name, Address: config.Address, Interval: config.Heartbeat}
+	roster := membership.NewRoster(store.Emptied(), self, store.Clock(), replicas.SetPeers)
+	clockSync := membership.NewClockSync(store.Clock(), config.MaxOffset)
+	m := &Member{
+		Metrics:    newMetrics(layout, clockSync),
+		Journal:    cmp.Or(config.Journal, new(journal.Journal)),
+		config:     config,
+		replicas:   replicas,
+		layoutSync: &layoutSync{Layout: layout, bucket: store.Bucket, logger: store.Logger, timeout: config.Heartbeat, outdated: wait.NewSignal()},
+		holding:    wait.NewScope(),
+		tasks:      wait.NewScope(),
+	}
+	m.wireRequests(store, layout, network, roster)
+	m.Host = host.New(store, layout, config.Address, m.router)
+	m.presence = membership.New(membership.Config{
+		Store:     store,
+		Holder:    m.Holder,
+		Layout:    layout,
+		Network:   network,
+		Roster:    roster,
+		ClockSync: clockSync,
+		Tasks:     m.tasks,
+		HoldCells: m.holdCells,
+		Learn:     m.router.Learn,
+		OnBeat:    m.layoutSync.outdated.Raise,
+	})
+	admission := m.presence.Admission
+	m.clients = &rpc.ClientServer{Store: store, Roster: roster, Admission: admission, Database: m, Routes: m.router.Describe}
+	m.splitter = &splitter{limits: config.Splitting, host: m.Host, router: m.router, layout: m.layoutSync, roster: roster, journal: m.Journal}
+	m.reporter = &reporter{
+		clock:     store.Clock(),
+		network:   network,
+		layout:    layout,
+		roster:    roster,
+		admission: admission,
+		clockSync: clockSync,
+		journal:   m.Journal,
+	}
+	return m, nil
+}
+
+// wireRequests makes the parts that a request passes through. Each depends only on those before it:
+// commit wait finds writers by the router, both send by the link, and the link carries the mark.
+func (m *Member) wireRequests(store *node.Store, layout *host.Layout, network peer.Network, roster *membership.Roster) {
+	epsilon := 2 * m.config.MaxOffset
+	mark := commitwait.NewMark(store.Clock(), epsilon)
+	m.link = &rpc.Link{Name: store.Name, Network: network, Clock: store.Clock(), Epsilon: epsilon, Mark: mark, Layout: m.layoutSync}
+	m.router = router.New(router.Config{
+		Self:      roster.Self(),
+		Lease:     store.Lease,
+		Bucket:    store.Bucket,
+		Layout:    layout,
+		Link:      m.link,
+		Tasks:     m.tasks,
+		Candidate: roster.Candidate,
+		OnLookup:  m.Metrics.refreshes.Inc,
+	})
+	m.commitWait = commitwait.New(commitwait.Config{
+		Mark:    mark,
+		Layout:  layout,
+		Routes:  m.router,
+		Peers:   m.link,
+		Tasks:   m.tasks,
+		Emptied: store.Emptied(),
+	})
+}

@@ -1,0 +1,123 @@
+// Package router takes a request to the writer of its cell, in this process or in another.
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/cluster/rpc"
+	"github.com/picketdb/picket/internal/coordinator"
+	"github.com/picketdb/picket/internal/host"
+	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/transport/wire"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
+)
+
+// failoverMargin is what a request waits for a cell, beyond the time in which a dead node's lease and heartbeat run out.
+const failoverMargin = 10 * time.Second
+
+// Config is what a Router depends on.
+type Config struct {
+	Self placement.Node
+	// Lease is how long a cell's lease lasts.
+	Lease  time.Duration
+	Bucket bucket.Client
+	Layout *host.Layout
+	Link   *rpc.Link
+	// Tasks runs the lookups, which belong to no one request.
+	Tasks *wait.Scope
+	// Candidate returns the node that should hold a cell, or the zero Node.
+	Candidate func(cell uint64) placement.Node
+	// OnLookup is called each time that a lease is read.
+	OnLookup func()
+}
+
+// A Router is the coordinator.Router of a cluster's node.
+type Router struct {
+	*table
+	layout   *host.Layout
+	link     *rpc.Link
+	patience time.Duration
+}
+
+// New returns a router that knows no address yet.
+func New(config Config) *Router {
+	return &Router{
+		table:    &table{config: config, routes: map[uint64]*route{}},
+		layout:   config.Layout,
+		link:     config.Link,
+		patience: max(config.Lease, placement.LiveIntervals*config.Self.Interval) + failoverMargin,
+	}
+}
+
+// Cells implements coordinator.Router.
+func (r *Router) Cells() catalog.Cells { return r.layout.Cells() }
+
+// Patience implements coordinator.Router. It outlasts a failover.
+func (r *Router) Patience() time.Duration { return r.patience }
+
+// Reach implements coordinator.Router. It returns a *cell.Cell or a Remote.
+func (r *Router) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell, error) {
+	var timeout <-chan time.Time
+	local := r.layout.LocalCell(info.ID)
+	if local == nil {
+		return nil, kv.ErrRerouted
+	}
+	for {
+		changed := local.Changed.Next()
+		writer, err := local.Serving()
+		if err == nil {
+			return writer, nil
+		} else if errors.Is(err, kv.ErrRerouted) || codec.IsUnreadable(err) {
+			return nil, err
+		}
+		address, routed, doubt := r.find(info)
+		if doubt == nil {
+			return Remote{router: r, cell: info.ID, address: address}, nil
+		}
+		if timeout == nil {
+			timeout = time.After(r.patience)
+		}
+		select {
+		case <-changed:
+		case <-routed:
+		case <-r.config.Tasks.Context().Done():
+			return nil, host.ErrStopping
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w while cell %d was out of service: %w", context.Cause(ctx), info.ID, explain(err, doubt))
+		case <-timeout:
+			return nil, fmt.Errorf("cell %d is out of service: %w", info.ID, explain(err, doubt))
+		}
+	}
+}
+
+// explain says why a cell is out of service, and prefers this node's own failure to open it.
+// It keeps only the text: the cause is another request's, and must not be taken for a verdict on this one.
+func explain(own, doubt error) error {
+	if errors.Is(own, kv.ErrNotCellWriter) {
+		return errors.New(doubt.Error())
+	}
+	return errors.New(own.Error())
+}
+
+// Describe tells a client where to send each cell's requests. A cell whose route is in doubt has no address.
+func (r *Router) Describe() []*pb.Route {
+	var routes []*pb.Route
+	for _, local := range r.layout.LocalCells() {
+		route := &pb.Route{Cell: local.Info.ID, Span: wire.FromSpan(local.Info.Span)}
+		if _, err := local.Serving(); err == nil {
+			route.Address = r.config.Self.Address
+		} else if address, doubt := r.Address(local.Info.ID); doubt == nil {
+			route.Address = address
+		}
+		routes = append(routes, route)
+	}
+	return routes
+}

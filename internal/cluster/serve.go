@@ -1,0 +1,83 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/cluster/commitwait"
+	"github.com/picketdb/picket/internal/cluster/rpc"
+	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/transport/wire"
+	"github.com/picketdb/picket/internal/transport/wire/pb"
+)
+
+// ServeClient answers a dialled client.
+func (m *Member) ServeClient(ctx context.Context, request *pb.Request) *pb.Reply {
+	return m.clients.Serve(ctx, request)
+}
+
+// ServePeer answers a caller that has shown a node's certificate. It may also ask as a client.
+func (m *Member) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {
+	p := request.GetPeer()
+	m.layoutSync.HearOf(p.GetCells())
+	// These move no clock, so they are answered also when the sender's is astray.
+	switch {
+	case request.GetReplicate() != nil:
+		return serveReplicas(ctx, m.replicas, request.GetReplicate())
+	case p == nil:
+		return m.ServeClient(ctx, request)
+	case p.GetHello() != nil:
+		return m.presence.Greeter.Answer(p.GetHello())
+	case p.GetReport() != nil:
+		return m.reporter.answer()
+	}
+	reply, err := m.serveCells(ctx, p)
+	if err != nil {
+		reply = wire.Failure(err)
+	}
+	m.link.Stamp(reply)
+	return reply
+}
+
+// serveCells answers a peer's request to the cells that this node writes.
+func (m *Member) serveCells(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
+	if err := m.link.Receive(p); err != nil {
+		return nil, err
+	}
+	if p.GetConfirm() != 0 {
+		return commitwait.Confirm(m.Layout, wire.Timestamp(p.GetConfirm()), wire.Timestamp(p.GetRevealed())), nil
+	}
+
+	local := m.LocalCell(p.GetCell())
+	if local == nil {
+		return nil, notWriterError{fmt.Sprintf("node %q knows of no such cell", m.Name)}
+	}
+	writer, err := local.Serving()
+	if codec.IsUnreadable(err) {
+		return nil, err // no other node could read it either
+	}
+	if errors.Is(err, kv.ErrNotCellWriter) {
+		err = cmp.Or(m.Ready(), errors.New("it has not taken the cell"))
+	}
+	if err != nil {
+		return nil, notWriterError{fmt.Sprintf("node %q is not its writer: %v", m.Name, err)}
+	}
+
+	if p.GetCountdown() != nil && local.Info.IsFirst() && m.Keeper != nil {
+		left, err := m.Keeper.Countdown(ctx, writer, p.GetCountdown())
+		return &pb.Reply{TimeLeft: left}, err
+	}
+	if border := p.GetSplit(); border != nil {
+		return new(pb.Reply), m.splitter.splitOwn(ctx, local.Info, writer, border, onRequest)
+	}
+	return rpc.ServeCell(ctx, writer, local.Info.Span, p)
+}
+
+// A notWriterError sends the peer on to look for the cell's writer, whatever is wrong with the cell here.
+type notWriterError struct{ message string }
+
+func (e notWriterError) Error() string { return e.message }
+func (notWriterError) Unwrap() error   { return kv.ErrNotCellWriter }
