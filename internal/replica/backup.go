@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
@@ -91,8 +92,10 @@ func (n *Node) obey(order *pb.Order, answer *pb.Answer, foreign bool) (*round, e
 		answer.Heard = g != nil && n.Clock.Monotonic()-g.given < vouchTime
 		return nil, nil
 	case pb.Order_SEAL, pb.Order_SURRENDER:
-		if change.sealed = true; g != nil {
-			answer.Ceiling, answer.GrantedNanoseconds = int64(g.ceiling), int64(g.given+grantTime-n.Clock.Monotonic())
+		change.sealed = true
+		if g != nil {
+			answer.Ceiling = int64(g.ceiling)
+			answer.GrantedNanoseconds = int64(g.given + grantTime - n.Clock.Monotonic())
 		}
 		if order.GetKind() == pb.Order_SURRENDER && n.disk.share(cell).view == change.view {
 			answer.Batches = n.disk.share(cell).batches.messages()
@@ -104,13 +107,22 @@ func (n *Node) obey(order *pb.Order, answer *pb.Answer, foreign bool) (*round, e
 
 // grant is called with the disk's mu held.
 func (n *Node) grant(cell uint64, view wal.ViewID, ceiling hlc.Timestamp, watched bool) {
+	if invariant.Enabled {
+		// A successor waits out only the grants that the seal reported.
+		s := n.disk.share(cell)
+		invariant.Check(s.view == view && !s.sealed, "cell %d: a grant is given in view %s, which is sealed or over", cell, view)
+	}
 	g := n.grants[cell]
 	if g == nil {
 		g = &grant{alarm: time.AfterFunc(suspectAfter, func() { n.OnSilence(cell) })}
 		n.grants[cell] = g
 	}
-	g.view, g.given, g.ceiling, g.watched = view, n.Clock.Monotonic(), max(g.ceiling, ceiling), watched
-	if g.alarm.Stop(); watched {
+	g.view = view
+	g.given = n.Clock.Monotonic()
+	g.ceiling = max(g.ceiling, ceiling)
+	g.watched = watched
+	g.alarm.Stop()
+	if watched {
 		g.alarm.Reset(suspectAfter)
 	}
 }

@@ -176,7 +176,8 @@ func (d *disk) rewrite(everything []byte) (err error) {
 
 func (d *disk) closeFile() error {
 	f := d.file
-	if d.file = nil; f == nil {
+	d.file = nil
+	if f == nil {
 		return nil
 	}
 	return f.handle.Close()
@@ -224,8 +225,11 @@ func (d *disk) run(ctx context.Context) {
 
 func (d *disk) sync() error {
 	d.mu.Lock()
-	r, afresh := d.pending, d.file == nil || d.file.end > d.rewriteAt
-	if d.pending, d.syncing = newRound(), time.Now(); afresh {
+	r := d.pending
+	d.pending = newRound()
+	d.syncing = time.Now()
+	afresh := d.file == nil || d.file.end > d.rewriteAt
+	if afresh {
 		r.records = d.everything()
 	}
 	d.mu.Unlock()
@@ -238,7 +242,8 @@ func (d *disk) sync() error {
 		r.err = d.named(r.err)
 	}
 	d.mu.Lock()
-	d.err, d.syncing = r.err, time.Time{}
+	d.err = r.err
+	d.syncing = time.Time{}
 	d.mu.Unlock()
 	close(r.done)
 	return r.err

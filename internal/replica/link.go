@@ -11,6 +11,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/picketdb/picket/internal/base/authority"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -26,15 +27,15 @@ type link struct {
 	hurry   wait.Signal
 
 	// Under the node's mu:
-	up    wal.Member // the zero Member while it is down
-	seats map[*seat]struct{}
+	up       wal.Member // the zero Member while it is down
+	trackers []*tracker // in the order in which they were attached
 }
 
 var errLeft = errors.New("it has left the cluster")
 
 func (n *Node) startLink(address string) *link {
 	ctx, end := context.WithCancel(n.life)
-	l := &link{address: address, end: end, hurry: wait.NewSignal(), seats: map[*seat]struct{}{}}
+	l := &link{address: address, end: end, hurry: wait.NewSignal()}
 	n.tasks.Go(func() {
 		defer n.setLink(l, wal.Member{}, errLeft)
 		for ctx.Err() == nil {
@@ -52,16 +53,16 @@ func (n *Node) startLink(address string) *link {
 	return l
 }
 
-// beat renews the grants of the link's seats, and reports whether it has any.
+// beat renews the grants of the link's trackers, and reports whether it has any.
 func (n *Node) beat(ctx context.Context, l *link) (busy bool, err error) {
 	n.mu.Lock()
-	seats := slices.Collect(maps.Keys(l.seats))
+	trackers := slices.Clone(l.trackers)
 	n.mu.Unlock()
 	// The window opens before the request is sent, so a slow reply can only shorten it.
-	granted := window{n.Clock.Monotonic() + grantTime - driftMargin, n.Clock.Now().Add(grantTime)}
+	granted := authority.Window{Until: n.Clock.Monotonic() + grantTime - driftMargin, Ceiling: n.Clock.Now().Add(grantTime)}
 	var orders []*pb.Order
-	for _, s := range seats {
-		orders = append(orders, s.beat(granted.ceiling))
+	for _, tr := range trackers {
+		orders = append(orders, tr.beat(granted.Ceiling))
 	}
 	ctx, cancel := context.WithTimeout(ctx, grantTime)
 	defer cancel()
@@ -71,17 +72,17 @@ func (n *Node) beat(ctx context.Context, l *link) (busy bool, err error) {
 		return false, err
 	}
 	n.setLink(l, wal.Member{Node: reply.GetNode(), Address: l.address, Disk: reply.GetDisk()}, nil)
-	for i, s := range seats {
+	for i, tr := range trackers {
 		if err := refusal(reply.GetAnswers()[i]); err != nil {
-			s.fail(err)
+			tr.fail(err)
 		} else {
-			s.renew(granted)
+			tr.renew(granted)
 		}
 	}
-	return len(seats) > 0, nil
+	return len(trackers) > 0, nil
 }
 
-// setLink fails the link's seats if there is a cause.
+// setLink fails the link's trackers if there is a cause.
 func (n *Node) setLink(l *link, up wal.Member, cause error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -90,8 +91,8 @@ func (n *Node) setLink(l *link, up wal.Member, cause error) {
 		n.changed.Wake()
 	}
 	if cause != nil {
-		for s := range l.seats {
-			s.fail(cause)
+		for _, tr := range l.trackers {
+			tr.fail(cause)
 		}
 	}
 }
@@ -116,20 +117,21 @@ func (n *Node) candidates(cell uint64) []wal.Member {
 	return append([]wal.Member{self.up}, ranked[:min(len(ranked), n.Replicas-1)]...)
 }
 
-// attach has a seat's link beat for it until ctx ends.
-func (n *Node) attach(ctx context.Context, s *seat) {
+// attach has a tracker's link beat for it until ctx ends.
+func (n *Node) attach(ctx context.Context, tr *tracker) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	l := n.links[s.Address]
-	if l == nil || l.up != s.Member {
-		s.fail(errLeft)
+	l := n.links[tr.Address]
+	if l == nil || l.up != tr.Member {
+		tr.fail(errLeft)
 		return
 	}
-	l.seats[s], s.hurry = struct{}{}, l.hurry
+	l.trackers = append(l.trackers, tr)
+	tr.hurry = l.hurry
 	l.hurry.Raise()
 	context.AfterFunc(ctx, func() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		delete(l.seats, s)
+		l.trackers = slices.DeleteFunc(l.trackers, func(other *tracker) bool { return other == tr })
 	})
 }

@@ -52,7 +52,8 @@ func Open(config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{Config: config, disk: d, grants: map[uint64]*grant{}, links: map[string]*link{}}
-	if n.life, n.end = context.WithCancelCause(context.Background()); d != nil {
+	n.life, n.end = context.WithCancelCause(context.Background())
+	if d != nil {
 		n.diskID = d.id.String()
 		n.tasks.Go(func() { d.run(n.life) })
 	}
@@ -63,7 +64,8 @@ func Open(config Config) (*Node, error) {
 func (n *Node) SetPeers(addresses []string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.peers = append(slices.Clone(addresses), n.Address); n.Replicas <= 1 {
+	n.peers = append(slices.Clone(addresses), n.Address)
+	if n.Replicas <= 1 {
 		return
 	}
 	for address, l := range n.links {
@@ -80,7 +82,8 @@ func (n *Node) SetPeers(addresses []string) {
 }
 
 func (n *Node) call(ctx context.Context, address string, orders ...*pb.Order) (reply *pb.Replicated, err error) {
-	if request := (&pb.Replicate{Orders: orders}); address == n.Address {
+	request := &pb.Replicate{Orders: orders}
+	if address == n.Address {
 		reply, err = n.serve(ctx, request, false)
 	} else {
 		reply, err = n.Call(ctx, address, request)
@@ -101,7 +104,8 @@ func refusal(answer *pb.Answer) error {
 // Close is called once the node is the primary of no cell.
 func (n *Node) Close() error {
 	n.end(errors.New("the node is stopping"))
-	if n.tasks.Close(); n.disk == nil {
+	n.tasks.Close()
+	if n.disk == nil {
 		return nil
 	}
 	n.disk.mu.Lock()

@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/authority"
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
@@ -62,9 +64,13 @@ func (p *Primary) Add(last hlc.Timestamp, records []byte) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.tail = append(p.tail, Batch{max(p.stored, p.tail.last()), last, records}); p.acting != nil {
-		for _, s := range p.acting.seats {
-			s.more.Raise()
+	p.tail = append(p.tail, Batch{Previous: max(p.stored, p.tail.last()), Last: last, Records: records})
+	if invariant.Enabled {
+		p.tail.checkFollows(p.stored)
+	}
+	if p.acting != nil {
+		for _, tr := range p.acting.trackers {
+			tr.more.Raise()
 		}
 	}
 }
@@ -76,6 +82,9 @@ func (p *Primary) Trim(t hlc.Timestamp) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if invariant.Enabled {
+		invariant.Check(t > p.stored, "cell %d: the bucket has the log up to %d, after %d", p.Cell, t, p.stored)
+	}
 	p.stored = t
 	p.tail.trim(t)
 }
@@ -90,7 +99,7 @@ func (p *Primary) Synced() hlc.Timestamp {
 	if p.acting == nil {
 		return 0
 	}
-	return quorum(p.acting, func(s *seat) hlc.Timestamp { return s.synced })
+	return quorum(p.acting, func(tr *tracker) hlc.Timestamp { return tr.synced })
 }
 
 // View returns the one whose members acknowledge commits, or nil while the bucket does.
@@ -107,20 +116,22 @@ func (p *Primary) View() *wal.View {
 }
 
 // ErrLapsed reports that a primary must not serve for now. It will again, or its cell will stop.
-var ErrLapsed = errors.New("too few of its replicas have renewed its read lease")
+var ErrLapsed error = authority.LapseError("too few of its replicas have renewed its read lease")
 
-// Check returns nil if the cell may use timestamp t at this moment, which the clock has reached.
+// Check implements authority.Authority. While the manifest may have a view, a backup can take the cell over as soon as
+// the grants have run out, so the long lease is not enough: see TestTrapAPrimaryThatIsCutOffServesOnItsLongLease.
 func (p *Primary) Check(t hlc.Timestamp) error {
 	if p == nil || p.covers(t) {
 		return nil
 	}
 	// It looks again once the flag is up, or a grant in between would wake no one.
-	if p.lapsed.Store(true); p.covers(t) {
+	p.lapsed.Store(true)
+	if p.covers(t) {
 		return nil
 	}
 	if v := p.binding.Load(); v != nil {
-		for _, s := range v.seats {
-			s.hurry.Raise()
+		for _, tr := range v.trackers {
+			tr.hurry.Raise()
 		}
 	}
 	return ErrLapsed
@@ -131,8 +142,7 @@ func (p *Primary) covers(t hlc.Timestamp) bool {
 	if v == nil {
 		return true
 	}
-	granted := v.granted.Load()
-	return t <= granted.ceiling && p.node.Clock.Monotonic() < granted.until
+	return v.granted.Load().Covers(t, p.node.Clock.Monotonic())
 }
 
 func (p *Primary) resume() {
@@ -145,12 +155,14 @@ func (p *Primary) resume() {
 // cell must stop if one fails: the manifest may then have either view.
 func (p *Primary) Run(serving, io context.Context) error {
 	for number := uint64(1); serving.Err() == nil; {
-		changed, members := p.node.changed.Next(), p.node.candidates(p.Cell)
+		changed := p.node.changed.Next()
+		members := p.node.candidates(p.Cell)
 		if len(members) < p.node.write() {
 			_ = wait.For(serving, changed) // the loop looks at the context
 			continue
 		}
-		id, began := wal.ViewID{Epoch: p.Term.Manifest().Epoch, Number: number}, time.Now()
+		began := time.Now()
+		id := wal.ViewID{Epoch: p.Term.Manifest().Epoch, Number: number}
 		number++
 		v := p.startView(wal.View{ID: id, Generation: p.Generation, Members: members, WriteQuorum: p.node.write(), Reported: true})
 		if err := v.awaitGrants(serving); err != nil {
@@ -159,7 +171,8 @@ func (p *Primary) Run(serving, io context.Context) error {
 			return err
 		}
 		failed := v.sound.Err() != nil
-		if v.drop(); failed {
+		v.drop()
+		if failed {
 			_ = wait.Sleep(serving, restTime/4-time.Since(began))
 		}
 	}
@@ -174,17 +187,19 @@ func (p *Primary) hold(serving, io context.Context, v *view) error {
 		return err
 	}
 	p.setActing(v)
-	for _, s := range v.seats {
-		p.node.tasks.Go(s.feed)
+	for _, tr := range v.trackers {
+		p.node.tasks.Go(tr.feed)
 	}
 	p.logger.Info("replicas acknowledge commits", "view", v.ID, "members", Names(v.Members), "write_quorum", v.WriteQuorum)
 
 	why := p.awaitChange(serving, v)
-	if p.setActing(nil); serving.Err() != nil {
+	p.setActing(nil)
+	if serving.Err() != nil {
 		return nil //nolint:nilerr // the view stays for a successor
 	}
 	p.logger.Info("the bucket acknowledges commits", "why", why)
-	// The old members may be the only others to hold what has been acknowledged.
+	// The old members may be the only others to hold what has been acknowledged, and no successor asks them
+	// once the view has left the manifest: see TestTrapChangingTheViewLosesWhatOnlyTheOldMembersHold.
 	if err := p.Flush(io); err != nil {
 		return err
 	}

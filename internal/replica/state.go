@@ -7,6 +7,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
@@ -32,7 +33,8 @@ func (s *share) take(change share) error {
 	case s.sealed && !change.sealed:
 		return errSealed
 	}
-	next.sealed, next.stored = change.sealed, max(next.stored, change.stored)
+	next.sealed = change.sealed
+	next.stored = max(next.stored, change.stored)
 	end := max(next.stored, next.batches.last())
 	fresh := change.batches.above(end)
 	for _, b := range fresh {
@@ -43,6 +45,9 @@ func (s *share) take(change share) error {
 	}
 	next.batches.trim(next.stored)
 	next.batches = append(next.batches, fresh...)
+	if invariant.Enabled {
+		next.batches.checkFollows(next.stored)
+	}
 	*s = next
 	return nil
 }

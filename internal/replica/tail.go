@@ -4,6 +4,7 @@ import (
 	"sort"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
@@ -34,6 +35,18 @@ func (t tail) last() hlc.Timestamp {
 		return 0
 	}
 	return t[len(t)-1].Last
+}
+
+// checkFollows asserts that the tail goes on from a log that is stored up to a timestamp, and has no gap.
+func (t tail) checkFollows(stored hlc.Timestamp) {
+	for i, b := range t {
+		invariant.Check(b.Previous < b.Last, "a batch that ends at %d follows the record at %d", b.Last, b.Previous)
+		if i == 0 {
+			invariant.Check(b.Previous <= stored, "a tail starts after %d, and the bucket ends at %d", b.Previous, stored)
+		} else {
+			invariant.Check(b.Previous == t[i-1].Last, "a tail has a gap between %d and %d", t[i-1].Last, b.Previous)
+		}
+	}
 }
 
 func (t tail) messages() (messages []*pb.Batch) {

@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/authority"
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -20,59 +22,53 @@ const (
 	appendTimeout = 2 * MaxLag
 )
 
-// A window is a read lease: until when, and up to which timestamp, a primary may serve.
-type window struct {
-	until   time.Duration // monotonic
-	ceiling hlc.Timestamp
-}
-
-// A view is a primary's side of one.
+// A view is what a primary keeps of a wal.View while it forms it or acts under it.
 type view struct {
 	wal.View
-	primary *Primary
-	seats   []*seat
+	primary  *Primary
+	trackers []*tracker
 	// sound ends when a member fails. The others go on granting until the view is dropped.
 	sound context.Context
 	fail  context.CancelCauseFunc
 	drop  context.CancelFunc
 
 	// granted is what a write quorum has granted.
-	granted atomic.Pointer[window]
+	granted atomic.Pointer[authority.Window]
 	renewed wait.Signal
 }
 
-// A seat is one member of a view.
-type seat struct {
+// A tracker follows one member of a view for the primary: what it has granted, and how much of the log it has synced.
+type tracker struct {
 	wal.Member
 	view        *view
 	more, hurry wait.Signal
 
 	// Under the primary's mu:
-	granted window
+	granted authority.Window
 	synced  hlc.Timestamp
 }
 
 // startView asks the members for grants.
 func (p *Primary) startView(described wal.View) *view {
 	v := &view{View: described, primary: p, renewed: wait.NewSignal()}
-	v.granted.Store(new(window))
+	v.granted.Store(new(authority.Window))
 	life, drop := context.WithCancel(p.life)
 	v.sound, v.fail = context.WithCancelCause(life)
 	v.drop = drop
 	for _, m := range v.Members {
-		v.seats = append(v.seats, &seat{Member: m, view: v, more: wait.NewSignal()})
+		v.trackers = append(v.trackers, &tracker{Member: m, view: v, more: wait.NewSignal()})
 	}
-	for _, s := range v.seats {
-		p.node.attach(life, s)
+	for _, tr := range v.trackers {
+		p.node.attach(life, tr)
 	}
 	return v
 }
 
-// quorum returns the highest value that a write quorum of the seats has reached. The caller holds the primary's mu.
-func quorum[T cmp.Ordered](v *view, value func(*seat) T) T {
+// quorum returns the highest value that a write quorum of the trackers has reached. The caller holds the primary's mu.
+func quorum[T cmp.Ordered](v *view, value func(*tracker) T) T {
 	values := make([]T, 0, MaxReplicas)
-	for _, s := range v.seats {
-		values = append(values, value(s))
+	for _, tr := range v.trackers {
+		values = append(values, value(tr))
 	}
 	slices.Sort(values)
 	return values[len(values)-v.WriteQuorum]
@@ -82,7 +78,7 @@ func quorum[T cmp.Ordered](v *view, value func(*seat) T) T {
 func (v *view) awaitGrants(ctx context.Context) error {
 	for {
 		v.primary.mu.Lock()
-		waiting := slices.ContainsFunc(v.seats, func(s *seat) bool { return s.granted.ceiling == 0 })
+		waiting := slices.ContainsFunc(v.trackers, func(tr *tracker) bool { return tr.granted.Ceiling == 0 })
 		v.primary.mu.Unlock()
 		if !waiting {
 			return nil
@@ -97,29 +93,29 @@ func (v *view) awaitGrants(ctx context.Context) error {
 	}
 }
 
-func (s *seat) fail(cause error) { s.view.fail(fmt.Errorf("node %q: %w", s.Node, cause)) }
+func (tr *tracker) fail(cause error) { tr.view.fail(fmt.Errorf("node %q: %w", tr.Node, cause)) }
 
-func (s *seat) order(kind pb.Order_Kind) *pb.Order {
-	order := newOrder(kind, s.view.primary.Cell, s.view.ID, s.Disk)
-	order.Stored = int64(s.view.primary.stored)
+func (tr *tracker) order(kind pb.Order_Kind) *pb.Order {
+	order := newOrder(kind, tr.view.primary.Cell, tr.view.ID, tr.Disk)
+	order.Stored = int64(tr.view.primary.stored)
 	return order
 }
 
-func (s *seat) beat(ceiling hlc.Timestamp) *pb.Order {
-	s.view.primary.mu.Lock()
-	defer s.view.primary.mu.Unlock()
-	order := s.order(pb.Order_BEAT)
+func (tr *tracker) beat(ceiling hlc.Timestamp) *pb.Order {
+	tr.view.primary.mu.Lock()
+	defer tr.view.primary.mu.Unlock()
+	order := tr.order(pb.Order_BEAT)
 	order.Ceiling = int64(ceiling)
 	return order
 }
 
-func (s *seat) renew(granted window) {
-	v, p := s.view, s.view.primary
+func (tr *tracker) renew(granted authority.Window) {
+	v, p := tr.view, tr.view.primary
 	p.mu.Lock()
-	s.granted = granted
-	v.granted.Store(&window{
-		quorum(v, func(s *seat) time.Duration { return s.granted.until }),
-		quorum(v, func(s *seat) hlc.Timestamp { return s.granted.ceiling }),
+	tr.granted = granted
+	v.granted.Store(&authority.Window{
+		Until:   quorum(v, func(tr *tracker) time.Duration { return tr.granted.Until }),
+		Ceiling: quorum(v, func(tr *tracker) hlc.Timestamp { return tr.granted.Ceiling }),
 	})
 	p.mu.Unlock()
 	v.renewed.Raise()
@@ -127,37 +123,37 @@ func (s *seat) renew(granted window) {
 }
 
 // feed sends a member what it and the bucket both lack, with one call in flight, until the view is no longer sound.
-func (s *seat) feed() {
-	for s.view.sound.Err() == nil {
-		if order := s.nextAppend(); order == nil {
-			_ = wait.For(s.view.sound, s.more) // the loop looks at the context
-		} else if err := s.append(order); err != nil {
-			s.fail(err)
+func (tr *tracker) feed() {
+	for tr.view.sound.Err() == nil {
+		if order := tr.nextAppend(); order == nil {
+			_ = wait.For(tr.view.sound, tr.more) // the loop looks at the context
+		} else if err := tr.append(order); err != nil {
+			tr.fail(err)
 		}
 	}
 }
 
-func (s *seat) nextAppend() *pb.Order {
-	p := s.view.primary
+func (tr *tracker) nextAppend() *pb.Order {
+	p := tr.view.primary
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	lacking, n := p.tail.above(s.synced), 0
+	lacking, n := p.tail.above(tr.synced), 0
 	for size := 0; n < len(lacking) && (n == 0 || size+len(lacking[n].Records) <= appendBytes); n++ {
 		size += len(lacking[n].Records)
 	}
 	if n == 0 {
 		return nil
 	}
-	order := s.order(pb.Order_APPEND)
+	order := tr.order(pb.Order_APPEND)
 	order.Batches = lacking[:n].messages()
 	return order
 }
 
-func (s *seat) append(order *pb.Order) error {
-	p := s.view.primary
-	ctx, cancel := context.WithTimeout(s.view.sound, appendTimeout)
+func (tr *tracker) append(order *pb.Order) error {
+	p := tr.view.primary
+	ctx, cancel := context.WithTimeout(tr.view.sound, appendTimeout)
 	defer cancel()
-	reply, err := p.node.call(ctx, s.Address, order)
+	reply, err := p.node.call(ctx, tr.Address, order)
 	if err == nil {
 		err = refusal(reply.GetAnswers()[0])
 	}
@@ -165,7 +161,12 @@ func (s *seat) append(order *pb.Order) error {
 		return err
 	}
 	p.mu.Lock()
-	s.synced = hlc.Timestamp(order.GetBatches()[len(order.GetBatches())-1].GetLast())
+	batches := order.GetBatches()
+	synced := hlc.Timestamp(batches[len(batches)-1].GetLast())
+	if invariant.Enabled {
+		invariant.Check(synced > tr.synced, "node %q has synced up to %d, after %d", tr.Node, synced, tr.synced)
+	}
+	tr.synced = synced
 	p.mu.Unlock()
 	p.OnSynced()
 	return nil

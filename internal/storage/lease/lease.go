@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/authority"
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
 )
@@ -22,36 +24,57 @@ const (
 	releaseTimeout = 10 * time.Second
 )
 
-// A Lease is held, and renews itself until it is lost or released.
+// A Lease is held, and renews itself until it is lost or released. It is an authority.Authority whose refusals are for good.
 type Lease struct {
 	holder     *Holder
 	key        string
 	generation uint64
-	window     atomic.Pointer[window]
+	window     atomic.Pointer[authority.Window]
 	complete   atomic.Pointer[func() hlc.Timestamp]
 
 	stored  bucket.Text[Record] // the renewing goroutine's, until it is done
 	stop    context.CancelFunc
 	done    chan struct{}
 	lostErr error // set before done is closed
+
+	used highWater // of the timestamps that Check has allowed; kept only to assert invariants
 }
 
-type window struct {
-	opened  time.Duration // monotonic
-	ceiling hlc.Timestamp
+// A highWater is the highest of some timestamps.
+type highWater struct{ atomic.Int64 }
+
+func (h *highWater) raise(t hlc.Timestamp) {
+	for {
+		old := h.Load()
+		if int64(t) <= old || h.CompareAndSwap(old, int64(t)) {
+			return
+		}
+	}
 }
 
 func start(h *Holder, key string, stored bucket.Text[Record], sent time.Duration) *Lease {
 	l := &Lease{holder: h, key: key, generation: stored.Value.Generation, stored: stored, done: make(chan struct{})}
-	l.window.Store(&window{opened: sent, ceiling: stored.Value.Ceiling})
+	l.openWindow(sent)
 	ctx, stop := context.WithCancel(context.Background())
 	l.stop = stop
 	go func() {
 		defer close(l.done)
-		l.lostErr = l.keep(ctx)
+		l.lostErr = l.renew(ctx)
 	}()
 	return l
 }
+
+// openWindow starts the window of the stored record, whose PUT left at the monotonic time sent.
+func (l *Lease) openWindow(sent time.Duration) {
+	next := &authority.Window{Until: sent + l.holder.Duration, Ceiling: l.stored.Value.Ceiling}
+	old := l.window.Swap(next)
+	if invariant.Enabled && old != nil {
+		invariant.Check(next.Until >= old.Until && next.Ceiling >= old.Ceiling, "%s: a renewal shrinks window %v to %v", l.key, *old, *next)
+	}
+}
+
+// Ceiling returns the highest timestamp that the lease allows so far. It only rises.
+func (l *Lease) Ceiling() hlc.Timestamp { return l.window.Load().Ceiling }
 
 // Generation rises each time that the lease is taken.
 func (l *Lease) Generation() uint64 { return l.generation }
@@ -69,7 +92,7 @@ func (l *Lease) Err() error {
 }
 
 func (l *Lease) left() time.Duration {
-	return l.window.Load().opened + l.holder.Duration - l.holder.Clock.Monotonic()
+	return l.window.Load().Until - l.holder.Clock.Monotonic()
 }
 
 // Check returns nil if the holder may use timestamp t at this moment.
@@ -79,8 +102,11 @@ func (l *Lease) Check(t hlc.Timestamp) error {
 		return l.lostErr
 	default:
 	}
-	if l.left() <= 0 || t > l.window.Load().ceiling {
+	if !l.window.Load().Covers(t, l.holder.Clock.Monotonic()) {
 		return fmt.Errorf("%w: it was not renewed in time", ErrLost)
+	}
+	if invariant.Enabled {
+		l.used.raise(t)
 	}
 	if l.holder.Machine == nil {
 		return nil
@@ -88,7 +114,8 @@ func (l *Lease) Check(t hlc.Timestamp) error {
 	return l.holder.Machine.Cover(t)
 }
 
-func (l *Lease) keep(ctx context.Context) error {
+// renew returns why the lease has ended.
+func (l *Lease) renew(ctx context.Context) error {
 	spare := time.Duration((1 - renewAt) * float64(l.holder.Duration))
 	var failure error // the first since a renewal: the last try may have had no time to fail
 	for wait.Sleep(ctx, max(l.left()-spare, renewPause)) == nil {
@@ -101,7 +128,7 @@ func (l *Lease) keep(ctx context.Context) error {
 		switch {
 		case err == nil:
 			failure = nil
-			l.window.Store(&window{opened: sent, ceiling: l.stored.Value.Ceiling})
+			l.openWindow(sent)
 		case errors.Is(err, ErrLost):
 			return err
 		case l.left() <= 0:
@@ -130,7 +157,14 @@ func (l *Lease) write(ctx context.Context, change func(Record, hlc.Timestamp) Re
 		if complete := l.complete.Load(); complete != nil {
 			next.Complete = max(next.Complete, (*complete)())
 		}
-		return change(next, l.holder.Clock.Now()), nil
+		used := hlc.Timestamp(l.used.Load())
+		next = change(next, l.holder.Clock.Now())
+		if invariant.Enabled {
+			// A successor starts just above the stored ceiling.
+			invariant.Check(next.Ceiling >= max(used, next.Floor), "%s: ceiling %d is below floor %d or timestamp %d, which was used",
+				l.key, next.Ceiling, next.Floor, used)
+		}
+		return next, nil
 	})
 	if err == nil {
 		l.stored = stored

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/kv"
 )
@@ -111,6 +112,9 @@ func (l Log) read(ctx context.Context, p Position) (slot, error) {
 // error, ErrFenced too, the records may be in the log: they may have landed,
 // been replayed and been collected before a late contender sealed the empty place.
 func (l Log) Append(ctx context.Context, p Position, holder string, durable uint64, records ...[]byte) error {
+	if invariant.Enabled {
+		invariant.Check(durable <= p.Slot, "%s is sent after %d slots are said to be durable", l.Key(p), durable)
+	}
 	header := codec.Encoder{batchKind}
 	header.Text(holder)
 	header.Uint(durable)

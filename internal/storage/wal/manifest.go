@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/kv"
 )
@@ -84,15 +85,20 @@ type Term struct {
 func (l Log) Begin(ctx context.Context, holder string, generation uint64, recoverView func(View) error) (*Term, error) {
 	stored, err := bucket.UpdateText(ctx, l.bucket, l.ManifestKey(), bucket.RequireText[Manifest],
 		func(current bucket.Text[Manifest]) (m Manifest, err error) {
-			if m = current.Value; m.Split != nil {
+			m = current.Value
+			if m.Split != nil {
 				return m, ErrSplit
-			} else if m.Generation > generation {
+			}
+			if m.Generation > generation {
 				return m, fmt.Errorf("%w: lease generation %d has followed %d", kv.ErrFenced, m.Generation, generation)
 			}
 			if m.View != nil {
 				err = recoverView(*m.View)
 			}
-			m.Epoch, m.Generation, m.Holder, m.Writes = m.Epoch+1, generation, holder, m.Writes+1
+			m.Epoch++
+			m.Writes++
+			m.Generation = generation
+			m.Holder = holder
 			return m, err
 		})
 	if err != nil {
@@ -132,16 +138,33 @@ func (t *Term) change(ctx context.Context, edit func(*Manifest)) error {
 	}
 	defer t.turn.Release(1)
 	m := t.stored.Value
-	if edit(&m); t.err != nil || m == t.stored.Value {
+	edit(&m)
+	if t.err != nil || m == t.stored.Value {
 		return t.err
+	}
+	if invariant.Enabled {
+		checkChange(t.stored.Value, m)
 	}
 	m.Writes++
 	version, err := bucket.SwapText(ctx, t.log.bucket, t.log.ManifestKey(), m, t.stored.Version)
 	if errors.Is(err, bucket.ErrSuperseded) {
 		err = fmt.Errorf("%w: the manifest has moved on from epoch %d", kv.ErrFenced, m.Epoch)
 	}
-	t.stored, t.err = bucket.Text[Manifest]{Value: m, Version: version}, err
+	t.stored = bucket.Text[Manifest]{Value: m, Version: version}
+	t.err = err
 	return err
+}
+
+// checkChange asserts what holds of every change that a writer makes to its manifest.
+func checkChange(old, next Manifest) {
+	invariant.Check(old.Split == nil, "the manifest changes after a split")
+	invariant.Check(!next.Replay.Before(old.Replay), "replay goes back from %v to %v, which may be collected", old.Replay, next.Replay)
+	invariant.Check(!next.Reached.Before(old.Reached), "the log shrinks from %v to %v", old.Reached, next.Reached)
+	invariant.Check(!next.Reached.Before(next.Replay), "replay starts at %v, beyond the log's end at %v", next.Replay, next.Reached)
+	if next.View != nil && next.View != old.View {
+		invariant.Check(old.View == nil, "view %s is installed before the last has ended", next.View.ID)
+		invariant.Check(next.View.ID.Epoch == next.Epoch, "view %s is installed in epoch %d", next.View.ID, next.Epoch)
+	}
 }
 
 // Explain returns ErrFenced in place of err if a successor has come, since what
