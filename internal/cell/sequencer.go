@@ -2,85 +2,215 @@ package cell
 
 import (
 	"context"
-	"time"
+	"sync"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/invariant"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/cell/commitlog"
+	"github.com/picketdb/picket/internal/cell/machine"
+	"github.com/picketdb/picket/internal/cell/service"
 )
 
-// backlogLimit is how many checkpoints' worth of log may pile up before writes wait.
-const backlogLimit = 4
+type (
+	commitLog = commitlog.Log[machine.Effects]
+	batch     = commitlog.Batch[machine.Effects]
+)
 
-// order runs step under the lock, with a fresh timestamp, and logs the record that
-// it returns, if any. The batch that order returns, which may be nil, holds the
-// newest record: once that is durable, so is all that step saw. After an error
-// nothing was logged.
-func (c *Cell) order(ctx context.Context, step func(now hlc.Timestamp) *record) (*batch, error) {
-	if err := c.clock.Pace(ctx); err != nil {
-		return nil, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for len(c.open.records) >= batchBytes || c.backlog.bytes >= backlogLimit*c.CheckpointBytes {
-		room := c.room.Next()
-		c.mu.Unlock()
-		err := c.block(ctx, room)
-		c.mu.Lock()
-		if err != nil {
-			return nil, err
-		}
-	}
-	now := c.clock.Mint(c.Residue.Number)
-	if err := c.serving(now); err != nil {
-		return nil, err
-	}
-	if r := step(now); r != nil {
-		r.at = now
-		if err := c.append(r); err != nil {
-			c.halt(err)
-			return nil, c.stopped(err)
-		}
-	}
-	return c.last, nil
+// A sequencer puts a cell's requests in one order. It owns the lock under which the machine runs, and lends it to the log.
+type sequencer struct {
+	service *service.Service
+	clock   *hlc.Clock
+	residue int
+	ceiling func() hlc.Timestamp // the lease's, to assert against
+
+	mu       sync.Mutex // guards what follows
+	machine  *machine.Machine
+	log      *commitLog
+	watchers watchers
+	traffic  Traffic
 }
 
-func (c *Cell) append(r *record) error {
-	b := c.open
-	changes, revision, err := c.state.step(r, b.effects)
-	if err != nil {
-		return err
+// A step asks the machine about one request, and returns the record to log at now, if any.
+type step func(m *machine.Machine, now hlc.Timestamp) *machine.Record
+
+// order mints a timestamp, checks that the writer may use it, runs next, and logs its record. All four are under one hold
+// of the lock. If a read could come between the mint and the append, it would miss a commit below its snapshot.
+// If another request could, each would be judged without the other.
+//
+// The batch that order returns, which may be nil, holds the newest record: once that is
+// durable, so is all that next saw. After an error nothing was logged.
+func (s *sequencer) order(ctx context.Context, next step) (*batch, error) {
+	if err := s.clock.Pace(ctx); err != nil {
+		return nil, err
 	}
-	for _, change := range changes {
-		if change.Effective() {
-			c.recent.addWrite(b, change, revision, r.kind == applyRecord)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.awaitRoomLocked(ctx); err != nil {
+		return nil, err
+	}
+	now := s.clock.Mint(s.residue)
+	if err := s.service.Check(now); err != nil {
+		return nil, err
+	}
+	if r := next(s.machine, now); r != nil {
+		if invariant.Enabled {
+			invariant.Check(now <= s.ceiling(), "a record at %d is above the lease's ceiling", now)
 		}
+		if err := s.machine.Append(r, now, s.log.EffectsLocked()); err != nil {
+			s.service.Halt(err)
+			return nil, s.service.Refusal(err)
+		}
+		s.log.AppendLocked(r)
 	}
-	if r.kind == commitRecord || r.kind == abortRecord {
-		c.recent.addDecision(b, r.id, decisionAt(revision))
-	}
-	// The latest revision must stay readable, so it keeps above the horizon.
-	if b.reveals = max(b.reveals, r.horizon.versions); r.kind == commitRecord && !r.internal {
-		b.reveals = r.at
-	}
-	first := len(b.records) == 0
-	b.crowded = b.crowded || c.flight > 0
-	r.encode(&b.records)
-	if b.last = r.at; first {
-		b.first, b.opened, c.last = r.at, time.Now(), b
-	}
-	if first || len(b.records) >= batchBytes {
-		c.flush.Raise()
+	return s.log.NewestLocked(), nil
+}
+
+// awaitRoomLocked lets go of the lock while it waits.
+func (s *sequencer) awaitRoomLocked(ctx context.Context) error {
+	for room := s.log.FullLocked(); room != nil; room = s.log.FullLocked() {
+		s.mu.Unlock()
+		err := s.service.Await(ctx, room)
+		s.mu.Lock()
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// pin lets the caller read Pebble without the lock, and miss nothing: see recent.
-func (c *Cell) pin() (unpin func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	b := c.recent.pin()
-	return func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.recent.unpin(b)
+// locked runs fn on the machine, for what logs nothing.
+func (s *sequencer) locked(fn func(*machine.Machine)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fn(s.machine)
+}
+
+func (s *sequencer) pin() machine.Pin {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.machine.Pin()
+}
+
+func (s *sequencer) unpin(p machine.Pin) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.machine.Unpin(p)
+}
+
+// recall takes a pin, and reports whether memory has all that a needs.
+func (s *sequencer) recall(a *machine.Attempt) (p machine.Pin, complete bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p = s.machine.Pin()
+	return p, s.machine.Recall(a)
+}
+
+func (s *sequencer) judge(ctx context.Context, a *machine.Attempt) (v machine.Verdict, newest *batch, err error) {
+	newest, err = s.order(ctx, func(m *machine.Machine, now hlc.Timestamp) *machine.Record {
+		s.traffic.note(a.Extent)
+		v = m.Judge(a, now)
+		return v.Record
+	})
+	return v, newest, err
+}
+
+// A readPlan is a machine.ReadPlan that waits for no lock.
+type readPlan struct {
+	machine.ReadPlan
+	// unapplied is the batch of the record After, or nil.
+	unapplied *batch
+}
+
+// planRead closes keys up to a snapshot, and waits out the stages that may commit at or below it.
+func (s *sequencer) planRead(ctx context.Context, keys span.Span, at hlc.Timestamp, kind machine.ReadKind) (readPlan, error) {
+	// Whatever is minted from here on is above the snapshot.
+	s.clock.Observe(at)
+	for ctx.Err() == nil {
+		plan, err := s.tryRead(keys, at, kind)
+		if err != nil || plan.WaitFor == nil {
+			return plan, err
+		}
+		if err := s.service.Await(ctx, plan.WaitFor.Released()); err != nil {
+			return readPlan{}, err
+		}
 	}
+	return readPlan{}, context.Cause(ctx)
+}
+
+func (s *sequencer) tryRead(keys span.Span, at hlc.Timestamp, kind machine.ReadKind) (readPlan, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.traffic.note(func() span.Span { return keys })
+	if err := s.service.Check(at); err != nil {
+		return readPlan{}, err
+	}
+	plan := readPlan{ReadPlan: s.machine.PlanRead(keys, at, kind)}
+	if plan.After != 0 {
+		plan.unapplied = s.log.HoldingLocked(plan.After)
+	}
+	return plan, nil
+}
+
+// confirmRead follows a read of the store at revisions from oldest to newest. The authority may have
+// run out while it ran, or a sweep may have removed what it needed: see TestTheWindowIsCheckedAfterARead.
+func (s *sequencer) confirmRead(oldest, newest hlc.Timestamp) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.service.Check(newest); err != nil {
+		return err
+	}
+	return s.machine.State().Horizon().Admit(oldest)
+}
+
+// raiseHorizon returns where the horizon is, once that is durable.
+func (s *sequencer) raiseHorizon(ctx context.Context, to machine.Horizon) (raised machine.Horizon, err error) {
+	b, err := s.order(ctx, func(m *machine.Machine, _ hlc.Timestamp) (r *machine.Record) {
+		r, raised = m.RaiseHorizon(to)
+		return r
+	})
+	if err != nil {
+		return raised, err
+	}
+	return raised, b.Await(ctx)
+}
+
+func (s *sequencer) complete() hlc.Timestamp {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A successor starts above only those timestamps that this writer was allowed to use.
+	now := s.clock.Now()
+	if s.service.Check(now) == nil {
+		s.log.PromiseLocked(now)
+	}
+	return s.log.CompleteLocked()
+}
+
+// appliedLocked is called once the store has a batch's effects.
+func (s *sequencer) appliedLocked(effects *machine.Effects) {
+	if len(s.watchers) > 0 {
+		s.watchers.wake(effects.Keys())
+	}
+	s.machine.Applied(effects)
+}
+
+// watch returns a watcher that hears of the writes in keys until unwatch.
+func (s *sequencer) watch(keys span.Span) *watcher {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.watchers.add(keys)
+}
+
+func (s *sequencer) unwatch(w *watcher) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers.remove(w)
+}
+
+func (s *sequencer) takeTraffic() Traffic {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.traffic
+	s.traffic = Traffic{}
+	return t
 }

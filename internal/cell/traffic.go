@@ -18,9 +18,13 @@ type Traffic struct {
 
 func (t *Traffic) note(extent func() span.Span) {
 	i := t.Requests
-	if t.Requests++; i < trafficSamples {
+	t.Requests++
+	if i < trafficSamples {
 		t.samples = append(t.samples, span.Span{})
-	} else if i = rand.IntN(t.Requests); i >= trafficSamples {
+	} else {
+		i = rand.IntN(t.Requests)
+	}
+	if i >= trafficSamples {
 		return
 	}
 	s := extent()
@@ -45,13 +49,4 @@ func (t Traffic) Middle() (best []byte) {
 		}
 	}
 	return best
-}
-
-// TakeTraffic returns the cell's since it was last called.
-func (c *Cell) TakeTraffic() Traffic {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	t := c.traffic
-	c.traffic = Traffic{}
-	return t
 }

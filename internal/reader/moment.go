@@ -11,7 +11,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -68,7 +68,7 @@ type search struct {
 }
 
 // wants reports whether a writer's word would add to what a follower has.
-func (s *search) wants(f *cell.Follower) bool {
+func (s *search) wants(f *follower.Follower) bool {
 	return f.Complete() < s.at && (f.Replicated() || s.lasting || f.Complete() < s.recent)
 }
 
@@ -83,7 +83,7 @@ func (s *search) wants(f *cell.Follower) bool {
 //     has to get to the revision, or its writer has to say that nothing is missing: see TestTrapACopyLacksAnEarlierCommit.
 func (r *Reader) settle(ctx context.Context, s search) (revision hlc.Timestamp, err error) {
 	var hasTails bool
-	if s.lasting && !s.exact && slices.ContainsFunc(r.followers, (*cell.Follower).Reported) {
+	if s.lasting && !s.exact && slices.ContainsFunc(r.followers, (*follower.Follower).Reported) {
 		if hasTails, err = r.awaitTails(ctx, &s); err != nil {
 			return 0, err
 		}

@@ -9,14 +9,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
 // parallelReads bounds how many cells are read at once.
 const parallelReads = 16
 
-func (r *Reader) followerOf(key string) *cell.Follower {
+func (r *Reader) followerOf(key string) *follower.Follower {
 	return r.followers[r.cells.Index([]byte(key))]
 }
 
@@ -41,19 +41,19 @@ func (r *Reader) pass(ctx context.Context, renew bool) (hlc.Timestamp, error) {
 
 // followSplits reports whether it has put new followers, which have read nothing, in place of some.
 func (r *Reader) followSplits(ctx context.Context) (bool, error) {
-	if !slices.ContainsFunc(r.followers, (*cell.Follower).Split) {
+	if !slices.ContainsFunc(r.followers, (*follower.Follower).Split) {
 		return false, nil
 	}
 	layout, err := catalog.ReadLayout(ctx, r.Bucket)
 	if err != nil || len(layout.Cells) <= len(r.cells) {
 		return false, err
 	}
-	var followers []*cell.Follower
+	var followers []*follower.Follower
 	for _, info := range layout.Cells {
 		if r.cells.Has(info) {
 			followers = append(followers, r.followers[r.cells.Index(info.Span.Start)])
 		} else {
-			followers = append(followers, cell.NewFollower(r.Tables, info))
+			followers = append(followers, follower.New(r.Tables, info))
 		}
 	}
 	for i, info := range r.cells {

@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
@@ -28,7 +29,7 @@ type Reader struct {
 
 	turn      *semaphore.Weighted // guards what follows
 	cells     catalog.Cells
-	followers []*cell.Follower
+	followers []*follower.Follower
 	warned    bool
 
 	shown shown
@@ -46,7 +47,7 @@ func Open(ctx context.Context, config node.Config) (*Reader, error) {
 	}
 	r := &Reader{Store: store, turn: semaphore.NewWeighted(1), open: map[*snapshot]struct{}{}}
 	for _, info := range store.Catalog.Cells {
-		r.cells, r.followers = append(r.cells, info), append(r.followers, cell.NewFollower(store.Tables, info))
+		r.cells, r.followers = append(r.cells, info), append(r.followers, follower.New(store.Tables, info))
 	}
 	return r, nil
 }
@@ -73,7 +74,7 @@ func (r *Reader) Snapshot(ctx context.Context, read kv.Read) (snapshot kv.Snapsh
 type Source struct {
 	Revision  hlc.Timestamp
 	Cells     catalog.Cells
-	Followers []*cell.Follower
+	Followers []*follower.Follower
 	// Shares say of each cell how far it is certain that no commit is still to come.
 	Shares []kv.Share
 }
@@ -109,7 +110,7 @@ func (r *Reader) shares() []kv.Share {
 }
 
 func (r *Reader) warnOfReplicas(revision hlc.Timestamp) {
-	if !r.warned && slices.ContainsFunc(r.followers, (*cell.Follower).Replicated) {
+	if !r.warned && slices.ContainsFunc(r.followers, (*follower.Follower).Replicated) {
 		r.warned = true
 		r.Logger.Warn("this reads the store alone, and the last commits may be only on replicas", "as_of", revision.Time().Format(time.RFC3339Nano))
 	}

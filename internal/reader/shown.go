@@ -8,7 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -36,7 +36,7 @@ type shown struct {
 // A showing is one revision as it was first shown.
 type showing struct {
 	// holdings are of the cells that may get more commits at or below it.
-	holdings []cell.Holding
+	holdings []follower.Holding
 	// chosen is set if the reader came by the revision itself, and was not asked for it.
 	chosen bool
 }
@@ -47,7 +47,7 @@ func (s *shown) latest() hlc.Timestamp {
 	return s.highest
 }
 
-func (s *shown) lookUp(revision hlc.Timestamp) (holdings []cell.Holding, chosen bool) {
+func (s *shown) lookUp(revision hlc.Timestamp) (holdings []follower.Holding, chosen bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.byRevision[revision].holdings, s.byRevision[revision].chosen
@@ -62,7 +62,7 @@ func (s *shown) add(revision hlc.Timestamp, next showing) bool {
 	}
 	if first, ok := s.byRevision[revision]; ok {
 		s.byRevision[revision] = showing{first.holdings, first.chosen || next.chosen}
-		return slices.EqualFunc(first.holdings, next.holdings, cell.Holding.Equal)
+		return slices.EqualFunc(first.holdings, next.holdings, follower.Holding.Equal)
 	}
 	if s.byRevision == nil {
 		s.byRevision = map[hlc.Timestamp]showing{}
@@ -107,7 +107,7 @@ func (r *Reader) show(ctx context.Context, s search) (hlc.Timestamp, error) {
 }
 
 // holdings are of the cells that may get more commits at or below a revision.
-func (r *Reader) holdings(revision hlc.Timestamp) (holdings []cell.Holding) {
+func (r *Reader) holdings(revision hlc.Timestamp) (holdings []follower.Holding) {
 	for _, f := range r.followers {
 		if f.Closed() < revision {
 			holdings = append(holdings, f.Holding())

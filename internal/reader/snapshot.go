@@ -8,7 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
-	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -19,7 +19,7 @@ type snapshot struct {
 	reader *Reader
 	at     hlc.Timestamp
 	layout catalog.Cells
-	cells  []*cell.Snapshot
+	cells  []*follower.Snapshot
 }
 
 func (r *Reader) newSnapshot(at hlc.Timestamp) (kv.Snapshot, error) {
@@ -39,7 +39,7 @@ func (r *Reader) newSnapshot(at hlc.Timestamp) (kv.Snapshot, error) {
 
 func (s *snapshot) Revision() hlc.Timestamp { return s.at }
 
-func (s *snapshot) holding(key []byte) *cell.Snapshot {
+func (s *snapshot) holding(key []byte) *follower.Snapshot {
 	return s.cells[s.layout.Index(key)]
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -40,7 +40,7 @@ func (r *Reader) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp)
 }
 
 // advanceOne advances the follower of the one cell that holds keys.
-func (r *Reader) advanceOne(ctx context.Context, keys span.Span) (*cell.Follower, error) {
+func (r *Reader) advanceOne(ctx context.Context, keys span.Span) (*follower.Follower, error) {
 	for {
 		if len(r.cells.Within(keys)) > 1 {
 			return nil, errWatchAcrossCells

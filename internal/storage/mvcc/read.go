@@ -53,20 +53,14 @@ func Get(r pebble.Reader, key []byte, at hlc.Timestamp) (item kv.Item, err error
 	return item, err
 }
 
-// Latest describes the newest version of key.
-func Latest(it *pebble.Iterator, key []byte) (kv.Head, error) {
-	item, err := seek(it, key, hlc.Max)
-	return item.Head, err
-}
-
 // nextKey moves from a version of prefix to the newest version of the next key.
 func nextKey(it *pebble.Iterator, prefix []byte) bool {
 	// Most keys have one version, and a step is much cheaper than a seek.
 	return it.Next() && (!bytes.HasPrefix(it.Key(), prefix) || it.SeekGE(pastVersions(prefix)))
 }
 
-// ChangedSince returns a key in s that has a version above a revision, or nil.
-func ChangedSince(r pebble.Reader, s span.Span, since hlc.Timestamp) (key []byte, err error) {
+// changedSince returns a key in s that has a version above a revision, or nil.
+func changedSince(r pebble.Reader, s span.Span, since hlc.Timestamp) (key []byte, err error) {
 	err = Iterate(r, bounds(s), func(it *pebble.Iterator) error {
 		var prefix []byte
 		for ok := it.First(); ok; ok = nextKey(it, prefix) {

@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -106,7 +107,7 @@ func (s *simulation) checkDelivery(ctx context.Context, revision hlc.Timestamp, 
 	if err != nil {
 		return err
 	}
-	f := cell.NewFollower(store.Tables, store.Catalog.Cells.Holding([]byte(key)))
+	f := follower.New(store.Tables, store.Catalog.Cells.Holding([]byte(key)))
 	defer func() { err = errors.Join(err, f.Close(), store.Close()) }()
 	if _, err := f.Advance(s.ctx, true); err != nil {
 		return err

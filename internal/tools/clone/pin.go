@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -22,7 +22,7 @@ const unpinTime = 10 * time.Second
 
 // pin keeps the followers' tables from collection, each in the store that has it. It
 // returns wal.ErrCollected if it came too late for one. The last lender is the source.
-func (c *cloner) pin(ctx context.Context, lenders catalog.Lenders, first uint64, cells catalog.Cells, followers []*cell.Follower) error {
+func (c *cloner) pin(ctx context.Context, lenders catalog.Lenders, first uint64, cells catalog.Cells, followers []*follower.Follower) error {
 	byStore := map[string][]string{c.config.Store: nil}
 	for _, f := range followers {
 		for _, key := range f.Tables() {

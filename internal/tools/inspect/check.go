@@ -10,7 +10,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -171,11 +171,11 @@ func (c *checker) contents(ctx context.Context, info catalog.Cell, log wal.Log, 
 	if err := log.Verify(ctx, m, c.count); err != nil {
 		return err
 	}
-	follower := cell.NewFollower(c.store.Tables, info)
-	_, err := follower.Advance(ctx, false)
+	f := follower.New(c.store.Tables, info)
+	_, err := f.Advance(ctx, false)
 	if codec.IsUnreadable(err) {
 		c.note(err)
 		err = nil
 	}
-	return errors.Join(err, follower.Close())
+	return errors.Join(err, f.Close())
 }

@@ -1,4 +1,4 @@
-package cell
+package follower
 
 import (
 	"cmp"
@@ -29,8 +29,8 @@ type openStage struct {
 // Holding returns what the follower has now.
 func (f *Follower) Holding() Holding {
 	h := Holding{Keys: f.info.Span, Closed: f.Closed(), complete: f.Complete(), ahead: slices.Sorted(maps.Values(f.copy.ahead))}
-	for _, staged := range f.copy.state.stages {
-		h.open = append(h.open, openStage{staged.at, staged.writes})
+	for at, writes := range f.copy.State.StagedWrites {
+		h.open = append(h.open, openStage{at, writes})
 	}
 	slices.SortFunc(h.open, func(a, b openStage) int { return cmp.Compare(a.at, b.at) })
 	return h

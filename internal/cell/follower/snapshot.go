@@ -1,4 +1,4 @@
-package cell
+package follower
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/cell/machine"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/storage/tables"
@@ -20,15 +21,15 @@ type Snapshot struct {
 	cell    uint64
 	copy    *followed
 	state   *pebble.Snapshot
-	horizon horizon
-	gaps    gaps
+	horizon machine.Horizon
+	gaps    machine.Gaps
 }
 
 // Snapshot holds the follower's present state, whatever it reads later.
 func (f *Follower) Snapshot() (*Snapshot, error) {
-	s := &Snapshot{env: f.env, cell: f.info.ID, copy: f.copy, horizon: f.copy.state.horizon, gaps: f.copy.state.gaps}
+	s := &Snapshot{env: f.env, cell: f.info.ID, copy: f.copy, horizon: f.copy.State.Horizon(), gaps: f.copy.State.Gaps()}
 	f.copy.users.Add(1)
-	err := f.copy.store.Use(func(db *pebble.DB) error {
+	err := f.copy.Store.Use(func(db *pebble.DB) error {
 		s.state = db.NewSnapshot()
 		return nil
 	})
@@ -59,18 +60,18 @@ func (s *Snapshot) Scan(ctx context.Context, q kv.Query, at hlc.Timestamp) (page
 // History returns a page of the writes in keys above after, up to through.
 func (s *Snapshot) History(ctx context.Context, keys span.Span, after, through hlc.Timestamp) (h kv.History, err error) {
 	err = s.read(ctx, after, func() (err error) {
-		h, err = s.gaps.readHistory(s.state, keys, after, through)
+		h, err = s.gaps.History(after, func() (kv.History, error) { return mvcc.ReadHistory(s.state, keys, after, through) })
 		return err
 	})
 	return h, err
 }
 
 func (s *Snapshot) read(ctx context.Context, at hlc.Timestamp, fn func() error) error {
-	if err := errors.Join(context.Cause(ctx), s.horizon.admit(at)); err != nil {
+	if err := errors.Join(context.Cause(ctx), s.horizon.Admit(at)); err != nil {
 		return err
 	}
-	err := s.copy.store.Use(func(*pebble.DB) error { return fn() })
-	if collected(ctx, s.env, s.copy.log, err) {
+	err := s.copy.Store.Use(func(*pebble.DB) error { return fn() })
+	if collected(ctx, s.env, s.copy.Log, err) {
 		err = fmt.Errorf("the snapshot is %w: the writer has since collected a table that it needs; read again", kv.ErrTooOld)
 	}
 	if err != nil {

@@ -1,4 +1,4 @@
-package cell
+package machine
 
 import (
 	"errors"
@@ -27,8 +27,8 @@ const (
 	lossRecord      kind = 'L' // whatever came between the record before and this one has been given up
 )
 
-// A record is one entry of a cell's log.
-type record struct {
+// A Record is one entry of a cell's log.
+type Record struct {
 	kind kind
 	// at is the writer's clock, and rises from each record to the next. It is a commit's revision, and a stage's prepare timestamp.
 	at           hlc.Timestamp
@@ -38,17 +38,41 @@ type record struct {
 	reads        span.Set
 	age          hlc.Timestamp
 	revision     hlc.Timestamp
-	horizon      horizon
-	internal     bool // it is not logged
+	horizon      Horizon
+	// internal is set for a commit that does not raise the revealed mark. It is not logged.
+	internal bool
 }
 
-// A horizon says how far back a cell remembers.
-type horizon struct {
-	versions  hlc.Timestamp // no snapshot below it is served
-	decisions hlc.Timestamp // no transaction minted below it is decided
+// ApplyRecord ends a transaction's stage as its home has decided.
+func ApplyRecord(id kernel.ID, decision kernel.Decision) *Record {
+	r := &Record{kind: applyRecord, id: id}
+	if decision.Outcome == kernel.Committed {
+		r.revision = hlc.Timestamp(decision.Revision)
+	}
+	return r
 }
 
-func (r *record) encode(e *codec.Encoder) {
+// LossRecord gives up whatever was logged between the record before it and at.
+func LossRecord(at hlc.Timestamp) *Record { return &Record{kind: lossRecord, at: at} }
+
+// At returns the record's place in the log. A new record has none until it is appended.
+func (r *Record) At() hlc.Timestamp { return r.at }
+
+// Commits returns the revision at which the record makes writes visible, or 0 if it is of no such kind.
+func (r *Record) Commits() hlc.Timestamp {
+	if r.kind == commitRecord {
+		return r.at
+	}
+	return r.revision
+}
+
+// Forgets reports whether all that the record does is to let the cell forget decisions or versions.
+func (r *Record) Forgets() bool { return r.kind == deliveredRecord || r.kind == horizonRecord }
+
+func (r *Record) decides() bool { return r.kind == commitRecord || r.kind == abortRecord }
+
+// Encode appends the record as it is stored.
+func (r *Record) Encode(e *codec.Encoder) {
 	e.Byte(byte(r.kind))
 	e.Int(int64(r.at))
 	e.Int(r.id.Minted)
@@ -74,8 +98,8 @@ func (r *record) encode(e *codec.Encoder) {
 	case applyRecord:
 		e.Int(int64(r.revision))
 	case horizonRecord:
-		e.Int(int64(r.horizon.versions))
-		e.Int(int64(r.horizon.decisions))
+		e.Int(int64(r.horizon.Versions))
+		e.Int(int64(r.horizon.Decisions))
 	case abortRecord, deliveredRecord, guardRecord, lossRecord:
 	}
 }
@@ -102,19 +126,22 @@ func encodeChanges(e *codec.Encoder, changes []mvcc.Change) {
 
 func decodeTimestamp(d *codec.Decoder) hlc.Timestamp { return hlc.Timestamp(d.Uint(uint64(hlc.Max))) }
 
-func decodeRecord(d *codec.Decoder) *record {
-	r := &record{kind: kind(d.Byte()), at: decodeTimestamp(d)}
+func decodeRecord(d *codec.Decoder) *Record {
+	r := &Record{kind: kind(d.Byte()), at: decodeTimestamp(d)}
 	r.id = kernel.ID{Minted: d.Int(), Epoch: uint32(d.Uint(math.MaxUint32)), Coordinator: d.Text(), Home: d.Text()}
 	r.id.Domain = uint32(d.Uint(math.MaxUint32))
 	switch r.kind {
 	case commitRecord:
-		r.changes, r.participants = codec.List(d, decodeChange), codec.List(d, (*codec.Decoder).Text)
+		r.changes = codec.List(d, decodeChange)
+		r.participants = codec.List(d, (*codec.Decoder).Text)
 	case stageRecord:
-		r.changes, r.reads, r.age = codec.List(d, decodeChange), codec.List(d, decodeSpan), decodeTimestamp(d)
+		r.changes = codec.List(d, decodeChange)
+		r.reads = codec.List(d, decodeSpan)
+		r.age = decodeTimestamp(d)
 	case applyRecord:
 		r.revision = decodeTimestamp(d)
 	case horizonRecord:
-		r.horizon = horizon{decodeTimestamp(d), decodeTimestamp(d)}
+		r.horizon = Horizon{Versions: decodeTimestamp(d), Decisions: decodeTimestamp(d)}
 	case abortRecord, deliveredRecord, guardRecord, lossRecord:
 	default:
 		d.Fail(fmt.Errorf("unknown kind of record %q", r.kind))
@@ -130,7 +157,8 @@ func decodeChange(d *codec.Decoder) mvcc.Change {
 	case deleteChange:
 		c.Delete = true
 	case putChange:
-		c.Value, c.Lease = d.Bytes(), d.Uint(math.MaxUint64)
+		c.Value = d.Bytes()
+		c.Lease = d.Uint(math.MaxUint64)
 	default:
 		d.Fail(errors.New("unknown kind of change"))
 	}
@@ -138,9 +166,9 @@ func decodeChange(d *codec.Decoder) mvcc.Change {
 	return c
 }
 
-// decodeRecords reads a batch. Keys and values alias data.
-func decodeRecords(data []byte) ([]*record, error) {
-	var records []*record
+// DecodeRecords reads a batch. Keys and values alias data.
+func DecodeRecords(data []byte) ([]*Record, error) {
+	var records []*Record
 	d := codec.NewDecoder(data)
 	for d.More() {
 		records = append(records, decodeRecord(d))

@@ -1,4 +1,4 @@
-package cell
+package machine
 
 import (
 	"math"
@@ -9,13 +9,13 @@ import (
 )
 
 const (
-	// maxHot is the largest key and value that are worth keeping.
-	maxHot = 16 << 10
+	// MaxHot is the largest key and value that are worth keeping.
+	MaxHot = 16 << 10
 	// hotOverhead is what an entry takes beside them.
 	hotOverhead = 256
 )
 
-// hot spares Pebble the keys that are in use. It has a key's newest version, if that is live and applied, or nothing.
+// hot spares the store the keys that are in use. It has a key's newest version, if that is live and applied, or nothing.
 type hot struct {
 	items *simplelru.LRU[string, *kv.Item]
 	bytes int64
@@ -33,7 +33,7 @@ func newHot(limit func() int64) *hot {
 
 // add keeps the item's slices.
 func (h *hot) add(key string, item kv.Item) {
-	if item.Live() && len(key)+len(item.Value) <= maxHot && !h.items.Contains(key) {
+	if item.Live() && len(key)+len(item.Value) <= MaxHot && !h.items.Contains(key) {
 		h.items.Add(key, &item)
 		h.bytes += hotSize(&item)
 		h.shrink()

@@ -1,4 +1,4 @@
-package cell
+package machine
 
 import (
 	"fmt"

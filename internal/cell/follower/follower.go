@@ -1,4 +1,6 @@
-package cell
+// Package follower reads a cell from the bucket alone, for a process that is not its writer.
+// It opens the cell's checkpoint, replays the log on it, and says how much of the cell it is sure to have.
+package follower
 
 import (
 	"context"
@@ -11,8 +13,11 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/cell/checkpoint"
+	"github.com/picketdb/picket/internal/cell/machine"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/storage/tables"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
@@ -33,22 +38,22 @@ type Follower struct {
 
 // followed is an image that lives as long as its follower or any snapshot uses it.
 type followed struct {
-	image
-	checkpoint string
-	manifest   wal.Manifest                // as it was after the last reading of the log
-	ahead      map[kernel.ID]hlc.Timestamp // the revisions of the stages that it has applied before the log did
-	users      atomic.Int64
+	*checkpoint.Image
+	base     string                      // the key of the checkpoint that it started from
+	manifest wal.Manifest                // as it was after the last reading of the log
+	ahead    map[kernel.ID]hlc.Timestamp // the revisions of the stages that it has applied before the log did
+	users    atomic.Int64
 }
 
 func (f *followed) release() error {
 	if f.users.Add(-1) > 0 {
 		return nil
 	}
-	return f.store.Close()
+	return f.Store.Close()
 }
 
-// NewFollower makes no request.
-func NewFollower(env *tables.Env, info catalog.Cell) *Follower {
+// New makes no request.
+func New(env *tables.Env, info catalog.Cell) *Follower {
 	return &Follower{env: env, info: info}
 }
 
@@ -58,9 +63,11 @@ func NewFollower(env *tables.Env, info catalog.Cell) *Follower {
 func (f *Follower) Advance(ctx context.Context, renew bool) (lowest hlc.Timestamp, err error) {
 	for range followTries {
 		if f.copy != nil {
-			if lowest, err = f.follow(ctx, wal.Resumed); err == nil && (!renew || f.copy.manifest.Checkpoint == f.copy.checkpoint) {
+			lowest, err = f.follow(ctx, wal.Resumed)
+			if err == nil && (!renew || f.copy.manifest.Checkpoint == f.copy.base) {
 				return lowest, nil
-			} else if ctx.Err() != nil {
+			}
+			if ctx.Err() != nil {
 				err = context.Cause(ctx)
 				break
 			}
@@ -69,7 +76,8 @@ func (f *Follower) Advance(ctx context.Context, renew bool) (lowest hlc.Timestam
 				return 0, err
 			}
 		}
-		if err = f.start(ctx); !errors.Is(err, wal.ErrCollected) || f.split {
+		err = f.start(ctx)
+		if !errors.Is(err, wal.ErrCollected) || f.split {
 			lowest = 0
 			break
 		}
@@ -87,13 +95,13 @@ func (f *Follower) start(ctx context.Context) error {
 		return err
 	}
 	f.split = m.Split != nil
-	im, err := openImage(ctx, f.env, f.info, m, 0)
+	im, err := checkpoint.OpenImage(ctx, f.env, f.info, m, 0)
 	if collected(ctx, f.env, log, err) {
 		return wal.ErrCollected
 	} else if err != nil {
 		return err
 	}
-	f.copy = &followed{image: im, checkpoint: m.Checkpoint, manifest: m, ahead: map[kernel.ID]hlc.Timestamp{}}
+	f.copy = &followed{Image: im, base: m.Checkpoint, manifest: m, ahead: map[kernel.ID]hlc.Timestamp{}}
 	f.copy.users.Store(1)
 	if _, err := f.follow(ctx, m.Reached); err != nil {
 		return errors.Join(err, f.Close())
@@ -119,24 +127,24 @@ func (f *Follower) follow(ctx context.Context, reached wal.Position) (hlc.Timest
 }
 
 func (f *Follower) readLog(ctx context.Context, reached wal.Position) (hlc.Timestamp, error) {
-	lowest, c := hlc.Max, f.copy
-	keep := func(r *record) bool {
-		f.Promise(r.at)
-		if r.kind == commitRecord {
-			lowest = min(lowest, r.at)
-		} else if r.revision > 0 {
-			lowest = min(lowest, r.revision)
+	c := f.copy
+	lowest := hlc.Max
+	keep := func(r *machine.Record) bool {
+		f.Promise(r.At())
+		if revision := r.Commits(); revision > 0 {
+			lowest = min(lowest, revision)
 		}
-		// A reader forgets nothing: its copy of another cell may still hold the stage.
-		return r.kind != deliveredRecord && r.kind != horizonRecord
+		// A reader forgets nothing: its copy of another cell may still hold the stage that needs a decision.
+		return !r.Forgets()
 	}
-	next, m, err := c.log.Follow(ctx, c.next, reached, func(p wal.Position, data []byte) error {
-		return c.replay(p, data, keep)
+	next, m, err := c.Log.Follow(ctx, c.Next, reached, func(p wal.Position, data []byte) error {
+		return c.Replay(p, data, keep)
 	})
-	c.next, c.manifest = next, m
+	c.Next = next
+	c.manifest = m
 	f.split = f.split || m.Split != nil
 	if err == nil {
-		err = c.store.Err()
+		err = c.Store.Err()
 	}
 	return lowest, err
 }
@@ -164,7 +172,7 @@ func collected(ctx context.Context, env *tables.Env, log wal.Log, err error) boo
 func (f *Follower) Split() bool { return f.split }
 
 // Clock returns the highest timestamp that the follower has seen.
-func (f *Follower) Clock() hlc.Timestamp { return f.copy.state.clock }
+func (f *Follower) Clock() hlc.Timestamp { return f.copy.State.Clock() }
 
 // Promise passes on a writer's word that the bucket is complete up to t. It counts from the next Advance.
 func (f *Follower) Promise(t hlc.Timestamp) { f.promised = max(f.promised, t) }
@@ -188,55 +196,47 @@ func (f *Follower) Replicated() bool { return f.copy.manifest.View != nil }
 func (f *Follower) Reported() bool { return f.Replicated() && f.copy.manifest.View.Reported }
 
 // Staged returns the stages whose outcome the follower does not know.
-func (f *Follower) Staged() []Unfinished { return f.copy.state.staged() }
+func (f *Follower) Staged() []machine.Unfinished { return f.copy.State.Staged() }
 
 // Undelivered yields the commits that this cell has decided, and whose stages the bucket may lack.
-func (f *Follower) Undelivered(yield func(Unfinished) bool) {
-	for id, commit := range f.copy.state.undelivered {
-		if !yield(Unfinished{ID: id, At: commit.at, Participants: commit.participants}) {
-			return
-		}
-	}
-}
+func (f *Follower) Undelivered(yield func(machine.Unfinished) bool) { f.copy.State.Undelivered(yield) }
 
 // HasStage reports whether the follower has come to this cell's stage of a commit.
-func (f *Follower) HasStage(commit Unfinished) bool {
-	return f.Clock() >= commit.At || f.copy.state.stages[commit.ID] != nil || f.copy.ahead[commit.ID] != 0
+func (f *Follower) HasStage(commit machine.Unfinished) bool {
+	return f.Clock() >= commit.At || f.copy.State.HasStage(commit.ID) || f.copy.ahead[commit.ID] != 0
 }
 
 // Applied yields each home that has had a commit applied here, with the highest revision.
-func (f *Follower) Applied() iter.Seq2[string, hlc.Timestamp] { return maps.All(f.copy.state.applied) }
+func (f *Follower) Applied() iter.Seq2[string, hlc.Timestamp] { return f.copy.State.AppliedHomes() }
 
 // Decision returns what the log so far says of a transaction whose home is this
 // cell, or the zero Decision if it is still open.
 func (f *Follower) Decision(ctx context.Context, id kernel.ID) (decision kernel.Decision, err error) {
-	err = f.copy.store.Use(func(db *pebble.DB) (err error) {
-		decision, err = loadDecision(db, id)
+	err = f.copy.Store.Use(func(db *pebble.DB) (err error) {
+		decision, err = machine.LoadDecision(mvcc.Rows{DB: db}, id)
 		return err
 	})
-	if collected(ctx, f.env, f.copy.log, err) {
+	if collected(ctx, f.env, f.copy.Log, err) {
 		return decision, wal.ErrCollected
 	}
-	if decision = f.copy.state.decided(id, decision); decision.Outcome == 0 && f.copy.state.guarded(id) {
-		decision.Outcome = kernel.Aborted
-	}
-	return decision, err
+	return f.copy.State.Decision(id, decision), err
 }
 
 // Apply commits a stage in the follower's own copy, ahead of the log.
 func (f *Follower) Apply(id kernel.ID, revision hlc.Timestamp) error {
 	var batch pebble.Batch
 	f.copy.ahead[id] = revision
-	if _, _, err := f.copy.state.step(&record{kind: applyRecord, id: id, revision: revision}, &batch); err != nil {
+	if err := f.copy.State.ApplyAhead(id, revision, &batch); err != nil {
 		return err
 	}
-	return f.copy.store.Apply(&batch)
+	return f.copy.Store.Apply(&batch)
 }
 
 // Close drops the follower's copy. Its snapshots stay good until they are closed.
 func (f *Follower) Close() error {
 	c := f.copy
-	if f.copy = nil; c == nil {
+	f.copy = nil
+	if c == nil {
 		return nil
 	}
 	return c.release()

@@ -1,0 +1,72 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/cell/machine"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/storage/tables"
+	"github.com/picketdb/picket/internal/storage/wal"
+)
+
+// An Image is a cell as rebuilt from the bucket: a checkpoint, and the log after it.
+type Image struct {
+	Log   wal.Log
+	Store *tables.Store
+	State *machine.State
+	// Next is the first slot of which the store may lack some.
+	Next wal.Position
+}
+
+// OpenImage opens a manifest's checkpoint for the writer of an epoch, or with epoch 0 for a reader. The caller closes its Store.
+func OpenImage(ctx context.Context, env *tables.Env, info catalog.Cell, m wal.Manifest, epoch uint64) (*Image, error) {
+	base, err := tables.Load(ctx, env.Bucket, m.Checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	store, err := env.Open(base, info.Folder(), epoch)
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { store.Abort(context.Cause(ctx)) })
+	defer stop()
+	im := &Image{Log: wal.New(env.Bucket, info.Folder()), Store: store}
+	if err := store.Use(func(db *pebble.DB) error { return im.load(db, info.Span, m.Replay) }); err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	return im, nil
+}
+
+func (im *Image) load(db *pebble.DB, keys span.Span, logStart wal.Position) (err error) {
+	im.State, im.Next, err = machine.LoadState(mvcc.Rows{DB: db})
+	if err != nil || !im.Next.Before(logStart) {
+		return err
+	}
+	// Only a checkpoint that is inherited ends before the cell's own log starts.
+	im.Next = logStart
+	var batch pebble.Batch
+	if err := im.State.Confine(keys, &batch); err != nil {
+		return err
+	}
+	return db.Apply(&batch, pebble.NoSync)
+}
+
+// Replay applies the slot at p. Each record first goes to keep, which may pass it over.
+func (im *Image) Replay(p wal.Position, data []byte, keep func(*machine.Record) bool) error {
+	records, err := machine.DecodeRecords(data)
+	if err != nil {
+		return codec.Damaged(im.Log.Key(p), err)
+	}
+	var batch pebble.Batch
+	if err := im.State.Replay(records, keep, p.Next(), &batch); err != nil {
+		return err
+	}
+	im.Next = p.Next()
+	return im.Store.Apply(&batch)
+}

@@ -1,0 +1,47 @@
+package machine
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/storage/wal"
+)
+
+// Confine makes a parent's state that of the child which has those keys, and adds to batch what that does to the store.
+//
+// Both children keep every decision, the guards, the horizon and the clock. A child without the decisions would
+// log an abort for a transaction that its parent had committed: see TestAChildOfTheHomeKeepsItsDecision.
+//
+// Each keeps its part of every stage, with the locks. A stage stays even if it has no key here, since the
+// commit names all that the parent held, and a reader looks for it in both. Only the home's child delivers a commit.
+func (s *State) Confine(keys span.Span, batch *pebble.Batch) error {
+	err := mvcc.Confine(batch, keys)
+	for _, staged := range s.stages {
+		r := *staged.record
+		r.reads = r.reads.Clip(keys)
+		r.changes = span.Within(keys, r.changes, func(c mvcc.Change) []byte { return c.Key })
+		err = errors.Join(err, s.stand(batch, &r))
+	}
+	for id := range s.undelivered {
+		if !keys.Contains([]byte(id.Home)) {
+			err = errors.Join(err, s.dropUndelivered(batch, id))
+		}
+	}
+	return err
+}
+
+// Export adds to batch what makes the stored state the start of a copy at a revision, whose log begins after next.
+// The copy keeps the decisions, the gaps and the horizon, and nothing unfinished. s is of no use afterwards.
+func (s *State) Export(at hlc.Timestamp, next wal.Position, batch *pebble.Batch) error {
+	standing := wholeSpace(standingSpace)
+	return errors.Join(
+		batch.DeleteRange(standing.Start, standing.End, nil),
+		// The clock goes back too, or a reader of the copy would report a revision that the copy lacks.
+		markPosition(batch, next, min(at, s.clock)),
+		s.stand(batch, &Record{kind: horizonRecord, horizon: s.horizon}),
+	)
+}

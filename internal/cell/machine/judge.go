@@ -1,0 +1,117 @@
+package machine
+
+import (
+	"fmt"
+
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
+)
+
+// A Verdict is the answer to an attempt. It may rest on records that are not durable yet, so the caller gives it
+// out only once they are: see TestTrapAReplyBuiltOnTheOpenBatchOutlivesAFence.
+type Verdict struct {
+	// Record, if there is one, is to be appended before the lock is released.
+	Record *Record
+	// At is the revision of a commit, or the prepare timestamp of a stage.
+	At hlc.Timestamp
+	// Err is a kernel.ErrRolledBack if the transaction can never commit.
+	Err error
+	// WaitFor, if it is set, is all that the verdict says: make another attempt once that lock is released.
+	WaitFor *Lock
+}
+
+func refuse(cause error) Verdict { return Verdict{Err: kernel.RolledBack(cause)} }
+
+func conflictOn(key []byte) error { return fmt.Errorf("%w on key %.80q", kv.ErrConflict, key) }
+
+// Judge commits or stages an attempt at now, refuses it, or has it wait.
+func (m *Machine) Judge(a *Attempt, now hlc.Timestamp) Verdict {
+	if a.needsLastDecided {
+		m.recent.learnLastDecided(a.lastDecided)
+	}
+	if v, ok := m.earlierVerdict(a); ok {
+		return v
+	}
+	if err := m.validate(a); err != nil {
+		return refuse(err)
+	}
+	if obstacle := m.obstacle(a); obstacle != nil {
+		return waitOrYield(a, obstacle)
+	}
+	// This refusal holds for good, since the key is read too: with no stage on it, its next change is above the snapshot.
+	for _, change := range a.changes {
+		if !change.Expected() {
+			return refuse(conflictOn(change.Key))
+		}
+	}
+	m.claims.end(a.Age)
+	if a.Decide {
+		return Verdict{At: now, Record: &Record{kind: commitRecord, id: a.ID, changes: a.changes, participants: a.Participants, internal: a.Internal}}
+	}
+	return Verdict{At: now, Record: &Record{kind: stageRecord, id: a.ID, changes: a.changes, reads: a.Reads, age: a.Age}}
+}
+
+// earlierVerdict answers a request that has been answered before. It comes before any refusal, or a commit that is sent twice
+// would conflict with itself and be reported as failed: see TestACommitThatIsSentAgainAfterLaterOnesOrARestartIsNotAppliedAgain.
+func (m *Machine) earlierVerdict(a *Attempt) (Verdict, bool) {
+	if !a.Decide {
+		if staged := m.state.stages[a.ID]; staged != nil {
+			return Verdict{At: staged.record.at}, true
+		}
+		return Verdict{}, false
+	}
+	switch decision := m.decided(a.ID, a.decision); decision.Outcome {
+	case kernel.Committed:
+		return Verdict{At: hlc.Timestamp(decision.Revision)}, true
+	case kernel.Aborted:
+		return refuse(kv.ErrAborted), true
+	case kernel.Forgotten:
+		return Verdict{Err: fmt.Errorf("the transaction is %w to be decided", kv.ErrTooOld)}, true
+	}
+	return Verdict{}, false
+}
+
+// validate completes what the store said with all that has been appended since the pin. Any error
+// is a refusal that holds for good, and so needs no record: a copy of the request would meet it too.
+func (m *Machine) validate(a *Attempt) error {
+	if m.state.guarded(a.ID) {
+		return m.guardError(a.ID)
+	}
+	if len(a.Reads) > 0 {
+		if err := m.state.horizon.Admit(a.Snapshot); err != nil {
+			return err
+		}
+	}
+	// The store lacks the writes in flight. If a read were not checked against those too, a range as much as a
+	// key, two transactions in one batch could each miss the other's write: see TestConflicts.
+	for i := 0; i < len(a.Reads) && a.conflict == nil; i++ {
+		a.conflict = m.recent.changedSince(a.Reads[i], a.Snapshot)
+	}
+	if a.conflict != nil {
+		return conflictOn(a.conflict)
+	}
+	for i := range a.changes {
+		if write, ok := m.recent.writes.Get(string(a.changes[i].Key)); ok {
+			a.changes[i].Prior = write.Head
+		}
+	}
+	return nil
+}
+
+// waitOrYield settles what becomes of an attempt that has met a lock.
+//
+// A transaction that may hold locks elsewhere waits only for a younger one, and otherwise gives up what it holds.
+// If both could wait, two that staged in two cells in opposite orders would wait for each other: see TestLocks.
+func waitOrYield(a *Attempt, obstacle *Lock) Verdict {
+	if !a.holdsLocks() || obstacle.age > a.Age {
+		return Verdict{WaitFor: obstacle}
+	}
+	v := refuse(&kv.BusyError{Released: obstacle.released})
+	if a.Decide {
+		// This refusal ends with the lock. The coordinator is about to discard the stages, so a
+		// copy of the request that came later must not commit.
+		v.Record = &Record{kind: abortRecord, id: a.ID}
+	}
+	return v
+}
