@@ -52,11 +52,13 @@ func (tx *Tx) prepareRead(key []byte) (own Item, stored []byte, err error) {
 		return own, nil, err
 	}
 	stored = tx.space.Stored(key)
-	if write, ok := tx.writes.Get(string(stored)); ok {
+	if write, ok := tx.buffer.Written(stored); ok {
 		return Item{Value: bytes.Clone(write.Value)}, nil, nil
 	}
-	if err := tx.noteRead(stored); err != nil {
-		return own, nil, err
+	if tx.validates() {
+		if err := tx.buffer.NoteKey(stored); err != nil {
+			return own, nil, err
+		}
 	}
 	return own, stored, nil
 }
@@ -83,18 +85,4 @@ func present(value []byte) []byte {
 		return []byte{}
 	}
 	return value
-}
-
-func (tx *Tx) noteRead(key []byte) error {
-	if _, known := tx.read[string(key)]; known || !tx.validates() {
-		return nil
-	}
-	if err := tx.grow(kv.EntrySize(len(key))); err != nil {
-		return err
-	}
-	if tx.read == nil {
-		tx.read = map[string]struct{}{}
-	}
-	tx.read[string(key)] = struct{}{}
-	return nil
 }

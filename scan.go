@@ -3,7 +3,6 @@ package picket
 import (
 	"bytes"
 	"iter"
-	"slices"
 
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
@@ -40,8 +39,8 @@ func (tx *Tx) ScanReverse(r Range) iter.Seq2[Item, error] {
 	return tx.scan(kv.Query{Span: tx.span(r), Reverse: true})
 }
 
-// Pages start small, for the scan that wants one key, and grow.
-const firstPage, maxPage = 16, 2048
+// A user's loop often stops after a key or two, so the first page is small.
+const firstPage, largestPage = 16, 2048
 
 func (tx *Tx) scan(q kv.Query) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
@@ -60,32 +59,19 @@ func (tx *Tx) merge(q kv.Query, yield func(Item) bool) error {
 	if err != nil {
 		return err
 	}
-	own, stored := tx.writesIn(q), pager{tx: tx, query: q, more: true}
+	overlay := tx.buffer.Overlay(tx.snapshot, q, kv.Paging{First: firstPage, Largest: largestPage})
 	for {
-		next, err := stored.peek()
-		if err != nil || next == nil && len(own) == 0 {
+		// The loop's body may have ended the transaction.
+		if err := tx.usable(); err != nil {
 			return err
 		}
-		var item Item
-		if order := compareHeads(own, next, q.Reverse); order > 0 {
-			item = Item{Key: next.Key, Value: present(next.Value), Revision: int64(next.Revision)}
-			stored.pop()
-		} else {
-			write := own[0]
-			if own = own[1:]; order == 0 {
-				stored.pop()
-			}
-			if write.Delete {
-				continue
-			}
-			item = Item{Key: bytes.Clone(write.Key), Value: bytes.Clone(write.Value)}
+		item, err := overlay.Next(tx.ctx)
+		if err != nil || !item.Live() {
+			return err
 		}
-		if *seen = q.Span; q.Reverse {
-			seen.Start = bytes.Clone(item.Key)
-		} else {
-			seen.End = span.Next(item.Key)
-		}
-		if item.Key = tx.space.User(item.Key); !yield(item) {
+		// The read is narrowed before the yield, since the body may commit, or never come back.
+		*seen = upTo(q, item.Key)
+		if !yield(tx.toItem(item)) {
 			return nil
 		}
 		*seen = q.Span
@@ -95,71 +81,23 @@ func (tx *Tx) merge(q kv.Query, yield func(Item) bool) error {
 // noteScan adds s to what the transaction has read, and returns the entry so that it can be narrowed.
 func (tx *Tx) noteScan(s span.Span) (*span.Span, error) {
 	if !tx.validates() {
-		return &s, nil
+		return new(s), nil
 	}
-	if err := tx.grow(kv.EntrySize(len(s.Start) + len(s.End))); err != nil {
-		return nil, err
-	}
-	tx.scanned = append(tx.scanned, &s)
-	return &s, nil
+	return tx.buffer.NoteScan(s)
 }
 
-// compareHeads is negative if the transaction's write comes first, and positive if the stored key does.
-func compareHeads(own []kv.Write, stored *kv.Item, reverse bool) int {
-	switch {
-	case len(own) == 0:
-		return 1
-	case stored == nil:
-		return -1
-	case reverse:
-		return bytes.Compare(stored.Key, own[0].Key)
-	}
-	return bytes.Compare(own[0].Key, stored.Key)
-}
-
-// writesIn returns the transaction's writes in the query's span and order.
-func (tx *Tx) writesIn(q kv.Query) []kv.Write {
-	var writes []kv.Write
-	tx.writes.Ascend(string(q.Span.Start), func(_ string, write kv.Write) bool {
-		if !q.Span.EndsAfter(write.Key) {
-			return false
-		}
-		writes = append(writes, write)
-		return true
-	})
+// upTo returns the part of a query's span that a scan has passed once it has come to key.
+func upTo(q kv.Query, key []byte) span.Span {
 	if q.Reverse {
-		slices.Reverse(writes)
+		return span.Span{Start: bytes.Clone(key), End: q.Span.End}
 	}
-	return writes
+	return span.Span{Start: q.Span.Start, End: span.Next(key)}
 }
 
-// A pager reads the snapshot's keys a page at a time.
-type pager struct {
-	tx    *Tx
-	query kv.Query
-	items []kv.Item
-	more  bool
-}
-
-// peek returns the next key, or nil at the end.
-func (p *pager) peek() (*kv.Item, error) {
-	if err := p.tx.usable(); err != nil {
-		return nil, err
+// toItem returns what the caller may keep.
+func (tx *Tx) toItem(item kv.Item) Item {
+	if item.Revision == kv.Uncommitted {
+		return Item{Key: bytes.Clone(tx.space.User(item.Key)), Value: bytes.Clone(item.Value)}
 	}
-	for len(p.items) == 0 {
-		if !p.more {
-			return nil, nil
-		}
-		p.query.Limit = min(max(firstPage, 4*p.query.Limit), maxPage)
-		page, err := p.tx.snapshot.Scan(p.tx.ctx, p.query)
-		if err != nil {
-			return nil, err
-		}
-		if p.items, p.more = page.Items, page.Rest != nil; p.more {
-			p.query.Span = *page.Rest
-		}
-	}
-	return &p.items[0], nil
+	return Item{Key: tx.space.User(item.Key), Value: present(item.Value), Revision: int64(item.Revision)}
 }
-
-func (p *pager) pop() { p.items = p.items[1:] }

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tidwall/btree"
-
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
@@ -38,10 +36,7 @@ type transaction struct {
 	causal     bool
 	unrevealed bool // its snapshot has not been revealed
 
-	writes  btree.Map[string, kv.Write]
-	read    map[string]struct{}
-	scanned []*span.Span
-	size    int
+	buffer kv.Buffer
 	// failure stops the commit, and unusable everything.
 	failure, unusable error
 }
@@ -61,14 +56,6 @@ func (tx *Tx) usable() error {
 
 // validates reports whether the commit depends on what is read.
 func (tx *Tx) validates() bool { return tx.writer != nil && !tx.writesOnly }
-
-func (tx *Tx) grow(n int) error {
-	if err := kv.CheckTxSize(tx.size + n); err != nil {
-		return err
-	}
-	tx.size += n
-	return nil
-}
 
 // Put sets the value of key. The value may be empty.
 func (tx *Tx) Put(key, value []byte) error {
@@ -113,17 +100,9 @@ func (tx *Tx) write(w kv.Write) error {
 	if err := cmp.Or(tx.writable(), kv.CheckWrite(w.Key, w.Value)); err != nil {
 		return err
 	}
-	w.Key = tx.space.Stored(w.Key)
-	size := kv.EntrySize(len(w.Key) + len(w.Value))
-	if old, ok := tx.writes.Get(string(w.Key)); ok {
-		size -= kv.EntrySize(len(old.Key) + len(old.Value))
-	}
-	if err := tx.grow(size); err != nil {
-		return err
-	}
-	w.Key, w.Value = bytes.Clone(w.Key), bytes.Clone(w.Value)
-	tx.writes.Set(string(w.Key), w)
-	return nil
+	w.Key = bytes.Clone(tx.space.Stored(w.Key))
+	w.Value = bytes.Clone(w.Value)
+	return tx.buffer.Write(w)
 }
 
 var errManaged = errors.New("Update and View end their own transaction: return from the function instead")
@@ -161,7 +140,8 @@ func (tx *Tx) endInto(err *error) {
 	if closeErr := tx.snapshot.Close(); *err == nil {
 		*err = closeErr
 	}
-	tx.snapshot, tx.writes, tx.read, tx.scanned = nil, btree.Map[string, kv.Write]{}, nil, nil
+	tx.snapshot = nil
+	tx.buffer = kv.Buffer{}
 }
 
 // run is one attempt of Update. It returns the request that it made, if it came to that.
@@ -197,10 +177,10 @@ func (tx *Tx) commit() (*kv.Request, error) {
 		return nil, kernel.RolledBack(tx.failure)
 	}
 	// One that only reads is serialized at its snapshot.
-	if tx.writes.Len() == 0 {
+	if !tx.buffer.HasWrites() {
 		return nil, nil
 	}
-	request := kv.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.writes.Values()}
+	request := kv.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.buffer.Writes()}
 	request.After, request.Speculative = kv.Speculated(tx.snapshot)
 	request.Reads = tx.mustNotChange(request.Writes)
 	revision, err := tx.writer.Commit(tx.ctx, request)
@@ -210,16 +190,14 @@ func (tx *Tx) commit() (*kv.Request, error) {
 	return &request, err
 }
 
+// mustNotChange returns the keys whose change since the snapshot is a conflict.
 func (tx *Tx) mustNotChange(writes []kv.Write) span.Set {
-	var spans []span.Span
-	for key := range tx.read {
-		spans = append(spans, span.Point([]byte(key)))
+	if !tx.writesOnly {
+		return tx.buffer.Reads()
 	}
-	for _, s := range tx.scanned {
-		spans = append(spans, *s)
-	}
-	for i := 0; tx.writesOnly && i < len(writes); i++ {
-		spans = append(spans, span.Point(writes[i].Key))
+	spans := make([]span.Span, len(writes))
+	for i, w := range writes {
+		spans[i] = span.Point(w.Key)
 	}
 	return span.NewSet(spans...)
 }

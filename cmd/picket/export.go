@@ -6,13 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/reader"
 	"github.com/picketdb/picket/internal/tools/jsonl"
+	"github.com/picketdb/picket/internal/tools/transfer"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -25,8 +25,8 @@ A key with an etcd lease has the lease's id in lease, and its time to live in le
 		RunE: func(cmd *cobra.Command, args []string) error {
 			bar := newProgress("exporting", -1, !isTerminal(os.Stdout))
 			defer bar.end()
-			q := etcdapi.EntryQuery{Query: kv.Query{Span: prefixSpan(args)}, TTLs: true}
-			return a.readEntries(cmd.Context(), q, func(e etcdapi.Entry) (bool, error) {
+			q := transfer.EntryQuery{Query: kv.Query{Span: prefixSpan(args)}, TTLs: true}
+			return a.readEntries(cmd.Context(), q, func(e transfer.Entry) (bool, error) {
 				bar.add(int64(len(e.Key) + len(e.Value)))
 				return true, printJSON(a, entryLine(e))
 			})
@@ -34,7 +34,7 @@ A key with an etcd lease has the lease's id in lease, and its time to live in le
 	})
 }
 
-func entryLine(e etcdapi.Entry) jsonl.Line {
+func entryLine(e transfer.Entry) jsonl.Line {
 	if e.Value == nil {
 		e.Value = []byte{} // or it would be left out
 	}
@@ -44,7 +44,7 @@ func entryLine(e etcdapi.Entry) jsonl.Line {
 }
 
 // readEntries is for each command whose output import can read. It visits one snapshot, until visit returns false.
-func (a *app) readEntries(ctx context.Context, q etcdapi.EntryQuery, visit func(etcdapi.Entry) (bool, error)) error {
+func (a *app) readEntries(ctx context.Context, q transfer.EntryQuery, visit func(transfer.Entry) (bool, error)) error {
 	db, err := connect(ctx, a, false,
 		func(endpoints string, config node.Config) (kv.Reader, error) { return dial(ctx, endpoints, config) },
 		func(config node.Config) (kv.Reader, error) { return reader.Open(ctx, config) })
@@ -54,7 +54,7 @@ func (a *app) readEntries(ctx context.Context, q etcdapi.EntryQuery, visit func(
 	plain := wait.Plain(ctx)
 	snapshot, err := db.Snapshot(plain, kv.Read{At: hlc.Timestamp(a.at)})
 	if err == nil {
-		err = closeAfter(snapshot, etcdapi.ReadEntries(plain, snapshot, q, visit))
+		err = closeAfter(snapshot, transfer.ReadEntries(plain, snapshot, q, visit))
 	}
 	return closeAfter(db, err)
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/tools/transfer"
 )
 
 func (a *app) getCommand() *cobra.Command {
@@ -34,12 +34,12 @@ func (a *app) getCommand() *cobra.Command {
 	})
 }
 
-func (a *app) getEntry(ctx context.Context, key []byte) (found etcdapi.Entry, err error) {
+func (a *app) getEntry(ctx context.Context, key []byte) (found transfer.Entry, err error) {
 	if err := kv.CheckKey(key); err != nil {
 		return found, fmt.Errorf("get %.80q: %w", key, err)
 	}
-	q := etcdapi.EntryQuery{Query: kv.Query{Span: span.Point(keyspace.Stored(key))}, TTLs: a.json}
-	err = a.readEntries(ctx, q, func(e etcdapi.Entry) (bool, error) {
+	q := transfer.EntryQuery{Query: kv.Query{Span: span.Point(keyspace.Stored(key))}, TTLs: a.json}
+	err = a.readEntries(ctx, q, func(e transfer.Entry) (bool, error) {
 		found = e
 		return false, nil
 	})

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/tools/transfer"
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -43,7 +43,7 @@ With --from-etcd, copy a running etcd into an empty database instead. That takes
 
 func (a *app) importFile(ctx context.Context, name string) error {
 	file := new(keyFile)
-	l := &loader[etcdapi.Entry]{noun: "key", parse: file.parse, connect: a.connectForEntries}
+	l := &loader[transfer.Entry]{noun: "key", parse: file.parse, connect: a.connectForEntries}
 	if err := l.loadFile(ctx, name); err != nil {
 		return err
 	}
@@ -61,14 +61,14 @@ func (a *app) importFile(ctx context.Context, name string) error {
 	return nil
 }
 
-func (a *app) connectForEntries(ctx context.Context, load func(committer[etcdapi.Entry]) error) error {
+func (a *app) connectForEntries(ctx context.Context, load func(committer[transfer.Entry]) error) error {
 	return a.withWriter(ctx, func(_ context.Context, db kv.Backend) error {
-		return load(func(ctx context.Context, rows []row[etcdapi.Entry]) (int64, error) {
-			entries := make([]etcdapi.Entry, len(rows))
+		return load(func(ctx context.Context, rows []row[transfer.Entry]) (int64, error) {
+			entries := make([]transfer.Entry, len(rows))
 			for i, r := range rows {
 				entries[i] = r.value
 			}
-			revision, err := etcdapi.PutEntries(wait.Plain(ctx), db, entries)
+			revision, err := transfer.PutEntries(wait.Plain(ctx), db, entries)
 			return int64(revision), err
 		})
 	})

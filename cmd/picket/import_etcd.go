@@ -17,9 +17,9 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/tools/transfer"
 )
 
 // An etcdSource is how to reach the etcd that is copied.
@@ -92,7 +92,7 @@ func (a *app) importEtcd(ctx context.Context, source *etcdSource) (err error) {
 
 func (a *app) copyEtcd(ctx context.Context, conn *grpc.ClientConn, target kv.Backend) error {
 	bar := newProgress("copying", -1, true)
-	copied, err := etcdapi.Copy(ctx, conn, target, bar.add)
+	copied, err := transfer.Copy(ctx, conn, target, bar.add)
 	if bar.end(); copied.Behind > 0 {
 		fmt.Fprintf(os.Stderr, "picket: warning: etcd is still being written to, and its last %s are not in the copy\n", plural(int(copied.Behind), "revision"))
 	}

@@ -9,9 +9,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/tools/etcddump"
 	"github.com/picketdb/picket/internal/tools/jsonl"
+	"github.com/picketdb/picket/internal/tools/transfer"
 )
 
 // A keyFile is JSON Lines or a dump of etcd, with what has been learned from reading it.
@@ -20,10 +20,10 @@ type keyFile struct {
 	dump   etcddump.Reader
 }
 
-type entryRows = iter.Seq2[row[etcdapi.Entry], error]
+type entryRows = iter.Seq2[row[transfer.Entry], error]
 
 func (f *keyFile) parse(ctx context.Context, file io.Reader) entryRows {
-	return func(yield func(row[etcdapi.Entry], error) bool) {
+	return func(yield func(row[transfer.Entry], error) bool) {
 		text, stop := decoded(ctx, file)
 		defer stop()
 		buffered := bufio.NewReader(text)
@@ -38,21 +38,21 @@ func (f *keyFile) parse(ctx context.Context, file io.Reader) entryRows {
 }
 
 func (f *keyFile) parseLines(text io.Reader) entryRows {
-	return func(yield func(row[etcdapi.Entry], error) bool) {
+	return func(yield func(row[transfer.Entry], error) bool) {
 		for l, err := range splitLines(text) {
 			if err != nil {
-				yield(row[etcdapi.Entry]{}, err)
+				yield(row[transfer.Entry]{}, err)
 				return
 			}
 			r, err := jsonl.Parse(l.text)
 			if err != nil {
-				yield(row[etcdapi.Entry]{}, l.blame(warnOfBase64(err)))
+				yield(row[transfer.Entry]{}, l.blame(warnOfBase64(err)))
 				return
 			}
 			if r.Lease != 0 {
 				f.leased++
 			}
-			if !yield(entryRow(etcdapi.Entry{Key: r.Key, Value: r.Value, Lease: r.Lease, TTL: r.TTL}, onLine(l.number))) {
+			if !yield(entryRow(transfer.Entry{Key: r.Key, Value: r.Value, Lease: r.Lease, TTL: r.TTL}, onLine(l.number))) {
 				return
 			}
 		}
@@ -60,13 +60,13 @@ func (f *keyFile) parseLines(text io.Reader) entryRows {
 }
 
 func (f *keyFile) parseDump(text io.Reader) entryRows {
-	return func(yield func(row[etcdapi.Entry], error) bool) {
+	return func(yield func(row[transfer.Entry], error) bool) {
 		for item, err := range f.dump.Items(text) {
 			if err != nil {
-				yield(row[etcdapi.Entry]{}, warnOfBase64(err))
+				yield(row[transfer.Entry]{}, warnOfBase64(err))
 				return
 			}
-			if !yield(entryRow(etcdapi.Entry{Key: item.Key, Value: item.Value}, place{"item", item.Number})) {
+			if !yield(entryRow(transfer.Entry{Key: item.Key, Value: item.Value}, place{"item", item.Number})) {
 				return
 			}
 		}
@@ -82,11 +82,11 @@ func warnOfBase64(err error) error {
 	return fmt.Errorf(`%w (etcdctl's JSON has keys and values in base64: taken out of it, they go in "key_base64" and "value_base64")`, err)
 }
 
-func entryRow(e etcdapi.Entry, at place) (row[etcdapi.Entry], error) {
+func entryRow(e transfer.Entry, at place) (row[transfer.Entry], error) {
 	if err := e.Check(); err != nil {
-		return row[etcdapi.Entry]{}, fmt.Errorf("%s: %w", at, err)
+		return row[transfer.Entry]{}, fmt.Errorf("%s: %w", at, err)
 	}
-	return row[etcdapi.Entry]{e, at, len(e.Key) + len(e.Value)}, nil
+	return row[transfer.Entry]{e, at, len(e.Key) + len(e.Value)}, nil
 }
 
 func (f *keyFile) printNotes() {

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/tools/transfer"
 )
 
 func (a *app) restoreCommand() *cobra.Command {
@@ -43,7 +43,7 @@ func (a *app) restore(ctx context.Context, w kv.Backend, keys span.Span) error {
 		return err
 	}
 	bar := newProgress("restoring", -1, true)
-	r, err := etcdapi.Restore(ctx, w, keys, hlc.Timestamp(a.at), bar.add)
+	r, err := transfer.Restore(ctx, w, keys, hlc.Timestamp(a.at), bar.add)
 	switch bar.end(); {
 	case err != nil && r.Transactions > 0:
 		return fmt.Errorf("%w\nOnly %s are restored: run it again to finish", err, plural(int(r.Put+r.Deleted), "key"))

@@ -6,11 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/tools/script"
+	"github.com/picketdb/picket/internal/tools/transfer"
 )
 
 func (a *app) scanCommand() *cobra.Command {
@@ -25,7 +25,7 @@ escapes, if it has a control character, is not UTF-8, or starts with a quote.`,
 	limit := cmd.Flags().Uint("limit", 0, "stop after this many keys")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		q, count := kv.Query{Span: prefixSpan(args), Reverse: *reverse, Limit: int(min(*limit, maxFirstPage))}, uint(0)
-		return a.readEntries(cmd.Context(), etcdapi.EntryQuery{Query: q, TTLs: a.json}, func(e etcdapi.Entry) (bool, error) {
+		return a.readEntries(cmd.Context(), transfer.EntryQuery{Query: q, TTLs: a.json}, func(e transfer.Entry) (bool, error) {
 			count++
 			return count != *limit, a.printEntry(e)
 		})
@@ -46,7 +46,7 @@ func prefixRange(args []string) picket.Range {
 // prefixSpan is prefixRange as it is stored.
 func prefixSpan(args []string) span.Span { return keyspace.Span(span.Span(prefixRange(args))) }
 
-func (a *app) printEntry(e etcdapi.Entry) error {
+func (a *app) printEntry(e transfer.Entry) error {
 	if a.json {
 		line := entryLine(e)
 		line.Revision = int64(e.Revision)

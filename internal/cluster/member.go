@@ -18,6 +18,7 @@ import (
 	"github.com/picketdb/picket/internal/cluster/membership"
 	"github.com/picketdb/picket/internal/cluster/router"
 	"github.com/picketdb/picket/internal/cluster/rpc"
+	"github.com/picketdb/picket/internal/expiry"
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -29,8 +30,6 @@ type Member struct {
 	*host.Host
 	Metrics *Metrics
 	Journal *journal.Journal
-	// Keeper, if there is one, is set before Start.
-	Keeper Keeper
 
 	config     Config
 	presence   *membership.Presence
@@ -42,6 +41,7 @@ type Member struct {
 	layoutSync *layoutSync
 	splitter   *splitter
 	reporter   *reporter
+	expirer    *expiry.Expirer
 
 	// holding is the work that has cells. It ends first, since handing those over still needs the tasks.
 	holding, tasks *wait.Scope
@@ -107,8 +107,8 @@ func (m *Member) holdCells(ctx context.Context, residue cell.Residue) {
 
 // startBesideWriter starts the work that runs wherever a cell's writer is, and ends when that stops.
 func (m *Member) startBesideWriter(info catalog.Cell, writer *cell.Cell) {
-	if info.IsFirst() && m.Keeper != nil {
-		m.startKeeper(writer)
+	if info.IsFirst() {
+		m.startExpirer(writer)
 	}
 	m.Go(func() { m.splitter.watch(m.holding.Context(), info, writer) })
 }

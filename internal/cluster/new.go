@@ -10,6 +10,7 @@ import (
 	"github.com/picketdb/picket/internal/cluster/membership"
 	"github.com/picketdb/picket/internal/cluster/router"
 	"github.com/picketdb/picket/internal/cluster/rpc"
+	"github.com/picketdb/picket/internal/expiry"
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/placement"
@@ -53,6 +54,7 @@ func New(store *node.Store, network peer.Network, config Config) (*Member, error
 	admission := m.presence.Admission
 	m.clients = &rpc.ClientServer{Store: store, Roster: roster, Admission: admission, Database: m, Routes: m.router.Describe}
 	m.splitter = &splitter{limits: config.Splitting, host: m.Host, router: m.router, layout: m.layoutSync, roster: roster, journal: m.Journal}
+	m.expirer = expiry.NewExpirer(expiry.Config{DB: m, Watch: m.Watch, Clock: store.Clock(), Logger: store.Logger})
 	m.reporter = &reporter{
 		clock:     store.Clock(),
 		network:   network,

@@ -66,9 +66,8 @@ func (m *Member) serveCells(ctx context.Context, p *pb.Peer) (*pb.Reply, error) 
 		return nil, notWriterError{fmt.Sprintf("node %q is not its writer: %v", m.Name, err)}
 	}
 
-	if p.GetCountdown() != nil && local.Info.IsFirst() && m.Keeper != nil {
-		left, err := m.Keeper.Countdown(ctx, writer, p.GetCountdown())
-		return &pb.Reply{TimeLeft: left}, err
+	if p.GetCountdown() != nil && local.Info.IsFirst() {
+		return serveCountdown(ctx, m.expirer, writer, p.GetCountdown())
 	}
 	if border := p.GetSplit(); border != nil {
 		return new(pb.Reply), m.splitter.splitOwn(ctx, local.Info, writer, border, onRequest)

@@ -21,7 +21,7 @@ type Backend interface {
 
 // A Reader is the part of a Backend that a read-only process has too.
 type Reader interface {
-	// Snapshot returns the database at one revision. The caller closes it.
+	// Snapshot returns the database at one revision. A read-only process keeps resources for it until it is closed.
 	Snapshot(ctx context.Context, read Read) (Snapshot, error)
 	// Watch waits a while for a write in keys above after, and returns the next page of history, which may be empty.
 	Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (History, error)

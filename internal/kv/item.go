@@ -38,3 +38,17 @@ type Write struct {
 	// Expect, if it is set, must be the revision of the key's value, or 0 if it has none. It is not stored.
 	Expect *hlc.Timestamp
 }
+
+// Size returns what w counts for in a transaction's size.
+func (w Write) Size() int { return EntrySize(len(w.Key) + len(w.Value)) }
+
+// HeadAfter describes the version that w makes at a revision, on top of the prior one.
+func (w Write) HeadAfter(prior Head, revision hlc.Timestamp) Head {
+	switch {
+	case w.Delete:
+		return Head{Revision: revision}
+	case prior.Live():
+		return Head{Revision: revision, Created: prior.Created, Count: prior.Count + 1, Size: int64(len(w.Value))}
+	}
+	return Head{Revision: revision, Created: revision, Count: 1, Size: int64(len(w.Value))}
+}

@@ -68,12 +68,11 @@ type API struct {
 	shown atomic.Int64
 }
 
-// New is called before the member starts.
+// New makes no request.
 func New(member *cluster.Member, config Config) *API {
 	a := &API{config: config, member: member, calls: semaphore.NewWeighted(maxCalls), waiting: semaphore.NewWeighted(maxWaiting)}
 	a.hub = newHub(member)
 	a.counts, _ = lru.New[countKey, countMark](rememberedCounts) // the only error is for a size below one
-	member.Keeper = &keeper{member: member}
 	return a
 }
 

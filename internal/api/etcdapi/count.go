@@ -27,20 +27,20 @@ func (a *API) count(ctx context.Context, snapshot kv.Snapshot, s span.Span) (int
 	if s.Empty() {
 		return 0, nil
 	}
-	key, from, sign, counted := countKey{snapshot.Revision(), string(s.End)}, int64(0), int64(1), s
-	if mark, ok := a.counts.Get(key); ok && mark.start <= string(s.Start) {
-		from, sign, counted = mark.count, -1, span.Span{Start: []byte(mark.start), End: s.Start}
+	key := countKey{snapshot.Revision(), string(s.End)}
+	mark, found := a.counts.Get(key)
+	resumes := found && mark.start <= string(s.Start)
+	counted := s
+	if resumes {
+		counted = span.Span{Start: []byte(mark.start), End: s.Start}
 	}
-	for q := (kv.Query{Span: counted, CountOnly: true, Limit: lastPage}); !q.Span.Empty(); {
-		page, err := snapshot.Scan(ctx, q)
-		if err != nil {
-			return 0, err
-		}
-		if from += sign * page.Count; page.Rest == nil {
-			break
-		}
-		q.Span = *page.Rest
+	count, err := kv.Count(ctx, snapshot, counted)
+	if err != nil {
+		return 0, err
 	}
-	a.counts.Add(key, countMark{string(s.Start), from})
-	return from, nil
+	if resumes {
+		count = mark.count - count
+	}
+	a.counts.Add(key, countMark{string(s.Start), count})
+	return count, nil
 }

@@ -13,7 +13,9 @@ import (
 	"github.com/picketdb/picket/internal/kv"
 )
 
-// maxDirectPuts is the most puts that go with no read before them.
+// A direct commit goes to the cells with no snapshot and no read before it, which saves a round.
+
+// maxDirectPuts is the most puts in one.
 const maxDirectPuts = 16
 
 // directWrite is false for a put that has to read something.
@@ -27,7 +29,8 @@ func directWrite(r *pb.PutRequest) (kv.Write, bool) {
 func directWrites(r *pb.TxnRequest) (writes []kv.Write) {
 	for _, op := range r.GetSuccess() {
 		w, ok := directWrite(op.GetRequestPut())
-		if writes = append(writes, w); !ok || len(writes) > maxDirectPuts {
+		writes = append(writes, w)
+		if !ok || len(writes) > maxDirectPuts {
 			return nil
 		}
 	}
@@ -43,12 +46,15 @@ func directWrites(r *pb.TxnRequest) (writes []kv.Write) {
 	return writes
 }
 
-// commitDirect shows nothing of a snapshot, so any will do. After a conflict, a compare may have failed.
+// commitDirect commits writes whose only conditions are their Expect. It shows nothing of a snapshot, so this node's
+// clock will do for one. A conflict may mean that a condition is false, or only that the clock was behind.
 func (a *API) commitDirect(ctx context.Context, writes ...kv.Write) (*pb.ResponseHeader, error) {
-	now, size := a.member.Clock().Now(), 0
+	now := a.member.Clock().Now()
+	size := 0
 	request := kv.Request{Age: now, Snapshot: now, Writes: writes}
 	for _, w := range writes {
-		if size += kv.EntrySize(len(w.Key) + len(w.Value)); w.Expect != nil {
+		size += w.Size()
+		if w.Expect != nil {
 			request.Reads = append(request.Reads, span.Point(w.Key))
 		}
 	}

@@ -59,7 +59,7 @@ func (a *API) Resign(ctx context.Context, r *epb.ResignRequest) (*epb.ResignResp
 }
 
 func (t *tx) leader(name []byte) (first kv.Item, err error) {
-	err = t.each(kv.Query{Span: queueOf(name)}, func(item kv.Item) error {
+	err = t.Each(kv.Query{Span: queueOf(name)}, func(item kv.Item) error {
 		if !first.Live() || item.Created < first.Created {
 			first = item
 		}
@@ -71,7 +71,7 @@ func (t *tx) leader(name []byte) (first kv.Item, err error) {
 // Leader implements Election.
 func (a *API) Leader(ctx context.Context, r *epb.LeaderRequest) (*epb.LeaderResponse, error) {
 	var leader kv.Item
-	header, err := a.view(ctx, func(t *tx) (err error) {
+	header, err := a.read(ctx, func(t *tx) (err error) {
 		if leader, err = t.leader(r.GetName()); err == nil && !leader.Live() {
 			err = errNoLeader
 		}
@@ -85,7 +85,7 @@ func (a *API) Observe(r *epb.LeaderRequest, stream epb.Election_ObserveServer) e
 	var last kv.Item
 	ctx := stream.Context()
 	look := func(at hlc.Timestamp) error {
-		leader, err := (&tx{ctx: ctx, snapshot: a.member.At(at), latest: at}).leader(r.GetName())
+		leader, err := a.readAt(ctx, at).leader(r.GetName())
 		if err != nil || !leader.Live() || leader.Head == last.Head {
 			return err
 		}

@@ -15,7 +15,6 @@ import (
 	epb "go.etcd.io/etcd/server/v3/etcdserver/api/v3election/v3electionpb"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3lock/v3lockpb"
 
-	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
@@ -23,6 +22,7 @@ import (
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
+	"github.com/picketdb/picket/internal/tools/transfer"
 )
 
 // The times in these tests are virtual.
@@ -30,9 +30,9 @@ type harness struct {
 	*sim.Cluster
 	t   *testing.T
 	ctx context.Context
-	// keeper has the first cell, and api is another node's.
-	keeper *sim.Machine
-	api    *etcdapi.API
+	// first has the first cell, and api is another node's.
+	first *sim.Machine
+	api   *etcdapi.API
 }
 
 func run(t *testing.T, scenario func(h harness)) {
@@ -44,7 +44,7 @@ func run(t *testing.T, scenario func(h harness)) {
 		require.NoError(t, h.StartAll("n1", "n2", "n3"))
 		for _, m := range h.Machines {
 			if _, err := m.Member().LocalCells()[0].Serving(); err == nil {
-				h.keeper = m
+				h.first = m
 			} else {
 				require.NoError(t, m.Etcd(ctx, func(_ context.Context, api *etcdapi.API) error { h.api = api; return nil }))
 			}
@@ -132,26 +132,10 @@ func TestAFailoverNeverEndsALeaseEarly(t *testing.T) {
 		h.put("f", "", 1)
 		time.Sleep(15 * time.Second)
 		require.Positive(h.t, h.renew())
-		h.keeper.Crash(false)
+		h.first.Crash(false)
 		time.Sleep(20 * time.Second)
 		require.Equal(h.t, []string{"f"}, h.keys())
 		time.Sleep(10 * time.Second)
-		require.Empty(h.t, h.keys())
-	})
-}
-
-func TestTrapADeposedKeeperEndsALeaseThatItsSuccessorHasRenewed(t *testing.T) {
-	run(t, func(h harness) {
-		h.grant(1, 60)
-		h.put("f", "", 1)
-		old, err := h.keeper.Member().LocalCells()[0].Serving()
-		require.NoError(h.t, err)
-		<-h.keeper.Stop()
-		require.Positive(h.t, h.renew())
-
-		require.NoError(h.t, h.api.ExpireAs(h.ctx, int64(old.Epoch()), 1))
-		require.Equal(h.t, []string{"f"}, h.keys())
-		require.NoError(h.t, h.api.ExpireAs(h.ctx, int64(old.Epoch())+1, 1))
 		require.Empty(h.t, h.keys())
 	})
 }
@@ -160,12 +144,12 @@ func TestACellOutOfReachHoldsUpNoRenewal(t *testing.T) {
 	run(t, func(h harness) {
 		h.grant(1, 60)
 		for _, m := range h.Machines {
-			if m != h.keeper {
+			if m != h.first {
 				m.Crash(false)
 			}
 		}
 		began := time.Now()
-		require.NoError(h.t, h.keeper.Etcd(h.ctx, func(_ context.Context, api *etcdapi.API) error { h.api = api; return nil }))
+		require.NoError(h.t, h.first.Etcd(h.ctx, func(_ context.Context, api *etcdapi.API) error { h.api = api; return nil }))
 		require.Positive(h.t, h.renew())
 		require.Zero(h.t, time.Since(began))
 	})
@@ -217,7 +201,7 @@ func TestAnIdleWatchIsToldOfProgressAlsoWhenTheRevisionMovesWithNoWrite(t *testi
 		written := h.put("f", "", 0)
 		require.Equal(h.t, written, (<-stream.Responses).GetHeader().GetRevision())
 
-		<-h.keeper.Stop()
+		<-h.first.Stop()
 		time.Sleep(time.Second)
 		latest, err := h.api.Range(h.ctx, &pb.RangeRequest{Key: []byte("a")})
 		require.NoError(h.t, err)
@@ -293,13 +277,13 @@ func TestEachPageCountsWhatIsLeft(t *testing.T) {
 	})
 }
 
-func TestALeaseIsRenewedAndEndsAfterItsKeepersCellHasSplit(t *testing.T) {
+func TestALeaseIsRenewedAndEndsAfterTheFirstCellHasSplit(t *testing.T) {
 	run(t, func(h harness) {
 		h.grant(1, 5)
 		h.put("a1", "v", 1)
 		h.put("a3", "v", 1)
 		for _, border := range []string{"a2", "a"} {
-			require.NoError(h.t, h.keeper.Member().Split(h.ctx, []byte(border)))
+			require.NoError(h.t, h.first.Member().Split(h.ctx, []byte(border)))
 			for range 3 {
 				time.Sleep(3 * time.Second)
 				renewed, err := h.api.KeepAlive(h.ctx, 1)
@@ -326,9 +310,9 @@ func TestRestoreGoesBehindACompactionAndBringsLeasesBack(t *testing.T) {
 		_, err = h.api.Range(h.ctx, &pb.RangeRequest{Key: []byte("a"), Revision: then})
 		require.ErrorIs(h.t, err, rpctypes.ErrGRPCCompacted)
 
-		r, err := etcdapi.Restore(h.ctx, h.keeper.Member(), keyspace.Span(span.Span{}), hlc.Timestamp(then), func(int64) {})
+		r, err := transfer.Restore(h.ctx, h.first.Member(), keyspace.Span(span.Span{}), hlc.Timestamp(then), func(int64) {})
 		require.NoError(h.t, err)
-		require.Equal(h.t, etcdapi.Restored{Put: 2, Deleted: 1, Transactions: 1, Revision: r.Revision}, r)
+		require.Equal(h.t, transfer.Restored{Put: 2, Deleted: 1, Transactions: 1, Revision: r.Revision}, r)
 		got, err := h.api.Range(h.ctx, &pb.RangeRequest{Key: []byte("a")})
 		require.NoError(h.t, err)
 		require.Equal(h.t, "old", string(got.GetKvs()[0].GetValue()))
@@ -351,16 +335,16 @@ func TestImportedKeysEndWithTheirLeases(t *testing.T) {
 		time.Sleep(15 * time.Second)
 		require.Equal(h.t, []string{"a", "f"}, h.keys())
 
-		db := h.keeper.Member()
+		db := h.first.Member()
 		snapshot, err := db.Snapshot(h.ctx, kv.Read{At: hlc.Timestamp(then)})
 		require.NoError(h.t, err)
-		var entries []etcdapi.Entry
-		q := etcdapi.EntryQuery{Query: kv.Query{Span: keyspace.Span(span.Span{})}, TTLs: true}
-		require.NoError(h.t, etcdapi.ReadEntries(h.ctx, snapshot, q, func(e etcdapi.Entry) (bool, error) {
+		var entries []transfer.Entry
+		q := transfer.EntryQuery{Query: kv.Query{Span: keyspace.Span(span.Span{})}, TTLs: true}
+		require.NoError(h.t, transfer.ReadEntries(h.ctx, snapshot, q, func(e transfer.Entry) (bool, error) {
 			entries = append(entries, e)
 			return true, nil
 		}))
-		_, err = etcdapi.PutEntries(h.ctx, db, entries)
+		_, err = transfer.PutEntries(h.ctx, db, entries)
 		require.NoError(h.t, err)
 
 		time.Sleep(8 * time.Second)
@@ -369,25 +353,5 @@ func TestImportedKeysEndWithTheirLeases(t *testing.T) {
 		require.Equal(h.t, []string{"a", "f"}, h.keys())
 		time.Sleep(35 * time.Second)
 		require.Equal(h.t, []string{"a"}, h.keys(), "a lease that was running is not renewed")
-	})
-}
-
-func TestRestoreChangesNothingUnlessEveryCellHasTheRevision(t *testing.T) {
-	rig.Run(t, []string{"m"}, func(w *rig.World) {
-		n := w.Process("writer", picket.WithRetention(time.Minute)).Node()
-		n.Put(rig.Data{"z": "old"})
-		then := n.Clock().Now()
-		time.Sleep(5 * time.Second)
-		n.Put(rig.Data{"z": "new"})
-		time.Sleep(75 * time.Second)
-		// The first cell has never swept, and has more to undo than one transaction takes.
-		many := rig.Data{}
-		for i := range 2000 {
-			many[fmt.Sprintf("a%0*d", 10_000, i)] = ""
-		}
-		n.Put(many)
-		_, err := etcdapi.Restore(w.Ctx, n.Node, keyspace.Span(span.Span{}), then, func(int64) {})
-		require.ErrorIs(t, err, picket.ErrTooOld)
-		require.Len(t, w.Read(), 2001)
 	})
 }

@@ -54,7 +54,7 @@ func (a *API) enqueue(ctx context.Context, name []byte, lease int64, value []byt
 		return p, err
 	}
 	header, err := a.update(ctx, func(t *tx) error {
-		old, err := t.get(keyspace.Stored(p.key))
+		old, err := t.Get(keyspace.Stored(p.key))
 		if p.created = old.Created; err == nil {
 			if value == nil {
 				put.Value = old.Value
@@ -76,8 +76,8 @@ func (a *API) contend(ctx context.Context, name []byte, lease int64, value []byt
 			queued bool
 			header *pb.ResponseHeader
 		)
-		header, err = a.view(ctx, func(t *tx) error {
-			return t.each(kv.Query{Span: queueOf(name), KeysOnly: true}, func(item kv.Item) error {
+		header, err = a.read(ctx, func(t *tx) error {
+			return t.Each(kv.Query{Span: queueOf(name), KeysOnly: true}, func(item kv.Item) error {
 				queued = queued || item.Created == p.created
 				if item.Created < p.created && item.Created > ahead.Created {
 					ahead = item
@@ -106,7 +106,7 @@ func (a *API) contend(ctx context.Context, name []byte, lease int64, value []byt
 // inPlace runs fn if the contender still has its place, and otherwise fails with errNotLeader.
 func (a *API) inPlace(ctx context.Context, p place, fn func(*tx, kv.Item) error) (*pb.ResponseHeader, error) {
 	return a.update(ctx, func(t *tx) error {
-		item, err := t.get(keyspace.Stored(p.key))
+		item, err := t.Get(keyspace.Stored(p.key))
 		if err != nil || !item.Live() || item.Created != p.created {
 			return cmp.Or(err, errNotLeader)
 		}

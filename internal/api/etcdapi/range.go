@@ -45,7 +45,7 @@ func (a *API) Range(ctx context.Context, r *pb.RangeRequest) (response *pb.Range
 	if err := checkRange(r); err != nil {
 		return nil, err
 	}
-	header, err := a.view(ctx, func(t *tx) (err error) {
+	header, err := a.read(ctx, func(t *tx) (err error) {
 		response, err = a.doRange(t, r)
 		return err
 	})
@@ -73,17 +73,17 @@ func (a *API) past(ctx context.Context, revision int64) (kv.Snapshot, error) {
 }
 
 func (a *API) doRange(t *tx, r *pb.RangeRequest) (_ *pb.RangeResponse, err error) {
-	s := &selection{RangeRequest: r, own: t.snapshot.Revision() + 1}
+	s := &selection{RangeRequest: r, own: t.Snapshot().Revision() + 1}
 	q := kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !s.needsValues()}
-	switch snapshot := t.snapshot; {
+	switch snapshot := t.Snapshot(); {
 	case r.GetRevision() > 0:
-		if snapshot, err = a.past(t.ctx, r.GetRevision()); err == nil {
-			err = a.fill(t.ctx, snapshot, q, s)
+		if snapshot, err = a.past(t.Context(), r.GetRevision()); err == nil {
+			err = a.fill(t.Context(), snapshot, q, s)
 		}
-	case t.latest != 0:
-		err = a.fill(t.ctx, snapshot, q, s)
+	case t.readOnly:
+		err = a.fill(t.Context(), snapshot, q, s)
 	default:
-		err = t.each(q, s.add)
+		err = t.Each(q, s.add)
 	}
 	if err != nil {
 		return nil, err
@@ -109,10 +109,10 @@ func (a *API) doRange(t *tx, r *pb.RangeRequest) (_ *pb.RangeResponse, err error
 func (a *API) fill(ctx context.Context, snapshot kv.Snapshot, q kv.Query, s *selection) error {
 	rest := q.Span
 	if s.firstKeys() && s.GetLimit() > 0 {
-		q.Limit = int(min(s.GetLimit(), lastPage)) + 1
+		q.Limit = int(min(s.GetLimit(), kv.LargestPage)) + 1
 	}
 	if !s.full() {
-		err := scan(ctx, snapshot, q, func(item kv.Item) (bool, error) {
+		err := kv.Scan(ctx, snapshot, q, func(item kv.Item) (bool, error) {
 			err := s.add(item)
 			return !s.full(), err
 		})
@@ -137,16 +137,17 @@ func (a *API) RangeStream(r *pb.RangeRequest, stream pb.KV_RangeStreamServer) er
 		return status.Error(codes.Unimplemented, "picket: RangeStream takes no sort order and no filter on revisions: use Range")
 	}
 	last := new(pb.RangeResponse)
-	header, err := a.view(ctx, func(t *tx) (err error) {
+	header, err := a.read(ctx, func(t *tx) (err error) {
+		snapshot := t.Snapshot()
 		if r.GetRevision() > 0 {
-			if t.snapshot, err = a.past(ctx, r.GetRevision()); err != nil {
+			if snapshot, err = a.past(ctx, r.GetRevision()); err != nil {
 				return err
 			}
 		}
 		q, size := kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: r.GetKeysOnly()}, 0
-		return scan(ctx, t.snapshot, q, func(item kv.Item) (bool, error) {
+		return kv.Scan(ctx, snapshot, q, func(item kv.Item) (bool, error) {
 			if r.GetCountOnly() || last.GetCount() == r.GetLimit() && r.GetLimit() > 0 {
-				rest, err := a.count(ctx, t.snapshot, span.Span{Start: item.Key, End: q.Span.End})
+				rest, err := a.count(ctx, snapshot, span.Span{Start: item.Key, End: q.Span.End})
 				last.More, last.Count = !r.GetCountOnly(), last.GetCount()+rest
 				return false, err
 			}

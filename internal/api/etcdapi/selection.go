@@ -40,7 +40,7 @@ func (s *selection) needsValues() bool {
 }
 
 func (s *selection) within(revision hlc.Timestamp, least, most int64) bool {
-	if revision == ownRevision {
+	if revision == kv.Uncommitted {
 		revision = s.own
 	}
 	return int64(revision) >= least && (most == 0 || int64(revision) <= most)

@@ -23,7 +23,7 @@ func (a *API) Txn(ctx context.Context, r *pb.TxnRequest) (response *pb.TxnRespon
 			return response, err
 		}
 	}
-	run := a.view
+	run := a.read
 	if writes(r) {
 		run = a.update
 	}
@@ -86,12 +86,7 @@ func (t *tx) compare(c *pb.Compare) (bool, error) {
 	q := kv.Query{Span: toSpan(c.GetKey(), c.GetRangeEnd()), KeysOnly: c.GetTarget() != pb.Compare_VALUE}
 	// With no key there, a value equals nothing and differs from nothing, and the numbers are zero.
 	holds := c.GetTarget() != pb.Compare_VALUE && satisfies(kv.Item{}, c)
-	if q.Span.Empty() {
-		return holds, nil
-	} else if err := t.depend(q.Span); err != nil {
-		return false, err
-	}
-	err := scan(t.ctx, t.snapshot, q, func(item kv.Item) (bool, error) {
+	err := t.Scan(q, func(item kv.Item) (bool, error) {
 		holds = satisfies(item, c)
 		return holds, nil
 	})

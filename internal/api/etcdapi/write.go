@@ -8,6 +8,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/picketdb/picket/internal/base/keyspace"
+	"github.com/picketdb/picket/internal/expiry"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -36,18 +37,16 @@ func (a *API) Put(ctx context.Context, r *pb.PutRequest) (response *pb.PutRespon
 
 // put relies on no key being written twice, so it need not look at the transaction's own writes.
 func (t *tx) put(r *pb.PutRequest) (_ *pb.PutResponse, err error) {
-	w, response := kv.Write{Key: keyspace.Stored(r.GetKey()), Value: r.GetValue(), Lease: uint64(r.GetLease())}, new(pb.PutResponse)
+	w := kv.Write{Key: keyspace.Stored(r.GetKey()), Value: r.GetValue(), Lease: uint64(r.GetLease())}
+	response := new(pb.PutResponse)
 	if w.Lease != 0 {
-		if _, err := t.lease(r.GetLease()); err != nil {
-			return nil, err
-		}
-		if err := t.write(kv.Write{Key: attachmentKey(r.GetLease(), w.Key)}); err != nil {
+		if err := expiry.Attach(&t.Tx, r.GetLease(), w.Key); err != nil {
 			return nil, err
 		}
 	}
 	var old kv.Item
 	if r.GetPrevKv() || r.GetIgnoreValue() || r.GetIgnoreLease() {
-		if old, err = t.get(w.Key); err != nil {
+		if old, err = t.Get(w.Key); err != nil {
 			return nil, err
 		}
 	}
@@ -63,9 +62,9 @@ func (t *tx) put(r *pb.PutRequest) (_ *pb.PutResponse, err error) {
 	if r.GetPrevKv() && old.Live() {
 		response.PrevKv, err = t.show(old)
 	}
-	t.newRevision = true
+	t.NewRevision = true
 	response.Header = t.innerHeader()
-	return response, errors.Join(err, t.write(w))
+	return response, errors.Join(err, t.Write(w))
 }
 
 // DeleteRange implements KV.
@@ -86,20 +85,20 @@ func (a *API) DeleteRange(ctx context.Context, r *pb.DeleteRangeRequest) (respon
 
 func (t *tx) deleteRange(r *pb.DeleteRangeRequest) (*pb.DeleteRangeResponse, error) {
 	response := new(pb.DeleteRangeResponse)
-	err := t.each(kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !r.GetPrevKv()}, func(item kv.Item) error {
+	err := t.Each(kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !r.GetPrevKv()}, func(item kv.Item) error {
 		if r.GetPrevKv() {
-			kv, err := t.show(item)
+			prev, err := t.show(item)
 			if err != nil {
 				return err
 			}
-			response.PrevKvs = append(response.PrevKvs, kv)
+			response.PrevKvs = append(response.PrevKvs, prev)
 		}
-		if response.Deleted, t.newRevision = response.GetDeleted()+1, true; item.Lease != 0 {
-			if err := t.remove(attachmentKey(int64(item.Lease), item.Key)); err != nil {
-				return err
-			}
+		response.Deleted++
+		t.NewRevision = true
+		if err := expiry.Detach(&t.Tx, item); err != nil {
+			return err
 		}
-		return t.remove(item.Key)
+		return t.Delete(item.Key)
 	})
 	response.Header = t.innerHeader()
 	return response, err

@@ -25,15 +25,7 @@ func (c Change) Expected() bool {
 }
 
 // Head describes the version that c makes at revision.
-func (c Change) Head(revision hlc.Timestamp) kv.Head {
-	switch {
-	case c.Delete:
-		return kv.Head{Revision: revision}
-	case c.Prior.Live():
-		return kv.Head{Revision: revision, Created: c.Prior.Created, Count: c.Prior.Count + 1, Size: int64(len(c.Value))}
-	}
-	return kv.Head{Revision: revision, Created: revision, Count: 1, Size: int64(len(c.Value))}
-}
+func (c Change) Head(revision hlc.Timestamp) kv.Head { return c.HeadAfter(c.Prior, revision) }
 
 // Apply adds the version, and its entry in the index, to a batch.
 func (c Change) Apply(batch *pebble.Batch, revision hlc.Timestamp) error {

@@ -1,4 +1,4 @@
-package etcdapi
+package transfer
 
 import (
 	"bytes"
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"maps"
 	"math"
 	"slices"
 
@@ -17,6 +18,8 @@ import (
 
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/compactmark"
+	"github.com/picketdb/picket/internal/expiry"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -55,12 +58,12 @@ func Copy(ctx context.Context, source grpc.ClientConnInterface, target kv.Transa
 	return c.Copied, nil
 }
 
-func (c *copier) scanTarget(ctx context.Context, visit visitor) error {
+func (c *copier) scanTarget(ctx context.Context, visit func(kv.Item) (bool, error)) error {
 	snapshot, err := c.target.Snapshot(ctx, kv.Read{At: kv.Now})
 	if err != nil {
 		return err
 	}
-	return scan(ctx, snapshot, kv.Query{Span: allKeys}, visit)
+	return kv.Scan(ctx, snapshot, kv.Query{Span: keyspace.Span(span.Span{})}, visit)
 }
 
 func (c *copier) requireEmpty(ctx context.Context) error {
@@ -85,32 +88,40 @@ func (c *copier) noteLease(ctx context.Context, id int64) error {
 		return nil
 	}
 	lease, err := pb.NewLeaseClient(c.source).LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: id})
-	c.leases[id] = max(lease.GetGrantedTTL(), minTTL)
+	c.leases[id] = max(lease.GetGrantedTTL(), expiry.MinTTL)
 	return err
 }
 
-func digest(h hash.Hash, kv *mvccpb.KeyValue) {
-	for _, part := range [][]byte{number(kv.GetLease()), number(int64(len(kv.GetKey()))), kv.GetKey(), number(int64(len(kv.GetValue()))), kv.GetValue()} {
+// digest adds a user's key to a hash. Each part comes with its length, so no two lists of keys give the same bytes.
+func digest(h hash.Hash, key, value []byte, lease int64) {
+	h.Write(keyspace.Number(lease))
+	for _, part := range [][]byte{key, value} {
+		h.Write(keyspace.Number(int64(len(part))))
 		h.Write(part)
 	}
 }
 
 func (c *copier) copyKeys(ctx context.Context) error {
-	request, total := &pb.RangeRequest{Key: []byte{0}, RangeEnd: []byte{0}, Limit: copyKeys}, int64(0)
+	request := &pb.RangeRequest{Key: []byte{0}, RangeEnd: []byte{0}, Limit: copyKeys}
+	var total int64
 	for more := true; more; {
 		page, err := pb.NewKVClient(c.source).Range(ctx, request, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 		if err != nil {
 			return err
 		}
 		if request.GetRevision() == 0 {
-			request.Revision, c.Revision, total = page.GetHeader().GetRevision(), page.GetHeader().GetRevision(), page.GetCount()
+			// The first page fixes the revision of all the others.
+			c.Revision = page.GetHeader().GetRevision()
+			request.Revision = c.Revision
+			total = page.GetCount()
 		}
 		for kvs := page.GetKvs(); len(kvs) > 0; {
 			n, err := c.write(ctx, kvs)
 			if err != nil {
 				return err
 			}
-			request.Key, kvs = span.Next(kvs[n-1].GetKey()), kvs[n:]
+			request.Key = span.Next(kvs[n-1].GetKey())
+			kvs = kvs[n:]
 		}
 		more = page.GetMore() && len(page.GetKvs()) > 0
 	}
@@ -127,19 +138,18 @@ func (c *copier) write(ctx context.Context, kvs []*mvccpb.KeyValue) (n int, err 
 		if err := errors.Join(kv.CheckWrite(kvs[n].GetKey(), kvs[n].GetValue()), c.noteLease(ctx, kvs[n].GetLease())); err != nil {
 			return 0, fmt.Errorf("key %.60q: %w", kvs[n].GetKey(), err)
 		}
-		digest(c.digest, kvs[n])
+		digest(c.digest, kvs[n].GetKey(), kvs[n].GetValue(), kvs[n].GetLease())
 		size += len(kvs[n].GetKey()) + len(kvs[n].GetValue())
 	}
-	_, _, err = commit(ctx, c.target, func(t *tx) (err error) {
-		t.newRevision = true
+	_, err = kv.Update(ctx, c.target, func(t *kv.Tx) error {
+		t.NewRevision = true
 		for _, pair := range kvs[:n] {
-			key := keyspace.Stored(pair.GetKey())
-			err = errors.Join(err, t.write(kv.Write{Key: key, Value: pair.GetValue(), Lease: uint64(pair.GetLease())}))
-			if pair.GetLease() != 0 {
-				err = errors.Join(err, t.write(kv.Write{Key: attachmentKey(pair.GetLease(), key)}))
+			w := kv.Write{Key: keyspace.Stored(pair.GetKey()), Value: pair.GetValue(), Lease: uint64(pair.GetLease())}
+			if err := expiry.WriteAttached(t, w); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 	if err == nil {
 		c.Keys += int64(n)
@@ -151,7 +161,7 @@ func (c *copier) write(ctx context.Context, kvs []*mvccpb.KeyValue) (n int, err 
 func (c *copier) verify(ctx context.Context) error {
 	found := sha256.New()
 	err := c.scanTarget(ctx, func(item kv.Item) (bool, error) {
-		digest(found, toKeyValue(item))
+		digest(found, keyspace.User(item.Key), item.Value, int64(item.Lease))
 		return true, nil
 	})
 	if err == nil && !bytes.Equal(found.Sum(nil), c.digest.Sum(nil)) {
@@ -162,16 +172,14 @@ func (c *copier) verify(ctx context.Context) error {
 
 // copyLeases gives each its whole time again.
 func (c *copier) copyLeases(ctx context.Context) error {
-	var writes []kv.Write
-	for id, ttl := range c.leases {
-		writes = append(writes, kv.Write{Key: leaseKey(id), Value: number(ttl)})
-	}
-	for some := range slices.Chunk(writes, copyKeys) {
-		_, _, err := commit(ctx, c.target, func(t *tx) (err error) {
-			for _, w := range some {
-				err = errors.Join(err, t.write(w))
+	for some := range slices.Chunk(slices.Sorted(maps.Keys(c.leases)), copyKeys) {
+		_, err := kv.Update(ctx, c.target, func(t *kv.Tx) error {
+			for _, id := range some {
+				if err := expiry.Put(t, expiry.Lease{ID: id, TTL: c.leases[id]}); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
 		if err != nil {
 			return err
@@ -183,11 +191,7 @@ func (c *copier) copyLeases(ctx context.Context) error {
 
 // finish compacts, so that a client that resumes from one of etcd's revisions is told to list afresh.
 func (c *copier) finish(ctx context.Context) error {
-	_, _, err := commit(ctx, c.target, func(t *tx) error {
-		t.newRevision = true
-		return t.write(kv.Write{Key: compactedKey, Value: number(int64(t.snapshot.Revision()))})
-	})
-	if err != nil {
+	if _, err := kv.Update(ctx, c.target, compactmark.RaiseToPresent); err != nil {
 		return err
 	}
 	now, err := pb.NewKVClient(c.source).Range(ctx, &pb.RangeRequest{Key: []byte{0}})

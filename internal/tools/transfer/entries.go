@@ -1,14 +1,15 @@
-package etcdapi
+// Package transfer moves users' keys in bulk: out of a database, into one, from an etcd, and back from the past.
+// It works below the public API, since each key must take its etcd lease along.
+package transfer
 
 import (
 	"context"
 	"errors"
 	"fmt"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
+	"github.com/picketdb/picket/internal/expiry"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -24,8 +25,8 @@ type Entry struct {
 
 // Check refuses an entry that no database could take.
 func (e Entry) Check() error {
-	if e.Lease != 0 && (e.TTL < minTTL || e.TTL > maxTTL) {
-		return fmt.Errorf("a lease's time to live is %d to %d seconds, and this one's is %d", minTTL, int64(maxTTL), e.TTL)
+	if e.Lease != 0 && (e.TTL < expiry.MinTTL || e.TTL > expiry.MaxTTL) {
+		return fmt.Errorf("a lease's time to live is %d to %d seconds, and this one's is %d", expiry.MinTTL, int64(expiry.MaxTTL), e.TTL)
 	}
 	return kv.CheckWrite(e.Key, e.Value)
 }
@@ -39,19 +40,18 @@ type EntryQuery struct {
 
 // ReadEntries visits what a query finds in a snapshot, until visit returns false.
 func ReadEntries(ctx context.Context, snapshot kv.Snapshot, q EntryQuery, visit func(Entry) (bool, error)) error {
-	ttls := map[int64]int64{0: 0}
-	return scan(ctx, snapshot, q.Query, func(item kv.Item) (bool, error) {
+	ttls := map[int64]int64{0: 0} // by lease
+	return kv.Scan(ctx, snapshot, q.Query, func(item kv.Item) (bool, error) {
 		if err := context.Cause(ctx); err != nil {
 			return false, err
 		}
 		id := int64(item.Lease)
 		if _, known := ttls[id]; q.TTLs && !known {
-			lease, err := snapshot.Get(ctx, leaseKey(id))
+			ttl, err := expiry.TTLAt(ctx, snapshot, id)
 			if err != nil {
 				return false, err
 			}
-			// A Copy that was cut short leaves keys whose lease is missing. They get the least time.
-			ttls[id] = max(toGrant(lease).ttl, minTTL)
+			ttls[id] = ttl
 		}
 		return visit(Entry{Key: keyspace.User(item.Key), Value: item.Value, Lease: id, TTL: ttls[id], Revision: item.Revision})
 	})
@@ -60,27 +60,26 @@ func ReadEntries(ctx context.Context, snapshot kv.Snapshot, q EntryQuery, visit 
 // PutEntries commits entries that have been checked. A lease that the database lacks is granted with its whole
 // time in the same transaction, so no failure leaves a key without it.
 func PutEntries(ctx context.Context, db kv.Transactor, entries []Entry) (hlc.Timestamp, error) {
-	_, revision, err := commit(ctx, db, func(t *tx) error {
-		t.newRevision = true
+	return kv.Update(ctx, db, func(t *kv.Tx) error {
+		t.NewRevision = true
 		ttls := map[int64]int64{}
 		for _, e := range entries {
-			if err := t.putEntry(e, ttls); err != nil {
+			if err := putEntry(t, e, ttls); err != nil {
 				return fmt.Errorf("key %.60q: %w", e.Key, err)
 			}
 		}
 		return nil
 	})
-	return revision, err
 }
 
 // putEntry keeps in ttls the leases that the transaction has already found or granted.
-func (t *tx) putEntry(e Entry, ttls map[int64]int64) (err error) {
+func putEntry(t *kv.Tx, e Entry, ttls map[int64]int64) (err error) {
 	w := kv.Write{Key: keyspace.Stored(e.Key), Value: e.Value, Lease: uint64(e.Lease)}
 	if e.Lease == 0 {
-		return t.write(w)
+		return t.Write(w)
 	}
 	if _, known := ttls[e.Lease]; !known {
-		if ttls[e.Lease], err = t.grantIfMissing(e.Lease, e.TTL); err != nil {
+		if ttls[e.Lease], err = grantIfMissing(t, expiry.Lease{ID: e.Lease, TTL: e.TTL}); err != nil {
 			return err
 		}
 	}
@@ -89,14 +88,14 @@ func (t *tx) putEntry(e Entry, ttls map[int64]int64) (err error) {
 		return fmt.Errorf("its lease %x is for %d seconds, and the database's lease of that id is for %d: revoke that one, or give this one another id",
 			uint64(e.Lease), e.TTL, ttls[e.Lease])
 	}
-	return errors.Join(t.write(w), t.write(kv.Write{Key: attachmentKey(e.Lease, w.Key)}))
+	return expiry.WriteAttached(t, w)
 }
 
 // grantIfMissing returns the time to live that the lease then has.
-func (t *tx) grantIfMissing(id, ttl int64) (int64, error) {
-	existing, err := t.lease(id)
-	if errors.Is(err, rpctypes.ErrGRPCLeaseNotFound) {
-		return ttl, t.write(kv.Write{Key: leaseKey(id), Value: number(ttl)})
+func grantIfMissing(t *kv.Tx, lease expiry.Lease) (int64, error) {
+	ttl, err := expiry.TTL(t, lease.ID)
+	if errors.Is(err, expiry.ErrNotFound) {
+		return lease.TTL, expiry.Put(t, lease)
 	}
-	return existing.ttl, err
+	return ttl, err
 }
