@@ -1,4 +1,4 @@
-//go:build !invariants
+//go:build !invariants && !picket_invariants
 
 package invariant
 

@@ -1,0 +1,6 @@
+//go:build !replay
+
+package replay
+
+// Enabled reports whether this binary was built with the overlay.
+const Enabled = false
