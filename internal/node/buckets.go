@@ -17,7 +17,11 @@ func (c *Config) OpenBucket(ctx context.Context, store string, create bool) (buc
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", kv.ErrConfig, err)
 	}
-	driver, err := drivers.Open(ctx, location, create)
+	open := drivers.Open
+	if c.OpenDriver != nil {
+		open = c.OpenDriver
+	}
+	driver, err := open(ctx, location, create)
 	if err != nil || c.WrapBucket == nil {
 		return driver, err
 	}

@@ -3,6 +3,7 @@ package node
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -73,6 +74,7 @@ type Config struct {
 	TLS *tls.Config
 
 	// Faults enter through the bucket, the clock, the disk and the network.
+	OpenDriver func(ctx context.Context, l bucket.Location, create bool) (bucket.Driver, error) // in place of drivers.Open
 	WrapBucket func(bucket.Location, bucket.Bucket) bucket.Bucket
 	Clock      hlc.Source
 	Disk       vfs.FS        // for tables, in place of a folder in CacheDir

@@ -31,9 +31,10 @@ const (
 
 // A Fault is a Plan's verdict on one request. The zero Fault is none.
 type Fault struct {
-	Delay time.Duration
-	Fate  Fate
-	Err   error // ErrInjected if nil
+	// Delay comes before the bucket sees the request, and ReplyDelay after, so that the reply may be out of date.
+	Delay, ReplyDelay time.Duration
+	Fate              Fate
+	Err               error // ErrInjected if nil
 }
 
 // A Plan is asked before each request, from many goroutines. It may block, to stall the request.
@@ -145,7 +146,13 @@ func intercept[T any](ctx context.Context, f *Injector, request Request, send fu
 	}
 	switch fault.Fate {
 	case Deliver:
-		return send(ctx)
+		reply, err := send(ctx)
+		if fault.ReplyDelay > 0 {
+			if cause := wait.Sleep(ctx, fault.ReplyDelay); cause != nil {
+				return none, cause
+			}
+		}
+		return reply, err
 	case NeverSend:
 	case LoseReply:
 		_, _ = send(ctx) // the reply, good or bad, is what gets lost

@@ -3,7 +3,7 @@ package rig
 
 import (
 	"context"
-	"path/filepath"
+	"fmt"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -25,9 +25,11 @@ const Skew = 27 * 365 * 24 * time.Hour
 
 // A World is a bucket, and the processes that use it.
 type World struct {
-	T       *testing.T
-	Ctx     context.Context
-	Memory  *bucket.Memory
+	T      *testing.T
+	Ctx    context.Context
+	Memory *bucket.Memory
+	// Bucket is what the processes use. It is Memory, unless UseBucket has been called.
+	Bucket  bucket.Bucket
 	Client  bucket.Client
 	borders [][]byte
 	stalls  []Stall
@@ -39,12 +41,15 @@ type World struct {
 // NewWorld is for a test that makes its own bubble. With no T, it gives only the processes' Config.
 func NewWorld(ctx context.Context, borders []string) *World {
 	w := &World{Ctx: ctx, Memory: &bucket.Memory{Skew: Skew}, store: "mem://"}
-	w.Client = bucket.NewClient(w.Memory)
+	w.UseBucket(w.Memory)
 	for _, border := range borders {
 		w.borders = append(w.borders, []byte(border))
 	}
 	return w
 }
+
+// UseBucket replaces the bucket in memory. It comes before any Process.
+func (w *World) UseBucket(b bucket.Bucket) { w.Bucket, w.Client = b, bucket.NewClient(b) }
 
 // Run runs a scenario on a database that will have the given borders.
 func Run(t *testing.T, borders []string, scenario func(w *World)) {
@@ -65,23 +70,36 @@ func Run(t *testing.T, borders []string, scenario func(w *World)) {
 }
 
 // Another returns a world with an empty bucket, which the processes of this one can reach, and the other way round.
-// Each is named by a directory that stays empty. The first call comes before any Process.
+// Each is named by a directory that is never made. The first call comes before any Process.
 func (w *World) Another() *World {
 	if w.others == nil {
-		w.store = w.emptyDir()
 		w.others = new(sync.Map)
-		w.others.Store(w.store, w)
+		w.takeName()
 	}
 	other := NewWorld(w.Ctx, nil)
-	other.T, other.store, other.others = w.T, w.emptyDir(), w.others
-	w.others.Store(other.store, other)
+	other.T, other.others = w.T, w.others
+	other.takeName()
 	return other
 }
 
-func (w *World) emptyDir() string {
-	dir, err := filepath.EvalSymlinks(w.T.TempDir())
-	require.NoError(w.T, err)
-	return dir
+func (w *World) takeName() {
+	for n, taken := 1, true; taken; n++ {
+		w.store = fmt.Sprint("/worlds/", n)
+		_, taken = w.others.LoadOrStore(w.store, w)
+	}
+}
+
+// A namedDriver stands in for the directory that names a world. The process's injector takes all its requests.
+type namedDriver struct {
+	bucket.Bucket
+	name string
+}
+
+func (d namedDriver) Place() (string, error) { return d.name, nil }
+func (namedDriver) Close() error             { return nil }
+
+func openNamed(_ context.Context, l bucket.Location, _ bool) (bucket.Driver, error) {
+	return namedDriver{name: l.String()}, nil
 }
 
 // Store returns the world's URL.
@@ -96,19 +114,24 @@ type Process struct {
 
 // Process returns one that waits for a lease that is held.
 func (w *World) Process(name string, options ...picket.Option) *Process {
-	p := &Process{Injector: fault.New(w.Memory, nil), Config: node.NewConfig(w.store), world: w}
+	return w.ProcessOn(w.Bucket, name, options...)
+}
+
+// ProcessOn is Process for one that has a driver of its own for the world's bucket.
+func (w *World) ProcessOn(b bucket.Bucket, name string, options ...picket.Option) *Process {
+	p := &Process{Injector: fault.New(b, nil), Config: node.NewConfig(w.store), world: w}
 	p.Config.Name, p.Config.Borders, p.Config.LeaseWait = name, w.borders, 5*time.Minute
 	p.Config.Clock = hlc.NewRuntime(Skew)
 	p.Config.WrapBucket = func(l bucket.Location, _ bucket.Bucket) bucket.Bucket {
 		if w.others == nil {
 			return p.Injector
 		} else if other, ok := w.others.Load(l.String()); ok && other != w {
-			return p.Toward(other.(*World).Memory)
+			return p.Toward(other.(*World).Bucket)
 		}
 		return p.Injector
 	}
 	if w.others != nil {
-		p.Config.Disk = vfs.NewMem()
+		p.Config.Disk, p.Config.OpenDriver = vfs.NewMem(), openNamed
 	}
 	for _, option := range options {
 		option(&p.Config)

@@ -22,16 +22,15 @@ type backup struct {
 	world *rig.World
 }
 
-// maxBackups is about as many as fit in the time of the faults.
-const maxBackups = 5
+const maxBackups = 3
 
-// startCopier makes a copy or a branch in each of the worlds in turn.
-func (s *simulation) startCopier(ctx context.Context, group *sync.WaitGroup, worlds []*rig.World) {
-	d := newDice(s.seed, 8)
+// startCopier makes a copy or a branch in each of the spare worlds in turn.
+func (s *simulation) startCopier(ctx context.Context, group *sync.WaitGroup) {
+	d := s.dice.fork()
 	b := s.newBystander("copier", d)
 	group.Go(func() {
-		for _, to := range worlds {
-			if wait.Sleep(ctx, d.between(time.Second, 6*time.Second)) != nil {
+		for _, to := range s.spare {
+			if wait.Sleep(ctx, d.between(time.Second, 10*time.Second)) != nil {
 				return
 			}
 			b.provoke(ctx)
@@ -56,15 +55,16 @@ func (s *simulation) checkBackup(t *truth, b backup) (err error) {
 	if b.data, err = rig.Read(s.ctx, db); err != nil {
 		return fmt.Errorf("P2: %s cannot be read: %w", b.who, err)
 	}
-	if err := s.checkMoment(t, b.glimpse); err != nil {
+	lacking, err := s.checkMoment(t, b.glimpse)
+	if err != nil {
 		return err
 	}
-	for key, versions := range t.versions {
-		lacking := versions[t.position(key, b.data)+1:]
-		if len(lacking) == 0 {
+	for _, key := range tracked {
+		next := lacking.after(t.versions[key])
+		if len(next) == 0 {
 			continue
 		}
-		lost := lacking[0].revision
+		lost := next[0].revision
 		if slices.ContainsFunc(db.Ancestors([]byte(key)), func(a picket.Ancestor) bool { return a.Revision >= lost }) {
 			return fmt.Errorf("P2: %s lacks %s at revision %d, which its lineage says that it has", b.who, key, lost)
 		}

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"errors"
-	"math/rand/v2"
 	"path"
 	"sync/atomic"
 	"time"
@@ -24,8 +23,7 @@ func (c *Cluster) newDisk() *disk { return &disk{MemFS: vfs.NewCrashableMem(), d
 
 // restart returns the disk as the next process finds it, with that percentage of what was not synced.
 func (d *disk) restart(percent int) *disk {
-	random := rand.New(rand.NewPCG(uint64(d.dice.below(1<<30)), 0))
-	return &disk{MemFS: d.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: percent, RNG: random}), dice: d.dice}
+	return &disk{MemFS: d.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: percent, RNG: d.dice.source()}), dice: d.dice}
 }
 
 func (d *disk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {

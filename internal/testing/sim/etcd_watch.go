@@ -12,6 +12,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 )
 
@@ -48,13 +49,13 @@ func (s WatchStream) Send(response *pb.WatchResponse) error {
 
 // watchViaEtcd moves to another node every few seconds, and resumes as etcd's clients do: after the last header.
 func (s *simulation) watchViaEtcd(ctx context.Context, group *sync.WaitGroup) *watch {
-	w, d := new(watch), newDice(s.seed, 3)
+	w, d := newWatch(span.Span{}), s.dice.fork()
 	group.Go(func() {
-		for after := int64(0); wait.Sleep(ctx, 100*time.Millisecond) == nil; {
+		for wait.Sleep(ctx, 100*time.Millisecond) == nil {
 			visit, leave := context.WithTimeout(ctx, d.between(time.Second, 8*time.Second))
 			stream := WatchStream{Requests: make(chan *pb.WatchRequest, 2), Responses: make(chan *pb.WatchResponse)}
 			stream.Requests <- &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{
-				CreateRequest: &pb.WatchCreateRequest{RangeEnd: []byte{0}, StartRevision: after + 1},
+				CreateRequest: &pb.WatchCreateRequest{RangeEnd: []byte{0}, StartRevision: w.position + 1},
 			}}
 			stream.Requests <- &pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: new(pb.WatchProgressRequest)}}
 			m := s.Machines[d.below(len(s.Machines))]
@@ -69,9 +70,9 @@ func (s *simulation) watchViaEtcd(ctx context.Context, group *sync.WaitGroup) *w
 			for visit.Err() == nil {
 				select {
 				case response := <-stream.Responses:
-					if !response.GetCreated() {
-						w.add(response.GetEvents())
-						after = response.GetHeader().GetRevision()
+					s.take(w, response)
+					if response.GetCanceled() {
+						leave()
 					}
 				case <-visit.Done():
 				}
@@ -81,18 +82,29 @@ func (s *simulation) watchViaEtcd(ctx context.Context, group *sync.WaitGroup) *w
 	return w
 }
 
-// add takes a revision that is spread over two responses for two commits, which the check then refuses.
-func (w *watch) add(events []*mvccpb.Event) {
-	for i, event := range events {
-		kv := event.GetKv()
-		if i == 0 || kv.GetModRevision() != events[i-1].GetKv().GetModRevision() {
-			w.commits = append(w.commits, picket.Commit{Revision: kv.GetModRevision()})
+// take takes a revision that is divided over two responses for two commits, which the check then refuses.
+func (s *simulation) take(w *watch, response *pb.WatchResponse) {
+	if response.GetCompactRevision() != 0 {
+		s.skipTo(w, max(response.GetCompactRevision(), response.GetHeader().GetRevision()))
+	}
+	if response.GetCreated() || response.GetCanceled() {
+		return
+	}
+	var commits []picket.Commit
+	for _, event := range response.GetEvents() {
+		pair := event.GetKv()
+		if len(commits) == 0 || pair.GetModRevision() != commits[len(commits)-1].Revision {
+			commits = append(commits, picket.Commit{Revision: pair.GetModRevision()})
 		}
-		change := picket.Change{Key: kv.GetKey(), Deleted: event.GetType() == mvccpb.Event_DELETE}
+		change := picket.Change{Key: pair.GetKey(), Deleted: event.GetType() == mvccpb.Event_DELETE}
 		if !change.Deleted {
-			change.Value = append([]byte{}, kv.GetValue()...)
+			change.Value = append([]byte{}, pair.GetValue()...)
 		}
-		last := &w.commits[len(w.commits)-1]
+		last := &commits[len(commits)-1]
 		last.Changes = append(last.Changes, change)
 	}
+	for _, commit := range commits {
+		w.add(commit)
+	}
+	w.position = response.GetHeader().GetRevision()
 }

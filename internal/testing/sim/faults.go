@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/fault"
+	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 // A disruption begins, and returns what ends it.
@@ -19,6 +21,14 @@ type disruption struct {
 }
 
 func nothing() {}
+
+var powerCut = disruption{"and all others lose power", func(s *simulation, _ *Machine, d *dice) func() {
+	for _, m := range s.all() {
+		m.Crash(d.percent(70) || !s.spendDisk(m))
+	}
+	s.directory.cutPower()
+	return nothing
+}}
 
 var faults = []disruption{
 	{"crashes", func(s *simulation, m *Machine, d *dice) func() {
@@ -38,13 +48,13 @@ var faults = []disruption{
 	{"is told to stop", func(_ *simulation, m *Machine, _ *dice) func() { m.Stop(); return nothing }},
 	{"pauses", func(s *simulation, m *Machine, d *dice) func() {
 		m.Pause()
-		if s.badClocks && d.percent(50) {
+		if s.BadClocks && d.percent(50) {
 			m.Clock.SetRate(0.001, 0) // it will wake believing in its leases
 		}
 		return func() { m.Clock.SetRate(1, 0); m.Resume() }
 	}},
 	{"cannot send to another node", func(s *simulation, m *Machine, d *dice) func() {
-		other := s.Machines[d.below(len(s.Machines))]
+		other := oneOf(d, s.all()...)
 		s.Cut(m.Name, other.Name, true)
 		return func() { s.Cut(m.Name, other.Name, false) }
 	}},
@@ -60,21 +70,33 @@ var faults = []disruption{
 		m.FailBucket(5 + d.below(60))
 		return func() { m.FailBucket(0) }
 	}},
-	{"and all others have some PUTs to their logs take seconds", func(s *simulation, _ *Machine, _ *dice) func() {
-		slow := func(on bool) {
-			for _, m := range s.Machines {
-				m.slowLogs.Store(on)
-			}
+	{"has every PUT to one of the logs fail", func(_ *simulation, m *Machine, d *dice) func() {
+		m.refused.Store(new(rig.Is(bucket.KindPut, fmt.Sprintf("cell/%d/log/", 1+d.below(len(registers))))))
+		return func() { m.refused.Store(nil) }
+	}},
+	{"has every request of one kind fail, for one kind of object", func(_ *simulation, m *Machine, d *dice) func() {
+		kind := oneOf(d, bucket.KindPut, bucket.KindGet, bucket.KindList, bucket.KindDelete)
+		m.refused.Store(new(rig.Is(kind, oneOf(d, "/tables/", "/manifest", "/lease", "/log/", "residues/", "nodes/", "format", "cells"))))
+		return func() { m.refused.Store(nil) }
+	}},
+	{"and all others find the bucket away", func(s *simulation, _ *Machine, d *dice) func() {
+		if d.percent(50) {
+			return s.onAll(func(m *Machine) { m.FailBucket(100) }, func(m *Machine) { m.FailBucket(0) })
 		}
-		slow(true)
-		return func() { slow(false) }
+		hanging, end := context.WithCancel(s.ctx)
+		return s.onAll(func(m *Machine) { m.Intercept(func(fault.Request) { <-hanging.Done() }) }, func(*Machine) { end() })
+	}},
+	powerCut,
+	{"and all others have some PUTs to their logs take seconds", func(s *simulation, _ *Machine, _ *dice) func() {
+		return s.onAll(func(m *Machine) { m.slowLogs.Store(true) }, func(m *Machine) { m.slowLogs.Store(false) })
 	}},
 	{"and all others have messages lost, late and repeated", func(s *simulation, _ *Machine, d *dice) func() {
 		s.network.mishaps.Store(int64(1 + d.below(25)))
 		return func() { s.network.mishaps.Store(0) }
 	}},
 	{"has its clock jump", func(s *simulation, m *Machine, d *dice) func() {
-		if s.redrawClock(m, d); s.badClocks {
+		s.redrawClock(m, d)
+		if s.BadClocks {
 			m.Clock.SetRate(0.8+float64(d.below(40))/100, d.between(0, time.Second))
 		}
 		return nothing
@@ -82,14 +104,9 @@ var faults = []disruption{
 }
 
 var replicaFaults = []disruption{
-	{"and all others crash at once", func(s *simulation, _ *Machine, d *dice) func() {
-		for _, m := range s.Machines {
-			m.Crash(d.percent(70) || !s.spendDisk(m))
-		}
-		return nothing
-	}},
 	{"crashes, and a bit of its replica file flips", func(s *simulation, m *Machine, _ *dice) func() {
-		if m.Crash(true); s.spendDisk(m) {
+		m.Crash(true)
+		if s.spendDisk(m) {
 			m.DamageReplica()
 		}
 		return nothing
@@ -132,6 +149,18 @@ var replicaFaults = []disruption{
 	}},
 }
 
+// onAll begins a fault on every machine, and returns what ends it.
+func (s *simulation) onAll(begin, end func(*Machine)) func() {
+	for _, m := range s.all() {
+		begin(m)
+	}
+	return func() {
+		for _, m := range s.all() {
+			end(m)
+		}
+	}
+}
+
 func (s *simulation) isolate(m *Machine, cut bool) {
 	for _, other := range s.Machines {
 		s.Cut(m.Name, other.Name, cut)
@@ -153,7 +182,7 @@ func (s *simulation) strike(pause bool, machines ...*Machine) {
 
 // spendDisk reports whether the promises still hold if one more is lost.
 func (s *simulation) spendDisk(m *Machine) bool {
-	if !s.replicated() {
+	if !s.replicated() || m.app {
 		return true
 	} else if s.spareDisks.Add(-1) < 0 {
 		return false
@@ -164,39 +193,51 @@ func (s *simulation) spendDisk(m *Machine) bool {
 
 func (s *simulation) redrawClock(m *Machine, d *dice) {
 	limit := 110 * time.Millisecond
-	if s.badClocks && d.percent(60) {
+	if s.BadClocks && d.percent(60) {
 		limit = 8 * time.Second
 	}
 	m.Clock.SetSkew(d.between(-limit, limit))
 	m.Clock.SetRate(1+float64(d.below(400)-200)*1e-6, 0)
 }
 
-// breakThings runs faults that overlap. Each seed leaves some kinds out, which makes the rest more frequent.
-func (s *simulation) breakThings(schedule *dice) {
-	var chosen []disruption
-	kinds := faults
+// chooseFaults leaves some kinds out, which makes the rest more frequent.
+func (s *simulation) chooseFaults(d *dice) (chosen []disruption) {
+	kinds, share := faults, oneOf(d, 15, 50, 50)
 	if s.replicated() {
 		kinds = slices.Concat(faults, replicaFaults)
 	}
 	for len(chosen) == 0 {
 		for _, f := range kinds {
-			if schedule.percent(50) {
+			if d.percent(share) {
 				chosen = append(chosen, f)
 			}
 		}
 	}
+	if s.Directory {
+		chosen = append(chosen, directoryFaults...)
+	}
+	return chosen
+}
+
+// breakThings runs faults that overlap, and returns when the last has ended.
+func (s *simulation) breakThings() {
+	d := s.dice.fork()
+	chosen := s.chooseFaults(d)
 	var ending sync.WaitGroup
-	time.Sleep(time.Second)
-	for began := time.Now(); time.Since(began) < faultTime; time.Sleep(schedule.between(0, 5*time.Second)) {
-		f, m := chosen[schedule.below(len(chosen))], s.Machines[schedule.below(len(s.Machines))]
-		length := schedule.between(50*time.Millisecond, 10*time.Second)
+	time.Sleep(time.Millisecond + s.Calm)
+	for began := time.Now(); time.Since(began) < s.FaultTime; time.Sleep(d.between(0, s.FaultGap)) {
+		f, m := oneOf(d, chosen...), oneOf(d, s.all()...)
+		length := d.between(50*time.Millisecond, s.LongestFault)
 		s.history.note("%s %s, for %s", m.Name, f.name, length)
-		end := f.begin(s, m, schedule)
-		ending.Go(func() { time.Sleep(length); end() })
+		end := f.begin(s, m, d)
+		ending.Go(func() {
+			time.Sleep(length)
+			end()
+		})
 	}
 	ending.Wait()
-	if s.badClocks {
-		for _, m := range s.Machines {
+	if s.BadClocks {
+		for _, m := range s.all() {
 			m.Clock.SetSkew(0)
 			m.Clock.SetRate(1, 0)
 			m.Crash(s.replicated())

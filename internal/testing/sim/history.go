@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,16 +17,29 @@ import (
 
 // An operation is one attempt at a transaction.
 type operation struct {
-	id, client    string
-	start, end    moment
-	viaEtcd       bool
-	snapshot      int64
+	id, client string
+	start, end moment
+	viaEtcd    bool
+	// stale is set if it did not ask for the latest snapshot, and speculative if it may have read writes that were then lost.
+	stale, speculative bool
+	snapshot           int64
+	// An empty value is a key that has none, or a delete.
 	reads, writes map[string]string
 	revision      int64
 	err           error
-	// What the log says in the end, of one whose outcome was unknown.
-	settled    int64
-	settledErr error
+	// answers are what the database said of it, if its outcome was unknown. The last is from after the run.
+	answers []answer
+}
+
+// An answer is what DB.Outcome returned.
+type answer struct {
+	revision int64
+	err      error
+}
+
+func ask(ctx context.Context, db *picket.DB, unknown *picket.UnknownError) answer {
+	revision, err := db.Outcome(ctx, unknown.ID)
+	return answer{revision, err}
 }
 
 func (o *operation) at() hlc.Timestamp { return hlc.Timestamp(o.snapshot) }
@@ -109,7 +123,23 @@ func (h *history) begin(client string, start moment, snapshot int64) *operation 
 }
 
 func (h *history) finish(o *operation, revision int64, err error) {
-	o.end, o.revision, o.err = h.now(), revision, err
+	end := h.now()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	o.end, o.revision, o.err = end, revision, err
+}
+
+// someRevision returns the revision of an earlier operation, or 0.
+func (h *history) someRevision(d *dice) int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.operations) == 0 {
+		return 0
+	}
+	if o := oneOf(d, h.operations...); o.err == nil {
+		return o.revision
+	}
+	return 0
 }
 
 func (h *history) sighted(revision int64) {
@@ -130,29 +160,16 @@ func (h *history) String() string {
 	return text.String()
 }
 
-// A Summary counts how a run's operations ended, and what else it got done.
-type Summary struct{ Succeeded, Failed, Unknown, Splits, Listings, Backups int }
-
-// Add counts another run in.
-func (s *Summary) Add(other Summary) {
-	s.Succeeded += other.Succeeded
-	s.Failed += other.Failed
-	s.Unknown += other.Unknown
-	s.Splits += other.Splits
-	s.Listings += other.Listings
-	s.Backups += other.Backups
-}
-
-func (h *history) summary() (s Summary) {
+// tally counts how the operations ended.
+func (h *history) tally(counts map[string]int) {
 	for _, o := range h.operations {
 		switch {
 		case o.err == nil:
-			s.Succeeded++
+			counts["operations that succeeded"]++
 		case o.doubtful():
-			s.Unknown++
+			counts["commits that ended unknown"]++
 		default:
-			s.Failed++
+			counts["operations that failed"]++
 		}
 	}
-	return s
 }

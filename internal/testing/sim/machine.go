@@ -2,21 +2,18 @@ package sim
 
 import (
 	"context"
-	"errors"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
+	"github.com/picketdb/picket/internal/testing/replay"
 )
 
 // Settings are those of one start of a node.
@@ -25,7 +22,7 @@ type Settings struct {
 	Cluster cluster.Config
 }
 
-// A Machine runs one node at a time.
+// A Machine runs one process at a time.
 type Machine struct {
 	Name  string
 	Clock *Clock
@@ -33,8 +30,10 @@ type Machine struct {
 	Tune func(*Settings)
 
 	cluster   *Cluster
-	failures  atomic.Int64 // the percentage of its bucket requests that fail
-	slowLogs  atomic.Bool  // some of its PUTs to a log take seconds
+	app       bool                                     // it embeds the database, and is no node
+	failures  atomic.Int64                             // the percentage of its bucket requests that fail
+	slowLogs  atomic.Bool                              // some of its PUTs to a log take seconds
+	refused   atomic.Pointer[func(fault.Request) bool] // the requests that all fail
 	halted    atomic.Bool
 	intercept atomic.Pointer[func(fault.Request)]
 
@@ -43,117 +42,59 @@ type Machine struct {
 	dead    map[string]hlc.Timestamp // the short ceilings on its disk
 	disk    *disk
 	resumed chan struct{} // nil unless it is paused
+	frozen  *process      // the one that was running then
 }
 
-// Add returns a machine that is not running.
+// Add returns a machine for a node, which is not running.
 func (c *Cluster) Add(name string) *Machine {
-	m := &Machine{Name: name, Clock: newClock(), cluster: c, disk: c.newDisk(), dead: map[string]hlc.Timestamp{}}
+	m := c.newMachine(name)
 	c.Machines = append(c.Machines, m)
 	return m
+}
+
+// addApp is Add for an application that embeds the database.
+func (c *Cluster) addApp(name string) *Machine {
+	m := c.newMachine(name)
+	m.app = true
+	c.apps = append(c.apps, m)
+	return m
+}
+
+func (c *Cluster) newMachine(name string) *Machine {
+	return &Machine{Name: name, Clock: newClock(), cluster: c, disk: c.newDisk(), dead: map[string]hlc.Timestamp{}}
 }
 
 // Address is where its node listens.
 func (m *Machine) Address() string { return m.Name + ":2379" }
 
-// A process is one run of a node. A crash cuts it off from everything, which is all that others can know of one.
-type process struct {
-	machine *Machine
-	member  atomic.Pointer[cluster.Member]
-	etcd    *etcdapi.API // set before member
-	bucket  *fault.Injector
-	life    context.Context
-	die     context.CancelCauseFunc
-	stop    wait.Signal
-	gone    chan struct{}
-	lagging atomic.Bool   // many of its decisions and confirmations take seconds
-	covered hlc.Timestamp // under the machine's mu
-}
-
-var errCrashed = errors.New("the process has crashed")
-
-// Cover implements lease.Machine.
-func (p *process) Cover(t hlc.Timestamp) error {
-	p.machine.mu.Lock()
-	defer p.machine.mu.Unlock()
-	p.covered = max(p.covered, t)
-	return context.Cause(p.life)
-}
-
-// Dead implements lease.Machine.
-func (p *process) Dead(holder string) (hlc.Timestamp, bool) {
-	p.machine.mu.Lock()
-	defer p.machine.mu.Unlock()
-	ceiling, ok := p.machine.dead[holder]
-	return ceiling, ok
-}
-
-func (p *process) plan(r fault.Request) fault.Fault {
-	if observe := p.machine.cluster.observer.Load(); observe != nil && p.life.Err() == nil {
-		(*observe)(p.machine, r)
-	}
-	p.machine.awake()
-	if intercept := p.machine.intercept.Load(); intercept != nil && p.life.Err() == nil {
-		(*intercept)(r)
-	}
-	for held := range p.machine.cluster.hangs.Range {
-		if h := held.(*hang); r.Kind == bucket.KindPut && strings.HasPrefix(r.Key, h.prefix) {
-			_ = wait.For(p.life, h.over) // a process that has died sends nothing
-		}
-	}
-	d := p.machine.cluster.dice
-	verdict := fault.Fault{Delay: d.between(2*time.Millisecond, 20*time.Millisecond)}
-	if p.machine.slowLogs.Load() && r.Kind == bucket.KindPut && strings.Contains(r.Key, "/log/") && d.percent(30) {
-		verdict.Delay = d.between(0, 2*time.Second)
-	}
-	switch failures := int(p.machine.failures.Load()); {
-	case p.life.Err() != nil, failures == 100:
-		verdict.Fate = fault.NeverSend
-	case d.percent(failures):
-		verdict.Fate = fault.NeverSend + fault.Fate(d.below(3))
-		p.machine.cluster.later(d.between(time.Second, 10*time.Second), func() {
-			_ = p.bucket.Land(context.Background()) // a bucket in memory does not fail
-		})
-	}
-	return verdict
-}
-
 // Start runs a node, and returns once it has joined or been refused.
 func (m *Machine) Start() error {
-	p := &process{machine: m, stop: wait.NewSignal(), gone: make(chan struct{})}
-	p.life, p.die = context.WithCancelCause(m.cluster.ctx)
-	base := m.cluster.World.Process(m.Name, picket.WithLease(2*time.Second))
+	c := m.cluster
+	p := &process{machine: m, owner: replay.Owner(c.processes.Add(1)), stop: wait.NewSignal(), gone: make(chan struct{})}
+	p.life, p.die = context.WithCancelCause(c.ctx)
+	base := c.World.ProcessOn(c.bucketFor(p), m.Name, picket.WithLease(2*time.Second))
 	p.bucket = base.Injector
 	p.bucket.SetPlan(p.plan)
 	settings := Settings{base.Config, cluster.Config{Address: m.Address(), Heartbeat: time.Second, MaxOffset: node.DefaultMaxOffset}}
+	settings.Node.Clock, settings.Node.Machine = m.Clock, p
 	m.mu.Lock()
 	m.running, m.disk = p, m.disk.restart(100)
-	settings.Cluster.Quorum, settings.Cluster.Replica = m.cluster.Quorum, replica.Folder{FS: m.disk, Dir: replicaDir}
+	settings.Cluster.Quorum, settings.Cluster.Replica = c.Quorum, replica.Folder{FS: m.disk, Dir: replicaDir}
 	m.mu.Unlock()
-	if settings.Node.Clock, settings.Node.Machine = m.Clock, p; m.Tune != nil {
+	if m.Tune != nil {
 		m.Tune(&settings)
 	}
 
 	started := make(chan error, 1)
-	m.cluster.background.Go(func() {
+	c.background.Go(func() {
 		defer close(p.gone)
 		defer p.die(errCrashed)
-		var member *cluster.Member
-		store, err := node.OpenStore(p.life, settings.Node)
-		if err == nil {
-			member, err = cluster.New(store, port{m.cluster.network, m.Name, p}, settings.Cluster)
+		defer p.owner.Enter()()
+		if m.app {
+			p.runApp(settings, started)
+		} else {
+			p.runNode(settings, started)
 		}
-		if err != nil {
-			started <- err
-			return
-		}
-		p.etcd = etcdapi.New(member, etcdapi.Config{ProgressInterval: 5 * time.Second})
-		p.member.Store(member)
-		m.cluster.network.listen(p)
-		err = member.Start(p.life)
-		if started <- err; err == nil {
-			_ = wait.For(p.life, p.stop) // either ends it
-		}
-		_ = member.Close() // it may have been cut off on purpose
 	})
 	return <-started
 }
@@ -185,20 +126,25 @@ func (m *Machine) Member() *cluster.Member {
 	return nil
 }
 
-// within runs a client's request inside the node. The client stays with it whatever happens to it.
+// within runs a client's request inside the process. The client stays with it whatever happens to it.
 func (m *Machine) within(ctx context.Context, fn func(context.Context, *process) error) error {
 	m.awake()
 	p := m.process()
-	if p == nil || p.life.Err() != nil || p.member.Load() == nil {
+	if p == nil || p.life.Err() != nil || p.member.Load() == nil && p.db.Load() == nil {
 		return errCrashed
 	}
-	ctx, done, err := p.member.Load().BeginClient(ctx)
-	if err != nil {
-		return err
+	defer p.owner.Enter()()
+	if member := p.member.Load(); member != nil {
+		admitted, done, err := member.BeginClient(ctx)
+		if err != nil {
+			return err
+		}
+		defer done()
+		ctx = admitted
 	}
-	defer done()
-	err = fn(ctx, p)
-	if m.awake(); p.life.Err() != nil {
+	err := fn(ctx, p)
+	m.awake()
+	if p.life.Err() != nil {
 		return errCrashed
 	}
 	return err
@@ -234,13 +180,17 @@ func (m *Machine) Halt() {
 	m.Crash(false)
 }
 
-// Pause holds up all that goes in or out, until Resume. Goroutines cannot be
-// stopped from outside, so the node's timers still fire.
+// Pause is SIGSTOP, until Resume. In a binary that does not replay, goroutines cannot be stopped from
+// outside: there the timers still fire, and only what goes in or out is held up.
 func (m *Machine) Pause() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.resumed == nil {
-		m.resumed = make(chan struct{})
+	if m.resumed != nil {
+		return
+	}
+	m.resumed, m.frozen = make(chan struct{}), m.running
+	if m.frozen != nil {
+		m.frozen.owner.Freeze()
 	}
 }
 
@@ -251,6 +201,10 @@ func (m *Machine) Resume() {
 	if m.resumed != nil {
 		close(m.resumed)
 		m.resumed = nil
+	}
+	if m.frozen != nil {
+		m.frozen.owner.Thaw()
+		m.frozen = nil
 	}
 }
 

@@ -14,8 +14,10 @@ import (
 )
 
 // A network carries real messages. It loses, delays and repeats them, which is more than TCP would.
+// With sockets set it carries bytes instead, as TCP does, and the real transport runs on it.
 type network struct {
 	cluster *Cluster
+	sockets bool
 	mishaps atomic.Int64                    // the percentage of calls that have one
 	calls   [peer.Delivery + 1]atomic.Int64 // in progress, by lane
 
@@ -24,10 +26,26 @@ type network struct {
 	cut       map[[2]string]bool // by the names of sender and receiver
 }
 
-func (n *network) listen(p *process) {
+// connect returns a sender's way to the nodes. A client has no process.
+func (n *network) connect(name string, p *process) peer.Network {
+	from := port{n, name, p}
+	if !n.sockets {
+		return from
+	}
+	client := peer.NewClient(nil)
+	client.Dial = from.dial
+	return client
+}
+
+func (n *network) listen(p *process) (stop func()) {
+	stop = nothing
+	if n.sockets {
+		stop = p.serveSockets()
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.listening[p.machine.Address()] = p
+	return stop
 }
 
 func (n *network) listener(address string) *process {
@@ -52,9 +70,13 @@ func (c *Cluster) Waiting(lane peer.Lane) int64 { return c.network.calls[lane].L
 // cross takes the time of one trip, and reports whether the message got there.
 func (n *network) cross(from, to string) bool {
 	time.Sleep(n.cluster.dice.between(100*time.Microsecond, 2*time.Millisecond))
+	return !n.isCut(from, to)
+}
+
+func (n *network) isCut(from, to string) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return !n.cut[[2]string{from, to}]
+	return n.cut[[2]string{from, to}]
 }
 
 // A port is one sender's peer.Network. A client has no process.
@@ -107,7 +129,7 @@ func (p port) Call(ctx context.Context, address string, lane peer.Lane, request 
 	serving, hangUp := context.WithCancel(wait.Plain(ctx))
 	defer hangUp()
 	var lost atomic.Bool
-	p.cluster.background.Go(func() {
+	p.cluster.spawn(func() {
 		if fate != requestLost && fate != late {
 			if reply, ok := p.deliver(serving, server, request); ok && p.cross(server.machine.Name, p.name) && fate != replyLost {
 				replies <- reply
@@ -158,6 +180,7 @@ func (p port) deliver(ctx context.Context, server *process, request []byte) (rep
 	if p.process == nil {
 		serve = server.member.Load().ServeClient
 	}
+	defer server.owner.Enter()()
 	reply = wire.Handler(serve)(ctx, request)
 	server.machine.awake()
 	return reply, server.life.Err() == nil

@@ -24,7 +24,7 @@ type listing struct {
 }
 
 func (s *simulation) startReader(ctx context.Context, group *sync.WaitGroup) {
-	d := newDice(s.seed, 5)
+	d := s.dice.fork()
 	b := s.newBystander("reader", d, picket.ReadOnly())
 	group.Go(func() {
 		for wait.Sleep(ctx, d.between(0, 3*time.Second)) == nil {
@@ -85,16 +85,23 @@ func collect(commits iter.Seq2[picket.Commit, error]) (all []picket.Commit, _ er
 
 // checkListing requires a moment, and after it each key's next versions, with none left out and none twice.
 func (s *simulation) checkListing(t *truth, l *listing) error {
-	if err := s.checkMoment(t, l.glimpse); err != nil {
+	lacking, err := s.checkMoment(t, l.glimpse)
+	if err != nil {
 		return err
 	}
+	var lackingLater cut
+	if l.later != nil {
+		if lackingLater, err = t.cutOf(l.who, l.later); err != nil {
+			return err
+		}
+	}
 	for key, versions := range t.versions {
-		next := versions[t.position(key, l.data)+1:]
+		next := lacking.after(versions)
 		watched, history := versionsOf(key, l.watched), versionsOf(key, l.history)
 		if len(watched) > len(next) || !slices.Equal(watched, next[:len(watched)]) {
 			return fmt.Errorf("a watch from a reader's revision %d did not go on with %s from where its list had it", l.revision, key)
 		}
-		if count := t.position(key, l.later) - t.position(key, l.data); l.later != nil && count >= 0 && !slices.Equal(history, next[:count]) {
+		if count := len(next) - len(lackingLater.after(versions)); l.later != nil && count >= 0 && !slices.Equal(history, next[:count]) {
 			return fmt.Errorf("a watch by history from a reader's revision %d did not take %s from one list to the next", l.revision, key)
 		}
 	}

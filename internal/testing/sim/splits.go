@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,11 +22,12 @@ const splitSteps = 32
 
 // startSplits splits cells until ctx ends. In half of the splits, the node that makes one of its requests is struck there.
 func (s *simulation) startSplits(ctx context.Context, group *sync.WaitGroup) {
-	d, keys := newDice(s.seed, 6), slices.Concat(lists, registers)
+	d, keys := s.dice.fork(), tracked
 	group.Go(func() {
-		for began := time.Now(); wait.Sleep(ctx, d.between(time.Second, 12*time.Second)) == nil && time.Since(began) < faultTime; {
+		for began := time.Now(); wait.Sleep(ctx, d.between(time.Second, 10*time.Second)) == nil && time.Since(began) < s.FaultTime; {
 			border, m := keys[d.below(len(keys))], s.Machines[d.below(len(s.Machines))]
-			if s.history.note("%s is asked to split at %s", m.Name, border); d.percent(50) {
+			s.history.note("%s is asked to split at %s", m.Name, border)
+			if d.percent(50) {
 				s.strikeSplit(int64(d.below(splitSteps)), d.percent(40))
 			}
 			asking, cancel := context.WithTimeout(ctx, 5*time.Second)
@@ -52,7 +52,7 @@ func (s *simulation) strikeSplit(step int64, pause bool) {
 
 // startCollector runs one beside the nodes' own. It stalls and fails at any step, and its deletes may land much later.
 func (s *simulation) startCollector(ctx context.Context, group *sync.WaitGroup) {
-	p, d := s.World.Process("collector"), newDice(s.seed, 7)
+	p, d := s.World.Process("collector"), s.dice.fork()
 	p.SetPlan(func(fault.Request) fault.Fault {
 		switch {
 		case d.percent(1):

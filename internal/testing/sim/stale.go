@@ -19,12 +19,12 @@ import (
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
-// startStaleCoordinator has one commit reach two coordinators, with a split of its home between them, which chance
+// startResender has one commit reach two coordinators, with a split of its home between them, which chance
 // alone hardly ever brings about. Other faults go on meanwhile, and any of them may make the commit an ordinary one.
-func (s *simulation) startStaleCoordinator(ctx context.Context, group *sync.WaitGroup) {
-	d := newDice(s.seed, 4)
+func (s *simulation) startResender(ctx context.Context, group *sync.WaitGroup) {
+	d := s.dice.fork()
 	group.Go(func() {
-		if wait.Sleep(ctx, d.between(3*time.Second, 15*time.Second)) == nil {
+		if wait.Sleep(ctx, d.between(3*time.Second, s.Calm+s.FaultTime-3*time.Second)) == nil {
 			letters := []string{"a", "b", "c", "d"}
 			i := d.below(len(letters))
 			s.undelivered = s.commitThroughSplit(ctx, letters[i], letters[(i+1+d.below(3))%len(letters)])
@@ -42,13 +42,11 @@ func (s *simulation) commitThroughSplit(ctx context.Context, home, other string)
 	s.history.note("%s is to coordinate a commit while its home splits at %s", stale.Name, border)
 	endSlowStage := s.hangLog(ctx, far)
 	defer endSlowStage()
-	var revision int64
-	dialled, done := s.dialled("resender"), make(chan error, 1)
-	w := s.newWorker("resender", func(ctx context.Context, p plan, attempt func(int64) *operation) (_ int64, err error) {
-		revision, err = dialled(ctx, p, attempt)
-		return revision, err
-	})
-	go func() { done <- w.do(s.ctx, plan{blind: []string{left, right, far}}) }()
+	done := make(chan answer, 1)
+	go func() {
+		revision, err := s.newClient("resender").do(s.ctx, plan{overwrites: []string{left, right, far}})
+		done <- answer{revision, err}
+	}()
 
 	time.Sleep(100 * time.Millisecond)
 	asking, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -57,15 +55,15 @@ func (s *simulation) commitThroughSplit(ctx context.Context, home, other string)
 	time.Sleep(300 * time.Millisecond)
 	stale.Pause()
 	endSlowStage()
-	commitErr := <-done
+	commit := <-done
 	defer s.hangLog(ctx, right)()
 	stale.Resume()
-	if splitErr != nil || commitErr != nil {
-		s.history.note("that came to nothing: %v", errors.Join(splitErr, commitErr))
+	if splitErr != nil || commit.err != nil {
+		s.history.note("that came to nothing: %v", errors.Join(splitErr, commit.err))
 		return nil
 	}
 	time.Sleep(time.Second)
-	return s.checkDelivery(ctx, hlc.Timestamp(revision), span.Span{Start: []byte(home), End: []byte(border)}, right)
+	return s.checkDelivery(ctx, hlc.Timestamp(commit.revision), span.Span{Start: []byte(home), End: []byte(border)}, right)
 }
 
 // writerOf returns nils if no node serves a key.

@@ -31,6 +31,9 @@ var errSilent, errClosed = errors.New("it stopped answering"), errors.New("the c
 
 // A Client is the real Network.
 type Client struct {
+	// Dial makes a connection. It may be replaced before the first call.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
+
 	credentials credentials.TransportCredentials
 	life        context.Context
 	end         context.CancelCauseFunc
@@ -42,12 +45,16 @@ type Client struct {
 
 // NewClient connects in plain text if config is nil.
 func NewClient(config *tls.Config) *Client {
-	c := &Client{credentials: insecure.NewCredentials(), links: map[string]*link{}}
+	c := &Client{Dial: dialTCP, credentials: insecure.NewCredentials(), links: map[string]*link{}}
 	if config != nil {
 		c.credentials = credentials.NewTLS(config)
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
+}
+
+func dialTCP(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
 // Call implements Network.
@@ -84,7 +91,7 @@ func (c *Client) link(address string) *link {
 	c.links[address] = l
 	c.running.Go(l.watch)
 	c.running.Go(func() {
-		l.end(explain(l.run(address, c.credentials)))
+		l.end(explain(l.run(c, address)))
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.links[address] == l {
@@ -142,11 +149,11 @@ func (c noticing) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
-func (l *link) run(address string, creds credentials.TransportCredentials) (err error) {
-	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(creds),
+func (l *link) run(c *Client, address string) (err error) {
+	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(c.credentials),
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+			conn, err := c.Dial(ctx, address)
 			return noticing{conn, &l.heard}, err
 		}))
 	if err != nil {

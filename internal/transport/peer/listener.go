@@ -44,7 +44,7 @@ var errPlainOnly = errors.New("this node has no certificate for clients")
 func OpenDoor(listener net.Listener, peers, clients *tls.Config, logger *slog.Logger) *Door {
 	d := &Door{listener: listener, plain: clients == nil, logger: logger}
 	d.life, d.end = context.WithCancel(context.Background())
-	d.Peers, d.GRPC, d.HTTP = newQueue(listener), newQueue(listener), newQueue(listener)
+	d.Peers, d.GRPC, d.HTTP = NewQueue(listener.Addr()), NewQueue(listener.Addr()), NewQueue(listener.Addr())
 	if clients != nil {
 		clients = clients.Clone()
 		// gRPC offers only h2, so whoever also offers HTTP/1.1 is not gRPC.
@@ -80,11 +80,8 @@ func (d *Door) admit(raw net.Conn) {
 	keep := context.AfterFunc(ctx, hangUp)
 	queue, conn, err := d.sort(raw)
 	if keep() && err == nil {
-		select {
-		case queue.conns <- conn:
+		if queue.Offer(ctx, conn) {
 			return
-		case <-queue.closed:
-		case <-ctx.Done():
 		}
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		d.logger.Info("a connection was refused", "from", raw.RemoteAddr(), "error", err)
@@ -149,8 +146,20 @@ type Queue struct {
 	once    sync.Once
 }
 
-func newQueue(listener net.Listener) *Queue {
-	return &Queue{address: listener.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})}
+// NewQueue returns an open one.
+func NewQueue(address net.Addr) *Queue {
+	return &Queue{address: address, conns: make(chan net.Conn), closed: make(chan struct{})}
+}
+
+// Offer waits for a connection to be accepted, and reports whether it was.
+func (q *Queue) Offer(ctx context.Context, conn net.Conn) bool {
+	select {
+	case q.conns <- conn:
+		return true
+	case <-q.closed:
+	case <-ctx.Done():
+	}
+	return false
 }
 
 // Accept implements net.Listener.

@@ -1,0 +1,111 @@
+package sim
+
+import (
+	"context"
+	"math/rand/v2"
+	"path"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/dir"
+	"github.com/picketdb/picket/internal/testing/simdisk"
+)
+
+// A directory is a store on a simulated disk, which all the processes share. As a bucket it is the way of
+// those that have no machine, such as the checks: it has a new driver after each power cut.
+type directory struct {
+	cluster *Cluster
+	disk    *simdisk.Disk
+	random  *rand.Rand
+	driver  atomic.Pointer[bucket.Driver]
+	// failingSyncs is the percentage of the machines' syncs that fail.
+	failingSyncs atomic.Int64
+}
+
+var directoryFaults = []disruption{
+	powerCut,
+	{"and all others have some syncs of the store fail", func(s *simulation, _ *Machine, d *dice) func() {
+		s.directory.failingSyncs.Store(int64(1 + d.below(10)))
+		return func() { s.directory.failingSyncs.Store(0) }
+	}},
+}
+
+// useDirectory comes before any process.
+func (c *Cluster) useDirectory() {
+	c.directory = &directory{cluster: c, disk: simdisk.New(), random: c.dice.source()}
+	c.directory.reopen()
+	c.World.UseBucket(c.directory)
+}
+
+// open returns a driver that lasts until life ends.
+func (d *directory) open(life context.Context, hook simdisk.Hook) bucket.Driver {
+	opened := false
+	handle := d.disk.Start(func(op simdisk.Op) error {
+		if !opened || hook == nil {
+			return nil
+		}
+		return hook(op)
+	})
+	driver, err := dir.Open(handle, "/store", true)
+	require.NoError(d.cluster.World.T, err)
+	opened = true
+	d.cluster.spawn(func() {
+		<-life.Done()
+		handle.Kill()
+		_ = driver.Close() // it has been killed
+	})
+	return driver
+}
+
+func (d *directory) reopen() { d.driver.Store(new(d.open(d.cluster.ctx, nil))) }
+
+// cutPower drops a part of what was not synced. It does nothing if the bucket is in memory.
+func (d *directory) cutPower() {
+	if d != nil {
+		d.disk.PowerCut(d.random)
+		d.reopen()
+	}
+}
+
+// bucketFor returns a process's own driver.
+func (c *Cluster) bucketFor(p *process) bucket.Bucket {
+	if c.directory == nil {
+		return c.World.Bucket
+	}
+	return c.directory.open(p.life, func(op simdisk.Op) error {
+		// The mark that a sync has failed is written at once. A process that died just before would leave no word of it.
+		if path.Base(op.Path) != ".unsynced" && (op.Kind == simdisk.Sync || c.dice.percent(2)) {
+			time.Sleep(c.dice.between(0, 2*time.Millisecond))
+		}
+		if op.Kind == simdisk.Sync && p.life.Err() == nil && c.dice.percent(int(c.directory.failingSyncs.Load())) {
+			return syscall.EIO
+		}
+		return nil
+	})
+}
+
+func (d *directory) current() bucket.Bucket { return *d.driver.Load() }
+
+func (d *directory) Get(ctx context.Context, key string) (bucket.Object, error) {
+	return d.current().Get(ctx, key)
+}
+
+func (d *directory) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
+	return d.current().GetRange(ctx, key, offset, n)
+}
+
+func (d *directory) Put(ctx context.Context, key string, body []byte, cond bucket.Condition) (bucket.Version, error) {
+	return d.current().Put(ctx, key, body, cond)
+}
+
+func (d *directory) List(ctx context.Context, prefix, after string) (bucket.Page, error) {
+	return d.current().List(ctx, prefix, after)
+}
+
+func (d *directory) Delete(ctx context.Context, key string) error {
+	return d.current().Delete(ctx, key)
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/picketdb/picket/internal/testing/replay"
+)
+
+const (
+	simPackage = "internal/testing/sim"
+	// runLimit ends a run that is stuck. A seed takes about a second, and a test less.
+	runLimit = 5 * time.Minute
+)
+
+// A workshop builds test binaries under an overlay, in a temporary directory.
+type workshop struct {
+	dir     string
+	overlay replay.Overlay
+}
+
+func newWorkshop(ctx context.Context) (*workshop, error) {
+	goroot, err := exec.CommandContext(ctx, "go", "env", "GOROOT").Output()
+	if err != nil {
+		return nil, fmt.Errorf("find the toolchain: %w", err)
+	}
+	w := new(workshop)
+	if w.overlay, err = replay.Toolchain(strings.TrimSpace(string(goroot))); err != nil {
+		return nil, err
+	}
+	w.dir, err = os.MkdirTemp("", "picket-simulate")
+	return w, err
+}
+
+func (w *workshop) close() error { return os.RemoveAll(w.dir) }
+
+// A binary is the tests of one package.
+type binary struct{ path, pkg string }
+
+// build takes a package's path from the root of the module.
+func (w *workshop) build(ctx context.Context, pkg string, flags ...string) (binary, error) {
+	overlay, err := w.overlay.Save(w.dir)
+	if err != nil {
+		return binary{}, err
+	}
+	b := binary{filepath.Join(w.dir, strings.ReplaceAll(pkg, "/", "-")+".test"), pkg}
+	args := []string{"test", "-c", "-o", b.path, "-overlay", overlay, "-tags", replay.Tag + ",picket_invariants", "-vet", "off"}
+	command := exec.CommandContext(ctx, "go", slices.Concat(args, flags, []string{"./" + pkg})...)
+	command.Stdout, command.Stderr = os.Stderr, os.Stderr
+	if err := command.Run(); err != nil {
+		return b, fmt.Errorf("build %s: %w", pkg, err)
+	}
+	return b, nil
+}
+
+// An exit is how a binary ended.
+type exit struct {
+	output string
+	failed bool
+	cpu    time.Duration
+}
+
+// run returns an error only if the binary did not get to its own end.
+func (b binary) run(ctx context.Context, env []string, args ...string) (exit, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, runLimit, fmt.Errorf("it was stuck for %s", runLimit))
+	defer cancel()
+	command := exec.CommandContext(ctx, b.path, args...)
+	command.Dir, command.Env = b.pkg, slices.Concat(os.Environ(), replay.Environment, env)
+	output, err := command.CombinedOutput()
+	if _, exited := errors.AsType[*exec.ExitError](err); ctx.Err() != nil || err != nil && !exited {
+		return exit{}, errors.Join(context.Cause(ctx), err)
+	}
+	return exit{string(output), err != nil, command.ProcessState.UserTime() + command.ProcessState.SystemTime()}, nil
+}
+
+// An outcome is one run of a seed.
+type outcome struct {
+	replay.Result
+	history string
+	cpu     time.Duration
+}
+
+// runSeed takes a panic, or a report of the race detector, for the seed's failure.
+func (b binary) runSeed(ctx context.Context, seed uint64, env []string, args ...string) (outcome, error) {
+	ended, err := b.run(ctx, append([]string{"GOGC=400"}, env...), append(args, "-test.run", "^TestSeed$", "-seed", fmt.Sprint(seed))...)
+	if err != nil {
+		return outcome{}, fmt.Errorf("seed %d: %w", seed, err)
+	}
+	o := outcome{cpu: ended.cpu}
+	o.Result, o.history, err = replay.ParseResult(ended.output)
+	if o.Failure == "" && (err != nil || ended.failed) {
+		o.Failure = fmt.Sprintf("%.8000s", strings.TrimPrefix(ended.output, o.history+"result"))
+	}
+	return o, nil
+}
