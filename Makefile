@@ -4,11 +4,13 @@ export AWS_EC2_METADATA_DISABLED := true
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 FUZZTIME ?= 20s
-SEEDS ?= 100
+SEED ?= 0
+SEEDS ?= 200
 SOAK ?= 10m
+SIMULATE := go run ./internal/testing/simulate
 RACE ?= . ./internal/... ./txn/...
 
-.PHONY: build test race lint portable sim soak mutants fuzz bench figures
+.PHONY: build test race race-sim lint portable sim cover replay soak mutants fuzz bench figures
 
 build:
 	go build -o picket ./cmd/picket
@@ -22,8 +24,10 @@ test:
 # A synctest bubble's timers share one context of the race detector, which crashes if two threads use it at once.
 # The detector goes by what is synchronized and not by what overlaps, so it does its work on one.
 race:
-	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|Simulation|AgreesWithAMap|ALargeCell|LevelsOff|MoverThatWakes' $(RACE)
-	CGO_ENABLED=1 go test -race -cpu 1 -run Simulation ./internal/testing/sim -seeds 4
+	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|AgreesWithAMap|ALargeCell|LevelsOff|MoverThatWakes' $(RACE)
+
+race-sim:
+	CGO_ENABLED=1 $(SIMULATE) -race -seed $(SEED) -seeds $(SEEDS)
 
 lint: $(LINT)
 	for module in . test; do (cd $$module && go vet ./... && $(LINT) run ./... && go mod tidy -diff) || exit; done
@@ -36,13 +40,19 @@ portable:
 	GOOS=windows GOARCH=amd64 go build ./...
 
 sim:
-	go test -count=1 -timeout 0 -run Simulation ./internal/testing/sim -seeds $(SEEDS)
+	$(SIMULATE) -seed $(SEED) -seeds $(SEEDS)
+
+cover:
+	$(SIMULATE) -cover -seed $(SEED) -seeds $(SEEDS)
+
+replay:
+	@$(SIMULATE) -replay -seed $(SEED) -seeds $(SEEDS)
 
 soak:
-	go test -count=1 -timeout 0 -run Simulation ./internal/testing/sim -soak $(SOAK) -seed $$(date +%s)000
+	$(SIMULATE) -soak $(SOAK) -seed $$(date +%s)000
 
 mutants:
-	go test -count=1 -timeout 0 -v -run Mutants ./internal/testing/sim -mutants
+	$(SIMULATE) -mutants $(if $(RECORD),-record)
 
 fuzz:
 	git grep -o '^func Fuzz\w*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \

@@ -12,6 +12,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/dir"
+	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/simdisk"
 )
 
@@ -37,6 +38,7 @@ var directoryFaults = []disruption{
 // useDirectory comes before any process.
 func (c *Cluster) useDirectory() {
 	c.directory = &directory{cluster: c, disk: simdisk.New(), random: c.dice.source()}
+	c.directory.disk.Skew = rig.Skew
 	c.directory.reopen()
 	c.World.UseBucket(c.directory)
 }

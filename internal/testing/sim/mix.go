@@ -52,10 +52,10 @@ func drawMix(d *dice) mix {
 		ReaderGrace:     oneOf(d, 0, time.Second, 2*time.Second),
 		CheckpointBytes: oneOf(d, 1<<10, 8<<10, 1<<20),
 		Calm:            d.between(0, 4*time.Second),
-		FaultTime:       d.between(10*time.Second, 25*time.Second),
+		FaultTime:       d.between(8*time.Second, 22*time.Second),
 		FaultGap:        oneOf(d, 2*time.Second, 5*time.Second, 5*time.Second, 8*time.Second),
 		LongestFault:    oneOf(d, 2*time.Second, 6*time.Second, 10*time.Second),
-		Rest:            oneOf(d, 400*time.Millisecond, 800*time.Millisecond, 1600*time.Millisecond),
+		Rest:            oneOf(d, 600*time.Millisecond, 1200*time.Millisecond, 2400*time.Millisecond),
 		Lists:           oneOf(d, 1, 3, 3),
 		Reader:          d.percent(50),
 		Copier:          d.percent(50),
@@ -97,7 +97,8 @@ func (m *mix) drawCluster(d *dice) {
 	case roll < 57:
 		// A cell must be busy for a minute before it splits, and the faults begin about then.
 		m.Splitting.Load, m.Nodes, m.Apps, m.BadClocks = 1, 2, 0, false
-		m.Calm, m.Rest, m.Splitter, m.Resender = d.between(58*time.Second, 66*time.Second), 3*time.Second, false, false
+		m.Calm, m.Rest, m.Splitter, m.Resender = d.between(60*time.Second, 68*time.Second), 5*time.Second, false, false
+		m.Reader, m.Collector, m.Sockets, m.Tenant = false, false, false, false
 	case roll < 64:
 		m.Splitting.Size, m.LargeValue, m.CheckpointBytes = 16<<10, 20<<10, 8<<10
 		m.Calm += 8 * time.Second

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"syscall"
-	"time"
 )
 
 // A handle is an inode that a process has open. It outlasts the inode's names.
@@ -103,7 +102,7 @@ func (f *file) write(data []byte, offset int64) (int, error) {
 		return 0, syscall.EINVAL
 	case len(data) > 0:
 		f.inode.content.write(offset, data)
-		f.inode.modified = time.Now()
+		f.inode.modified = f.inode.disk.now()
 	}
 	return len(data), nil
 }

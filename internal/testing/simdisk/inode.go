@@ -12,6 +12,7 @@ const sectorSize = 512
 
 // An inode is a file or a folder. Exactly one of content and entries is set.
 type inode struct {
+	disk     *Disk
 	number   uint64
 	modified time.Time
 	content  *content
@@ -24,7 +25,7 @@ type inode struct {
 
 func (d *Disk) newInode() *inode {
 	d.inodes++
-	return &inode{number: d.inodes, modified: time.Now()}
+	return &inode{number: d.inodes, modified: d.now(), disk: d}
 }
 
 func (d *Disk) newFile() *inode {
@@ -162,7 +163,7 @@ func (n *inode) setEntry(name string, to *inode) {
 	c := change{name, to}
 	c.applyTo(n.entries.visible)
 	n.entries.pending = append(n.entries.pending, c)
-	n.modified = time.Now()
+	n.modified = n.disk.now()
 }
 
 func (e *entries) sync() {

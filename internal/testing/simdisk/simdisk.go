@@ -15,6 +15,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"time"
 )
 
 // ErrKilled is the failure of every call by a process that has been killed, or has lost its power.
@@ -22,11 +23,16 @@ var ErrKilled = errors.New("the process has been killed")
 
 // A Disk is one machine's file system. It starts with the folder "/" alone.
 type Disk struct {
+	// Skew is how far its clock is ahead of package time's. It is set before the first Start.
+	Skew time.Duration
+
 	mu     sync.Mutex // guards the processes, handles and inodes too
 	top    *inode
 	inodes uint64 // how many have been made
 	cuts   int    // how often the power has been cut
 }
+
+func (d *Disk) now() time.Time { return time.Now().Add(d.Skew) }
 
 // New returns an empty disk.
 func New() *Disk {
