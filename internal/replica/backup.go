@@ -50,7 +50,8 @@ func (n *Node) serve(ctx context.Context, request *pb.Replicate, foreign bool) (
 	}
 }
 
-// obeyAll returns the round that must be synced before the reply leaves, if there is one.
+// obeyAll returns the round that must be synced before the reply leaves, if there is one. A reply that left sooner would
+// acknowledge a commit that a power cut can take: see TestABackupAnswersOnlyOnceItHasSynced.
 func (n *Node) obeyAll(request *pb.Replicate, reply *pb.Replicated, foreign bool) (last *round, err error) {
 	n.disk.mu.Lock()
 	defer n.disk.mu.Unlock()

@@ -86,7 +86,8 @@ func (f *file) append(payload []byte) error {
 	frame = binary.BigEndian.AppendUint64(frame, xxhash.Sum64(payload))
 	frame = append(binary.BigEndian.AppendUint64(frame, frameSum(f.salt, f.end, frame)), payload...)
 	at := f.end
-	if f.end += int64(len(frame)); f.end > f.size {
+	f.end += int64(len(frame))
+	if f.end > f.size {
 		frame = append(frame, make([]byte, min(max(f.size, leastZeros), mostZeros))...)
 		f.size = at + int64(len(frame))
 	}

@@ -64,7 +64,7 @@ func (c *Checkpointer) retire(ctx context.Context, border []byte, first uint64) 
 		return err
 	}
 	// The ceiling is the clock, and not the last record: a read leaves none. A child that started
-	// below a snapshot that its parent has served could commit under that snapshot.
+	// below a snapshot that its parent has served could commit under it: see TestChildrenStartAboveEverySnapshotThatWasServed.
 	split := &wal.Split{Border: border, Ceiling: c.config.Clock.Now()}
 	now := c.config.Clock.Physical()
 	for i, keys := range c.config.Keys.Cut(border) {

@@ -50,7 +50,9 @@ func ReadHistory(r pebble.Reader, s span.Span, after, through hlc.Timestamp) (kv
 				h.Through = revision - 1
 				return false, nil
 			}
-			if seen, last = seen+1, revision; !s.Contains(key) {
+			seen++
+			last = revision
+			if !s.Contains(key) {
 				return true, nil
 			}
 			item, err := seek(versions, key, revision)

@@ -1,0 +1,59 @@
+package cell
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/mvcc"
+	"github.com/picketdb/picket/internal/storage/tables"
+	"github.com/picketdb/picket/internal/storage/wal"
+)
+
+// openAlone returns the writer of a new cell that has every key. The caller closes it.
+func openAlone(t *testing.T, client bucket.Client) *Cell {
+	var info catalog.Cell
+	require.NoError(t, catalog.CreateCells(t.Context(), client, catalog.Start{Cell: info}))
+	clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
+	require.NoError(t, err)
+	holder := &lease.Holder{ID: "writer", Duration: time.Minute, Bucket: client, Clock: clock}
+	held, err := holder.Acquire(t.Context(), info.LeaseKey())
+	require.NoError(t, err)
+	logger := slog.New(slog.DiscardHandler)
+	env := tables.NewEnv(tables.Resources{
+		Bucket: client, Disk: vfs.NewMem(), DiskBytes: 1 << 20, MemoryBytes: 1 << 20, Comparer: mvcc.Comparer, Logger: logger,
+		TableBucket: func(context.Context, string) (bucket.Client, string, error) { return client, "", nil },
+	})
+	t.Cleanup(env.Close)
+	c, err := Open(t.Context(), Config{
+		Holder: holder, Tables: env, Retention: time.Hour, CheckpointBytes: 1 << 20, Logger: logger, Hooks: NoHooks,
+		Admit: func(context.Context) error { return nil },
+	}, info, held)
+	require.NoError(t, err)
+	return c
+}
+
+func TestChildrenStartAboveEverySnapshotThatWasServed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := bucket.NewClient(new(bucket.Memory))
+		c := openAlone(t, client)
+		defer func() { require.ErrorIs(t, c.Close(t.Context()), wal.ErrSplit) }()
+		served := c.Opened().Add(time.Second) // by the clock of a node that runs ahead
+		_, err := c.Get(t.Context(), []byte("a"), served)
+		require.NoError(t, err)
+
+		require.NoError(t, c.Split(t.Context(), []byte("m"), 1))
+		manifest, err := wal.New(client, c.info.Folder()).Manifest(t.Context())
+		require.NoError(t, err)
+		require.GreaterOrEqual(t, manifest.Split.Ceiling, served)
+	})
+}
