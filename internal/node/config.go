@@ -96,7 +96,8 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
 // complete fills in what comes from the machine, and refuses what cannot work.
 func (c *Config) complete() error {
 	if c.Name == "" {
-		if c.Name, _ = os.Hostname(); !namePattern.MatchString(c.Name) {
+		c.Name, _ = os.Hostname() // a failure leaves it empty
+		if !namePattern.MatchString(c.Name) {
 			c.Name = "picket" // a name need not be unique
 		}
 	}

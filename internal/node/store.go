@@ -61,7 +61,8 @@ func connect(ctx context.Context, config Config) (*Store, error) {
 	if location.InMemory() && s.Disk == nil {
 		s.Disk = vfs.NewMem()
 	}
-	if s.driver, err = config.OpenBucket(ctx, config.Store, !config.ReadOnly && !config.Existing); errors.Is(err, bucket.ErrNoBucket) {
+	s.driver, err = config.OpenBucket(ctx, config.Store, !config.ReadOnly && !config.Existing)
+	if errors.Is(err, bucket.ErrNoBucket) {
 		return nil, s.Named(fmt.Errorf("%w: %w", catalog.ErrNoDatabase, err))
 	} else if err != nil {
 		return nil, s.Named(err)
@@ -108,15 +109,19 @@ func OpenStore(ctx context.Context, config Config) (*Store, error) {
 
 func (s *Store) load(ctx context.Context) (created bool, err error) {
 	// The catalog comes before the probe, which must not write among somebody's other files.
-	if s.Catalog, err = catalog.Load(ctx, s.Bucket); errors.Is(err, catalog.ErrUnfinished) && s.Catalog.Arrival.Kind == catalog.Move {
+	s.Catalog, err = catalog.Load(ctx, s.Bucket)
+	if errors.Is(err, catalog.ErrUnfinished) && s.Catalog.Arrival.Kind == catalog.Move {
 		err = s.askSource(ctx, err)
 	}
 	absent := errors.Is(err, catalog.ErrNoDatabase) && !s.Existing
 	if s.ReadOnly || err != nil && !absent {
 		return false, err
 	}
-	if err := s.Bucket.Probe(ctx); err != nil || !absent {
+	if err := s.Bucket.Probe(ctx); err != nil {
 		return false, err
+	}
+	if !absent {
+		return false, nil
 	}
 	retention := DefaultRetention
 	if s.Retention != nil {
@@ -140,7 +145,8 @@ func (s *Store) askSource(ctx context.Context, unfinished error) (err error) {
 	if !settings.HandedOver(s.Catalog.Arrival) {
 		return unfinished
 	}
-	if s.Catalog.Layout = *settings.Departure.Layout; !s.ReadOnly {
+	s.Catalog.Layout = *settings.Departure.Layout
+	if !s.ReadOnly {
 		s.Catalog.Layout, err = catalog.Arrive(ctx, s.Bucket, s.Catalog.Layout)
 	}
 	return err
@@ -177,7 +183,9 @@ func (s *Store) openCaches() (err error) {
 		if s.folder, err = local.Open(s.CacheDir, s.holder, s.Logger); err != nil {
 			return err
 		}
-		resources.Disk, resources.Dir, s.Machine = vfs.Default, s.folder.Tables(), s.folder
+		resources.Disk = vfs.Default
+		resources.Dir = s.folder.Tables()
+		s.Machine = s.folder
 	}
 	s.Tables = tables.NewEnv(resources)
 	return nil

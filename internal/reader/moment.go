@@ -22,20 +22,22 @@ const (
 	// maxPasses bounds the search for a moment. Two or three are usual.
 	maxPasses = 64
 	// A reader that lacks part of a moment looks again every lagPoll, for a heartbeat's time and lagPatience more.
-	lagPoll, lagPatience = 250 * time.Millisecond, 1500 * time.Millisecond
+	lagPoll     = 250 * time.Millisecond
+	lagPatience = 1500 * time.Millisecond
 	// maxRewind is how far below the latest revision a reader goes for a moment, without being asked to.
 	maxRewind = time.Minute
 )
 
 // choose reads the logs once, and returns the revision to look for: the latest, or the one that was asked for.
 func (r *Reader) choose(ctx context.Context, at hlc.Timestamp) (hlc.Timestamp, error) {
-	if _, err := r.pass(ctx, true); err != nil {
+	if _, err := r.logs.pass(ctx, true); err != nil {
 		return 0, err
-	} else if err := r.FollowGaps(ctx); err != nil {
+	}
+	if err := r.FollowGaps(ctx); err != nil {
 		return 0, err
 	}
 	// A copy that has had a writer is past its gap, though nothing may have been logged since.
-	latest := max(r.lastLogged(), r.shown.latest(), r.Lineage().GapsEnd())
+	latest := max(r.logs.lastLogged(), r.shown.latest(), r.Lineage().GapsEnd())
 	switch {
 	case at == kv.Now:
 		return latest, nil
@@ -43,13 +45,6 @@ func (r *Reader) choose(ctx context.Context, at hlc.Timestamp) (hlc.Timestamp, e
 		return 0, kv.FutureError(at)
 	}
 	return at, nil
-}
-
-func (r *Reader) lastLogged() (last hlc.Timestamp) {
-	for _, f := range r.followers {
-		last = max(last, f.Clock())
-	}
-	return last
 }
 
 // A search is for the moment at a revision, which choose has returned.
@@ -83,13 +78,13 @@ func (s *search) wants(f *follower.Follower) bool {
 //     has to get to the revision, or its writer has to say that nothing is missing: see TestTrapACopyLacksAnEarlierCommit.
 func (r *Reader) settle(ctx context.Context, s search) (revision hlc.Timestamp, err error) {
 	var hasTails bool
-	if s.lasting && !s.exact && slices.ContainsFunc(r.followers, (*follower.Follower).Reported) {
+	if s.lasting && !s.exact && slices.ContainsFunc(r.logs.followers, (*follower.Follower).Reported) {
 		if hasTails, err = r.awaitTails(ctx, &s); err != nil {
 			return 0, err
 		}
 	}
 	revision = s.at
-	if len(r.followers) > 1 || s.wants(r.followers[0]) {
+	if len(r.logs.followers) > 1 || s.wants(r.logs.followers[0]) {
 		if revision, err = r.find(ctx, &s); err != nil {
 			return 0, err
 		}
@@ -102,33 +97,36 @@ func (r *Reader) settle(ctx context.Context, s search) (revision hlc.Timestamp, 
 	case revision < s.at || !hasTails:
 		r.warnOfReplicas(revision)
 	}
-	return revision, r.applyStages(ctx)
+	return revision, r.logs.applyStages(ctx)
 }
 
 // awaitTails raises the search to the present, and reports whether the bucket has got there.
 // What replicas have just acknowledged is not in it yet, and a backup is expected to have that.
 func (r *Reader) awaitTails(ctx context.Context, s *search) (bool, error) {
-	latest, present := s.at, r.Clock().Physical().Add(node.DefaultMaxOffset)
+	latest := s.at
+	present := r.Clock().Physical().Add(node.DefaultMaxOffset)
 	s.at = max(latest, present)
 	for {
 		if err := r.gather(ctx, s); err != nil {
 			return false, err
-		} else if _, err := r.pass(ctx, false); err != nil {
+		}
+		if _, err := r.logs.pass(ctx, false); err != nil {
 			return false, err
 		}
-		if r.reported() >= present || time.Now().After(s.giveUp) {
+		if r.logs.reported() >= present || time.Now().After(s.giveUp) {
 			break
-		} else if err := wait.Sleep(ctx, lagPoll); err != nil {
+		}
+		if err := wait.Sleep(ctx, lagPoll); err != nil {
 			return false, err
 		}
 	}
 	// This process's clock may be ahead, so the revision is one that a writer has reached.
 	var reached hlc.Timestamp
-	for _, f := range r.followers {
+	for _, f := range r.logs.followers {
 		reached = max(reached, f.Complete())
 	}
 	s.at = max(latest, min(present, reached))
-	return r.reported() >= present, nil
+	return r.logs.reported() >= present, nil
 }
 
 func lagError(whole hlc.Timestamp) error {
@@ -139,19 +137,21 @@ func lagError(whole hlc.Timestamp) error {
 // find returns the revision that is searched for, or once it has waited long enough, the highest at which the followers are a moment.
 func (r *Reader) find(ctx context.Context, s *search) (hlc.Timestamp, error) {
 	for passes := 0; passes < maxPasses; {
-		if slices.ContainsFunc(r.followers, s.wants) {
+		if slices.ContainsFunc(r.logs.followers, s.wants) {
 			if err := r.gather(ctx, s); err != nil {
 				return 0, err
 			}
 		}
-		applied := r.applied()
-		if lowest, err := r.pass(ctx, false); err != nil {
+		applied := r.logs.applied()
+		lowest, err := r.logs.pass(ctx, false)
+		if err != nil {
 			return 0, err
-		} else if lowest <= s.at {
+		}
+		if lowest <= s.at {
 			passes++
 			continue
 		}
-		whole, err := r.whole(applied)
+		whole, err := r.logs.whole(applied)
 		if err != nil {
 			return 0, err
 		}
@@ -159,7 +159,7 @@ func (r *Reader) find(ctx context.Context, s *search) (hlc.Timestamp, error) {
 			s.giveUp = time.Now().Add(lagPatience)
 		}
 		if whole >= s.at && !r.expects(s) || time.Now().After(s.giveUp) {
-			return min(s.at, whole, r.reported()), nil
+			return min(s.at, whole, r.logs.reported()), nil
 		}
 		if err := wait.Sleep(ctx, lagPoll); err != nil {
 			return 0, err
@@ -168,21 +168,10 @@ func (r *Reader) find(ctx context.Context, s *search) (hlc.Timestamp, error) {
 	return 0, errors.New("the writer moves faster than this reader can follow")
 }
 
-// reported returns a revision up to which the followers have all that replicas have acknowledged, as far as their primaries report it.
-func (r *Reader) reported() hlc.Timestamp {
-	least := hlc.Max
-	for _, f := range r.followers {
-		if f.Reported() {
-			least = min(least, f.Complete())
-		}
-	}
-	return least
-}
-
 // expects reports whether something that the search wants is likely to come soon: a tail, a heartbeat, or the end of a stage.
 func (r *Reader) expects(s *search) bool {
-	for i, f := range r.followers {
-		alive := s.beats[r.cells[i].ID] > 0 || len(f.Staged()) > 0
+	for i, f := range r.logs.followers {
+		alive := s.beats[r.logs.cells[i].ID] > 0 || len(f.Staged()) > 0
 		if s.wants(f) && (f.Replicated() || s.lasting && alive) {
 			return true
 		}
@@ -204,8 +193,8 @@ func (r *Reader) gather(ctx context.Context, s *search) error {
 
 	var group errgroup.Group
 	group.SetLimit(parallelReads)
-	for i, f := range r.followers {
-		info := r.cells[i]
+	for i, f := range r.logs.followers {
+		info := r.logs.cells[i]
 		f.Promise(beats[info.ID])
 		if !first || !s.wants(f) {
 			continue

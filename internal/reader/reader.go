@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -22,20 +21,20 @@ import (
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
+// followTries bounds how often a call starts over because a writer has collected what it was reading.
+const followTries = 3
+
 // A Reader reads a database from the bucket. It takes no lease and writes nothing.
 type Reader struct {
 	*node.Store
 	calls wait.Activity
 
-	turn      *semaphore.Weighted // guards what follows
-	cells     catalog.Cells
-	followers []*follower.Follower
-	warned    bool
+	turn   *semaphore.Weighted // guards logs and warned
+	logs   *logs
+	warned bool
 
 	shown shown
-
-	mu   sync.Mutex
-	open map[*snapshot]struct{}
+	open  openSnapshots
 }
 
 // Open reads only the catalog. Each snapshot then catches up with the log.
@@ -45,11 +44,7 @@ func Open(ctx context.Context, config node.Config) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{Store: store, turn: semaphore.NewWeighted(1), open: map[*snapshot]struct{}{}}
-	for _, info := range store.Catalog.Cells {
-		r.cells, r.followers = append(r.cells, info), append(r.followers, follower.New(store.Tables, info))
-	}
-	return r, nil
+	return &Reader{Store: store, turn: semaphore.NewWeighted(1), logs: newLogs(store.Bucket, store.Tables, store.Catalog.Cells)}, nil
 }
 
 // Snapshot is one moment of the database: see settle.
@@ -87,30 +82,14 @@ func (r *Reader) Export(ctx context.Context, at hlc.Timestamp, fn func(Source) e
 			revision, err = r.settle(ctx, search{at: revision, exact: at != kv.Now, lasting: true})
 		}
 		if err == nil {
-			err = fn(Source{Revision: revision, Cells: r.cells, Followers: r.followers, Shares: r.shares()})
+			err = fn(Source{Revision: revision, Cells: r.logs.cells, Followers: r.logs.followers, Shares: r.logs.shares()})
 		}
-		for _, f := range r.followers {
-			err = errors.Join(err, f.Close())
-		}
-		return err
+		return errors.Join(err, r.logs.close())
 	})
 }
 
-func (r *Reader) shares() []kv.Share {
-	shares := make([]kv.Share, len(r.followers))
-	for i, f := range r.followers {
-		through := f.Complete()
-		for _, staged := range f.Staged() {
-			// If it commits, that is above its stage, and in a part of its home's log that has not been read.
-			through = min(through, max(staged.At, r.followerOf(staged.ID.Home).Complete()))
-		}
-		shares[i] = kv.Share{Start: r.cells[i].Span.Start, Through: through}
-	}
-	return shares
-}
-
 func (r *Reader) warnOfReplicas(revision hlc.Timestamp) {
-	if !r.warned && slices.ContainsFunc(r.followers, (*follower.Follower).Replicated) {
+	if !r.warned && slices.ContainsFunc(r.logs.followers, (*follower.Follower).Replicated) {
 		r.warned = true
 		r.Logger.Warn("this reads the store alone, and the last commits may be only on replicas", "as_of", revision.Time().Format(time.RFC3339Nano))
 	}
@@ -127,32 +106,14 @@ func (r *Reader) follow(ctx context.Context, fn func(context.Context) error) err
 		return context.Cause(ctx)
 	}
 	defer r.turn.Release(1)
-	for range 3 {
-		if err = fn(ctx); !errors.Is(err, wal.ErrCollected) {
+	for range followTries {
+		err = fn(ctx)
+		if !errors.Is(err, wal.ErrCollected) {
 			break
 		}
 	}
 	// A store that has handed over is not written again, and would pass for an idle one.
 	return r.Named(cmp.Or(r.CheckHere(ctx), err))
-}
-
-func (r *Reader) decision(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
-	return r.followerOf(id.Home).Decision(ctx, id)
-}
-
-func (r *Reader) applyStages(ctx context.Context) error {
-	for _, f := range r.followers {
-		for _, staged := range f.Staged() {
-			decision, err := r.decision(ctx, staged.ID)
-			if err == nil && decision.Outcome == kernel.Committed {
-				err = f.Apply(staged.ID, hlc.Timestamp(decision.Revision))
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // Outcome returns what the log says of a transaction so far, or the zero Decision if it is still open.
@@ -161,8 +122,9 @@ func (r *Reader) Outcome(ctx context.Context, id kernel.ID) (decision kernel.Dec
 		return decision, r.Named(err)
 	}
 	err = r.follow(ctx, func(ctx context.Context) (err error) {
-		if _, err = r.pass(ctx, true); err == nil {
-			decision, err = r.decision(ctx, id)
+		_, err = r.logs.pass(ctx, true)
+		if err == nil {
+			decision, err = r.logs.decision(ctx, id)
 		}
 		return err
 	})
@@ -174,16 +136,19 @@ func (r *Reader) InDoubt(ctx context.Context) (cells catalog.Cells, inDoubt [][]
 	err = r.follow(ctx, func(ctx context.Context) error {
 		// The second pass reads each home after the stages that the first has found.
 		for _, renew := range []bool{true, false} {
-			if _, err := r.pass(ctx, renew); err != nil {
+			if _, err := r.logs.pass(ctx, renew); err != nil {
 				return err
 			}
 		}
-		cells, inDoubt = r.cells, make([][]cell.Unfinished, len(r.followers))
-		for i, f := range r.followers {
+		cells = r.logs.cells
+		inDoubt = make([][]cell.Unfinished, len(r.logs.followers))
+		for i, f := range r.logs.followers {
 			for _, staged := range f.Staged() {
-				if decision, err := r.decision(ctx, staged.ID); err != nil {
+				decision, err := r.logs.decision(ctx, staged.ID)
+				if err != nil {
 					return err
-				} else if decision.Outcome == 0 {
+				}
+				if decision.Outcome == 0 {
 					inDoubt[i] = append(inDoubt[i], staged)
 				}
 			}
@@ -195,17 +160,9 @@ func (r *Reader) InDoubt(ctx context.Context) (cells catalog.Cells, inDoubt [][]
 
 // Close also closes the snapshots that are still open.
 func (r *Reader) Close() error {
-	if !r.calls.End(0) {
+	first := r.calls.End(0)
+	if !first {
 		return nil
 	}
-	var err error
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for s := range r.open {
-		err = errors.Join(err, s.free())
-	}
-	for _, f := range r.followers {
-		err = errors.Join(err, f.Close())
-	}
-	return r.Named(errors.Join(err, r.Store.Close()))
+	return r.Named(errors.Join(r.open.closeAll(), r.logs.close(), r.Store.Close()))
 }

@@ -67,10 +67,14 @@ func (s *shown) add(revision hlc.Timestamp, next showing) bool {
 	if s.byRevision == nil {
 		s.byRevision = map[hlc.Timestamp]showing{}
 	}
-	s.byRevision[revision], s.order = next, append(s.order, revision)
-	for s.size += 1 + len(next.holdings); s.size > maxShown; s.order = s.order[1:] {
-		s.size -= 1 + len(s.byRevision[s.order[0]].holdings)
-		delete(s.byRevision, s.order[0])
+	s.byRevision[revision] = next
+	s.order = append(s.order, revision)
+	s.size += 1 + len(next.holdings)
+	for s.size > maxShown {
+		oldest := s.order[0]
+		s.size -= 1 + len(s.byRevision[oldest].holdings)
+		delete(s.byRevision, oldest)
+		s.order = s.order[1:]
 	}
 	return true
 }
@@ -84,44 +88,29 @@ func (r *Reader) show(ctx context.Context, s search) (hlc.Timestamp, error) {
 	s.recent = s.at.Add(-min(time.Duration(r.Catalog.Retention)/8, time.Minute))
 	if r.Lineage().InGap() {
 		s.recent = s.at // the leases close the cells at the copy's moment, and any revision above that is in the gap
-	} else if !s.exact && len(r.holdings(s.at)) > 0 {
-		s.at = r.unminted(s.at) // now, which spares a second search
+	} else if !s.exact && len(r.logs.holdings(s.at)) > 0 {
+		s.at = r.logs.unminted(s.at) // before the search, which spares a second one
 	}
 	for {
 		revision, err := r.settle(ctx, s)
 		if err != nil {
 			return 0, err
 		}
-		next := showing{holdings: r.holdings(revision), chosen: !s.exact}
+		next := showing{holdings: r.logs.holdings(revision), chosen: !s.exact}
 		if s.exact || revision < s.at {
 			r.shown.add(revision, next)
 			return revision, nil
 		}
 		_, _, inGap := r.Lineage().GapAt(span.Span{}, revision, hlc.Max)
-		ambiguous := (len(next.holdings) > 0 || inGap) && revision != r.unminted(revision)
-		if !ambiguous && r.shown.add(revision, next) {
-			return revision, nil
+		ambiguous := (len(next.holdings) > 0 || inGap) && revision != r.logs.unminted(revision)
+		if !ambiguous {
+			consistent := r.shown.add(revision, next)
+			if consistent {
+				return revision, nil
+			}
 		}
-		s.at = r.unminted(revision + 1)
+		s.at = r.logs.unminted(revision + 1)
 	}
-}
-
-// holdings are of the cells that may get more commits at or below a revision.
-func (r *Reader) holdings(revision hlc.Timestamp) (holdings []follower.Holding) {
-	for _, f := range r.followers {
-		if f.Closed() < revision {
-			holdings = append(holdings, f.Holding())
-		}
-	}
-	return holdings
-}
-
-// unminted returns the first timestamp from t on that the writers make no revision of. An embedded one mints only residue 0, and nodes all others.
-func (r *Reader) unminted(t hlc.Timestamp) hlc.Timestamp {
-	if r.lastLogged()%hlc.Residues == 0 {
-		return t.WithResidue(1)
-	}
-	return t.WithResidue(0)
 }
 
 // Chose reports whether the reader has taken a snapshot of the present at that revision.

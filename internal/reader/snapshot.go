@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"sync"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kv"
@@ -16,24 +19,28 @@ import (
 
 // A snapshot holds a reader's copy of each cell.
 type snapshot struct {
-	reader *Reader
 	at     hlc.Timestamp
 	layout catalog.Cells
 	cells  []*follower.Snapshot
+
+	// These are the reader's.
+	calls *wait.Activity
+	shown *shown
+	open  *openSnapshots
+	// id is the snapshot's place in open.
+	id uint64
 }
 
 func (r *Reader) newSnapshot(at hlc.Timestamp) (kv.Snapshot, error) {
-	s := &snapshot{reader: r, at: at, layout: r.cells}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, f := range r.followers {
+	s := &snapshot{at: at, layout: r.logs.cells, calls: &r.calls, shown: &r.shown, open: &r.open}
+	for _, f := range r.logs.followers {
 		held, err := f.Snapshot()
 		if err != nil {
 			return nil, errors.Join(err, s.free())
 		}
 		s.cells = append(s.cells, held)
 	}
-	r.open[s] = struct{}{}
+	r.open.add(s)
 	return s, nil
 }
 
@@ -44,7 +51,7 @@ func (s *snapshot) holding(key []byte) *follower.Snapshot {
 }
 
 func (s *snapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
-	ctx, done, err := s.reader.calls.Begin(ctx)
+	ctx, done, err := s.calls.Begin(ctx)
 	if err != nil {
 		return kv.Item{}, err
 	}
@@ -53,7 +60,7 @@ func (s *snapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
 }
 
 func (s *snapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
-	ctx, done, err := s.reader.calls.Begin(ctx)
+	ctx, done, err := s.calls.Begin(ctx)
 	if err != nil {
 		return kv.Page{}, err
 	}
@@ -64,7 +71,7 @@ func (s *snapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
 }
 
 func (s *snapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
-	ctx, done, err := s.reader.calls.Begin(ctx)
+	ctx, done, err := s.calls.Begin(ctx)
 	if err != nil {
 		return kv.History{}, err
 	}
@@ -82,7 +89,7 @@ func (s *snapshot) History(ctx context.Context, keys span.Span, after hlc.Timest
 
 // Missed implements Lagging.
 func (s *snapshot) Missed(ctx context.Context, keys span.Span, earlier hlc.Timestamp) (missed []kv.Item, _ error) {
-	holdings, _ := s.reader.shown.lookUp(earlier)
+	holdings, _ := s.shown.lookUp(earlier)
 	below := *s
 	below.at = min(earlier, s.at)
 	for _, h := range holdings {
@@ -92,25 +99,57 @@ func (s *snapshot) Missed(ctx context.Context, keys span.Span, earlier hlc.Times
 			if err != nil {
 				return nil, err
 			}
-			missed, after = append(missed, slices.DeleteFunc(page.Writes, h.Has)...), page.Through
+			missed = append(missed, slices.DeleteFunc(page.Writes, h.Has)...)
+			after = page.Through
 		}
 	}
 	slices.SortStableFunc(missed, func(a, b kv.Item) int { return cmp.Compare(a.Revision, b.Revision) })
 	return missed, nil
 }
 
-func (s *snapshot) Close() error {
-	s.reader.mu.Lock()
-	defer s.reader.mu.Unlock()
-	return s.free()
-}
+func (s *snapshot) Close() error { return s.open.close(s) }
 
-// free is called with the reader's mu held.
 func (s *snapshot) free() (err error) {
 	for _, held := range s.cells {
 		err = errors.Join(err, held.Close())
 	}
 	s.cells = nil
-	delete(s.reader.open, s)
+	return err
+}
+
+// openSnapshots are those that the reader must free before it closes the tables under them. The zero value is ready.
+type openSnapshots struct {
+	// mu is held while a snapshot is freed, since its owner and the reader may close it at once.
+	mu     sync.Mutex
+	lastID uint64
+	byID   map[uint64]*snapshot
+}
+
+func (o *openSnapshots) add(s *snapshot) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.byID == nil {
+		o.byID = map[uint64]*snapshot{}
+	}
+	o.lastID++
+	s.id = o.lastID
+	o.byID[s.id] = s
+}
+
+func (o *openSnapshots) close(s *snapshot) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.byID, s.id)
+	return s.free()
+}
+
+// closeAll frees them in the order in which they were taken.
+func (o *openSnapshots) closeAll() (err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(o.byID)) {
+		err = errors.Join(err, o.byID[id].free())
+	}
+	clear(o.byID)
 	return err
 }

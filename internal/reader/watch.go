@@ -1,7 +1,6 @@
 package reader
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,7 +8,6 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
-	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -22,7 +20,7 @@ var errWatchAcrossCells = errors.New("a reader with no lease can watch only keys
 // Watch returns the next page of history.
 func (r *Reader) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp) (h kv.History, err error) {
 	err = r.follow(ctx, func(ctx context.Context) error {
-		f, err := r.advanceOne(ctx, keys)
+		f, err := r.logs.advanceOne(ctx, keys)
 		if err != nil {
 			return err
 		}
@@ -37,18 +35,4 @@ func (r *Reader) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp)
 		err = wait.Sleep(ctx, logPoll)
 	}
 	return h, err
-}
-
-// advanceOne advances the follower of the one cell that holds keys.
-func (r *Reader) advanceOne(ctx context.Context, keys span.Span) (*follower.Follower, error) {
-	for {
-		if len(r.cells.Within(keys)) > 1 {
-			return nil, errWatchAcrossCells
-		}
-		f := r.followers[r.cells.Index(keys.Start)]
-		_, err := f.Advance(ctx, true)
-		if split, failure := r.followSplits(ctx); !split || failure != nil {
-			return f, cmp.Or(failure, err)
-		}
-	}
 }

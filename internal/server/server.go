@@ -100,7 +100,8 @@ func (c *Config) listen() (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, port, _ := net.SplitHostPort(listener.Addr().String()); c.Cluster.Address == "" {
+	if c.Cluster.Address == "" {
+		_, port, _ := net.SplitHostPort(listener.Addr().String()) // a TCP address has one
 		c.Cluster.Address = net.JoinHostPort(host, port)
 	}
 	return netutil.LimitListener(listener, maxConnections), nil
@@ -154,7 +155,8 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	s := &Server{Member: member, Listening: listener.Addr().String()}
 	s.Metrics.MustRegister(requests, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.door = peer.OpenDoor(listener, identity, config.TLS, s.Logger)
-	if err = s.serve(ctx, config); err == nil {
+	err = s.serve(ctx, config)
+	if err == nil {
 		err = s.Start(ctx)
 	}
 	if err != nil {
@@ -166,12 +168,14 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 // serve leaves the server fit to be closed, also if it fails.
 func (s *Server) serve(ctx context.Context, config Config) (err error) {
 	etcd := etcdapi.New(s.Member, etcdapi.Config{ProgressInterval: config.ProgressInterval, TLS: config.TLS != nil})
-	s.peers, s.clients = grpc.NewServer(peer.ServerOptions()...), grpc.NewServer(append(peer.ServerOptions(), etcd.ServerOptions()...)...)
+	s.peers = grpc.NewServer(peer.ServerOptions()...)
+	s.clients = grpc.NewServer(append(peer.ServerOptions(), etcd.ServerOptions()...)...)
 	peer.Register(s.peers, wire.Handler(s.ServePeer))
 	peer.Register(s.clients, wire.Handler(s.ServeClient))
 	etcd.Register(s.clients)
 
-	mux, inside := s.routes(), bufconn.Listen(gatewayBuffer)
+	mux := s.routes()
+	inside := bufconn.Listen(gatewayBuffer)
 	s.web = &http.Server{
 		Handler: keepBrowsersOut(mux, config.TLS == nil && !config.Insecure), ReadHeaderTimeout: httpTimeout, IdleTimeout: time.Minute,
 		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelInfo),
@@ -182,17 +186,22 @@ func (s *Server) serve(ctx context.Context, config Config) (err error) {
 	if err == nil {
 		err = etcdapi.AddGateway(ctx, mux, s.gateway)
 	}
-	for queue, serve := range map[net.Listener]func(net.Listener) error{
-		s.door.Peers: s.peers.Serve, s.door.GRPC: s.clients.Serve, inside: s.clients.Serve, s.door.HTTP: s.web.Serve,
-	} {
-		s.serving.Go(func() error {
-			if err := serve(queue); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, grpc.ErrServerStopped) {
-				return err
-			}
-			return nil
-		})
-	}
+	s.accept(s.door.Peers, s.peers.Serve)
+	s.accept(s.door.GRPC, s.clients.Serve)
+	s.accept(inside, s.clients.Serve)
+	s.accept(s.door.HTTP, s.web.Serve)
 	return err
+}
+
+// accept serves a listener's connections until Close, which returns any other reason for its end.
+func (s *Server) accept(listener net.Listener, serve func(net.Listener) error) {
+	s.serving.Go(func() error {
+		err := serve(listener)
+		if errors.Is(err, http.ErrServerClosed) || errors.Is(err, grpc.ErrServerStopped) {
+			return nil
+		}
+		return err
+	})
 }
 
 // Close hands the cells over before it stops listening.

@@ -3,6 +3,8 @@ package wait
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +19,8 @@ type Activity struct {
 	running sync.WaitGroup
 
 	mu    sync.Mutex
-	calls map[*context.CancelCauseFunc]struct{}
+	begun uint64
+	calls map[uint64]context.CancelCauseFunc // by the order in which they began
 }
 
 // Begin admits a call. It runs under the returned context, and calls done at its end.
@@ -28,14 +31,16 @@ func (a *Activity) Begin(ctx context.Context) (_ context.Context, done func(), e
 		return nil, nil, ErrClosed
 	}
 	if a.calls == nil {
-		a.calls = map[*context.CancelCauseFunc]struct{}{}
+		a.calls = map[uint64]context.CancelCauseFunc{}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	a.calls[&cancel] = struct{}{}
+	a.begun++
+	call := a.begun
+	a.calls[call] = cancel
 	a.running.Add(1)
 	return ctx, func() {
 		a.mu.Lock()
-		delete(a.calls, &cancel)
+		delete(a.calls, call)
 		a.mu.Unlock()
 		cancel(nil)
 		a.running.Done()
@@ -57,8 +62,8 @@ func (a *Activity) End(grace time.Duration) bool {
 	impatience := time.AfterFunc(grace, func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		for cancel := range a.calls {
-			(*cancel)(ErrClosed)
+		for _, call := range slices.Sorted(maps.Keys(a.calls)) {
+			a.calls[call](ErrClosed)
 		}
 	})
 	defer impatience.Stop()

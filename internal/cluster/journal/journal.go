@@ -50,7 +50,11 @@ func (j *Journal) count(add func(*Second)) {
 
 // Commit counts one.
 func (j *Journal) Commit(took time.Duration) {
-	j.count(func(s *Second) { s.Commits, s.Total, s.Longest = s.Commits+1, s.Total+took, max(s.Longest, took) })
+	j.count(func(s *Second) {
+		s.Commits++
+		s.Total += took
+		s.Longest = max(s.Longest, took)
+	})
 }
 
 // Request counts one to the bucket.

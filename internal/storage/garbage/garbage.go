@@ -47,7 +47,8 @@ func Collect(ctx context.Context, c bucket.Client) (Freed, error) {
 	}
 	var live marks
 	for range markTries {
-		if live, err = mark(ctx, c); !errors.Is(err, wal.ErrCollected) {
+		live, err = mark(ctx, c)
+		if !errors.Is(err, wal.ErrCollected) {
 			break
 		}
 	}
@@ -116,7 +117,8 @@ func Kept(ctx context.Context, c bucket.Client, info catalog.Cell) (wal.Manifest
 	for range markTries {
 		if err != nil {
 			return m, nil, err
-		} else if m.Split != nil {
+		}
+		if m.Split != nil {
 			_, err = catalog.FinishSplit(ctx, c, info)
 			break
 		}
@@ -125,7 +127,8 @@ func Kept(ctx context.Context, c bucket.Client, info catalog.Cell) (wal.Manifest
 			return m, checkpoint.Keeps(), nil
 		}
 		tried := m.Checkpoint
-		if m, err = log.Manifest(ctx); err == nil && m.Checkpoint == tried && m.Split == nil {
+		m, err = log.Manifest(ctx)
+		if err == nil && m.Checkpoint == tried && m.Split == nil {
 			return m, nil, failure
 		}
 	}
@@ -159,7 +162,8 @@ func remove(ctx context.Context, c bucket.Client, entries []bucket.Entry) (freed
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelDeletes)
 	for _, entry := range entries {
-		freed.Objects, freed.Bytes = freed.Objects+1, freed.Bytes+entry.Size
+		freed.Objects++
+		freed.Bytes += entry.Size
 		group.Go(func() error { return c.Delete(ctx, entry.Key) })
 	}
 	return freed, group.Wait()

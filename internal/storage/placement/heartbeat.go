@@ -48,13 +48,13 @@ func ReadCompleteness(ctx context.Context, c bucket.Client) (all Completeness, i
 	return all, interval, nil
 }
 
-// Look returns the view as of a time by the bucket's clock, and writes nothing.
+// Look returns the membership as of a time by the bucket's clock, and writes nothing.
 func Look(ctx context.Context, c bucket.Client, now time.Time) (Membership, error) {
 	entries, err := c.ListAll(ctx, prefix)
-	return viewAt(entries, now), err
+	return liveAt(entries, now), err
 }
 
-// Beat rewrites n's heartbeat, and returns the view. That heartbeat tells the bucket's time.
+// Beat rewrites n's heartbeat, and returns the membership. That heartbeat tells the bucket's time.
 func (n Node) Beat(ctx context.Context, c bucket.Client, complete Completeness) (Membership, error) {
 	body, err := codec.MarshalText(n.key(), report{complete})
 	if err != nil {
@@ -71,7 +71,7 @@ func (n Node) Beat(ctx context.Context, c bucket.Client, complete Completeness) 
 	if own := slices.IndexFunc(entries, func(e bucket.Entry) bool { return e.Key == n.key() }); own >= 0 {
 		now = entries[own].Modified
 	}
-	return viewAt(entries, now), nil
+	return liveAt(entries, now), nil
 }
 
 // Dead returns the heartbeats that stopped long before a time by the bucket's clock.
@@ -81,7 +81,7 @@ func Dead(ctx context.Context, c bucket.Client, now time.Time) ([]bucket.Entry, 
 	return slices.DeleteFunc(entries, func(e bucket.Entry) bool { return now.Sub(e.Modified) <= keepDead }), err
 }
 
-// Leave takes n out of every later view.
+// Leave takes n out of every later membership.
 func (n Node) Leave(ctx context.Context, c bucket.Client) error {
 	return c.Delete(ctx, n.key())
 }

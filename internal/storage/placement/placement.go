@@ -1,7 +1,7 @@
 // Package placement recommends a writer for each cell, with no member list and no coordinator.
 //
 // Each ready node keeps rewriting a heartbeat whose name says all that the others
-// need, so one listing gives the view. Views may differ: a recommendation only
+// need, so one listing gives the membership. Memberships may differ: a recommendation only
 // decides who contends for a lease.
 package placement
 
@@ -47,32 +47,33 @@ func parseKey(key string) (Node, bool) {
 // A Membership is the live nodes.
 type Membership []Node
 
-// viewAt judges a listing at a time by the bucket's clock.
-func viewAt(entries []bucket.Entry, now time.Time) (view Membership) {
+// liveAt judges a listing at a time by the bucket's clock.
+func liveAt(entries []bucket.Entry, now time.Time) (live Membership) {
 	for _, entry := range entries {
 		if node, ok := parseKey(entry.Key); ok && now.Sub(entry.Modified) < LiveIntervals*node.Interval {
-			view = append(view, node)
+			live = append(live, node)
 		}
 	}
-	return view
+	return live
 }
 
-// Candidate returns the node that should hold a cell, or the zero Node if the view is
+// Candidate returns the node that should hold a cell, or the zero Node if the membership is
 // empty. It hashes names, so a node that comes or goes moves only its own cells.
-func (v Membership) Candidate(cell uint64) (best Node) {
+func (m Membership) Candidate(cell uint64) (best Node) {
 	var highest uint64
-	for _, node := range v {
+	for _, node := range m {
 		score := xxhash.Sum64(fmt.Appendf(nil, "%d/%s", cell, node.Name))
 		if score > highest || score == highest && node.Address > best.Address {
-			best, highest = node, score
+			best = node
+			highest = score
 		}
 	}
 	return best
 }
 
 // Addresses returns the nodes'.
-func (v Membership) Addresses() (addresses []string) {
-	for _, node := range v {
+func (m Membership) Addresses() (addresses []string) {
+	for _, node := range m {
 		addresses = append(addresses, node.Address)
 	}
 	return addresses

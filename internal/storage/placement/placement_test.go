@@ -13,18 +13,18 @@ import (
 
 func TestAJoiningNodeTakesItsShareAndNothingElseMoves(t *testing.T) {
 	const cells = 1000
-	view := Membership{{Name: "n1"}}
+	members := Membership{{Name: "n1"}}
 	for n := 2; n <= 8; n++ {
 		joiner, moved := Node{Name: fmt.Sprint("n", n)}, 0
-		joined := append(Membership{joiner}, view...)
+		joined := append(Membership{joiner}, members...)
 		for cell := range uint64(cells) {
-			if after := joined.Candidate(cell); after != view.Candidate(cell) {
+			if after := joined.Candidate(cell); after != members.Candidate(cell) {
 				require.Equal(t, joiner, after)
 				moved++
 			}
 		}
 		require.InEpsilon(t, cells/n, moved, 0.25)
-		view = joined
+		members = joined
 	}
 }
 
@@ -33,9 +33,9 @@ func TestANodeIsLiveForThreeOfItsOwnIntervals(t *testing.T) {
 		c := bucket.NewClient(new(bucket.Memory))
 		quick, slow, self := Node{"a", "[::1]:2379", time.Second}, Node{"b", "b:2379", time.Minute}, Node{"c", "c:1", time.Second}
 		beat := func(n Node) Membership {
-			view, err := n.Beat(t.Context(), c, nil)
+			members, err := n.Beat(t.Context(), c, nil)
 			require.NoError(t, err)
-			return view
+			return members
 		}
 		beat(quick)
 		beat(slow)
