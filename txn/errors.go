@@ -37,6 +37,12 @@ var (
 	ErrClosed = errors.New("the domain is closed")
 )
 
+// lostConflict reports that a transaction met another and has not committed, so that it can be run again.
+// One that has committed, or may have, can carry a participant's ErrConflict too, and would take effect twice.
+func lostConflict(err error) bool {
+	return errors.Is(err, ErrConflict) && !errors.Is(err, ErrUnknown) && !errors.Is(err, ErrUndelivered)
+}
+
 // A foreign error comes from a participant, a store or a user's function. It
 // may hold the verdict on some other transaction, which must not pass for this one's.
 type foreign struct{ err error }

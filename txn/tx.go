@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -80,12 +78,13 @@ func (f *family) begin() *Tx {
 // ctx ends. If fn returns an error, the transaction is rolled back, and Update returns that error.
 // fn must not commit.
 func (d *Domain) Update(ctx context.Context, fn func(*Tx) error) error {
-	for bound := firstPause; ; bound = min(2*bound, longestPause) {
+	backoff := wait.Backoff{First: firstPause, Longest: longestPause}
+	for {
 		err := d.attempt(ctx, fn)
-		if !errors.Is(err, ErrConflict) || errors.Is(err, ErrUnknown) || errors.Is(err, ErrUndelivered) {
+		if !lostConflict(err) {
 			return err
 		}
-		if wait.Sleep(ctx, rand.N(bound)) != nil {
+		if backoff.Sleep(ctx) != nil {
 			return fmt.Errorf("%w; then %w", err, ctx.Err())
 		}
 	}
@@ -224,7 +223,7 @@ func (tx *Tx) flush() error {
 		defer tx.working.Store(false)
 		var group sync.WaitGroup
 		for _, flush := range tx.flushes(func(s share) bool { return s.waits(tx.depth) }) {
-			group.Go(func() { tx.fail(flush()) })
+			group.Go(func() { tx.fail(flush.run()) })
 		}
 		group.Wait()
 	}
@@ -233,10 +232,17 @@ func (tx *Tx) flush() error {
 
 func byName(a, b share) int { return cmp.Compare(a.name(), b.name()) }
 
-// flushes returns the flush of each chosen share, all to be called at once. Work that runs in parallel can
-// deadlock across participants, where none of them sees it, so after a conflict they take turns by name.
-func (f *family) flushes(choose func(share) bool) map[share]func() (int, error) {
-	flushes, inTurn := map[share]func() (int, error){}, f.domain.contended.Load()
+// A flusher does the work that one share has queued, once however often it is run.
+type flusher struct {
+	share share
+	run   func() (depth int, err error)
+}
+
+// flushes returns, in the order of their names, a flusher for each chosen share, all to be run at once. Work that runs in
+// parallel can deadlock across participants, where none of them sees it, so after a conflict they take turns by name.
+func (f *family) flushes(choose func(share) bool) []flusher {
+	var flushes []flusher
+	inTurn := f.domain.contended.Load()
 	var last func() (int, error)
 	for _, s := range slices.SortedFunc(slices.Values(f.shares), byName) {
 		if !choose(s) {
@@ -254,7 +260,7 @@ func (f *family) flushes(choose func(share) bool) map[share]func() (int, error) 
 			}
 			return depth, err
 		})
-		flushes[s] = last
+		flushes = append(flushes, flusher{share: s, run: last})
 	}
 	return flushes
 }
@@ -273,13 +279,13 @@ func (f *family) stages() (stages []kernel.Stage) {
 	f.working.Store(true)
 	failure := f.failure
 	flushes := f.flushes(func(s share) bool { return s.started() || failure == nil && s.waits(1) })
-	for _, s := range slices.SortedFunc(maps.Keys(flushes), byName) {
-		flush := flushes[s]
+	for _, flush := range flushes {
+		s := flush.share
 		// A sibling's failure spares the staging but interrupts nothing, since a stage that is cut off may land after its abort.
 		stages = append(stages, kernel.Stage{Participant: s.name(), Run: func(siblings context.Context) (int64, error) {
 			err := failure
 			if err == nil {
-				_, err = flush()
+				_, err = flush.run()
 			}
 			if err == nil {
 				err = cmp.Or(f.failed(), siblings.Err())

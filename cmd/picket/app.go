@@ -98,13 +98,13 @@ func commit(ctx context.Context, db *picket.DB, fn func(*picket.Tx) error) (int6
 	return last.Revision(), nil
 }
 
-// reading adds the flags of a command that calls view.
+// reading adds the flags of a command that calls read.
 func (a *app) reading(cmd *cobra.Command) *cobra.Command {
 	a.addAt(cmd, "read as of")
 	return a.data(cmd)
 }
 
-func (a *app) view(cmd *cobra.Command, fn func(*picket.Tx) error) error {
+func (a *app) read(cmd *cobra.Command, fn func(*picket.Tx) error) error {
 	var options []picket.TxOption
 	if a.at != moment(kv.Now) {
 		options = append(options, picket.AtRevision(int64(a.at)))

@@ -61,7 +61,7 @@ func (a *app) neighborsCommand(open func() graph.Graph) *cobra.Command {
 		if *hops < 1 {
 			return usagef("--hops must be 1 or more")
 		}
-		return a.view(cmd, func(tx *picket.Tx) error {
+		return a.read(cmd, func(tx *picket.Tx) error {
 			if err := requireVertices(tx, open(), args); err != nil {
 				return err
 			}
@@ -98,7 +98,7 @@ func (a *app) pathCommand(open func() graph.Graph) *cobra.Command {
 	})
 	w := newWalk(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.view(cmd, func(tx *picket.Tx) error {
+		return a.read(cmd, func(tx *picket.Tx) error {
 			if err := requireVertices(tx, open(), args); err != nil {
 				return err
 			}

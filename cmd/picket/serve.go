@@ -103,7 +103,7 @@ func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("retention") {
 		f.Node.Retention = &f.retention
 	}
-	// A cell moves only once its dead writer has left the view.
+	// A cell moves only once its dead writer has left the membership.
 	if !cmd.Flags().Changed("heartbeat") {
 		f.Cluster.Heartbeat = max(time.Second, min(f.Cluster.Heartbeat, f.Node.Lease/placement.LiveIntervals))
 	}

@@ -179,11 +179,13 @@ const (
 
 // follow holds a store's lease only while it syncs, so that other commands can write in between.
 func (s *syncer) follow(ctx context.Context, interval time.Duration) error {
-	for pause, first := interval, true; ; first = false {
+	backoff := wait.Backoff{First: interval, Longest: followBackoff}
+	for first := true; ; first = false {
 		err := s.once(ctx, first)
 		if err == nil {
+			backoff.Reset()
 			// A store that goes missing now is a disk that is not mounted, and no place for a new database.
-			pause, s.config.Existing = interval, true
+			s.config.Existing = true
 			err = s.awaitChange(ctx, interval)
 		}
 		switch {
@@ -194,9 +196,9 @@ func (s *syncer) follow(ctx context.Context, interval time.Duration) error {
 		case first && (isWrongCall(err) || errors.Is(err, picket.ErrNoDatabase)):
 			return err
 		}
+		pause := backoff.Next()
 		fmt.Fprintf(os.Stderr, "picket: %v\nTrying again in %s\n", err, pause)
 		_ = wait.Sleep(ctx, pause) // the next sync sees that ctx has ended
-		pause = max(interval, min(2*pause, followBackoff))
 	}
 }
 

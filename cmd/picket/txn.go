@@ -96,7 +96,7 @@ func (a *app) runOps(cmd *cobra.Command, ops []script.Op) (err error) {
 	if slices.ContainsFunc(ops, script.Op.Writes) {
 		revision, err = a.update(cmd.Context(), run)
 	} else {
-		err = a.view(cmd, run)
+		err = a.read(cmd, run)
 	}
 	if err != nil {
 		return err

@@ -16,8 +16,8 @@ import (
 const (
 	// patience is how long a request goes on looking for a node that will serve it.
 	patience = 15 * time.Second
-	// Once every node has failed it, it pauses for a time that doubles.
-	firstPause, lastPause = 10 * time.Millisecond, 500 * time.Millisecond
+	// Once every node has failed it, it backs off before it tries them all again.
+	firstPause, longestPause = 10 * time.Millisecond, 500 * time.Millisecond
 )
 
 // call sends a request to the writer of key, or with a nil key to any node, and
@@ -31,37 +31,50 @@ func (c *Client) call(ctx context.Context, key []byte, lane peer.Lane, request *
 	request.Store = c.nodes.instance()
 
 	var (
-		sent   bool
-		giveUp time.Time
+		sent    bool
+		giveUp  time.Time
+		tried   = map[string]bool{}
+		backoff = wait.Backoff{First: firstPause, Longest: longestPause}
 	)
-	for pause, tried := firstPause, map[string]bool{}; err == nil; {
+	for err == nil {
 		if c.nodes.stale() {
 			c.refreshing.Go(func() { _ = c.refresh(context.Background()) }) // old routes only cost a hop
 		}
 		address := c.nodes.pick(key, tried)
 		if address == "" {
 			clear(tried)
-			err, pause = wait.Sleep(ctx, pause), min(2*pause, lastPause)
+			err = backoff.Sleep(ctx)
 			continue
 		}
 		reply, failure := c.try(ctx, address, lane, request)
 		if reply != nil {
 			return reply, wire.Err(reply)
 		}
-		sent, tried[address] = sent || !errors.Is(failure, peer.ErrNotSent) && !errors.Is(failure, peer.ErrTooLarge), true
+		tried[address] = true
+		sent = sent || wire.MayHaveArrived(failure)
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(patience)
 		}
-		if err = context.Cause(ctx); errors.Is(failure, peer.ErrTooLarge) {
-			err = fmt.Errorf("the request is %w: %w", kv.ErrTooLarge, failure)
-		} else if err == nil && time.Now().After(giveUp) {
-			err = fmt.Errorf("no node has served the request in %s: %s", patience, failure.Error())
-		}
+		err = reasonToStop(ctx, failure, giveUp)
 	}
 	if !sent {
 		err = kv.NotLogged(err)
 	}
 	return nil, err
+}
+
+// reasonToStop returns nil if a request that one node has failed should go to the next.
+func reasonToStop(ctx context.Context, failure error, giveUp time.Time) error {
+	switch {
+	case errors.Is(failure, peer.ErrTooLarge):
+		return fmt.Errorf("the request is %w: %w", kv.ErrTooLarge, failure)
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case time.Now().After(giveUp):
+		// The last failure is quoted and not wrapped: it is one node's, and no verdict on the request.
+		return fmt.Errorf("no node has served the request in %s: %s", patience, failure.Error())
+	}
+	return nil
 }
 
 // try returns a reply only from a node that has served the request.
@@ -99,11 +112,13 @@ func (c *Client) refresh(ctx context.Context) error {
 		}
 		reply, failure := c.try(ctx, address, peer.Urgent, request)
 		if failure == nil {
-			if failure = c.nodes.learn(address, reply); failure == nil {
-				return nil
-			}
+			failure = c.nodes.learn(address, reply)
 		}
-		tried[address], err = true, errors.Join(err, failure)
+		if failure == nil {
+			return nil
+		}
+		tried[address] = true
+		err = errors.Join(err, failure)
 	}
 	return context.Cause(ctx)
 }

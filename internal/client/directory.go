@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/kv/partition"
 	"github.com/picketdb/picket/internal/transport/wire"
@@ -19,7 +20,7 @@ const (
 	// Routes are asked for again after routesLife, or after routesGap once a node has failed.
 	routesLife, routesGap = 5 * time.Second, 250 * time.Millisecond
 	// A node that has failed is the last to be tried, for a time that doubles while it keeps failing.
-	firstShun, lastShun = 2 * time.Second, time.Minute
+	firstShun, longestShun = 2 * time.Second, time.Minute
 )
 
 // A directory is what a client knows of the cluster. Any of it may be out of date.
@@ -42,9 +43,11 @@ type directory struct {
 	heardAt time.Time
 }
 
+// A shun is the time for which a node that has failed is tried last.
 type shun struct {
-	since  time.Time
-	length time.Duration
+	since   time.Time
+	length  time.Duration
+	backoff wait.Backoff
 }
 
 func newDirectory(endpoints []string) *directory {
@@ -59,7 +62,8 @@ func (d *directory) learn(from string, reply *pb.Reply) error {
 	routes := reply.GetRoutes()
 	for _, route := range routes.GetCells() {
 		s, _ := wire.ToSpan(route.GetSpan()) // Valid judges it
-		layout, writers = append(layout, partition.Cell{ID: route.GetCell(), Span: s}), append(writers, route.GetAddress())
+		layout = append(layout, partition.Cell{ID: route.GetCell(), Span: s})
+		writers = append(writers, route.GetAddress())
 	}
 	if !layout.Valid() {
 		return errors.Join(errors.New("a node's routes do not cover the keys"), wire.Err(reply))
@@ -84,7 +88,11 @@ func (d *directory) learn(from string, reply *pb.Reply) error {
 	}
 	// A node that is not ready knows of no others.
 	if d.layout == nil || len(routes.GetNodes()) > 0 {
-		d.domain, d.store, d.layout, d.writers, d.order = routes.GetDomain(), routes.GetStore(), layout, writers, order
+		d.domain = routes.GetDomain()
+		d.store = routes.GetStore()
+		d.layout = layout
+		d.writers = writers
+		d.order = order
 	}
 	return nil
 }
@@ -115,7 +123,8 @@ func (d *directory) stale() bool {
 	if age := time.Since(d.asked); age < routesGap || age < routesLife && !d.troubled {
 		return false
 	}
-	d.asked, d.troubled = time.Now(), false
+	d.asked = time.Now()
+	d.troubled = false
 	return true
 }
 
@@ -153,13 +162,17 @@ func (d *directory) failed(address string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.troubled = true
-	switch s := d.shunned[address]; {
-	case time.Since(s.since) > s.length+lastShun:
-		s.length = firstShun
-		fallthrough
-	case time.Since(s.since) < s.length:
-		d.shunned[address] = shun{time.Now(), s.length}
+	s := d.shunned[address]
+	switch age := time.Since(s.since); {
+	case age > s.length+longestShun:
+		// It has been well for long enough to start afresh.
+		s.backoff = wait.Backoff{First: firstShun, Longest: longestShun}
+		s.length = s.backoff.Next()
+	case age >= s.length:
+		s.length = s.backoff.Next()
 	default:
-		d.shunned[address] = shun{time.Now(), min(2*s.length, lastShun)}
+		// Calls that were in flight together fail together, and count as one failure.
 	}
+	s.since = time.Now()
+	d.shunned[address] = s
 }

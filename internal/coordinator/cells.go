@@ -52,7 +52,8 @@ func Call[T any](ctx context.Context, router Router, key []byte, fn func(catalog
 	}
 }
 
-// rerouted bounds the loops that it ends, since it is true of a cell only once that is gone for good.
+// rerouted reports that a cell has split, and that the router has its children. The loops that go round again
+// on it are bounded, since a cell never comes back, and each round is therefore one split further on.
 func rerouted(router Router, info catalog.Cell, err error) bool {
 	return errors.Is(err, kv.ErrRerouted) && !router.Cells().Has(info)
 }
@@ -80,6 +81,8 @@ func callAll(ctx context.Context, router Router, keys span.Span, fn func(catalog
 	return group.Wait()
 }
 
+// callWhile runs fn on a cell's writer, and while again holds of its error, on whichever is the writer next.
+// It needs no backoff of its own, since Reach waits for a writer that is not known to have gone.
 func callWhile[T any](ctx context.Context, router Router, info catalog.Cell, again func(error) bool, fn func(Cell) (T, error),
 ) (result T, err error) {
 	for began := time.Now(); ; {
@@ -87,12 +90,14 @@ func callWhile[T any](ctx context.Context, router Router, info catalog.Cell, aga
 		if err != nil {
 			return result, err
 		}
-		if result, err = fn(writer); !again(err) || ctx.Err() != nil || time.Since(began) > router.Patience() {
+		result, err = fn(writer)
+		if !again(err) || ctx.Err() != nil || time.Since(began) > router.Patience() {
 			return result, err
 		}
 	}
 }
 
+// tell is callWhile for a call that is safe to repeat, and returns nothing.
 func tell(ctx context.Context, router Router, info catalog.Cell, fn func(Cell) error) error {
 	_, err := callWhile(ctx, router, info, kv.WriterGone, func(c Cell) (struct{}, error) { return struct{}{}, fn(c) })
 	return err
@@ -118,6 +123,7 @@ func (l cellLog) Apply(ctx context.Context, participant string, id kernel.ID, de
 	return callAll(ctx, l.router, keys, func(_ catalog.Cell, c Cell) error { return c.Apply(ctx, id, decision) })
 }
 
+// participantName encodes a cell's span, so that a decision reaches both children if the cell splits first.
 func participantName(info catalog.Cell) string {
 	var e codec.Encoder
 	e.Bytes(info.Span.Start)

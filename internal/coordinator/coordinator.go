@@ -1,4 +1,10 @@
 // Package coordinator runs transactions over cells, wherever their writers are.
+//
+// It divides a request among the cells that it touches. One of them is the home, and each of the others validates
+// its part, locks it and logs it as a stage. The home then validates its own part, and logs it with the decision.
+// Package kernel has those steps. This one finds the writers for them, through failovers and splits.
+//
+// Only the home's log decides, so a coordinator may die at any point: Recover finishes its work from that log.
 package coordinator
 
 import (
@@ -11,6 +17,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/kv/partition"
@@ -35,7 +42,7 @@ func New(settings catalog.Settings, name string, epoch uint32, clock *hlc.Clock,
 	return c
 }
 
-// Epoch returns the epoch of new transactions.
+// Epoch returns the epoch of new transactions. It tells them from those of the name's earlier runs: see ForceAbort.
 func (c *Coordinator) Epoch() uint32 { return c.epoch.Load() }
 
 // SetEpoch moves on to a later epoch, which the name has durably taken.
@@ -46,40 +53,48 @@ func (c *Coordinator) SetEpoch(epoch uint32) { c.epoch.Store(epoch) }
 func (c *Coordinator) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	return kv.RetryCommit(ctx, func() (hlc.Timestamp, error) {
 		parts := c.router.Cells().Divide(r)
-		id := kernel.ID{Domain: c.database, Coordinator: c.name, Epoch: c.Epoch(), Minted: int64(c.clock.Now())}
-		id.Home = string(parts[0].Cell.Span.Start)
-		revision, err := c.domain.Commit(ctx, c.attempt(id, parts, false))
-		return hlc.Timestamp(revision), err
+		r.ID = kernel.ID{
+			Domain:      c.database,
+			Coordinator: c.name,
+			Epoch:       c.Epoch(),
+			Minted:      int64(c.clock.Now()),
+			Home:        string(parts[0].Cell.Span.Start),
+		}
+		return c.run(ctx, r, parts, false)
 	})
 }
 
 // Attempt is one try at Commit under r's own ID, whose maker may send it to any number of coordinators.
+//
+// The ID names the home, even where this coordinator would pick another or r does not touch it.
+// If two coordinators each used their own, two logs could decide the one transaction differently.
 func (c *Coordinator) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 	cells := c.router.Cells()
-	parts, home := cells.Divide(r), cells.Holding([]byte(r.ID.Home))
+	parts := cells.Divide(r)
+	home := cells.Holding([]byte(r.ID.Home))
 	if i := slices.IndexFunc(parts, func(p partition.Part) bool { return p.Cell.ID == home.ID }); i >= 0 {
 		parts[0], parts[i] = parts[i], parts[0]
 	} else {
-		parts = slices.Insert(parts, 0, partition.Part{Cell: home, Request: kv.Request{Age: r.Age, Snapshot: r.Snapshot, Internal: r.Internal}})
+		empty := kv.Request{Age: r.Age, Snapshot: r.Snapshot, Internal: r.Internal}
+		parts = slices.Insert(parts, 0, partition.Part{Cell: home, Request: empty})
 	}
-	revision, err := c.domain.Commit(ctx, c.attempt(r.ID, parts, true))
+	return c.run(ctx, r, parts, true)
+}
+
+// run makes one attempt at r, under its ID. The first of its parts is the home's.
+// repeated is set if another coordinator may be running the same ID.
+func (c *Coordinator) run(ctx context.Context, r kv.Request, parts []partition.Part, repeated bool) (hlc.Timestamp, error) {
+	if invariant.Enabled {
+		checkParts(r, parts)
+	}
+	revision, err := c.domain.Commit(ctx, c.transaction(r.ID, parts, repeated))
+	if invariant.Enabled {
+		checkVerdict(r.ID, err)
+	}
 	return hlc.Timestamp(revision), err
 }
 
-func (c *Coordinator) decide(ctx context.Context, home partition.Part, p kernel.Proposal, repeated bool) (int64, error) {
-	mayLand := repeated
-	revision, err := callWhile(ctx, c.router, home.Cell, kv.CommitMissedWriter, func(writer Cell) (hlc.Timestamp, error) {
-		revision, err := writer.Commit(ctx, home.Request, p)
-		mayLand = mayLand || !errors.Is(err, kv.ErrNotLogged)
-		return revision, err
-	})
-	if err != nil && !mayLand {
-		err = kernel.RolledBack(err)
-	}
-	return int64(revision), err
-}
-
-func (c *Coordinator) attempt(id kernel.ID, parts []partition.Part, repeated bool) kernel.Transaction {
+func (c *Coordinator) transaction(id kernel.ID, parts []partition.Part, repeated bool) kernel.Transaction {
 	home := parts[0]
 	home.ID = id
 	t := kernel.Transaction{ID: id, Repeated: repeated, Decide: func(ctx context.Context, p kernel.Proposal) (int64, error) {
@@ -92,6 +107,28 @@ func (c *Coordinator) attempt(id kernel.ID, parts []partition.Part, repeated boo
 		}})
 	}
 	return t
+}
+
+// decide asks the home to log the commit.
+//
+// It reports a rollback only if no copy of the request can be in a log: every one that this call sent came back
+// with kv.ErrNotLogged, and no other coordinator has the ID. Otherwise the kernel asks the log. A rollback
+// on less would discard the stages of a transaction whose commit then lands, and leave half of it.
+func (c *Coordinator) decide(ctx context.Context, home partition.Part, p kernel.Proposal, repeated bool) (int64, error) {
+	mayLand := repeated
+	revision, err := callWhile(ctx, c.router, home.Cell, kv.CommitMissedWriter, func(writer Cell) (hlc.Timestamp, error) {
+		revision, err := writer.Commit(ctx, home.Request, p)
+		mayLand = mayLand || !errors.Is(err, kv.ErrNotLogged)
+		return revision, err
+	})
+	if err != nil && !mayLand {
+		err = kernel.RolledBack(err)
+	}
+	// Another coordinator's decision may be older than this one's stages.
+	if invariant.Enabled && err == nil && !repeated {
+		checkAboveStages(home.ID, revision, p)
+	}
+	return int64(revision), err
 }
 
 // stage returns the highest prepare timestamp. If the cell splits, each child gets a stage, though one may be empty.

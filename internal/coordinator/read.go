@@ -9,7 +9,8 @@ import (
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
-// A Snapshot reads the writers' cells at a timestamp from a writer's clock.
+// A Snapshot reads the writers' cells at a timestamp from a writer's clock. It holds nothing:
+// each read goes to the cell's writer, which sees to it that nothing more commits there at or below the timestamp.
 type Snapshot struct {
 	Router Router
 	At     hlc.Timestamp
@@ -45,7 +46,8 @@ func (Snapshot) Close() error { return nil }
 // ScanPage takes a page from the first cell that q comes to, and returns it with all that is left of q.
 func ScanPage(cells catalog.Cells, q kv.Query, scan func(catalog.Cell, kv.Query) (kv.Page, error)) (kv.Page, error) {
 	cells = cells.Within(q.Span)
-	info, whole := cells[0], q.Span
+	whole := q.Span
+	info := cells[0]
 	if q.Reverse {
 		info = cells[len(cells)-1]
 	}
@@ -55,6 +57,7 @@ func ScanPage(cells catalog.Cells, q kv.Query, scan func(catalog.Cell, kv.Query)
 		return page, err
 	}
 	if page.Rest == nil {
+		// The cell is done. The rest starts at its end, or in reverse ends at its start, and the other bound is set below.
 		page.Rest = &span.Span{Start: info.Span.End, End: info.Span.Start}
 	}
 	if q.Reverse {

@@ -16,13 +16,15 @@ import (
 
 const parallelRecoveries = 256
 
-// Outcome returns a transaction's decision. Where there is none yet, it logs an abort.
+// Outcome returns a transaction's decision. Where there is none yet, it logs an abort:
+// otherwise a commit that is still on its way could land after the caller had been told that there was none.
 func (c *Coordinator) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
 	return cellLog{c.router}.Resolve(ctx, id)
 }
 
 // ForceAbort raises the guard against the coordinator's earlier epochs in every
-// cell. What they have not had decided by then, they never will.
+// cell. What they have not had decided by then, they never will. So the locks of a
+// run that has crashed can be freed at once, and one that had only paused can commit nothing when it wakes.
 func (c *Coordinator) ForceAbort(ctx context.Context) error {
 	return callAll(ctx, c.router, span.Span{}, func(_ catalog.Cell, writer Cell) error { return writer.Guard(ctx, c.name, c.Epoch()) })
 }
@@ -46,9 +48,12 @@ func (c *Coordinator) Recover(ctx context.Context, info catalog.Cell, unfinished
 	for _, u := range unfinished {
 		switch {
 		case c.domain.Running(u.ID):
+			// Asking the home would abort it.
 		case u.Participants == nil:
+			// A stage, of which only its home knows the outcome.
 			group.Go(func() error { return c.domain.Recover(ctx, participantName(info), u.ID) })
 		default:
+			// A commit in this cell's own log, which its participants may not have heard of.
 			decision := kernel.Decision{Outcome: kernel.Committed, Revision: int64(u.At)}
 			group.Go(func() error { return c.domain.Deliver(ctx, u.ID, decision, u.Participants) })
 		}

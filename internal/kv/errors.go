@@ -10,6 +10,7 @@ import (
 	"github.com/picketdb/picket/internal/kernel"
 )
 
+// What a cell answers.
 var (
 	// ErrConflict refuses a transaction that read what has changed since its snapshot.
 	ErrConflict = errors.New("conflict with another transaction")
@@ -25,10 +26,12 @@ var (
 	ErrGap = errors.New("the database has gone back in time")
 	// ErrStopped reports that this instance of a cell does not serve. It wraps the reason.
 	ErrStopped = errors.New("stopped")
-	// ErrNotLogged reports that a request put nothing in the log. It says nothing of an earlier copy of it.
+	// ErrNotLogged reports that a request put nothing in the log. An earlier copy of it may be there all the same,
+	// so only a sender who knows of every copy may take this for a rollback.
 	ErrNotLogged = errors.New("nothing was logged")
 )
 
+// What goes wrong on the way to a cell.
 var (
 	// ErrNotCellWriter reports that another holder's lease is live. The error is a *lease.HeldError.
 	ErrNotCellWriter = errors.New("another process is the writer")

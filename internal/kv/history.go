@@ -17,10 +17,14 @@ type History struct {
 }
 
 // MergeHistories makes one page of the pages of cells, which are given in key order.
+//
+// It goes only as far as the least complete of them, or a watch would pass over writes that that cell has yet to report.
+// And it ends only between revisions, however large one is, so that no commit is shown in part.
 func MergeHistories(pages []History) History {
 	merged := History{Through: hlc.Max}
 	for _, page := range pages {
-		merged.Writes, merged.Through = append(merged.Writes, page.Writes...), min(merged.Through, page.Through)
+		merged.Writes = append(merged.Writes, page.Writes...)
+		merged.Through = min(merged.Through, page.Through)
 		merged.CrossesGap = merged.CrossesGap || page.CrossesGap
 	}
 	slices.SortStableFunc(merged.Writes, func(a, b Item) int { return cmp.Compare(a.Revision, b.Revision) })

@@ -1,4 +1,5 @@
 // Package kv has the words that every layer shares: items, requests, snapshots, limits and errors.
+// It also has the client's side of a transaction, which is the same over any Backend: the write buffer, the pager and the retries.
 // It knows nothing of where keys are kept, so a client can import it without the engine.
 package kv
 

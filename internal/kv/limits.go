@@ -47,7 +47,7 @@ func CheckWrite(key, value []byte) error {
 	return CheckKey(key)
 }
 
-// CheckStored is CheckWrite for a key as it is stored.
+// CheckStored is CheckWrite for a key as it is stored, which may be longer than the user's by its space's prefix.
 func CheckStored(key, value []byte) error {
 	if len(key) > MaxKeySize && len(key) <= MaxKeySize+keyspace.Overhead {
 		key = key[:MaxKeySize]

@@ -12,7 +12,8 @@ import (
 // A Request is a transaction's work. A cell gets only its own part, and keeps the slices.
 type Request struct {
 	ID kernel.ID
-	// Age is when the first attempt began. It settles who waits for whom.
+	// Age is when the first attempt began. A transaction that holds locks waits only for a younger one, so waits
+	// form no cycle. It keeps its age from one attempt to the next, so in the end it is the oldest, and cannot starve.
 	Age hlc.Timestamp
 	// Reads must not have changed since Snapshot.
 	Snapshot hlc.Timestamp
@@ -31,7 +32,8 @@ type Request struct {
 
 // Within returns the part of r that is in a span.
 func (r Request) Within(s span.Span) Request {
-	r.Reads, r.Writes = r.Reads.Clip(s), span.Within(s, r.Writes, func(w Write) []byte { return w.Key })
+	r.Reads = r.Reads.Clip(s)
+	r.Writes = span.Within(s, r.Writes, func(w Write) []byte { return w.Key })
 	return r
 }
 
@@ -41,7 +43,8 @@ func (r Request) Extent() span.Span {
 	if n := len(r.Writes); n > 0 {
 		touched = append(touched, span.Span{Start: r.Writes[0].Key, End: span.Next(r.Writes[n-1].Key)})
 	}
-	if touched = span.NewSet(touched...); len(touched) == 0 {
+	touched = span.NewSet(touched...)
+	if len(touched) == 0 {
 		return span.Span{}
 	}
 	return span.Span{Start: touched[0].Start, End: touched[len(touched)-1].End}

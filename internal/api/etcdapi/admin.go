@@ -43,12 +43,12 @@ func unsupported(method string) error {
 
 // MemberList implements Cluster.
 func (a *API) MemberList(context.Context, *pb.MemberListRequest) (*pb.MemberListResponse, error) {
-	view, err := a.member.Membership()
+	members, err := a.member.Membership()
 	response, scheme := &pb.MemberListResponse{Header: a.header(0)}, "http://"
 	if a.config.TLS {
 		scheme = "https://"
 	}
-	for _, n := range view {
+	for _, n := range members {
 		response.Members = append(response.Members, &pb.Member{
 			ID: memberID(n.Name), Name: n.Name, PeerURLs: []string{"https://" + n.Address}, ClientURLs: []string{scheme + n.Address},
 		})
@@ -62,9 +62,9 @@ func (a *API) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusRespon
 	if err != nil {
 		return nil, err
 	}
-	view, err := a.member.Membership()
+	members, err := a.member.Membership()
 	response := &pb.StatusResponse{
-		Header: header, Version: Version, StorageVersion: Version, Leader: memberID(view.Candidate(a.member.Cells()[0].ID).Name),
+		Header: header, Version: Version, StorageVersion: Version, Leader: memberID(members.Candidate(a.member.Cells()[0].ID).Name),
 		RaftTerm: raftTerm, RaftIndex: uint64(header.GetRevision()), RaftAppliedIndex: uint64(header.GetRevision()),
 		DowngradeInfo: new(pb.DowngradeInfo),
 		// etcdctl divides by the size.

@@ -3,6 +3,7 @@ package etcdapi
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,15 +38,35 @@ type hub struct {
 	// wanted is how far a stream needs it to get, though nothing is written.
 	wanted hlc.Timestamp
 	wake   context.CancelFunc
-	groups map[[2]string]group
+	groups map[[2]string]*group
 	tree   adt.IntervalTree
 }
 
 // A group is the watchers of one span.
-type group map[*watcher]struct{}
+type group struct {
+	// watchers are in an order that follows from who joined and left, so that a run can be replayed. Each knows its position.
+	watchers []*watcher
+	// matched gathers the span's events while a page is being delivered.
+	matched events
+}
+
+func (g *group) add(w *watcher) {
+	w.group = g
+	w.position = len(g.watchers)
+	g.watchers = append(g.watchers, w)
+}
+
+// remove moves the last watcher into w's position. So a loop that may remove the watcher in hand goes backward.
+func (g *group) remove(w *watcher) {
+	last := len(g.watchers) - 1
+	g.watchers[w.position] = g.watchers[last]
+	g.watchers[w.position].position = w.position
+	g.watchers = slices.Delete(g.watchers, last, last+1)
+	w.group = nil
+}
 
 func newHub(member *cluster.Member) *hub {
-	return &hub{member: member, groups: map[[2]string]group{}, tree: adt.NewIntervalTree()}
+	return &hub{member: member, groups: map[[2]string]*group{}, tree: adt.NewIntervalTree()}
 }
 
 // open is called for each stream.
@@ -56,15 +77,20 @@ func (h *hub) open(ctx context.Context) (leave func(), err error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.streams++; h.streams == 1 {
+	h.streams++
+	if h.streams == 1 {
 		life, cancel := context.WithCancel(context.Background())
-		h.through, h.revision, h.wake, h.stop = latest, latest, func() {}, cancel
+		h.through = latest
+		h.revision = latest
+		h.wake = func() {}
+		h.stop = cancel
 		h.member.Go(func() { h.run(life) })
 	}
 	return func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if h.streams--; h.streams == 0 {
+		h.streams--
+		if h.streams == 0 {
 			h.stop()
 		}
 	}, nil
@@ -72,14 +98,19 @@ func (h *hub) open(ctx context.Context) (leave func(), err error) {
 
 func (h *hub) run(ctx context.Context) {
 	for pause := time.Duration(0); wait.Sleep(ctx, pause) == nil; {
-		if err := h.advance(ctx); err == nil {
+		err := h.advance(ctx)
+		if err == nil {
 			pause = hubGap
-		} else if pause = hubPause; ctx.Err() == nil {
+			continue
+		}
+		pause = hubPause
+		if ctx.Err() == nil {
 			h.member.Logger.Warn("watches are held up", "error", err)
 		}
 	}
 }
 
+// advance waits for the next page of history, and hands it out.
 func (h *hub) advance(ctx context.Context) error {
 	waiting, wake := context.WithCancel(ctx)
 	defer wake()
@@ -107,7 +138,8 @@ func (h *hub) advance(ctx context.Context) error {
 	}
 	if behind {
 		h.dropAll()
-		page.Writes, h.revision = nil, page.Through
+		page.Writes = nil
+		h.revision = page.Through
 	}
 	h.deliver(page)
 	h.advanced.Wake()
@@ -117,37 +149,40 @@ func (h *hub) advance(ctx context.Context) error {
 // dropAll leaves each watcher to find out for itself whether its history is still there.
 func (h *hub) dropAll() {
 	for _, g := range h.groups {
-		for w := range g {
+		for _, w := range slices.Backward(g.watchers) {
 			h.drop(w)
 			w.stream.fallBehind(w)
 		}
 	}
 }
 
+// deliver hands a page out. The watchers of one span share its events, which each stream filters as it sends them.
 func (h *hub) deliver(page kv.History) {
-	// The watchers of one span share its events, which each stream filters as it sends them.
-	matched := map[*group]*events{}
+	var touched []*group
 	for _, item := range page.Writes {
 		h.revision = item.Revision
 		h.tree.Visit(adt.NewStringAffinePoint(string(item.Key)), func(found *adt.IntervalValue) bool {
 			g := found.Val.(*group)
-			if matched[g] == nil {
-				matched[g] = new(events)
+			if len(g.matched.items) == 0 {
+				touched = append(touched, g)
 			}
-			matched[g].add(item)
+			g.matched.add(item)
 			return true
 		})
 	}
-	for g, shared := range matched {
-		for w := range *g {
+	for _, g := range touched {
+		for _, w := range slices.Backward(g.watchers) {
 			if w.stream.crowded() {
+				// Its client is not reading. It goes on from the history later, and holds up no other.
 				h.drop(w)
 				w.stream.fallBehind(w)
 			} else {
-				w.stream.pushEvents(w, *shared, h.revision)
+				w.stream.pushEvents(w, g.matched, h.revision)
 			}
 		}
+		g.matched = events{}
 	}
+	// This comes last, since drop takes it for what a watcher has been given.
 	h.through = max(h.through, page.Through)
 }
 
@@ -155,29 +190,32 @@ func interval(s span.Span) ([2]string, adt.Interval) {
 	return [2]string{string(s.Start), string(s.End)}, adt.NewStringAffineInterval(string(s.Start), string(s.End))
 }
 
-// join takes a watcher on, if it lacks nothing that has been handed out. The caller holds mu.
+// join takes on a watcher that is in no group, if it lacks nothing that has been handed out. The caller holds mu.
 func (h *hub) join(w *watcher) bool {
 	if w.after < h.revision {
 		return false
 	}
 	key, keys := interval(w.keys)
-	if h.groups[key] == nil {
-		g := group{}
+	g := h.groups[key]
+	if g == nil {
+		g = new(group)
 		h.groups[key] = g
-		h.tree.Insert(keys, &g)
+		h.tree.Insert(keys, g)
 	}
-	h.groups[key][w] = struct{}{}
+	g.add(w)
 	return true
 }
 
 // drop lets a watcher go, if it had joined. The caller holds mu.
 func (h *hub) drop(w *watcher) {
-	key, keys := interval(w.keys)
-	if _, joined := h.groups[key][w]; !joined {
+	g := w.group
+	if g == nil {
 		return
 	}
 	w.after = max(w.after, h.through)
-	if delete(h.groups[key], w); len(h.groups[key]) == 0 {
+	g.remove(w)
+	if len(g.watchers) == 0 {
+		key, keys := interval(w.keys)
 		delete(h.groups, key)
 		h.tree.Delete(keys)
 	}

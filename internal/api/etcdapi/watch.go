@@ -36,6 +36,9 @@ type watcher struct {
 	start hlc.Timestamp // what after was at first
 	// busy is set if it has had an event since the last look at its progress.
 	busy bool
+	// group is nil unless it is with the hub.
+	group    *group
+	position int
 }
 
 func (w *watcher) wants(item kv.Item, after hlc.Timestamp) bool {

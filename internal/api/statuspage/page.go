@@ -33,7 +33,7 @@ const (
 type facts struct {
 	self      string
 	settings  catalog.Settings
-	view      placement.Membership
+	members   placement.Membership
 	reports   []cluster.Report
 	cells     []inspect.CellStatus
 	read, now time.Time // read is when the cells were
@@ -90,7 +90,7 @@ func (f facts) page() page {
 		Self: f.self, Database: f.settings.Database, Retention: time.Duration(f.settings.Retention).String(),
 		Time: clockTime(f.now), Trouble: f.trouble, Plots: plots(f.reports, f.now),
 	}
-	nodes := slices.Clone(f.view)
+	nodes := slices.Clone(f.members)
 	for _, c := range f.cells {
 		row := f.cell(c)
 		if p.Cells = append(p.Cells, row); !row.served {

@@ -52,7 +52,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
 	defer cancel()
 	f := facts{self: h.member.Name, settings: h.settings}
-	f.view, f.reports = h.member.Reports(ctx)
+	f.members, f.reports = h.member.Reports(ctx)
 	f.cells, f.read, f.trouble = h.readCells(ctx)
 	f.now = time.Now()
 

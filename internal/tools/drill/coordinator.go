@@ -158,7 +158,7 @@ func expectGuarded(s Stage, attempt string, verdict error) error {
 	switch {
 	case verdict == nil:
 		return broken("the old coordinator's commit was accepted")
-	case !errors.Is(verdict, kv.ErrGuarded) || !errors.Is(verdict, kernel.ErrRolledBack):
+	case !kv.CoordinatorReplaced(verdict):
 		return broken("the guard should refuse the commit, which got: %v", verdict)
 	}
 	s.say("%s. It is refused: %v.", attempt, verdict)

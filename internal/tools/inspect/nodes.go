@@ -41,10 +41,10 @@ func FindNodes(ctx context.Context, config node.Config) (nodes Nodes, err error)
 	}
 	defer func() { err = errors.Join(err, driver.Close()) }()
 
-	view, err := placement.Look(ctx, bucket.NewClient(driver), time.Now().Add(-clockSlack))
+	members, err := placement.Look(ctx, bucket.NewClient(driver), time.Now().Add(-clockSlack))
 	if err != nil {
 		return nodes, fmt.Errorf("store %s: %w", config.Store, err)
-	} else if len(view) == 0 {
+	} else if len(members) == 0 {
 		return nodes, nil
 	}
 	authority, err := bucket.ReadText[peer.Authority](ctx, bucket.NewClient(driver), peer.AuthorityKey)
@@ -54,6 +54,6 @@ func FindNodes(ctx context.Context, config node.Config) (nodes Nodes, err error)
 	if err != nil {
 		return nodes, fmt.Errorf("%w: %w", ErrNoCertificate, err)
 	}
-	nodes.Addresses = view.Addresses()
+	nodes.Addresses = members.Addresses()
 	return nodes, nil
 }

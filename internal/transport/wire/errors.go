@@ -9,6 +9,7 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
@@ -18,6 +19,11 @@ var (
 	// ErrUnready reports that a node serves no client at present, and another may.
 	ErrUnready = errors.New("the node is not ready")
 )
+
+// MayHaveArrived reports whether a call that failed may yet take effect. Only the network's own refusals say that it cannot.
+func MayHaveArrived(err error) bool {
+	return !errors.Is(err, peer.ErrNotSent) && !errors.Is(err, peer.ErrTooLarge)
+}
 
 // kinds are the errors that keep their identity on the way. Their names are part of the protocol.
 //
