@@ -403,3 +403,14 @@ func TestDeliveriesWaitForTheBucketInALaneOfTheirOwn(t *testing.T) {
 		require.Positive(h.t, h.Waiting(peer.Delivery))
 	})
 }
+
+func TestTrapABackupAcknowledgesWhatItHasNotSynced(t *testing.T) {
+	runReplicated(t, 3, nil, func(h replicated) {
+		const syncTime = 100 * time.Millisecond
+		defer h.stall("/log/", h.primary)()
+		for _, m := range h.backups {
+			defer m.TroubleDisk(syncTime, false)()
+		}
+		require.GreaterOrEqual(t, h.put(rig.Data{"k": "v"}), syncTime, "only the primary's disk had the commit")
+	})
+}

@@ -244,3 +244,27 @@ func TestTheStoreLevelsOffUnderSteadyOverwrites(t *testing.T) {
 		require.Less(t, laterObjects, objects*3/2)
 	})
 }
+
+func TestTrapAChildCommitsBelowASnapshotThatItsParentServed(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		fast := w.Process("fast", rig.ClockOff(40*time.Second))
+		parent := fast.Node()
+		time.Sleep(20 * time.Second)
+		// A read leaves no record, so the children cannot learn of it from the log.
+		snapshot, err := parent.Snapshot(w.Ctx, kv.Read{At: kv.Now})
+		require.NoError(t, err)
+		_, err = snapshot.Get(w.Ctx, []byte("k"))
+		require.NoError(t, err)
+
+		// The writer stops just after the manifest has decided the split, before it has any lease on a child.
+		stall := fast.Freeze(rig.Is(bucket.KindPut, "cell/2/"))
+		rig.Go(func() error { return parent.Node.Split(w.Ctx, []byte("m")) })
+		<-stall.Reached
+
+		slow := w.Process("slow", rig.ClockOff(-10*time.Second)).Node()
+		require.Len(t, slow.Cells(), 2)
+		revision, err := slow.Commit(w.Ctx, slow.Request("", rig.Data{"k": "v"}))
+		require.NoError(t, err)
+		require.Greater(t, revision, snapshot.Revision())
+	})
+}

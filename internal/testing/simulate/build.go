@@ -42,16 +42,25 @@ func newWorkshop(ctx context.Context) (*workshop, error) {
 func (w *workshop) close() error { return os.RemoveAll(w.dir) }
 
 // A binary is the tests of one package.
-type binary struct{ path, pkg string }
+type binary struct {
+	path, pkg string
+	env       []string
+}
 
-// build takes a package's path from the root of the module.
+// build makes a binary that replays, and checks the invariants. It takes a package's path from the root of the module.
 func (w *workshop) build(ctx context.Context, pkg string, flags ...string) (binary, error) {
-	overlay, err := w.overlay.Save(w.dir)
+	b, err := w.buildWith(ctx, w.overlay, pkg, append(flags, "-tags", replay.Tag+",picket_invariants")...)
+	b.env = replay.Environment
+	return b, err
+}
+
+func (w *workshop) buildWith(ctx context.Context, files replay.Overlay, pkg string, flags ...string) (binary, error) {
+	overlay, err := files.Save(w.dir)
 	if err != nil {
 		return binary{}, err
 	}
-	b := binary{filepath.Join(w.dir, strings.ReplaceAll(pkg, "/", "-")+".test"), pkg}
-	args := []string{"test", "-c", "-o", b.path, "-overlay", overlay, "-tags", replay.Tag + ",picket_invariants", "-vet", "off"}
+	b := binary{path: filepath.Join(w.dir, strings.ReplaceAll(pkg, "/", "-")+".test"), pkg: pkg}
+	args := []string{"test", "-c", "-o", b.path, "-overlay", overlay, "-vet", "off"}
 	command := exec.CommandContext(ctx, "go", slices.Concat(args, flags, []string{"./" + pkg})...)
 	command.Stdout, command.Stderr = os.Stderr, os.Stderr
 	if err := command.Run(); err != nil {
@@ -72,7 +81,7 @@ func (b binary) run(ctx context.Context, env []string, args ...string) (exit, er
 	ctx, cancel := context.WithTimeoutCause(ctx, runLimit, fmt.Errorf("it was stuck for %s", runLimit))
 	defer cancel()
 	command := exec.CommandContext(ctx, b.path, args...)
-	command.Dir, command.Env = b.pkg, slices.Concat(os.Environ(), replay.Environment, env)
+	command.Dir, command.Env = b.pkg, slices.Concat(os.Environ(), b.env, env)
 	output, err := command.CombinedOutput()
 	if _, exited := errors.AsType[*exec.ExitError](err); ctx.Err() != nil || err != nil && !exited {
 		return exit{}, errors.Join(context.Cause(ctx), err)

@@ -297,6 +297,31 @@ func TestABranchStartsOverIfItsPinComesTooLate(t *testing.T) {
 	})
 }
 
+func TestTrapACollectorMissesAPinThatIsWrittenWhileItRuns(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		branch := w.Another()
+		n, collector := w.Process("writer", picket.WithRetention(10*time.Second)).Node(), w.Process("collector")
+		churn(n, 1)
+		want := w.Read()
+		stall := collector.Hold(rig.Is(bucket.KindGet, "/manifest"))
+		done := rig.Go(func() error {
+			_, err := garbage.Collect(w.Ctx, bucket.NewClient(collector))
+			return err
+		})
+		<-stall.Reached
+
+		// By the time the collector reads a manifest, only the pin names the tables that it has listed.
+		require.NoError(t, run(w.Process("brancher"), catalog.Branch, branch))
+		churn(n, 2)
+		require.NoError(t, n.Close())
+		write(w, rig.Data{}, rig.Data{"in a later epoch": "v"})
+		stall.Resume()
+		require.NoError(t, <-done)
+		branch.Check()
+		require.True(t, maps.Equal(want, branch.Read()))
+	})
+}
+
 func TestABranchOfThePastHasItsHistoryAndNothingLater(t *testing.T) {
 	rig.Run(t, []string{"m"}, func(w *rig.World) {
 		branch := w.Another()
