@@ -23,7 +23,7 @@ func TestOnePutASecondIsThirteenDollarsAMonth(t *testing.T) {
 
 func TestWhatClientsAndNodesSayStaysText(t *testing.T) {
 	now := time.Now()
-	f := facts{now: now, view: placement.Membership{{Name: "n1", Address: "a:1"}}, reports: []cluster.Report{{
+	f := facts{now: now, members: placement.Membership{{Name: "n1", Address: "a:1"}}, reports: []cluster.Report{{
 		Address: "a:1", Unready: "<b>why", Events: []journal.Event{{At: now, Text: "<b>what"}},
 		InDoubt: []cluster.Doubt{{ID: "<b>id", Coordinator: "<b>who", Cell: 7, Staged: now.Add(-4 * time.Second)}},
 	}}}
