@@ -85,7 +85,9 @@ func Causal() TxOption { return func(tx *transaction) { tx.causal = true } }
 // AtRevision makes a read-only transaction that sees the database as it was at a revision.
 func AtRevision(revision int64) TxOption {
 	return func(tx *transaction) {
-		if tx.at, tx.writer = hlc.Timestamp(revision), nil; revision < 0 {
+		tx.at = hlc.Timestamp(revision)
+		tx.writer = nil
+		if revision < 0 {
 			tx.failure = fmt.Errorf("revision %d is %w: none is negative", revision, ErrTooOld)
 		}
 	}

@@ -137,7 +137,8 @@ func (tx *Tx) endInto(err *error) {
 	if tx.snapshot == nil {
 		return
 	}
-	if closeErr := tx.snapshot.Close(); *err == nil {
+	closeErr := tx.snapshot.Close()
+	if *err == nil {
 		*err = closeErr
 	}
 	tx.snapshot = nil

@@ -42,7 +42,9 @@ func (s *search) hop(visit func(string) bool) (bool, error) {
 			if s.has(w) {
 				continue
 			}
-			if s.cameFrom[w], s.frontier = v, append(s.frontier, w); !visit(w) {
+			s.cameFrom[w] = v
+			s.frontier = append(s.frontier, w)
+			if !visit(w) {
 				return false, nil
 			}
 		}

@@ -67,7 +67,8 @@ func (s *site) changesInHistory(tx *picket.Tx, keys picket.Range, after int64) (
 			} else if commit.Revision > l.next.Through {
 				break
 			}
-			if l.idle = false; s.shared[commit.Revision] {
+			l.idle = false
+			if s.shared[commit.Revision] {
 				continue
 			}
 			for _, change := range commit.Changes {
@@ -86,13 +87,15 @@ func (s *site) changesInHistory(tx *picket.Tx, keys picket.Range, after int64) (
 
 // changesInKeys sets a page of the keys beside their records. What changes behind it is in the history after ScanAt.
 func (s *site) changesInKeys(tx *picket.Tx, keys picket.Range, m mark) (l listing, err error) {
-	if m.ScanAt = cmp.Or(m.ScanAt, tx.Revision()); m.ScanFrom != nil {
+	m.ScanAt = cmp.Or(m.ScanAt, tx.Revision())
+	if m.ScanFrom != nil {
 		keys.Start = m.ScanFrom
 	}
 	unsent := func(revision int64) bool { return revision > m.Through && !s.shared[revision] }
 	changed, live := keySet{keys: map[string]struct{}{}}, map[string]bool{}
 	rest, err := page(tx, keys, func(item picket.Item) {
-		if live[string(item.Key)] = true; unsent(item.Revision) {
+		live[string(item.Key)] = true
+		if unsent(item.Revision) {
 			changed.add(item.Key)
 		}
 	})
@@ -106,11 +109,14 @@ func (s *site) changesInKeys(tx *picket.Tx, keys picket.Range, m mark) (l listin
 			changed.add(item.Key)
 		}
 	})
-	if l.keys = changed.sorted(); restOfRecords != nil {
+	l.keys = changed.sorted()
+	if restOfRecords != nil {
 		rest = restOfRecords
 		l.keys = slices.DeleteFunc(l.keys, func(key []byte) bool { return bytes.Compare(key, rest) >= 0 })
 	}
-	if l.next, l.next.ScanFrom = m, rest; rest == nil {
+	l.next = m
+	l.next.ScanFrom = rest
+	if rest == nil {
 		l.next = mark{Through: m.ScanAt}
 	}
 	return l, err

@@ -136,7 +136,9 @@ func (s *session) settleAll(ctx context.Context) error {
 				if err != nil && !errors.Is(err, ErrLeave) && !errors.Is(err, ErrNoConflict) {
 					return err
 				}
-				if done, size = done+1, size+e.size()+written; size >= batchBytes {
+				done++
+				size += e.size() + written
+				if size >= batchBytes {
 					break
 				}
 			}

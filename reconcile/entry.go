@@ -118,7 +118,8 @@ func (e *entry) take(s *site, tx *picket.Tx, other *entry) error {
 		if had, err := s.hasHad(e.key, v); err != nil {
 			return err
 		} else if had {
-			if e.known = e.known.join(vector{v.Site: v.Counter}); len(e.versions) == 0 {
+			e.known = e.known.join(vector{v.Site: v.Counter})
+			if len(e.versions) == 0 {
 				e.deleteNow(s, tx)
 			}
 		}

@@ -38,7 +38,8 @@ func (f *flow) checkLink(ctx context.Context) error {
 func (f *flow) changeLink(tx *picket.Tx, at, with *site, change func(*link)) error {
 	links, key := tx.Space(linkSpace), linkKey(at.id(), with.id(), f.prefix)
 	l, err := get[link](links, key)
-	if change(&l); err != nil || f.dry {
+	change(&l)
+	if err != nil || f.dry {
 		return err
 	}
 	return put(links, key, l)
@@ -83,7 +84,8 @@ func (f *flow) run(ctx context.Context, always bool) error {
 // It writes only records, so under snapshot isolation no application is in its way, or it in theirs.
 func (f *flow) gather(ctx context.Context, left listing, always bool) (b batch, err error) {
 	revision, err := f.from.run(ctx, f.dry, func(tx *picket.Tx) (err error) {
-		if b = (batch{rest: left, at: tx.Revision()}); len(left.keys) == 0 {
+		b = batch{rest: left, at: tx.Revision()}
+		if len(left.keys) == 0 {
 			b.rest, err = f.from.changes(tx, picket.Prefix(f.prefix), f.taken)
 		}
 		if err != nil || b.rest.idle && !always {
@@ -101,14 +103,17 @@ func (f *flow) record(tx *picket.Tx, b *batch) error {
 		if err != nil {
 			return err
 		}
+		b.rest.keys = b.rest.keys[1:]
 		// Its delete matters only to a site that has the key, and that one will send it.
-		if b.rest.keys = b.rest.keys[1:]; e.unheardOf() {
+		if e.unheardOf() {
 			continue
 		}
 		if !f.dry {
 			err = e.save(tx, b.at)
 		}
-		if b.entries, size = append(b.entries, e), size+e.size(); err != nil || size >= batchBytes {
+		b.entries = append(b.entries, e)
+		size += e.size()
+		if err != nil || size >= batchBytes {
 			return err
 		}
 	}
@@ -168,7 +173,8 @@ func (f *flow) apply(tx *picket.Tx, sent []*entry) (outcomes []outcome, _ error)
 		if !f.dry {
 			err = e.save(tx, 0)
 		}
-		if size += e.size(); err != nil || size >= 2*batchBytes {
+		size += e.size()
+		if err != nil || size >= 2*batchBytes {
 			return outcomes, err
 		}
 	}
@@ -180,7 +186,8 @@ func (f *flow) note(outcomes []outcome) (same bool) {
 	same = true
 	for _, o := range outcomes {
 		f.noteConflict(o.Key, o.Conflict)
-		if same = same && o.same; o.news {
+		same = same && o.same
+		if o.news {
 			f.noteChange(f.to, o.Change)
 		}
 		// A real sync records the delete, and sends it in its next round.

@@ -136,7 +136,8 @@ func (s *session) noteConflict(key []byte, is bool) {
 }
 
 func (s *session) noteChange(at *site, change Change) {
-	if change.ToA = at == s.a; change.ToA {
+	change.ToA = at == s.a
+	if change.ToA {
 		s.report.ToA++
 	} else {
 		s.report.ToB++

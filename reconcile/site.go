@@ -44,9 +44,11 @@ func furthest(tx *picket.Tx, prefix []byte) (given, taken int64, _ error) {
 		if err == nil {
 			l, err = decode[link](item.Value)
 		}
-		if given, taken = max(given, l.Given), max(taken, l.Taken.Through, l.Taken.ScanAt); err != nil {
+		if err != nil {
 			return 0, 0, err
 		}
+		given = max(given, l.Given)
+		taken = max(taken, l.Taken.Through, l.Taken.ScanAt)
 	}
 	return given, taken, nil
 }
@@ -59,7 +61,8 @@ func (s *site) id() siteID { return s.siteOf(s.db.ID()) }
 // its old name, what it writes would pass for later than what the other of that name has written.
 func (s *site) rename(ctx context.Context, doubted int64, dry bool) error {
 	id := s.db.ID()
-	if s.salts[id] = (salt{Value: rand.Uint64(), Doubted: doubted}); dry {
+	s.salts[id] = salt{Value: rand.Uint64(), Doubted: doubted}
+	if dry {
 		return nil
 	}
 	return s.db.Update(ctx, func(tx *picket.Tx) error { return put(tx.Space(saltSpace), idKey(id), s.salts[id]) })

@@ -119,7 +119,8 @@ func (s state) write(v version, past vector) state {
 	next := state{s.known.join(past), []version{v}}
 	next.known[v.Site] = v.Counter
 	for _, old := range s.versions {
-		if old.Outranked = true; old.Content != s.shown() {
+		old.Outranked = true
+		if old.Content != s.shown() {
 			next.versions = append(next.versions, old)
 		}
 	}

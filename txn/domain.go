@@ -107,7 +107,8 @@ func (d *Domain) mint() ID {
 	id := d.log.Self()
 	for {
 		last := d.minted.Load()
-		if id.Minted = max(last+1, time.Now().UnixMicro()); d.minted.CompareAndSwap(last, id.Minted) {
+		id.Minted = max(last+1, time.Now().UnixMicro())
+		if d.minted.CompareAndSwap(last, id.Minted) {
 			return id
 		}
 	}

@@ -103,7 +103,8 @@ func (p *inProcess) Abort(ctx context.Context, id ID) error {
 func (p *inProcess) end(ctx context.Context, id ID, finish func(*Effects) error) error {
 	p.mu.Lock()
 	e := p.stages[id]
-	if p.mu.Unlock(); e == nil {
+	p.mu.Unlock()
+	if e == nil {
 		return nil
 	}
 	select {

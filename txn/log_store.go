@@ -73,7 +73,8 @@ func openStoreLog(ctx context.Context, store Store, domain, coordinator string, 
 		identity.Domain = max(1, rand.Uint32())
 		return true, nil
 	})
-	if l.self.Domain = identity.Domain; err != nil || !coordinate {
+	l.self.Domain = identity.Domain
+	if err != nil || !coordinate {
 		return l, err
 	}
 	guard, raw, err := change(ctx, store, l.guardKey(coordinator), func(guard *ledger.Guard) (bool, error) {

@@ -80,7 +80,8 @@ func (r *resolver) pass(ctx context.Context) error {
 		if err == nil && due {
 			err = r.settle(ctx, id)
 		}
-		if failures = append(failures, err); errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		failures = append(failures, err)
+		if errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			break
 		}
 	}
@@ -127,7 +128,8 @@ func (r *resolver) due(ctx context.Context, id ID) (bool, error) {
 		return true, nil
 	}
 	self := r.log.Self()
-	if self.Minted = id.Minted; id == self {
+	self.Minted = id.Minted
+	if id == self {
 		return !r.kernel.Running(id), nil
 	}
 	verdict, err := r.lookup(ctx, id)

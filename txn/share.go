@@ -84,7 +84,8 @@ func (s *session[H]) leave(depth int, keep bool) (err error) {
 		s.held = s.held[:outer]
 	}
 	for err == nil && s.depth >= depth {
-		if err = s.send(step[H]{depth: s.depth - 1, keep: keep}); !keep && errors.Is(err, errDiscard) {
+		err = s.send(step[H]{depth: s.depth - 1, keep: keep})
+		if !keep && errors.Is(err, errDiscard) {
 			err = nil
 		}
 	}
@@ -156,12 +157,14 @@ func (l *level[H]) serve(ctx context.Context, handle H) (err error) {
 		case err != nil:
 			return err
 		case next.work != nil:
-			if answer = protect(func() error { return next.work(ctx, handle) }); answer != nil {
+			answer = protect(func() error { return next.work(ctx, handle) })
+			if answer != nil {
 				return fmt.Errorf("%w", answer) // nest looks for it, which takes an error that can be compared
 			}
 		case next.depth > l.depth:
 			var intact bool
-			if intact, answer = l.nest(ctx, handle); !intact {
+			intact, answer = l.nest(ctx, handle)
+			if !intact {
 				return answer
 			}
 		case next.keep:

@@ -36,7 +36,8 @@ func (s *subdomain) Stage(ctx context.Context, id ID, work func(context.Context,
 	for _, stage := range f.stages() {
 		group.Go(func() error { _, err := stage.Run(siblings); return err })
 	}
-	if staging := group.Wait(); err == nil {
+	staging := group.Wait()
+	if err == nil {
 		err = staging
 	}
 	return err
@@ -49,7 +50,8 @@ func (*subdomain) Nest(ctx context.Context, tx *Tx, work func(context.Context, *
 	}
 	child.lent = true
 	err = eagerly(work)(ctx, child)
-	if child.leave(err == nil); tx.failure != nil {
+	child.leave(err == nil)
+	if tx.failure != nil {
 		// The failure is not only the child's, so it must not pass for work's.
 		return errors.New(tx.failure.Error())
 	}

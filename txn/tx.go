@@ -207,7 +207,8 @@ func (tx *Tx) Rollback() {
 
 func (tx *Tx) commitChild() error {
 	err := tx.flush()
-	if tx.leave(err == nil); err == nil {
+	tx.leave(err == nil)
+	if err == nil {
 		err = tx.failure
 	}
 	if err != nil {
@@ -267,7 +268,8 @@ func (f *family) flushes(choose func(share) bool) []flusher {
 
 // leave ends a child. If a participant cannot end its part likewise, nothing can commit.
 func (tx *Tx) leave(keep bool) {
-	if tx.open = tx.open[:tx.depth-1]; tx.failedAt >= tx.depth {
+	tx.open = tx.open[:tx.depth-1]
+	if tx.failedAt >= tx.depth {
 		tx.failure, tx.failedAt = nil, 0
 	}
 	tx.fail(1, each(tx.shares, func(s share) error { return s.leave(tx.depth, keep) }))
@@ -290,7 +292,8 @@ func (f *family) stages() (stages []kernel.Stage) {
 			if err == nil {
 				err = cmp.Or(f.failed(), siblings.Err())
 			}
-			if left := s.leave(1, err == nil); err == nil {
+			left := s.leave(1, err == nil)
+			if err == nil {
 				err = left
 			}
 			return 0, err

@@ -37,13 +37,15 @@ With no CELL, it is for every cell that waits.
 				return nil, err
 			}
 			for _, c := range cells {
-				if ids = append(ids, c.ID); c.View.LossAccepted {
+				ids = append(ids, c.ID)
+				if c.View.LossAccepted {
 					fmt.Fprintf(os.Stderr, "cell %d has had its loss accepted, and goes on when a node runs\n", c.ID)
 					continue
 				}
 				fmt.Fprintf(os.Stderr, "cell %d needs %d of the disks of %s\n", c.ID, c.View.RecoveryQuorum(), strings.Join(replica.Names(c.View.Members), ", "))
 			}
-			if fmt.Fprintln(os.Stderr, lossWarning); !*yes {
+			fmt.Fprintln(os.Stderr, lossWarning)
+			if !*yes {
 				return nil, errors.New("nothing was changed: to accept that, run it again with --yes")
 			}
 			return cells, nil

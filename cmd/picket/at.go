@@ -23,7 +23,8 @@ func (a *app) addAt(cmd *cobra.Command, usage string) {
 
 func (m *moment) Set(text string) error {
 	if revision, err := strconv.ParseInt(text, 10, 64); err == nil {
-		if *m = moment(revision); revision < leastRevision {
+		*m = moment(revision)
+		if revision < leastRevision {
 			return errors.New("that is not a revision: a write prints its own with --json")
 		}
 		return nil
@@ -33,7 +34,8 @@ func (m *moment) Set(text string) error {
 		return errors.New("want a revision, or an RFC 3339 time with its zone, such as 2027-01-31T09:30:00Z or 2027-01-31T10:30:00+01:00")
 	}
 	// The last revision before that time.
-	if *m = moment(hlc.At(t) - 1); *m < leastRevision || t.After(hlc.Max.Time()) {
+	*m = moment(hlc.At(t) - 1)
+	if *m < leastRevision || t.After(hlc.Max.Time()) {
 		return errors.New("no database has a revision from that time")
 	}
 	return nil

@@ -34,7 +34,8 @@ The keys lie under a prefix that must be unused. They are deleted afterwards, an
 			return a.withLoadable(cmd.Context(), func(s bench.SharedStore) error {
 				bar := newSpinner("measuring")
 				result, err := load.Borrow(cmd.Context(), s)
-				if bar.end(); err != nil {
+				bar.end()
+				if err != nil {
 					return err
 				}
 				return a.printResult(load, result)

@@ -33,7 +33,8 @@ and replay every log. It takes no lease, changes no data, and exits 1 if anythin
 			}
 			bar := newProgress("verifying", -1, true)
 			report, err := inspect.Check(cmd.Context(), a.settings(), bar.add)
-			if bar.end(); err != nil {
+			bar.end()
+			if err != nil {
 				return err
 			}
 			return a.printCheck(report)

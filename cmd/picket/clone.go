@@ -71,7 +71,8 @@ Wherever it is cut short, exactly one of the two is the database, and running it
 func (a *app) clone(ctx context.Context, kind catalog.Kind, dest, done string) error {
 	bar := newProgress("copying", -1, true)
 	result, err := clone.Run(ctx, a.warning(a.settings()), clone.Job{Kind: kind, To: dest, At: hlc.Timestamp(a.at), Progress: bar.add})
-	switch bar.end(); {
+	bar.end()
+	switch {
 	case err != nil:
 		return err
 	case a.json:

@@ -24,7 +24,8 @@ A process that stays up does this by itself. It takes no lease, and is safe at a
 				return err
 			}
 			freed, err := garbage.Collect(cmd.Context(), store.Bucket)
-			switch err = errors.Join(err, store.Close()); {
+			err = errors.Join(err, store.Close())
+			switch {
 			case err != nil:
 				return store.Named(err)
 			case a.json:

@@ -123,7 +123,8 @@ func connect[DB any](ctx context.Context, a *app, write bool, viaNodes func(stri
 
 	// Whoever has the store has a node's certificate. If no node answers, the store itself may do.
 	nodes, err := inspect.FindNodes(ctx, config)
-	if config.TLS = nodes.TLS; len(nodes.Addresses) > 0 {
+	config.TLS = nodes.TLS
+	if len(nodes.Addresses) > 0 {
 		if db, err = viaNodes(strings.Join(nodes.Addresses, ","), config); err == nil {
 			return db, nil
 		}

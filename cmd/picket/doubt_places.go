@@ -112,7 +112,8 @@ func (o *observation) store(ctx context.Context, place string) (store txn.Store,
 			return nil, err
 		}
 	}
-	if store = o.stores[key]; store != nil {
+	store = o.stores[key]
+	if store != nil {
 		return store, nil
 	}
 	switch endpoints, isEtcd := strings.CutPrefix(place, "etcd://"); {

@@ -46,7 +46,8 @@ func (a *app) oneDrill(name, short string, run func(context.Context, drill.Stage
 		stage := drill.Stage{
 			Actor: func(ctx context.Context) *exec.Cmd { return exec.CommandContext(ctx, self, "drill", "actor") },
 			Narrate: func(step string) {
-				if steps = append(steps, step); !a.json {
+				steps = append(steps, step)
+				if !a.json {
 					a.printf("%s\n", step)
 					_ = a.out.Flush() // the last flush reports a failure
 				}

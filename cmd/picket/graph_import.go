@@ -130,7 +130,8 @@ func (a *app) printEdges(l *loader[graph.Edge], shape edgelist.Shape, tally edge
 			edgelist.Shape
 		}{l.rows, l.revision, tally, shape})
 	}
-	if header := "no header"; l.rows > 0 {
+	if l.rows > 0 {
+		header := "no header"
 		if shape.Header {
 			header = "a header"
 		}

@@ -93,7 +93,8 @@ func (a *app) importEtcd(ctx context.Context, source *etcdSource) (err error) {
 func (a *app) copyEtcd(ctx context.Context, conn *grpc.ClientConn, target kv.Backend) error {
 	bar := newProgress("copying", -1, true)
 	copied, err := transfer.Copy(ctx, conn, target, bar.add)
-	if bar.end(); copied.Behind > 0 {
+	bar.end()
+	if copied.Behind > 0 {
 		fmt.Fprintf(os.Stderr, "picket: warning: etcd is still being written to, and its last %s are not in the copy\n", plural(int(copied.Behind), "revision"))
 	}
 	switch {

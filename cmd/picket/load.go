@@ -123,10 +123,13 @@ func (l *loader[T]) readChunks(ctx context.Context, r io.Reader, chunks chan<- c
 		size int
 	)
 	for next, err := range l.parse(ctx, r) {
-		if c.err = err; err != nil {
+		c.err = err
+		if err != nil {
 			break
 		}
-		if c.rows, size = append(c.rows, next), size+next.size; size >= loadBytes || len(c.rows) >= loadRows {
+		c.rows = append(c.rows, next)
+		size += next.size
+		if size >= loadBytes || len(c.rows) >= loadRows {
 			chunks <- c
 			c, size = chunk[T]{}, 0
 		}

@@ -44,7 +44,8 @@ func (a *app) restore(ctx context.Context, w kv.Backend, keys span.Span) error {
 	}
 	bar := newProgress("restoring", -1, true)
 	r, err := transfer.Restore(ctx, w, keys, hlc.Timestamp(a.at), bar.add)
-	switch bar.end(); {
+	bar.end()
+	switch {
 	case err != nil && r.Transactions > 0:
 		return fmt.Errorf("%w\nOnly %s are restored: run it again to finish", err, plural(int(r.Put+r.Deleted), "key"))
 	case err != nil:

@@ -92,9 +92,10 @@ func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
 		return usagef("--replicas and --write-quorum cannot be 0")
 	}
 	size, err := humanize.ParseBytes(f.splitSize)
-	if f.Cluster.Splitting.Size = int64(min(size, math.MaxInt64)); err != nil {
+	if err != nil {
 		return usagef("--split-size %q is not a size such as 512MiB", f.splitSize)
 	}
+	f.Cluster.Splitting.Size = int64(min(size, math.MaxInt64))
 	f.Node = a.settings()
 	if f.Cluster.Quorum.Replicas > 1 && f.Node.CacheDir == "" {
 		return usagef("--replicas keeps the last commits in --cache-dir: give one that lasts, since the default may be cleared at any time")
@@ -111,7 +112,8 @@ func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
 	if a.verbose {
 		options.Level = slog.LevelDebug
 	}
-	if f.Node.Logger = slog.New(slog.NewTextHandler(os.Stderr, options)); a.json {
+	f.Node.Logger = slog.New(slog.NewTextHandler(os.Stderr, options))
+	if a.json {
 		f.Node.Logger = slog.New(slog.NewJSONHandler(os.Stderr, options))
 	}
 	f.Node.OnCreate = func() { f.Node.Logger.Info("made a new database", "store", f.Node.Store) }

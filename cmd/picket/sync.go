@@ -40,7 +40,8 @@ picket sync resolve settles it. A sync that is cut short loses nothing: run it a
 	a.addWait(cmd)
 	a.addTLS(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		switch s.places = [2]string(args); {
+		s.places = [2]string(args)
+		switch {
 		case flags.Changed("store"):
 			return usagef("sync takes its two databases as arguments, and no --store")
 		case slices.ContainsFunc(args, halfEndpoint.MatchString):
@@ -83,7 +84,9 @@ func (s *syncer) same() bool {
 // at returns the app with one of the places for its database.
 func (s *syncer) at(i int, existing bool) *app {
 	a := *s.app
-	if a.config.Store, a.config.Existing = s.places[i], existing; endpointList.MatchString(s.places[i]) {
+	a.config.Store = s.places[i]
+	a.config.Existing = existing
+	if endpointList.MatchString(s.places[i]) {
 		a.endpoints = s.places[i]
 	}
 	return &a

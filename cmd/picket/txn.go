@@ -112,7 +112,8 @@ func (a *app) runOps(cmd *cobra.Command, ops []script.Op) (err error) {
 		return printJSON(a, answer)
 	}
 	for _, result := range results {
-		if a.printf("%s", script.Quote(result.Key)); result.Value != nil {
+		a.printf("%s", script.Quote(result.Key))
+		if result.Value != nil {
 			a.printf("\t%s", script.Quote(result.Value))
 		}
 		a.printf("\n")

@@ -47,7 +47,8 @@ func (a *app) watch(ctx context.Context, db *picket.DB, r picket.Range, after in
 		case !errors.Is(err, picket.ErrTooOld) && !errors.Is(err, picket.ErrFuture):
 			return fmt.Errorf("%w\nWhen that is mended, carry on with --after %d", err, after)
 		}
-		if count++; err != nil || count == limit {
+		count++
+		if err != nil || count == limit {
 			return err
 		}
 	}

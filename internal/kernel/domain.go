@@ -46,7 +46,8 @@ func NewDomain(log Log, participants Participants, logger *slog.Logger) *Domain 
 // wait for the participants to apply it, and their failure never rolls it back.
 // An error is either an ErrRolledBack or an ErrUnknown.
 func (d *Domain) Commit(ctx context.Context, t Transaction) (int64, error) {
-	if ctx = wait.Plain(ctx); len(t.Stages) == 0 {
+	ctx = wait.Plain(ctx)
+	if len(t.Stages) == 0 {
 		decision, err := d.decide(ctx, t, Proposal{})
 		return decision.Revision, err
 	}
@@ -131,7 +132,8 @@ func (d *Domain) deliverSoon(t Transaction, decision Decision, participants []st
 		ctx, cancel := context.WithTimeout(d.background, deliveryTimeout)
 		defer cancel()
 		err := d.Deliver(ctx, t.ID, decision, participants)
-		if d.running.Delete(t.ID); err != nil {
+		d.running.Delete(t.ID)
+		if err != nil {
 			d.logger.Warn("a decision is left for recovery to deliver", "id", t.ID, "error", err)
 		}
 		if t.Told != nil {
@@ -149,7 +151,8 @@ func (d *Domain) Deliver(ctx context.Context, id ID, decision Decision, particip
 	failures := make([]error, len(participants))
 	var group sync.WaitGroup
 	for i, participant := range participants {
-		if apply := func() { failures[i] = d.participants.Apply(ctx, participant, id, decision) }; i < len(participants)-1 {
+		apply := func() { failures[i] = d.participants.Apply(ctx, participant, id, decision) }
+		if i < len(participants)-1 {
 			group.Go(apply)
 		} else {
 			apply()

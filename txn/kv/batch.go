@@ -79,7 +79,8 @@ func (b *Batch) encode() []byte {
 	for _, values := range []map[string][]byte{b.expected, b.writes} {
 		e.Count(len(values))
 		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if e.Text(key); values[key] == nil {
+			e.Text(key)
+			if values[key] == nil {
 				e.Uint(0)
 			} else {
 				e.Uint(1)
@@ -100,7 +101,8 @@ func (b *Batch) UnmarshalBinary(data []byte) error {
 	d := codec.NewDecoder(payload)
 	for _, values := range []*map[string][]byte{&read.expected, &read.writes} {
 		for range d.Count() {
-			if key := d.Text(); d.Uint(1) == 0 {
+			key := d.Text()
+			if d.Uint(1) == 0 {
 				set(values, key, nil)
 			} else {
 				set(values, key, present(d.Bytes()))

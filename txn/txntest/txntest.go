@@ -204,7 +204,8 @@ func (c check[H]) restarted() {
 	kept, confirmed, aborted := c.stage(newID()), c.stage(newID()), c.stage(newID())
 	c.must("Confirm", c.Resource.Confirm(c.ctx, confirmed))
 	before := c.identity()
-	if c.Resource = c.Restart(c.t); c.identity() != before {
+	c.Resource = c.Restart(c.t)
+	if c.identity() != before {
 		c.t.Fatal("the identity has changed")
 	}
 	c.expect("after a restart", confirmed, 1, false)

@@ -55,7 +55,8 @@ func (a *API) enqueue(ctx context.Context, name []byte, lease int64, value []byt
 	}
 	header, err := a.update(ctx, func(t *tx) error {
 		old, err := t.Get(keyspace.Stored(p.key))
-		if p.created = old.Created; err == nil {
+		p.created = old.Created
+		if err == nil {
 			if value == nil {
 				put.Value = old.Value
 			}

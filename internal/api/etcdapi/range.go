@@ -90,7 +90,8 @@ func (a *API) doRange(t *tx, r *pb.RangeRequest) (_ *pb.RangeResponse, err error
 	}
 
 	response := &pb.RangeResponse{Header: t.innerHeader(), Count: s.count}
-	if s.sort(); r.GetLimit() > 0 && int64(len(s.items)) > r.GetLimit() {
+	s.sort()
+	if r.GetLimit() > 0 && int64(len(s.items)) > r.GetLimit() {
 		s.items, response.More = s.items[:r.GetLimit()], true
 	}
 	response.Kvs = make([]*mvccpb.KeyValue, len(s.items))

@@ -47,7 +47,8 @@ func (s *selection) within(revision hlc.Timestamp, least, most int64) bool {
 }
 
 func (s *selection) add(item kv.Item) error {
-	if s.count++; s.full() || !s.within(item.Revision, s.GetMinModRevision(), s.GetMaxModRevision()) ||
+	s.count++
+	if s.full() || !s.within(item.Revision, s.GetMinModRevision(), s.GetMaxModRevision()) ||
 		!s.within(item.Created, s.GetMinCreateRevision(), s.GetMaxCreateRevision()) {
 		return nil
 	}

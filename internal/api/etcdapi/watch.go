@@ -79,7 +79,11 @@ func (a *API) Watch(stream pb.Watch_WatchServer) error {
 	// A client that has sent its last request goes on getting events. Only returning from here makes a Send return.
 	go func() {
 		heard := false
-		if err := receive(s.ctx, stream.Recv, func(r *pb.WatchRequest) error { heard = true; return s.handle(r) }); err != nil {
+		err := receive(s.ctx, stream.Recv, func(r *pb.WatchRequest) error {
+			heard = true
+			return s.handle(r)
+		})
+		if err != nil {
 			end(err)
 		} else if !heard {
 			end(errNoRequest)
@@ -232,7 +236,8 @@ func (s *watchStream) catchUp(w *watcher) error {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	s.behind = s.behind[1:]
-	switch s.work.Raise(); {
+	s.work.Raise()
+	switch {
 	case s.watchers[w.id] != w:
 	case errors.Is(err, kv.ErrGap):
 		s.cancel(w, &pb.WatchResponse{Header: s.header(0), CompactRevision: int64(max(through, after+1) + 1)})
@@ -247,7 +252,8 @@ func (s *watchStream) catchUp(w *watcher) error {
 		if len(e.items) > 0 {
 			s.pushEvents(w, e, e.items[len(e.items)-1].Revision)
 		}
-		if w.after = max(w.after, page.Through); !s.hub.join(w) {
+		w.after = max(w.after, page.Through)
+		if !s.hub.join(w) {
 			s.fallBehind(w)
 		}
 	}
@@ -273,14 +279,16 @@ func (s *watchStream) reportProgress() error {
 	begun := func(w *watcher) bool { return w.start <= s.hub.revision }
 	all := len(s.watchers) > 0
 	for _, w := range s.watchers {
-		if all = all && begun(w); s.due {
+		all = all && begun(w)
+		if s.due {
 			if w.GetProgressNotify() && !w.busy && begun(w) {
 				s.push(outgoing{response: &pb.WatchResponse{Header: s.header(s.hub.revision), WatchId: w.id}})
 			}
 			w.busy = false
 		}
 	}
-	if s.due = false; asked && all {
+	s.due = false
+	if asked && all {
 		s.push(outgoing{response: &pb.WatchResponse{Header: s.header(s.hub.revision), WatchId: noWatch}})
 	}
 	return nil

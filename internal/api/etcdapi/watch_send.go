@@ -118,7 +118,8 @@ func (s *watchStream) sendOne(stream pb.Watch_WatchServer, out outgoing) error {
 				}
 			}
 			response.Events = append(response.Events, event)
-			if size += len(event.GetKv().GetKey()) + len(event.GetKv().GetValue()) + len(event.GetPrevKv().GetValue()); size > maxResponse {
+			size += len(event.GetKv().GetKey()) + len(event.GetKv().GetValue()) + len(event.GetPrevKv().GetValue())
+			if size > maxResponse {
 				return errResponseTooLarge
 			}
 		}

@@ -93,7 +93,8 @@ func (f facts) page() page {
 	nodes := slices.Clone(f.members)
 	for _, c := range f.cells {
 		row := f.cell(c)
-		if p.Cells = append(p.Cells, row); !row.served {
+		p.Cells = append(p.Cells, row)
+		if !row.served {
 			p.Unserved++
 		}
 		if row.hasHolder && !slices.ContainsFunc(nodes, func(n placement.Node) bool { return n.Address == row.holder }) {
@@ -104,7 +105,8 @@ func (f facts) page() page {
 	var total float64
 	for _, n := range nodes {
 		row, r := f.node(n, p.Cells), f.report(n.Address)
-		if p.Nodes = append(p.Nodes, row); r == nil {
+		p.Nodes = append(p.Nodes, row)
+		if r == nil {
 			continue
 		}
 		total += monthlyCost(r.Seconds, f.now)
@@ -136,7 +138,8 @@ func (f facts) cell(c inspect.CellStatus) cellRow {
 	}
 	var held cluster.HeldCell
 	if r := f.report(row.holder); r != nil && row.hasHolder {
-		if held, row.served = r.Held[c.ID]; row.served {
+		held, row.served = r.Held[c.ID]
+		if row.served {
 			row.Size = humanize.IBytes(uint64(held.Bytes))
 		}
 	}

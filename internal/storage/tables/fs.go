@@ -96,7 +96,8 @@ func (f *tableFS) lastLink(path string) *table {
 		return nil
 	}
 	delete(f.tables, path)
-	if t.links--; t.links > 0 {
+	t.links--
+	if t.links > 0 {
 		return nil
 	}
 	return t

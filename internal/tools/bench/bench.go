@@ -91,7 +91,8 @@ func (l Load) values() func() []byte {
 func increment(old []byte) []byte {
 	value := append([]byte(nil), old...)
 	for i := range value {
-		if value[i]++; value[i] != 0 {
+		value[i]++
+		if value[i] != 0 {
 			break
 		}
 	}

@@ -99,7 +99,8 @@ func requireKeys(ctx context.Context, r *reader.Reader, at hlc.Timestamp) (err e
 	defer func() { err = errors.Join(err, then.Close()) }()
 	for rest := new(keyspace.Span(span.Span{})); rest != nil; {
 		page, err := then.Scan(ctx, kv.Query{Span: *rest, CountOnly: true, Limit: 1000})
-		if rest = page.Rest; err != nil || page.Count > 0 {
+		rest = page.Rest
+		if err != nil || page.Count > 0 {
 			return err
 		}
 	}
@@ -163,7 +164,8 @@ func (c *cloner) claim(ctx context.Context, r *reader.Reader) (decided bool, err
 	if errors.Is(err, catalog.ErrNoDatabase) || errors.Is(err, catalog.ErrUnfinished) {
 		id := ulid.Make().String()
 		s := catalog.Settings{Database: id, Retention: r.Catalog.Retention, Holder: id}
-		if s.Arrival = (&catalog.Arrival{Kind: c.Kind, From: c.config.Store, Source: r.Instance, ID: id}); c.Kind == catalog.Move {
+		s.Arrival = &catalog.Arrival{Kind: c.Kind, From: c.config.Store, Source: r.Instance, ID: id}
+		if c.Kind == catalog.Move {
 			s.Database = r.Catalog.Database
 		}
 		if err := c.dest.Probe(ctx); err != nil {

@@ -89,7 +89,8 @@ func Release(ctx context.Context, config node.Config, branch string) (err error)
 	return c.with(ctx, c.config.Store, false, func(source bucket.Client) error {
 		c.source = source
 		pins, err := catalog.ReadPins(ctx, source)
-		if pins = slices.DeleteFunc(pins, func(p catalog.Pin) bool { return p.Store != c.To }); err != nil || len(pins) == 0 {
+		pins = slices.DeleteFunc(pins, func(p catalog.Pin) bool { return p.Store != c.To })
+		if err != nil || len(pins) == 0 {
 			return cmp.Or(err, fmt.Errorf("store %s keeps nothing for %s: picket status lists its branches", c.config.Store, c.To))
 		}
 		present, err := c.present(ctx)

@@ -30,7 +30,8 @@ func delimiterName(character string) string {
 func findDelimiter(text string) (string, error) {
 	var rows []string
 	for line := range strings.Lines(quoted.ReplaceAllString(text, "q")) {
-		if line = strings.TrimSpace(line); strings.Trim(line, ",;") != "" && len(rows) < sampleRows {
+		line = strings.TrimSpace(line)
+		if strings.Trim(line, ",;") != "" && len(rows) < sampleRows {
 			rows = append(rows, line)
 		}
 	}

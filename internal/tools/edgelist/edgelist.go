@@ -68,7 +68,8 @@ func NewReader(text io.Reader, options Options) (*Reader, error) {
 	r.rows = newCSVReader(r.input, r.Delimiter)
 	for r.err == nil && len(r.sample) < sampleRows {
 		var next row
-		if next, r.err = r.readRow(); r.err == nil {
+		next, r.err = r.readRow()
+		if r.err == nil {
 			r.sample = append(r.sample, next)
 		}
 	}

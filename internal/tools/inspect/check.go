@@ -105,7 +105,8 @@ func (c *checker) cell(ctx context.Context, info catalog.Cell) error {
 	for range checkTries {
 		c.Report = before
 		m, err := log.Manifest(ctx)
-		if failure := c.read(err); err != nil {
+		failure := c.read(err)
+		if err != nil {
 			return failure
 		}
 		if m.Split != nil {

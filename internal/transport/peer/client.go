@@ -85,7 +85,8 @@ func (c *Client) link(address string) *link {
 		return l
 	}
 	l := &link{out: newOutbox(), connected: make(chan struct{}), calls: map[uint64]chan message{}}
-	if l.life, l.end = context.WithCancelCause(c.life); c.life.Err() != nil {
+	l.life, l.end = context.WithCancelCause(c.life)
+	if c.life.Err() != nil {
 		return l
 	}
 	c.links[address] = l
@@ -202,7 +203,8 @@ func (l *link) watch() {
 		if l.heard.Swap(false) {
 			silent = 0
 		} else if silent > 0 || l.owed() {
-			if silent++; silent == silentTicks {
+			silent++
+			if silent == silentTicks {
 				l.end(errSilent)
 			}
 			l.out.push(message{kind: pingKind})

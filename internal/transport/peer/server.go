@@ -169,7 +169,8 @@ func (ss *session) start(m message) {
 		defer ss.cancels.Delete(m.id)
 		defer cancel()
 		wait.GrowStack()
-		if reply := ss.handler(ctx, m.body); ss.ctx.Err() == nil {
+		reply := ss.handler(ctx, m.body)
+		if ss.ctx.Err() == nil {
 			ss.reply(ss.out, message{kind: replyKind, id: m.id, body: reply})
 		}
 	}()

@@ -84,7 +84,8 @@ func ToItem(reply *pb.Reply, err error) (kv.Item, error) {
 // FromPage is for a Scan.
 func FromPage(page kv.Page, err error) (*pb.Reply, error) {
 	reply := fromItems(page.Items...)
-	if reply.Count = page.Count; page.Rest != nil {
+	reply.Count = page.Count
+	if page.Rest != nil {
 		reply.Rest = FromSpan(*page.Rest)
 	}
 	return reply, err

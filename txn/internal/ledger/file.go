@@ -192,7 +192,8 @@ func (f *file) write(data []byte) error {
 
 func (f *file) release() error {
 	out := f.out
-	if f.out = nil; out == nil {
+	f.out = nil
+	if out == nil {
 		return nil
 	}
 	return out.Close()

@@ -109,7 +109,8 @@ func (t *table) expired(before int64) iter.Seq2[[]Entry, error] {
 				break
 			}
 			left--
-			if page = append(page, t.entry(r)); len(page) == pageSize {
+			page = append(page, t.entry(r))
+			if len(page) == pageSize {
 				if !yield(page, nil) {
 					return
 				}
