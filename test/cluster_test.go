@@ -72,13 +72,13 @@ func startCluster(tb testing.TB, store string, size int, flags ...string) (c clu
 
 // awaitPlacement waits until each cell is with its candidate, and so will stay there.
 func (c cluster) awaitPlacement() {
-	var view placement.Membership
+	var members placement.Membership
 	for _, n := range c {
-		view = append(view, placement.Node{Name: n.name})
+		members = append(members, placement.Node{Name: n.name})
 	}
 	await(c[0].tb, func() error {
 		for i, writer := range c.writers() {
-			if writer != view.Candidate(uint64(i+1)).Name {
+			if writer != members.Candidate(uint64(i+1)).Name {
 				return fmt.Errorf("cell %d is with %q", i+1, writer)
 			}
 		}

@@ -69,7 +69,7 @@ func (b *tab) await(selector, pattern string) {
 	})
 }
 
-func (b *tab) requireQuiet() {
+func (b *tab) requireNoErrors() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	require.Empty(b.t, b.complaints, "the console")
@@ -103,7 +103,7 @@ func TestTheStatusPageFollowsAFailover(t *testing.T) {
 	for _, name := range evaluate[[]string](page, `performance.getEntriesByType("resource").map(r => r.name)`) {
 		require.True(t, strings.HasPrefix(name, "http://"+c[0].address+"/"), name)
 	}
-	page.requireQuiet()
+	page.requireNoErrors()
 
 	kill(c[0].process)
 	page.await("#stale", "stopped answering")
@@ -112,7 +112,7 @@ func TestTheStatusPageFollowsAFailover(t *testing.T) {
 func TestTheStatusPageShowsViewsChange(t *testing.T) {
 	flags := []string{"--lease", "30s", "--replicas", "3"}
 	if *screenshot != "" {
-		flags = append(flags, "--heartbeat", "5s") // the dead node stays in the view for longer
+		flags = append(flags, "--heartbeat", "5s") // the dead node stays in the membership for longer
 	}
 	c := startCluster(t, t.TempDir(), 3, flags...)
 	b, page := openBank(t.Context(), c.dial()), openTab(t, c[0].address)
@@ -130,5 +130,5 @@ func TestTheStatusPageShowsViewsChange(t *testing.T) {
 		require.NoError(t, os.WriteFile(*screenshot, image, 0o600))
 	}
 	b.close(t)
-	page.requireQuiet()
+	page.requireNoErrors()
 }

@@ -22,7 +22,7 @@ const (
 
 // call sends a request to the writer of key, or with a nil key to any node, and
 // then to others until one serves it. If it never left, the error is a kv.ErrNotLogged.
-func (c *Client) call(ctx context.Context, key []byte, lane peer.Lane, request *pb.Request) (*pb.Reply, error) {
+func (c *Client) call(ctx context.Context, key []byte, class peer.Class, request *pb.Request) (*pb.Reply, error) {
 	ctx, done, err := c.calls.Begin(ctx)
 	if err != nil {
 		return nil, kv.NotLogged(err)
@@ -46,7 +46,7 @@ func (c *Client) call(ctx context.Context, key []byte, lane peer.Lane, request *
 			err = backoff.Sleep(ctx)
 			continue
 		}
-		reply, failure := c.try(ctx, address, lane, request)
+		reply, failure := c.try(ctx, address, class, request)
 		if reply != nil {
 			return reply, wire.Err(reply)
 		}
@@ -78,11 +78,11 @@ func reasonToStop(ctx context.Context, failure error, giveUp time.Time) error {
 }
 
 // try returns a reply only from a node that has served the request.
-func (c *Client) try(ctx context.Context, address string, lane peer.Lane, request *pb.Request) (*pb.Reply, error) {
+func (c *Client) try(ctx context.Context, address string, class peer.Class, request *pb.Request) (*pb.Reply, error) {
 	if ctx.Err() != nil {
 		return nil, peer.ErrNotSent
 	}
-	reply, err := wire.Call(ctx, c.network, address, lane, request)
+	reply, err := wire.Call(ctx, c.network, address, class, request)
 	if refusal := wire.Err(reply); err == nil && errors.Is(refusal, wire.ErrUnready) {
 		err = refusal
 	}

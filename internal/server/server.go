@@ -69,7 +69,7 @@ type Server struct {
 	// Listening is the listener's own address.
 	Listening string
 
-	door           *peer.Door
+	portMux        *peer.Mux
 	peers, clients *grpc.Server
 	web            *http.Server
 	gateway        *grpc.ClientConn
@@ -154,7 +154,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	}
 	s := &Server{Member: member, Listening: listener.Addr().String()}
 	s.Metrics.MustRegister(requests, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.door = peer.OpenDoor(listener, identity, config.TLS, s.Logger)
+	s.portMux = peer.NewMux(listener, identity, config.TLS, s.Logger)
 	err = s.serve(ctx, config)
 	if err == nil {
 		err = s.Start(ctx)
@@ -186,10 +186,10 @@ func (s *Server) serve(ctx context.Context, config Config) (err error) {
 	if err == nil {
 		err = etcdapi.AddGateway(ctx, mux, s.gateway)
 	}
-	s.accept(s.door.Peers, s.peers.Serve)
-	s.accept(s.door.GRPC, s.clients.Serve)
+	s.accept(s.portMux.Peers, s.peers.Serve)
+	s.accept(s.portMux.GRPC, s.clients.Serve)
 	s.accept(inside, s.clients.Serve)
-	s.accept(s.door.HTTP, s.web.Serve)
+	s.accept(s.portMux.HTTP, s.web.Serve)
 	return err
 }
 
@@ -208,7 +208,7 @@ func (s *Server) accept(listener net.Listener, serve func(net.Listener) error) {
 func (s *Server) Close() error {
 	// This tells clients to send their next requests elsewhere, while those that run finish.
 	s.serving.Go(func() error { s.clients.GracefulStop(); return nil })
-	err := errors.Join(s.Member.Close(), s.door.Close(), s.web.Close())
+	err := errors.Join(s.Member.Close(), s.portMux.Close(), s.web.Close())
 	if s.gateway != nil {
 		err = errors.Join(err, s.gateway.Close())
 	}

@@ -28,7 +28,7 @@ type Routes interface {
 
 // Peers carry a request to another node, and bring its clock and its mark back with the reply.
 type Peers interface {
-	Send(ctx context.Context, address string, class peer.Lane, request *pb.Peer) (*pb.Reply, error)
+	Send(ctx context.Context, address string, class peer.Class, request *pb.Peer) (*pb.Reply, error)
 }
 
 // Config is what a Waiter depends on.

@@ -39,15 +39,15 @@ type Link struct {
 }
 
 // Send returns an error only if no reply came that can be used. The reply itself may hold a failure.
-func (l *Link) Send(ctx context.Context, address string, class peer.Lane, request *pb.Peer) (*pb.Reply, error) {
-	request.Clock, request.Spread = l.times()
+func (l *Link) Send(ctx context.Context, address string, class peer.Class, request *pb.Peer) (*pb.Reply, error) {
+	request.Clock, request.Mark = l.times()
 	request.Cells = l.Layout.Version()
 	reply, err := wire.Call(ctx, l.Network, address, class, &pb.Request{Body: &pb.Request_Peer{Peer: request}})
 	l.Layout.HearOf(reply.GetCells())
 	if err != nil {
 		return nil, err
 	}
-	if err := l.merge(reply.GetClock(), reply.GetSpread()); err != nil {
+	if err := l.merge(reply.GetClock(), reply.GetMark()); err != nil {
 		return nil, err
 	}
 	return reply, nil
@@ -55,7 +55,7 @@ func (l *Link) Send(ctx context.Context, address string, class peer.Lane, reques
 
 // Receive takes in the times on a peer's request. If it fails, the request must not be served.
 func (l *Link) Receive(request *pb.Peer) error {
-	if err := l.merge(request.GetClock(), request.GetSpread()); err != nil {
+	if err := l.merge(request.GetClock(), request.GetMark()); err != nil {
 		return err
 	}
 	// Each of these moves the clock, so none may be above the sender's own, which has been checked.
@@ -78,7 +78,7 @@ func (l *Link) Receive(request *pb.Peer) error {
 
 // Stamp completes the reply to a peer's request.
 func (l *Link) Stamp(reply *pb.Reply) {
-	reply.Clock, reply.Spread = l.times()
+	reply.Clock, reply.Mark = l.times()
 	reply.Cells = l.Layout.Version()
 }
 

@@ -58,7 +58,7 @@ func dialTCP(ctx context.Context, address string) (net.Conn, error) {
 }
 
 // Call implements Network.
-func (c *Client) Call(ctx context.Context, address string, lane Lane, request []byte) ([]byte, error) {
+func (c *Client) Call(ctx context.Context, address string, class Class, request []byte) ([]byte, error) {
 	if len(request) > MaxMessage {
 		return nil, ErrTooLarge
 	}
@@ -71,7 +71,7 @@ func (c *Client) Call(ctx context.Context, address string, lane Lane, request []
 	if err := errors.Join(context.Cause(l.life), context.Cause(ctx)); err != nil {
 		return nil, fmt.Errorf("%w to %s: %w", ErrNotSent, address, err)
 	}
-	reply, err := l.call(ctx, message{kind: callKind, lane: lane, body: request})
+	reply, err := l.call(ctx, message{kind: callKind, class: class, body: request})
 	if err != nil {
 		return nil, fmt.Errorf("node at %s: %w", address, err)
 	}

@@ -38,7 +38,7 @@ const (
 type message struct {
 	kind    kind
 	id      uint64
-	lane    Lane
+	class   Class
 	timeout time.Duration // 0 for none
 	body    []byte
 }
@@ -46,7 +46,7 @@ type message struct {
 func (m message) encode(e *codec.Encoder) {
 	e.Byte(byte(m.kind))
 	e.Uint(m.id)
-	e.Byte(byte(m.lane))
+	e.Byte(byte(m.class))
 	e.Int(int64(m.timeout))
 	e.Bytes(m.body)
 }
@@ -55,7 +55,7 @@ func (m message) encode(e *codec.Encoder) {
 func decodeFrame(frame []byte, visit func(message)) error {
 	d := codec.NewDecoder(frame)
 	for d.More() {
-		m := message{kind(d.Byte()), d.Uint(math.MaxUint64), Lane(d.Uint(uint64(lanes - 1))), time.Duration(d.Int()), d.Bytes()}
+		m := message{kind(d.Byte()), d.Uint(math.MaxUint64), Class(d.Uint(uint64(classes - 1))), time.Duration(d.Int()), d.Bytes()}
 		if d.Err() == nil {
 			visit(m)
 		}

@@ -24,8 +24,8 @@ const (
 	tlsOnlyResponse = "HTTP/1.0 400 Bad Request\r\nContent-Length: 27\r\n\r\nThis node speaks only TLS.\n"
 )
 
-// A Door sorts the connections to one port by who makes them and what they speak.
-type Door struct {
+// A Mux sorts the connections to one port by who makes them and what they speak.
+type Mux struct {
 	// Peers have shown a node's certificate. The others have met the clients' TLS settings, if there are any.
 	Peers, GRPC, HTTP *Queue
 
@@ -40,17 +40,17 @@ type Door struct {
 
 var errPlainOnly = errors.New("this node has no certificate for clients")
 
-// OpenDoor takes over a listener. With nil for clients, they connect in plain text.
-func OpenDoor(listener net.Listener, peers, clients *tls.Config, logger *slog.Logger) *Door {
-	d := &Door{listener: listener, plain: clients == nil, logger: logger}
-	d.life, d.end = context.WithCancel(context.Background())
-	d.Peers, d.GRPC, d.HTTP = NewQueue(listener.Addr()), NewQueue(listener.Addr()), NewQueue(listener.Addr())
+// NewMux takes over a listener. With nil for clients, they connect in plain text.
+func NewMux(listener net.Listener, peers, clients *tls.Config, logger *slog.Logger) *Mux {
+	m := &Mux{listener: listener, plain: clients == nil, logger: logger}
+	m.life, m.end = context.WithCancel(context.Background())
+	m.Peers, m.GRPC, m.HTTP = NewQueue(listener.Addr()), NewQueue(listener.Addr()), NewQueue(listener.Addr())
 	if clients != nil {
 		clients = clients.Clone()
 		// gRPC offers only h2, so whoever also offers HTTP/1.1 is not gRPC.
 		clients.NextProtos = []string{"http/1.1", "h2"}
 	}
-	d.tls = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	m.tls = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if strings.HasSuffix(hello.ServerName, nameSuffix) {
 			return peers, nil
 		} else if clients == nil {
@@ -58,33 +58,33 @@ func OpenDoor(listener net.Listener, peers, clients *tls.Config, logger *slog.Lo
 		}
 		return clients, nil
 	}}
-	d.running.Go(d.accept)
-	return d
+	m.running.Go(m.accept)
+	return m
 }
 
-func (d *Door) accept() {
-	for d.life.Err() == nil {
-		conn, err := d.listener.Accept()
+func (m *Mux) accept() {
+	for m.life.Err() == nil {
+		conn, err := m.listener.Accept()
 		if err == nil {
-			d.running.Go(func() { d.admit(conn) })
-		} else if wait.Sleep(d.life, acceptPause) == nil {
-			d.logger.Warn("a connection was not accepted", "error", err)
+			m.running.Go(func() { m.admit(conn) })
+		} else if wait.Sleep(m.life, acceptPause) == nil {
+			m.logger.Warn("a connection was not accepted", "error", err)
 		}
 	}
 }
 
-func (d *Door) admit(raw net.Conn) {
-	ctx, cancel := context.WithTimeout(d.life, greetingTimeout)
+func (m *Mux) admit(raw net.Conn) {
+	ctx, cancel := context.WithTimeout(m.life, greetingTimeout)
 	defer cancel()
 	hangUp := func() { _ = raw.Close() } // nothing has been promised on it
 	keep := context.AfterFunc(ctx, hangUp)
-	queue, conn, err := d.sort(raw)
+	queue, conn, err := m.sort(raw)
 	if keep() && err == nil {
 		if queue.Offer(ctx, conn) {
 			return
 		}
 	} else if err != nil && !errors.Is(err, io.EOF) {
-		d.logger.Info("a connection was refused", "from", raw.RemoteAddr(), "error", err)
+		m.logger.Info("a connection was refused", "from", raw.RemoteAddr(), "error", err)
 	}
 	hangUp()
 }
@@ -103,21 +103,21 @@ func peek(conn net.Conn) (net.Conn, []byte, error) {
 	return p, start, err
 }
 
-func (d *Door) sort(raw net.Conn) (*Queue, net.Conn, error) {
+func (m *Mux) sort(raw net.Conn) (*Queue, net.Conn, error) {
 	conn, start, err := peek(raw)
 	switch {
 	case err != nil:
 		return nil, nil, err
 	case start[0] == tlsHandshake:
-		secure := tls.Server(conn, d.tls)
+		secure := tls.Server(conn, m.tls)
 		if err := secure.Handshake(); err != nil {
 			return nil, nil, err
 		}
 		if strings.HasSuffix(secure.ConnectionState().ServerName, nameSuffix) {
-			return d.Peers, secure, nil
+			return m.Peers, secure, nil
 		}
 		conn, start, err = peek(secure)
-	case !d.plain:
+	case !m.plain:
 		// Closing with the request unread would reset the connection before the answer is read.
 		if _, err = io.WriteString(conn, tlsOnlyResponse); err == nil {
 			_, err = io.CopyN(io.Discard, conn, 1<<20)
@@ -125,16 +125,16 @@ func (d *Door) sort(raw net.Conn) (*Queue, net.Conn, error) {
 		return nil, nil, fmt.Errorf("this node speaks only TLS (%v)", err) //nolint:errorlint // an EOF here is not a client that said nothing
 	}
 	if string(start) == "PRI " { // how HTTP/2 begins
-		return d.GRPC, conn, err
+		return m.GRPC, conn, err
 	}
-	return d.HTTP, conn, err
+	return m.HTTP, conn, err
 }
 
 // Close stops listening. The connections that have been sorted are their servers' to close.
-func (d *Door) Close() error {
-	d.end()
-	err := d.listener.Close()
-	d.running.Wait()
+func (m *Mux) Close() error {
+	m.end()
+	err := m.listener.Close()
+	m.running.Wait()
 	return err
 }
 

@@ -13,24 +13,27 @@ import (
 // A Network makes calls. It is safe for concurrent use.
 type Network interface {
 	// Call returns the reply. After any error but ErrNotSent the request may have arrived, or may still.
-	Call(ctx context.Context, address string, lane Lane, request []byte) ([]byte, error)
+	Call(ctx context.Context, address string, class Class, request []byte) ([]byte, error)
 	Close() error
 }
 
 // A Handler answers a request. Its context ends when the caller gives up.
 type Handler func(ctx context.Context, request []byte) (reply []byte)
 
-// A Lane has its own share of a server, so that calls that wait cannot keep out those that they wait for.
-type Lane byte
+// A Class is a kind of traffic. Each has its own share of a server, so that calls that wait cannot keep out those that they wait for.
+type Class byte
 
-// The lanes.
+// Lane is another name for Class.
+type Lane = Class
+
+// The classes.
 const (
-	Work     Lane = iota // reads and commits, which may wait for a lock
-	Urgent               // what decides, or keeps clocks together
-	Idle                 // watches
-	Replica              // what goes to a replica file
-	Delivery             // what frees locks, and then waits for the bucket
-	lanes
+	Work     Class = iota // reads and commits, which may wait for a lock
+	Urgent                // what decides, or keeps clocks together
+	Idle                  // watches
+	Replica               // what goes to a replica file
+	Delivery              // what frees locks, and then waits for the bucket
+	classes
 )
 
 // MaxMessage is the size of the largest request or reply. It has room for the largest transaction.

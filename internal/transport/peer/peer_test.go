@@ -85,8 +85,8 @@ func TestAMalformedOrOversizedFrameEndsOnlyItsOwnStream(t *testing.T) {
 func TestOfTenThousandWaitingCallsTheExcessIsRefusedAndUrgentOnesStillPass(t *testing.T) {
 	const calls = 10_000
 	var entered, left sync.WaitGroup
-	entered.Add(laneCalls)
-	left.Add(laneCalls)
+	entered.Add(classCalls)
+	left.Add(classCalls)
 	_, address := serve(t, func(ctx context.Context, request []byte) []byte {
 		if len(request) == 0 {
 			entered.Done()
@@ -102,7 +102,7 @@ func TestOfTenThousandWaitingCallsTheExcessIsRefusedAndUrgentOnesStillPass(t *te
 		go func() { _, err := c.Call(ctx, address, Work, nil); results <- err }()
 	}
 	entered.Wait()
-	for range calls - laneCalls {
+	for range calls - classCalls {
 		require.ErrorIs(t, <-results, ErrOverloaded)
 	}
 	_, err := c.Call(t.Context(), address, Urgent, []byte("let me by"))
@@ -133,7 +133,7 @@ func TestRepliesThatAreNeverReadDoNotPileUp(t *testing.T) {
 	require.NoError(t, rawStream(t, address).SendMsg(wrapperspb.Bytes(frame)))
 	answered.Wait()
 	// Each call gives its place back once its reply has been queued or dropped.
-	require.NoError(t, s.lanes[Work].calls.Acquire(t.Context(), laneCalls))
+	require.NoError(t, s.classes[Work].calls.Acquire(t.Context(), classCalls))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -159,6 +159,6 @@ func FuzzFrames(f *testing.F) {
 	message{callKind, 1, Idle, 5, []byte("body")}.encode(&seed)
 	f.Add([]byte(seed))
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		_ = decodeFrame(frame, func(m message) { require.Less(t, m.lane, lanes) }) // most are malformed
+		_ = decodeFrame(frame, func(m message) { require.Less(t, m.class, classes) }) // most are malformed
 	})
 }

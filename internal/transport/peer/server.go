@@ -17,8 +17,8 @@ import (
 // What a server takes on. Beyond it, a call gets ErrOverloaded.
 const (
 	// A watch is a call for each of its cells, and with replicas a delivery lasts for half a second.
-	laneCalls, idleCalls = 4096, 32_768
-	laneBytes            = 2 * MaxMessage
+	classCalls, idleCalls = 4096, 32_768
+	classBytes            = 2 * MaxMessage
 	// Above streamBacklog of replies that its client has not read, a stream is no longer read either.
 	streamBacklog, serverBacklog = 16 << 20, 128 << 20
 	// A reply this small is never dropped, so a commit's verdict is not.
@@ -39,10 +39,10 @@ func ServerOptions() []grpc.ServerOption {
 
 type server struct {
 	handler Handler
-	lanes   [lanes]struct{ calls, bytes *semaphore.Weighted }
+	classes [classes]struct{ calls, bytes *semaphore.Weighted }
 
 	mu      sync.Mutex
-	streams map[*outbox]struct{}
+	streams map[*outbox]struct{} // only counted and summed, so their order has no effect
 }
 
 // Register has a gRPC server pass calls to handler.
@@ -50,10 +50,10 @@ func Register(registrar grpc.ServiceRegistrar, handler Handler) { register(regis
 
 func register(registrar grpc.ServiceRegistrar, handler Handler) *server {
 	s := &server{handler: handler, streams: map[*outbox]struct{}{}}
-	for i := range s.lanes {
-		s.lanes[i].calls, s.lanes[i].bytes = semaphore.NewWeighted(laneCalls), semaphore.NewWeighted(laneBytes)
+	for i := range s.classes {
+		s.classes[i].calls, s.classes[i].bytes = semaphore.NewWeighted(classCalls), semaphore.NewWeighted(classBytes)
 	}
-	s.lanes[Idle].calls, s.lanes[Delivery].calls = semaphore.NewWeighted(idleCalls), semaphore.NewWeighted(idleCalls)
+	s.classes[Idle].calls, s.classes[Delivery].calls = semaphore.NewWeighted(idleCalls), semaphore.NewWeighted(idleCalls)
 	method := exchange
 	method.Handler = func(_ any, stream grpc.ServerStream) error { return s.serve(stream) }
 	registrar.RegisterService(&grpc.ServiceDesc{ServiceName: serviceName, Streams: []grpc.StreamDesc{method}}, nil)
@@ -146,10 +146,10 @@ func (ss *session) take(m message) {
 }
 
 func (ss *session) start(m message) {
-	lane, size := ss.lanes[m.lane], int64(len(m.body))
-	admitted := lane.calls.TryAcquire(1)
-	if admitted && !lane.bytes.TryAcquire(size) {
-		lane.calls.Release(1)
+	class, size := ss.classes[m.class], int64(len(m.body))
+	admitted := class.calls.TryAcquire(1)
+	if admitted && !class.bytes.TryAcquire(size) {
+		class.calls.Release(1)
 		admitted = false
 	}
 	if !admitted {
@@ -164,8 +164,8 @@ func (ss *session) start(m message) {
 	// A call that waits must not keep the whole frame alive.
 	m.body = append([]byte(nil), m.body...)
 	go func() {
-		defer lane.calls.Release(1)
-		defer lane.bytes.Release(size)
+		defer class.calls.Release(1)
+		defer class.bytes.Release(size)
 		defer ss.cancels.Delete(m.id)
 		defer cancel()
 		wait.GrowStack()

@@ -12,10 +12,10 @@ import (
 )
 
 // Call sends a request. An error means that no reply came; a reply may hold an error of its own.
-func Call(ctx context.Context, network peer.Network, address string, lane peer.Lane, request *pb.Request) (*pb.Reply, error) {
+func Call(ctx context.Context, network peer.Network, address string, class peer.Class, request *pb.Request) (*pb.Reply, error) {
 	body, err := proto.Marshal(request)
 	if err == nil {
-		body, err = network.Call(ctx, address, lane, body)
+		body, err = network.Call(ctx, address, class, body)
 	}
 	if err != nil {
 		return nil, err

@@ -32,7 +32,7 @@ func ToID(m *pb.ID) (kernel.ID, error) {
 
 // FromWork encodes a transaction's work.
 func FromWork(r kv.Request) *pb.Work {
-	m := &pb.Work{Id: FromID(r.ID), Age: int64(r.Age), Snapshot: int64(r.Snapshot), Quiet: r.Internal}
+	m := &pb.Work{Id: FromID(r.ID), Age: int64(r.Age), Snapshot: int64(r.Snapshot), Internal: r.Internal}
 	for _, s := range r.Reads {
 		m.Reads = append(m.Reads, FromSpan(s))
 	}
@@ -47,7 +47,7 @@ func ToWork(m *pb.Work) (r kv.Request, err error) {
 	if r.ID, err = ToID(m.GetId()); err != nil {
 		return r, err
 	}
-	r.Age, r.Snapshot, r.Internal = Timestamp(m.GetAge()), Timestamp(m.GetSnapshot()), m.GetQuiet()
+	r.Age, r.Snapshot, r.Internal = Timestamp(m.GetAge()), Timestamp(m.GetSnapshot()), m.GetInternal()
 	reads := make([]span.Span, len(m.GetReads()))
 	for i, s := range m.GetReads() {
 		if reads[i], err = ToSpan(s); err != nil {

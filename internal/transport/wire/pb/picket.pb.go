@@ -357,8 +357,8 @@ func (*Request_History) isRequest_Body() {}
 type Peer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Clock int64                  `protobuf:"varint,1,opt,name=clock,proto3" json:"clock,omitempty"`
-	// A timestamp that is known to have spread.
-	Spread int64 `protobuf:"varint,2,opt,name=spread,proto3" json:"spread,omitempty"`
+	// The sender's commit-wait mark: a timestamp that needs no more commit wait.
+	Mark int64 `protobuf:"varint,2,opt,name=mark,proto3" json:"mark,omitempty"`
 	// The cell whose writer it is for, unless it is a hello, a confirm or a report.
 	Cell uint64 `protobuf:"varint,3,opt,name=cell,proto3" json:"cell,omitempty"`
 	// Types that are valid to be assigned to Body:
@@ -427,9 +427,9 @@ func (x *Peer) GetClock() int64 {
 	return 0
 }
 
-func (x *Peer) GetSpread() int64 {
+func (x *Peer) GetMark() int64 {
 	if x != nil {
-		return x.Spread
+		return x.Mark
 	}
 	return 0
 }
@@ -717,7 +717,7 @@ type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Error    *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
 	Clock    int64                  `protobuf:"varint,2,opt,name=clock,proto3" json:"clock,omitempty"`
-	Spread   int64                  `protobuf:"varint,3,opt,name=spread,proto3" json:"spread,omitempty"`
+	Mark     int64                  `protobuf:"varint,3,opt,name=mark,proto3" json:"mark,omitempty"`
 	Revision int64                  `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	Outcome  uint32                 `protobuf:"varint,5,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	Items    []*Item                `protobuf:"bytes,6,rep,name=items,proto3" json:"items,omitempty"`
@@ -784,9 +784,9 @@ func (x *Reply) GetClock() int64 {
 	return 0
 }
 
-func (x *Reply) GetSpread() int64 {
+func (x *Reply) GetMark() int64 {
 	if x != nil {
-		return x.Spread
+		return x.Mark
 	}
 	return 0
 }
@@ -1535,13 +1535,14 @@ func (x *Write) GetExpect() int64 {
 }
 
 type Work struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            *ID                    `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Age           int64                  `protobuf:"varint,2,opt,name=age,proto3" json:"age,omitempty"`
-	Snapshot      int64                  `protobuf:"varint,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	Reads         []*Span                `protobuf:"bytes,4,rep,name=reads,proto3" json:"reads,omitempty"`
-	Writes        []*Write               `protobuf:"bytes,5,rep,name=writes,proto3" json:"writes,omitempty"`
-	Quiet         bool                   `protobuf:"varint,6,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       *ID                    `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Age      int64                  `protobuf:"varint,2,opt,name=age,proto3" json:"age,omitempty"`
+	Snapshot int64                  `protobuf:"varint,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Reads    []*Span                `protobuf:"bytes,4,rep,name=reads,proto3" json:"reads,omitempty"`
+	Writes   []*Write               `protobuf:"bytes,5,rep,name=writes,proto3" json:"writes,omitempty"`
+	// It changes only Picket's own keys, so etcd's clients are told of no new revision.
+	Internal      bool `protobuf:"varint,6,opt,name=internal,proto3" json:"internal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1611,9 +1612,9 @@ func (x *Work) GetWrites() []*Write {
 	return nil
 }
 
-func (x *Work) GetQuiet() bool {
+func (x *Work) GetInternal() bool {
 	if x != nil {
-		return x.Quiet
+		return x.Internal
 	}
 	return false
 }
@@ -1965,7 +1966,7 @@ type Hello struct {
 	Address string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	Ready   bool                   `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
 	Held    []*Hold                `protobuf:"bytes,5,rep,name=held,proto3" json:"held,omitempty"`
-	// The sender has let go of a cell, or left the view.
+	// The sender has let go of a cell, or left the membership.
 	LookAgain               bool  `protobuf:"varint,6,opt,name=look_again,json=lookAgain,proto3" json:"look_again,omitempty"`
 	MaxOffsetNanoseconds    int64 `protobuf:"varint,7,opt,name=max_offset_nanoseconds,json=maxOffsetNanoseconds,proto3" json:"max_offset_nanoseconds,omitempty"`
 	PhysicalUnixNanoseconds int64 `protobuf:"varint,8,opt,name=physical_unix_nanoseconds,json=physicalUnixNanoseconds,proto3" json:"physical_unix_nanoseconds,omitempty"`
@@ -2574,10 +2575,10 @@ const file_picket_proto_rawDesc = "" +
 	"\treplicate\x18\f \x01(\v2\x14.picket.v1.ReplicateH\x00R\treplicate\x12\x16\n" +
 	"\x05split\x18\r \x01(\fH\x00R\x05split\x12.\n" +
 	"\ahistory\x18\x0e \x01(\v2\x12.picket.v1.HistoryH\x00R\ahistoryB\x06\n" +
-	"\x04body\"\xb3\x06\n" +
+	"\x04body\"\xaf\x06\n" +
 	"\x04Peer\x12\x14\n" +
-	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x16\n" +
-	"\x06spread\x18\x02 \x01(\x03R\x06spread\x12\x12\n" +
+	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x12\n" +
+	"\x04mark\x18\x02 \x01(\x03R\x04mark\x12\x12\n" +
 	"\x04cell\x18\x03 \x01(\x04R\x04cell\x12(\n" +
 	"\x05hello\x18\x04 \x01(\v2\x10.picket.v1.HelloH\x00R\x05hello\x12\x1a\n" +
 	"\aconfirm\x18\x05 \x01(\x03H\x00R\aconfirm\x12\"\n" +
@@ -2600,11 +2601,11 @@ const file_picket_proto_rawDesc = "" +
 	"\x05cells\x18\x15 \x01(\rR\x05cells\x12\x1d\n" +
 	"\n" +
 	"applied_by\x18\x16 \x03(\fR\tappliedByB\x06\n" +
-	"\x04body\"\xa5\x04\n" +
+	"\x04body\"\xa1\x04\n" +
 	"\x05Reply\x12&\n" +
 	"\x05error\x18\x01 \x01(\v2\x10.picket.v1.ErrorR\x05error\x12\x14\n" +
-	"\x05clock\x18\x02 \x01(\x03R\x05clock\x12\x16\n" +
-	"\x06spread\x18\x03 \x01(\x03R\x06spread\x12\x1a\n" +
+	"\x05clock\x18\x02 \x01(\x03R\x05clock\x12\x12\n" +
+	"\x04mark\x18\x03 \x01(\x03R\x04mark\x12\x1a\n" +
 	"\brevision\x18\x04 \x01(\x03R\brevision\x12\x18\n" +
 	"\aoutcome\x18\x05 \x01(\rR\aoutcome\x12%\n" +
 	"\x05items\x18\x06 \x03(\v2\x0f.picket.v1.ItemR\x05items\x12#\n" +
@@ -2669,14 +2670,14 @@ const file_picket_proto_rawDesc = "" +
 	"\x06delete\x18\x03 \x01(\bR\x06delete\x12\x14\n" +
 	"\x05lease\x18\x04 \x01(\x04R\x05lease\x12\x1b\n" +
 	"\x06expect\x18\x05 \x01(\x03H\x00R\x06expect\x88\x01\x01B\t\n" +
-	"\a_expect\"\xba\x01\n" +
+	"\a_expect\"\xc0\x01\n" +
 	"\x04Work\x12\x1d\n" +
 	"\x02id\x18\x01 \x01(\v2\r.picket.v1.IDR\x02id\x12\x10\n" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\x03R\bsnapshot\x12%\n" +
 	"\x05reads\x18\x04 \x03(\v2\x0f.picket.v1.SpanR\x05reads\x12(\n" +
-	"\x06writes\x18\x05 \x03(\v2\x10.picket.v1.WriteR\x06writes\x12\x14\n" +
-	"\x05quiet\x18\x06 \x01(\bR\x05quiet\"N\n" +
+	"\x06writes\x18\x05 \x03(\v2\x10.picket.v1.WriteR\x06writes\x12\x1a\n" +
+	"\binternal\x18\x06 \x01(\bR\binternal\"N\n" +
 	"\x05Claim\x12#\n" +
 	"\x04work\x18\x01 \x01(\v2\x0f.picket.v1.WorkR\x04work\x12 \n" +
 	"\vnanoseconds\x18\x02 \x01(\x03R\vnanoseconds\"m\n" +
