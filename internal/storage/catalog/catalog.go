@@ -122,21 +122,30 @@ func ReadSettings(ctx context.Context, c bucket.Client) (Settings, error) {
 	return text.Value, err
 }
 
-// errSettled is how a change says that the settings are as it wants them.
-var errSettled = errors.New("the settings need no change")
+// errSettled is how a change says that an object is already as it wants it.
+var errSettled = errors.New("the object needs no change")
+
+// update is bucket.UpdateText for a change that another process may have made first. After errSettled it writes
+// nothing, and returns the value that the change returned.
+func update[T any](ctx context.Context, c bucket.Client, key string,
+	read func(context.Context, bucket.Client, string) (bucket.Text[T], error), change func(bucket.Text[T]) (T, error),
+) (bucket.Text[T], error) {
+	stored, err := bucket.UpdateText(ctx, c, key, read, change)
+	if errors.Is(err, errSettled) {
+		err = nil
+	}
+	return stored, err
+}
 
 // changeSettings returns them as changed.
 func changeSettings(ctx context.Context, c bucket.Client, change func(*Settings) error) (Settings, error) {
-	stored, err := bucket.UpdateText(ctx, c, formatKey, bucket.RequireText[Settings], func(current bucket.Text[Settings]) (Settings, error) {
+	stored, err := update(ctx, c, formatKey, bucket.RequireText[Settings], func(current bucket.Text[Settings]) (Settings, error) {
 		s := current.Value
 		// One process may make the same change twice at once, and only one of them must take it for its own.
 		s.Holder, s.Writes = ulid.Make().String(), s.Writes+1
 		err := change(&s)
 		return s, err
 	})
-	if errors.Is(err, errSettled) {
-		err = nil
-	}
 	return stored.Value, err
 }
 

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"errors"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
@@ -11,7 +10,7 @@ import (
 
 // EndGaps ends those that are open at now, unless another writer has done so, and returns the lineage.
 func EndGaps(ctx context.Context, c bucket.Client, now hlc.Timestamp) (kv.Lineage, error) {
-	stored, err := bucket.UpdateText(ctx, c, cellsKey, readLayout, func(current bucket.Text[storedLayout]) (storedLayout, error) {
+	stored, err := update(ctx, c, cellsKey, readLayout, func(current bucket.Text[storedLayout]) (storedLayout, error) {
 		if !current.Value.Lineage.InGap() {
 			return current.Value, errSettled
 		}
@@ -22,8 +21,5 @@ func EndGaps(ctx context.Context, c bucket.Client, now hlc.Timestamp) (kv.Lineag
 		}
 		return current.Value, nil
 	})
-	if errors.Is(err, errSettled) {
-		err = nil
-	}
 	return stored.Value.Lineage, err
 }

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"errors"
 
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
@@ -30,15 +29,12 @@ func LineageAt(ctx context.Context, c bucket.Client, layout Layout, place string
 	if !store {
 		return child, nil
 	}
-	stored, err := bucket.UpdateText(ctx, c, cellsKey, readLayout, func(current bucket.Text[storedLayout]) (storedLayout, error) {
+	stored, err := update(ctx, c, cellsKey, readLayout, func(current bucket.Text[storedLayout]) (storedLayout, error) {
 		if current.Value.Lineage.Place == place {
 			return current.Value, errSettled
 		}
 		current.Value.Lineage = child
 		return current.Value, nil
 	})
-	if errors.Is(err, errSettled) {
-		err = nil
-	}
 	return stored.Value.Lineage, err
 }

@@ -149,15 +149,12 @@ func Expect(ctx context.Context, c bucket.Client, s Settings) (Catalog, error) {
 
 // Arrive gives a store its layout, unless it has one, and returns the one that it has.
 func Arrive(ctx context.Context, c bucket.Client, l Layout) (Layout, error) {
-	stored, err := bucket.UpdateText(ctx, c, cellsKey, bucket.RequireText[storedLayout], func(current bucket.Text[storedLayout]) (storedLayout, error) {
+	stored, err := update(ctx, c, cellsKey, bucket.RequireText[storedLayout], func(current bucket.Text[storedLayout]) (storedLayout, error) {
 		if len(current.Value.Cells) > 0 {
 			return current.Value, errSettled
 		}
 		return storedLayout{current.Value.Database, l}, nil
 	})
-	if errors.Is(err, errSettled) {
-		err = nil
-	}
 	return stored.Value.Layout, err
 }
 

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/picketdb/picket/internal/bucket"
@@ -25,7 +24,7 @@ func FinishSplit(ctx context.Context, c bucket.Client, parent Cell) (Cells, erro
 		return nil, err
 	}
 	// Two who write the same body are both right to take it for their own.
-	stored, err := bucket.UpdateText(ctx, c, cellsKey, readLayout, func(current bucket.Text[storedLayout]) (storedLayout, error) {
+	stored, err := update(ctx, c, cellsKey, readLayout, func(current bucket.Text[storedLayout]) (storedLayout, error) {
 		l := current.Value
 		if !l.Cells.Has(parent) {
 			return l, errSettled
@@ -34,8 +33,5 @@ func FinishSplit(ctx context.Context, c bucket.Client, parent Cell) (Cells, erro
 		l.Cells = slices.Replace(l.Cells, i, i+1, starts[0].Cell, starts[1].Cell)
 		return l, nil
 	})
-	if errors.Is(err, errSettled) {
-		err = nil
-	}
 	return stored.Value.Cells, err
 }
