@@ -41,19 +41,11 @@ func toSpan(key, end []byte) span.Span {
 }
 
 // Range implements KV.
-func (a *API) Range(ctx context.Context, r *pb.RangeRequest) (response *pb.RangeResponse, err error) {
+func (a *API) Range(ctx context.Context, r *pb.RangeRequest) (*pb.RangeResponse, error) {
 	if err := checkRange(r); err != nil {
 		return nil, err
 	}
-	header, err := a.read(ctx, func(t *tx) (err error) {
-		response, err = a.doRange(t, r)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	response.Header = header
-	return response, nil
+	return answer(ctx, a.read, func(t *tx) (*pb.RangeResponse, error) { return a.doRange(t, r) })
 }
 
 // past returns the database at a revision that a client has named.

@@ -5,6 +5,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
@@ -69,6 +70,24 @@ func (a *API) respond(t *tx, own, before hlc.Timestamp) *pb.ResponseHeader {
 		fill(own, before)
 	}
 	return a.header(own)
+}
+
+// A runner is API.update or API.read.
+type runner func(context.Context, func(*tx) error) (*pb.ResponseHeader, error)
+
+// answer runs one operation as a whole request. The operation gives its response the header that it would have
+// inside a Txn, which answer completes.
+func answer[R interface{ GetHeader() *pb.ResponseHeader }](ctx context.Context, run runner, op func(*tx) (R, error)) (R, error) {
+	var response, none R
+	header, err := run(ctx, func(t *tx) (err error) {
+		response, err = op(t)
+		return err
+	})
+	if err != nil {
+		return none, err
+	}
+	proto.Merge(response.GetHeader(), header)
+	return response, nil
 }
 
 // update runs a request that may write, and returns the header for its response.

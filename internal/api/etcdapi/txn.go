@@ -12,7 +12,7 @@ import (
 )
 
 // Txn implements KV.
-func (a *API) Txn(ctx context.Context, r *pb.TxnRequest) (response *pb.TxnResponse, err error) {
+func (a *API) Txn(ctx context.Context, r *pb.TxnRequest) (*pb.TxnResponse, error) {
 	if err := checkTxn(r); err != nil {
 		return nil, err
 	}
@@ -27,15 +27,7 @@ func (a *API) Txn(ctx context.Context, r *pb.TxnRequest) (response *pb.TxnRespon
 	if writes(r) {
 		run = a.update
 	}
-	header, err := run(ctx, func(t *tx) (err error) {
-		response, err = a.doTxn(t, r)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	response.Header = header
-	return response, nil
+	return answer(ctx, run, func(t *tx) (*pb.TxnResponse, error) { return a.doTxn(t, r) })
 }
 
 func writes(r *pb.TxnRequest) bool {

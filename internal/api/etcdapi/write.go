@@ -13,7 +13,7 @@ import (
 )
 
 // Put implements KV.
-func (a *API) Put(ctx context.Context, r *pb.PutRequest) (response *pb.PutResponse, err error) {
+func (a *API) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {
 	if err := checkPut(r); err != nil {
 		return nil, err
 	}
@@ -24,15 +24,7 @@ func (a *API) Put(ctx context.Context, r *pb.PutRequest) (response *pb.PutRespon
 		}
 		return &pb.PutResponse{Header: header}, nil
 	}
-	header, err := a.update(ctx, func(t *tx) (err error) {
-		response, err = t.put(r)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	response.Header = header
-	return response, nil
+	return answer(ctx, a.update, func(t *tx) (*pb.PutResponse, error) { return t.put(r) })
 }
 
 // put relies on no key being written twice, so it need not look at the transaction's own writes.
@@ -68,19 +60,11 @@ func (t *tx) put(r *pb.PutRequest) (_ *pb.PutResponse, err error) {
 }
 
 // DeleteRange implements KV.
-func (a *API) DeleteRange(ctx context.Context, r *pb.DeleteRangeRequest) (response *pb.DeleteRangeResponse, err error) {
+func (a *API) DeleteRange(ctx context.Context, r *pb.DeleteRangeRequest) (*pb.DeleteRangeResponse, error) {
 	if len(r.GetKey()) == 0 {
 		return nil, rpctypes.ErrGRPCEmptyKey
 	}
-	header, err := a.update(ctx, func(t *tx) (err error) {
-		response, err = t.deleteRange(r)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	response.Header = header
-	return response, nil
+	return answer(ctx, a.update, func(t *tx) (*pb.DeleteRangeResponse, error) { return t.deleteRange(r) })
 }
 
 func (t *tx) deleteRange(r *pb.DeleteRangeRequest) (*pb.DeleteRangeResponse, error) {
