@@ -1,10 +1,12 @@
 package test
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,31 +14,66 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+const picketModule = "github.com/picketdb/picket"
+
+// The manual's tables are the one list of the layers, so they cannot fall behind the code.
 func TestImportsPointDown(t *testing.T) {
-	const module = "github.com/picketdb/picket"
+	order := documentedPackages(t)
+	imports := listPackages(t, "Imports", "./...")
+	require.ElementsMatch(t, order, slices.Collect(maps.Keys(imports)), "docs/development.md lists each package once")
+
+	for i, name := range order {
+		for _, imported := range imports[name] {
+			assert.False(t, slices.Contains(order[:i], imported), "%s imports %s, which docs/development.md lists above it", name, imported)
+		}
+	}
+}
+
+// The order of the layers would not notice this, since the client is above the engine.
+func TestTheClientIsFreeOfTheEngine(t *testing.T) {
+	engine := []string{picketModule + "/internal/cell", picketModule + "/internal/storage/mvcc", "github.com/cockroachdb/pebble"}
+	for name, dependencies := range listPackages(t, "Deps", "./internal/client", "./internal/kv/...", "./internal/transport/wire/...") {
+		for _, part := range engine {
+			inPart := func(dependency string) bool { return strings.HasPrefix(dependency+"/", part+"/") }
+			assert.False(t, slices.ContainsFunc(dependencies, inPart), "%s depends on %s", name, part)
+		}
+	}
+}
+
+// documentedPackages returns the import paths in the first column of the tables under "Packages", from the top down.
+func documentedPackages(t *testing.T) (order []string) {
+	t.Helper()
 	page, err := os.ReadFile("../docs/development.md")
 	require.NoError(t, err)
-	_, table, _ := strings.Cut(string(page), "| Package | Job |")
-	table, _, _ = strings.Cut(table, "\n\n")
-	rank := map[string]int{}
-	for _, column := range regexp.MustCompile(`(?m)^\|[^|]+`).FindAllString(table, -1) {
-		for _, name := range regexp.MustCompile("([`*])([^`*]+)[`*]").FindAllStringSubmatch(column, -1) {
-			rank[path.Join(module, map[string]string{"*": "internal"}[name[1]], name[2])] = len(rank)
+	_, section, found := strings.Cut(string(page), "\n## Packages\n")
+	require.True(t, found, "docs/development.md has a section on the packages")
+	section, _, _ = strings.Cut(section, "\n## ")
+
+	firstColumn := regexp.MustCompile(`(?m)^\|[^|]+`)
+	quoted := regexp.MustCompile("`([^`]+)`")
+	for _, column := range firstColumn.FindAllString(section, -1) {
+		for _, name := range quoted.FindAllStringSubmatch(column, -1) {
+			order = append(order, path.Join(picketModule, name[1]))
 		}
 	}
+	return order
+}
 
-	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+// listPackages returns, for each package that the patterns match, a field of go list that holds import paths.
+func listPackages(t *testing.T, field string, patterns ...string) map[string][]string {
+	t.Helper()
+	args := []string{"list", "-f", "{{.ImportPath}} {{join ." + field + ` " "}}`}
+	list := exec.CommandContext(t.Context(), "go", slices.Concat(args, patterns)...)
 	list.Dir = ".."
+	list.Stderr = t.Output()
 	out, err := list.Output()
 	require.NoError(t, err)
-	assert.Len(t, rank, strings.Count(string(out), "\n"), "the table has a name for each package")
+
+	packages := map[string][]string{}
 	for line := range strings.Lines(string(out)) {
 		names := strings.Fields(line)
-		require.Contains(t, rank, names[0])
-		for _, imported := range names[1:] {
-			if strings.HasPrefix(imported, module) {
-				assert.Greater(t, rank[imported], rank[names[0]], "%s imports %s", names[0], imported)
-			}
-		}
+		packages[names[0]] = names[1:]
 	}
+	require.NotEmpty(t, packages)
+	return packages
 }
