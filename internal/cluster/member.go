@@ -98,11 +98,12 @@ func (m *Member) forceAbort(ctx context.Context) {
 
 // holdCells contends for the cells that placement recommends, until ctx ends.
 func (m *Member) holdCells(ctx context.Context, residue cell.Residue) {
-	h := &holder{
-		Host: m.Host, self: m.presence.Roster.Self(), roster: m.presence.Roster, announcer: m.presence.Announcer, replicas: m.replicas,
-		Metrics: m.Metrics, Journal: m.Journal, onMint: m.commitWait.Begin, onOpen: m.startBesideWriter,
-	}
-	m.EachCell(ctx, func(ctx context.Context, local *host.LocalCell) { h.hold(ctx, local, residue) })
+	m.EachCell(ctx, func(ctx context.Context, local *host.LocalCell) {
+		m.Hold(ctx, local, newPolicy(m, local, residue), m.config.Heartbeat)
+		if m.Retired(local) {
+			m.replicas.Forget(local.Info.ID)
+		}
+	})
 }
 
 // startBesideWriter starts the work that runs wherever a cell's writer is, and ends when that stops.

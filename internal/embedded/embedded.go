@@ -4,13 +4,13 @@ package embedded
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/host"
@@ -41,8 +41,9 @@ func Open(ctx context.Context, config node.Config) (*Node, error) {
 	n := new(Node)
 	n.Host = host.New(store, host.NewLayout(store.Catalog.Cells), "", n)
 	n.yielder = newYielder(n.Holder)
+	err = n.takeAll(ctx)
 	// A mover gives out no revision, and the original of a backup that it moves may go on giving out its own.
-	if err = n.takeAll(ctx); err == nil && n.Departure == "" {
+	if err == nil && n.Departure == "" {
 		err = n.EndGaps(ctx)
 	}
 	if err == nil {
@@ -58,42 +59,43 @@ func Open(ctx context.Context, config node.Config) (*Node, error) {
 	return n, nil
 }
 
+// startHolding returns once every open cell has its Hold. A cell that was split before that would
+// get none, so its writer would never be closed, and would renew its lease for good.
+func (n *Node) startHolding() {
+	started := wait.NewSignal()
+	n.holding.Go(func() {
+		n.EachCell(n.life, func(ctx context.Context, local *host.LocalCell) {
+			started.Raise()
+			n.Hold(ctx, local, policy{node: n, local: local}, node.DefaultHeartbeat)
+		})
+	})
+	<-started // EachCell reads the whole layout before it runs any hold
+}
+
 // Reach implements coordinator.Router.
 func (n *Node) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell, error) {
-	return n.Writer(ctx, info)
+	return n.AwaitWriter(ctx, info, host.Search{Patience: patience, Look: lookNowhere})
 }
 
 // Patience implements coordinator.Router.
 func (*Node) Patience() time.Duration { return patience }
 
-// Writer returns the open instance of a cell. It does not wait where waiting is unlikely to help.
-func (n *Node) Writer(ctx context.Context, info catalog.Cell) (*cell.Cell, error) {
-	var timeout <-chan time.Time
-	s := n.LocalCell(info.ID)
-	if s == nil {
-		return nil, kv.ErrRerouted
-	}
-	for {
-		changed := s.Changed.Next()
-		writer, err := s.Serving()
-		if err == nil || errors.As(err, new(*lease.HeldError)) || errors.Is(err, kv.ErrRerouted) ||
-			errors.Is(err, kv.ErrClosed) || errors.Is(err, catalog.ErrMoved) || codec.IsUnreadable(err) {
-			return writer, err
-		}
-		if timeout == nil {
-			timeout = time.After(patience)
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, fmt.Errorf("%w while cell %d was out of service: %w", context.Cause(ctx), info.ID, err)
-		case <-timeout:
-			return nil, fmt.Errorf("cell %d is out of service: %w", info.ID, err)
-		}
-	}
+// lookNowhere leaves a request to wait for this process's own writer, unless the cell is not on its way back.
+func lookNowhere(_ catalog.Cell, own error) host.Lead {
+	_, held := errors.AsType[*lease.HeldError](own)
+	return host.Lead{Err: own, Final: held || errors.Is(own, kv.ErrClosed) || errors.Is(own, catalog.ErrMoved)}
 }
 
-// Snapshot needs no word with anyone.
+// Writer is Reach for a caller that needs the instance itself.
+func (n *Node) Writer(ctx context.Context, info catalog.Cell) (*cell.Cell, error) {
+	reached, err := n.Reach(ctx, info)
+	if err != nil {
+		return nil, err
+	}
+	return reached.(*cell.Cell), nil
+}
+
+// Snapshot takes its timestamp from the clock alone, since no other process commits.
 func (n *Node) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) {
 	if n.Draining() {
 		return nil, kv.ErrClosed
@@ -115,11 +117,14 @@ func (n *Node) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) 
 	return snapshot, nil
 }
 
+// awaitWriters returns once every cell serves, but for those that cannot be read: the others stay of use.
 func (n *Node) awaitWriters(ctx context.Context) error {
 	for _, info := range n.Cells() {
-		if _, err := n.Writer(ctx, info); errors.Is(err, kv.ErrRerouted) {
+		_, err := n.Reach(ctx, info)
+		if errors.Is(err, kv.ErrRerouted) {
 			return n.awaitWriters(ctx)
-		} else if err != nil && !codec.IsUnreadable(err) {
+		}
+		if err != nil && !codec.IsUnreadable(err) {
 			return err
 		}
 	}
@@ -162,21 +167,25 @@ func (n *Node) Close() error {
 
 // closeCells releases the first cell last, since whoever gets that one expects the rest to be free.
 func (n *Node) closeCells(why error) error {
-	seats := n.LocalCells()
-	failures := make([]error, len(seats))
-	closeSeat := func(i int) {
-		s := seats[i]
-		writer, _ := s.Get()
-		s.Set(nil, why)
-		if writer != nil {
-			failures[i] = closeCell(s.Info, writer)
-		}
-	}
+	locals := n.LocalCells()
+	failures := make([]error, len(locals))
 	var group sync.WaitGroup
-	for i := range seats[1:] {
-		group.Go(func() { closeSeat(i + 1) })
+	for i := 1; i < len(locals); i++ {
+		group.Go(func() { failures[i] = closeCell(locals[i], why) })
 	}
 	group.Wait()
-	closeSeat(0)
+	failures[0] = closeCell(locals[0], why)
 	return errors.Join(failures...)
+}
+
+// closeCell closes a cell's instance, if it has one, and has its requests told why.
+func closeCell(local *host.LocalCell, why error) error {
+	writer, _ := local.Get()
+	local.Set(nil, why)
+	if writer == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), host.CloseTimeout)
+	defer cancel()
+	return host.CellError(local.Info, writer.Close(ctx))
 }

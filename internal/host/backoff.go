@@ -4,33 +4,34 @@ import (
 	"errors"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kv"
 )
 
-const (
-	firstBackoff, maxBackoff = 2 * time.Second, time.Minute
-)
+const firstPause, longestPause = 2 * time.Second, time.Minute
 
-// A Gate paces the reopening of a cell. It says nothing of who should hold it.
-type Gate struct {
-	Heartbeat time.Duration
-	backoff   time.Duration
+// A pacer spaces the attempts at a cell that keeps failing. It says nothing of who should hold the cell.
+type pacer struct {
+	heartbeat time.Duration
+	backoff   wait.Backoff
+	pause     time.Duration
 }
 
-// After returns how long to wait after a cell has stopped or failed to open.
-func (g *Gate) After(err error) time.Duration {
-	// In one heartbeat the node learns whether it is still meant to hold the cell.
-	if errors.Is(err, kv.ErrFenced) {
-		g.backoff = 0
-		return g.Heartbeat
-	}
-	g.backoff = min(max(2*g.backoff, firstBackoff), maxBackoff)
-	return g.backoff
+func newPacer(heartbeat time.Duration) *pacer {
+	return &pacer{heartbeat: heartbeat, backoff: wait.Backoff{First: firstPause, Longest: longestPause}}
 }
 
-// Served notes how long the cell was open. One that fails as soon as it opens keeps backing off.
-func (g *Gate) Served(d time.Duration) {
-	if d >= g.backoff {
-		g.backoff = 0
+// after returns how long to wait after an attempt that has ended in a fault. Only an attempt that has
+// outlasted the pause before it starts the backoff again, so a cell that fails as soon as it opens is tried less and less.
+func (p *pacer) after(fault error, lasted time.Duration) time.Duration {
+	// In one heartbeat the process learns whether it is still meant to hold the cell.
+	if errors.Is(fault, kv.ErrFenced) {
+		p.backoff.Reset()
+		return p.heartbeat
 	}
+	if lasted >= p.pause {
+		p.backoff.Reset()
+	}
+	p.pause = p.backoff.Next()
+	return p.pause
 }

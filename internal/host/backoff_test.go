@@ -10,14 +10,13 @@ import (
 	"github.com/picketdb/picket/internal/kv"
 )
 
-func TestTheGateBacksOffAndAFenceResetsIt(t *testing.T) {
-	g := Gate{Heartbeat: 5 * time.Second}
+func TestPausesGrowUntilAFenceOrALongService(t *testing.T) {
+	p := newPacer(5 * time.Second)
 	for _, want := range []time.Duration{2, 4, 8, 16, 32, 60, 60} {
-		require.Equal(t, want*time.Second, g.After(io.EOF))
-		g.Served(time.Second)
+		require.Equal(t, want*time.Second, p.after(io.EOF, time.Second))
 	}
-	require.Equal(t, 5*time.Second, g.After(kv.ErrFenced))
-	require.Equal(t, 2*time.Second, g.After(io.EOF))
-	g.Served(time.Hour)
-	require.Equal(t, 2*time.Second, g.After(io.EOF))
+	require.Equal(t, 5*time.Second, p.after(kv.ErrFenced, time.Second))
+	require.Equal(t, 2*time.Second, p.after(io.EOF, time.Second))
+	require.Equal(t, 4*time.Second, p.after(io.EOF, time.Second))
+	require.Equal(t, 2*time.Second, p.after(io.EOF, time.Hour))
 }

@@ -12,25 +12,29 @@ import (
 const restTime = 24 * time.Hour
 
 // RunCollector collects garbage whenever this node holds the first cell, until ctx ends. That only saves others the work.
-func (c *Host) RunCollector(ctx context.Context) {
+func (h *Host) RunCollector(ctx context.Context) {
 	var (
-		interval = min(max(time.Duration(c.Catalog.Retention), 5*time.Second), 15*time.Minute)
+		interval = min(max(time.Duration(h.Catalog.Retention), 5*time.Second), 15*time.Minute)
 		cells    int
 		due      time.Time
 	)
 	for wait.Sleep(ctx, interval) == nil {
-		if _, err := c.LocalCells()[0].Serving(); err != nil || cells == len(c.Cells()) && time.Now().Before(due) {
+		if _, err := h.LocalCells()[0].Serving(); err != nil {
 			continue
 		}
-		cells, due = len(c.Cells()), time.Time{}
-		freed, err := garbage.Collect(ctx, c.Bucket)
+		if cells == len(h.Cells()) && time.Now().Before(due) {
+			continue
+		}
+		cells = len(h.Cells())
+		due = time.Time{}
+		freed, err := garbage.Collect(ctx, h.Bucket)
 		if err == nil && !freed.Inherited {
 			due = time.Now().Add(restTime)
 		}
 		if err != nil && ctx.Err() == nil {
-			c.Logger.Warn("old objects are left for the next collection", "error", err)
+			h.Logger.Warn("old objects are left for the next collection", "error", err)
 		} else if freed.Objects > 0 {
-			c.Logger.Info("collected old objects", "objects", freed.Objects, "bytes", freed.Bytes)
+			h.Logger.Info("collected old objects", "objects", freed.Objects, "bytes", freed.Bytes)
 		}
 	}
 }

@@ -25,13 +25,6 @@ const (
 	// drainTime is how long Drain waits for commits, and then for their delivery.
 	drainTime = 5 * time.Second
 
-	// A transaction that has been unfinished for recoverAfter is taken to have lost its coordinator.
-	recoverAfter = 5 * time.Second
-	recoverEvery = time.Second
-
-	// CloseTimeout bounds a cell's last checkpoint. Without one, the next open replays more.
-	CloseTimeout = time.Minute
-
 	// maxPoll is the longest that a watch goes without moving on.
 	maxPoll = 10 * time.Second
 )
@@ -53,159 +46,122 @@ type Host struct {
 
 // New makes no request. The address is where others reach the process, if they can.
 func New(store *node.Store, layout *Layout, address string, router coordinator.Router) *Host {
-	c := &Host{Store: store, Layout: layout, router: router, renewing: semaphore.NewWeighted(1)}
-	c.Holder = &lease.Holder{
-		Node: c.Name, ID: store.HolderID(), Address: address, Duration: c.Lease, Bucket: c.Bucket, Clock: c.Clock(), Machine: c.Machine,
+	h := &Host{Store: store, Layout: layout, router: router, renewing: semaphore.NewWeighted(1)}
+	h.Holder = &lease.Holder{
+		Node: h.Name, ID: store.HolderID(), Address: address, Duration: h.Lease, Bucket: h.Bucket, Clock: h.Clock(), Machine: h.Machine,
 	}
-	c.coordinator = coordinator.New(c.Catalog.Settings, c.Name, 0, c.Clock(), router, c.Logger)
-	return c
+	h.coordinator = coordinator.New(h.Catalog.Settings, h.Name, 0, h.Clock(), router, h.Logger)
+	return h
 }
 
 // Coordinator commits nothing before TakeEpoch.
-func (c *Host) Coordinator() *coordinator.Coordinator { return c.coordinator }
+func (h *Host) Coordinator() *coordinator.Coordinator { return h.coordinator }
 
 // TakeEpoch moves the coordinator past an epoch, unless it has left that one. It
 // stays above the guards too, in case the coordinator's object was lost.
-func (c *Host) TakeEpoch(ctx context.Context, past uint32) error {
-	if err := c.renewing.Acquire(ctx, 1); err != nil {
+func (h *Host) TakeEpoch(ctx context.Context, past uint32) error {
+	if err := h.renewing.Acquire(ctx, 1); err != nil {
 		return context.Cause(ctx)
 	}
-	defer c.renewing.Release(1)
-	if c.coordinator.Epoch() != past {
+	defer h.renewing.Release(1)
+	if h.coordinator.Epoch() != past {
 		return nil
 	}
 	var floor uint32
-	for _, s := range c.LocalCells() {
-		if writer, _ := s.Get(); writer != nil {
-			floor = max(floor, writer.Guarded(c.Name))
+	for _, local := range h.LocalCells() {
+		if writer, _ := local.Get(); writer != nil {
+			floor = max(floor, writer.Guarded(h.Name))
 		}
 	}
-	epoch, err := catalog.NextEpoch(ctx, c.Bucket, c.Name, c.Holder.ID, floor)
+	epoch, err := catalog.NextEpoch(ctx, h.Bucket, h.Name, h.Holder.ID, floor)
 	if err == nil {
-		c.coordinator.SetEpoch(epoch)
+		h.coordinator.SetEpoch(epoch)
 	}
 	return err
 }
 
 // CellConfig is for cell.Open.
-func (c *Host) CellConfig() cell.Config {
+func (h *Host) CellConfig() cell.Config {
 	return cell.Config{
-		Holder: c.Holder, Tables: c.Tables, Retention: time.Duration(c.Catalog.Retention),
-		CheckpointBytes: c.CheckpointBytes, ReaderGrace: c.ReaderGrace, Logger: c.Logger, Hooks: cell.NoHooks,
-		Admit: func(ctx context.Context) error { return catalog.Stay(ctx, c.Bucket, c.Catalog.Database, c.Departure) },
-	}
-}
-
-// Tend recovers what a cell has in doubt, until it stops, ctx ends, or keep says why it should be given up.
-func (c *Host) Tend(ctx context.Context, info catalog.Cell, writer *cell.Cell, keep func() error) error {
-	for {
-		c.recover(ctx, info, writer)
-		select {
-		case <-time.After(recoverEvery):
-		case <-writer.Done():
-			return nil
-		case <-ctx.Done():
-			return nil
-		case <-c.Emptied().Done():
-			return context.Cause(c.Emptied())
-		}
-		if err := keep(); err != nil {
-			return err
-		}
-	}
-}
-
-func (c *Host) recover(life context.Context, info catalog.Cell, writer *cell.Cell) {
-	// One home that is out of reach must not hold up the stages that come after.
-	ctx, cancel := context.WithTimeout(life, recoverAfter)
-	defer cancel()
-	defer writer.AfterStop(cancel)()
-	before := c.Clock().Physical().Add(-recoverAfter)
-	if c.Holder.Address == "" {
-		before = max(before, writer.Opened()) // no other coordinator can be alive
-	}
-	unfinished, err := writer.Unfinished(ctx, before)
-	if err == nil {
-		err = c.coordinator.Recover(ctx, info, unfinished)
-	}
-	if err != nil && writer.Err() == nil && life.Err() == nil {
-		c.Logger.Warn("transactions stay in doubt", "cell", info.ID, "error", err)
+		Holder: h.Holder, Tables: h.Tables, Retention: time.Duration(h.Catalog.Retention),
+		CheckpointBytes: h.CheckpointBytes, ReaderGrace: h.ReaderGrace, Logger: h.Logger, Hooks: cell.NoHooks,
+		Admit: func(ctx context.Context) error { return catalog.Stay(ctx, h.Bucket, h.Catalog.Database, h.Departure) },
 	}
 }
 
 // Commit implements kv.Transactor.
-func (c *Host) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
-	ctx, done, err := c.commits.Begin(ctx)
+func (h *Host) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
+	ctx, done, err := h.commits.Begin(ctx)
 	if err != nil {
 		return 0, kernel.RolledBack(err)
 	}
 	defer done()
-	revision, err := c.commit(ctx, r)
-	if errors.Is(err, context.Canceled) && c.commits.Ended() {
+	revision, err := h.commit(ctx, r)
+	if errors.Is(err, context.Canceled) && h.commits.Ended() {
 		err = fmt.Errorf("%w: %w", err, kv.ErrClosed)
 	}
 	return revision, err
 }
 
 // Attempt is coordinator.Coordinator's. A node that is closed gives no verdict, since others may commit the ID.
-func (c *Host) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
-	ctx, done, err := c.commits.Begin(ctx)
+func (h *Host) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
+	ctx, done, err := h.commits.Begin(ctx)
 	if err != nil {
 		return 0, err
 	}
 	defer done()
-	return c.coordinator.Attempt(ctx, r)
+	return h.coordinator.Attempt(ctx, r)
 }
 
-func (c *Host) commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
-	epoch := c.coordinator.Epoch()
-	revision, err := c.coordinator.Commit(ctx, r)
+func (h *Host) commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
+	epoch := h.coordinator.Epoch()
+	revision, err := h.coordinator.Commit(ctx, r)
 	if !kv.CoordinatorReplaced(err) {
 		return revision, err
 	}
 	// A process of the same name has started since this one did.
-	if err := c.TakeEpoch(ctx, epoch); err != nil {
+	if err := h.TakeEpoch(ctx, epoch); err != nil {
 		return 0, kernel.RolledBack(err)
 	}
-	return c.coordinator.Commit(ctx, r)
+	return h.coordinator.Commit(ctx, r)
 }
 
 // Claim is coordinator.Coordinator's.
-func (c *Host) Claim(ctx context.Context, r kv.Request, limit time.Duration) error {
-	return c.coordinator.Claim(ctx, r, limit)
+func (h *Host) Claim(ctx context.Context, r kv.Request, limit time.Duration) error {
+	return h.coordinator.Claim(ctx, r, limit)
 }
 
 // Outcome is coordinator.Coordinator's.
-func (c *Host) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
-	if err := c.Catalog.CheckID(id); err != nil {
-		return kernel.Decision{}, c.Named(err)
+func (h *Host) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, error) {
+	if err := h.Catalog.CheckID(id); err != nil {
+		return kernel.Decision{}, h.Named(err)
 	}
-	return c.coordinator.Outcome(ctx, id)
+	return h.coordinator.Outcome(ctx, id)
 }
 
 // Await waits a while for a write in keys above after. Not for long, so that an idle watch does not fall behind the retention.
-func (c *Host) Await(ctx context.Context, keys span.Span, after hlc.Timestamp) {
-	ctx, cancel := context.WithTimeout(ctx, min(maxPoll, time.Duration(c.Catalog.Retention)/4))
+func (h *Host) Await(ctx context.Context, keys span.Span, after hlc.Timestamp) {
+	ctx, cancel := context.WithTimeout(ctx, min(maxPoll, time.Duration(h.Catalog.Retention)/4))
 	defer cancel()
-	coordinator.Await(ctx, c.router, keys, after)
+	coordinator.Await(ctx, h.router, keys, after)
 }
 
 // Drain admits no more commits, and lets those that run finish. It returns false if it has been called before.
-func (c *Host) Drain() bool {
-	if !c.commits.End(drainTime) {
+func (h *Host) Drain() bool {
+	if !h.commits.End(drainTime) {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), drainTime)
 	defer cancel()
-	c.coordinator.Close(ctx)
+	h.coordinator.Close(ctx)
 	return true
 }
 
 // Draining reports whether Drain has been called.
-func (c *Host) Draining() bool { return c.commits.Ended() }
+func (h *Host) Draining() bool { return h.commits.Ended() }
 
 // Free closes the store, once every cell is closed.
-func (c *Host) Free() error { return c.CloseWriter(c.Holder.AllReleased()) }
+func (h *Host) Free() error { return h.CloseWriter(h.Holder.AllReleased()) }
 
 // CellError names the cell in an error from opening or closing it.
 func CellError(info catalog.Cell, err error) error {

@@ -54,6 +54,11 @@ func (l *LocalCell) Get() (*cell.Cell, error) {
 	return l.writer, l.err
 }
 
+func (l *LocalCell) isOpen() bool {
+	writer, _ := l.Get()
+	return writer != nil
+}
+
 // Serving returns an instance that has not stopped, or why there is none.
 func (l *LocalCell) Serving() (*cell.Cell, error) {
 	writer, err := l.Get()

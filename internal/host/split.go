@@ -13,7 +13,7 @@ import (
 )
 
 // SplitCell has a cell that this node holds end, and one start at a border, unless that is where it starts.
-func (c *Host) SplitCell(ctx context.Context, info catalog.Cell, writer *cell.Cell, border []byte) error {
+func (h *Host) SplitCell(ctx context.Context, info catalog.Cell, writer *cell.Cell, border []byte) error {
 	switch err := node.CheckBorder(border); {
 	case err != nil:
 		return err
@@ -21,10 +21,10 @@ func (c *Host) SplitCell(ctx context.Context, info catalog.Cell, writer *cell.Ce
 		return fmt.Errorf("cell %d does not hold the border", info.ID)
 	case bytes.Equal(border, info.Span.Start):
 		return nil
-	case len(c.Cells()) >= catalog.MaxCells:
-		return fmt.Errorf("the database has %d cells, which is the limit", len(c.Cells()))
+	case len(h.Cells()) >= catalog.MaxCells:
+		return fmt.Errorf("the database has %d cells, which is the limit", len(h.Cells()))
 	}
-	first, err := catalog.ReserveCells(ctx, c.Bucket, c.Cells(), 2)
+	first, err := catalog.ReserveCells(ctx, h.Bucket, h.Cells(), 2)
 	if err == nil {
 		err = writer.Split(ctx, border, first)
 	}
@@ -34,22 +34,22 @@ func (c *Host) SplitCell(ctx context.Context, info catalog.Cell, writer *cell.Ce
 	// The keys are out of service until this is done, whatever the caller wants now.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), CloseTimeout)
 	defer cancel()
-	return c.FinishSplit(ctx, info)
+	return h.FinishSplit(ctx, info)
 }
 
-// FinishSplit applies a cell's split, if it has been decided, and seats the children.
-func (c *Host) FinishSplit(ctx context.Context, info catalog.Cell) error {
-	cells, err := catalog.FinishSplit(ctx, c.Bucket, info)
+// FinishSplit applies a cell's split, if it has been decided, and adds the children to the layout.
+func (h *Host) FinishSplit(ctx context.Context, info catalog.Cell) error {
+	cells, err := catalog.FinishSplit(ctx, h.Bucket, info)
 	if err == nil {
-		c.Adopt(cells)
+		h.Adopt(cells)
 	}
 	return err
 }
 
 // FollowSplit takes an error from opening or closing a cell, and returns it unless it is a split that can be finished.
-func (c *Host) FollowSplit(ctx context.Context, info catalog.Cell, err error) error {
+func (h *Host) FollowSplit(ctx context.Context, info catalog.Cell, err error) error {
 	if errors.Is(err, wal.ErrSplit) {
-		return CellError(info, c.FinishSplit(ctx, info))
+		return CellError(info, h.FinishSplit(ctx, info))
 	}
 	return err
 }

@@ -1,5 +1,5 @@
 // Package invariant lets the core assert what must always hold. The assertions are compiled only with the build
-// tag "invariants", which the simulation sets, so they cost users nothing and can never stop their process.
+// tag "picket_invariants", which the simulation sets, so they cost users nothing and can never stop their process.
 //
 // Guard each with Enabled, so that neither the condition nor the message is computed without the tag:
 //

@@ -1,4 +1,4 @@
-//go:build !invariants && !picket_invariants
+//go:build !picket_invariants
 
 package invariant
 

@@ -7,7 +7,7 @@ import (
 )
 
 // An audit asserts a machine's invariants. It keeps its own account, so that it does not share a mistake with the
-// code that it checks. It is used only in a build with the tag "invariants".
+// code that it checks. It is used only in a build with the tag "picket_invariants".
 type audit struct {
 	served  hlc.Timestamp // the highest snapshot that has been read
 	applied hlc.Timestamp // the last record that the store has

@@ -29,7 +29,7 @@ type Remote struct {
 // Call sends a request to the cell. If no answer comes from its writer, the error is a kv.ErrMissed,
 // which says nothing of whether the request was served: the caller reaches the cell again, and repeats it.
 func (r Remote) Call(ctx context.Context, class peer.Lane, request *pb.Peer) (*pb.Reply, error) {
-	attempt, cancel := context.WithTimeout(ctx, r.router.patience)
+	attempt, cancel := context.WithTimeout(ctx, r.router.Patience())
 	defer cancel()
 	request.Cell = r.cell
 	reply, err := r.router.link.Send(attempt, r.address, class, request)

@@ -4,10 +4,8 @@ package router
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cluster/rpc"
@@ -42,60 +40,40 @@ type Config struct {
 // A Router is the coordinator.Router of a cluster's node.
 type Router struct {
 	*table
-	layout   *host.Layout
-	link     *rpc.Link
-	patience time.Duration
+	layout *host.Layout
+	link   *rpc.Link
+	search host.Search
 }
 
 // New returns a router that knows no address yet.
 func New(config Config) *Router {
-	return &Router{
-		table:    &table{config: config, routes: map[uint64]*route{}},
-		layout:   config.Layout,
-		link:     config.Link,
-		patience: max(config.Lease, placement.LiveIntervals*config.Self.Interval) + failoverMargin,
+	r := &Router{table: &table{config: config, routes: map[uint64]*route{}}, layout: config.Layout, link: config.Link}
+	r.search = host.Search{
+		Patience: max(config.Lease, placement.LiveIntervals*config.Self.Interval) + failoverMargin,
+		Stopping: config.Tasks.Context().Done(),
+		Look:     r.look,
 	}
+	return r
 }
 
 // Cells implements coordinator.Router.
 func (r *Router) Cells() catalog.Cells { return r.layout.Cells() }
 
 // Patience implements coordinator.Router. It outlasts a failover.
-func (r *Router) Patience() time.Duration { return r.patience }
+func (r *Router) Patience() time.Duration { return r.search.Patience }
 
 // Reach implements coordinator.Router. It returns a *cell.Cell or a Remote.
 func (r *Router) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell, error) {
-	var timeout <-chan time.Time
-	local := r.layout.LocalCell(info.ID)
-	if local == nil {
-		return nil, kv.ErrRerouted
+	return r.layout.AwaitWriter(ctx, info, r.search)
+}
+
+// look follows the route to a cell that this node does not serve.
+func (r *Router) look(info catalog.Cell, own error) host.Lead {
+	address, routed, doubt := r.find(info)
+	if doubt != nil {
+		return host.Lead{Err: explain(own, doubt), News: routed}
 	}
-	for {
-		changed := local.Changed.Next()
-		writer, err := local.Serving()
-		if err == nil {
-			return writer, nil
-		} else if errors.Is(err, kv.ErrRerouted) || codec.IsUnreadable(err) {
-			return nil, err
-		}
-		address, routed, doubt := r.find(info)
-		if doubt == nil {
-			return Remote{router: r, cell: info.ID, address: address}, nil
-		}
-		if timeout == nil {
-			timeout = time.After(r.patience)
-		}
-		select {
-		case <-changed:
-		case <-routed:
-		case <-r.config.Tasks.Context().Done():
-			return nil, host.ErrStopping
-		case <-ctx.Done():
-			return nil, fmt.Errorf("%w while cell %d was out of service: %w", context.Cause(ctx), info.ID, explain(err, doubt))
-		case <-timeout:
-			return nil, fmt.Errorf("cell %d is out of service: %w", info.ID, explain(err, doubt))
-		}
-	}
+	return host.Lead{Writer: Remote{router: r, cell: info.ID, address: address}}
 }
 
 // explain says why a cell is out of service, and prefers this node's own failure to open it.

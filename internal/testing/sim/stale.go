@@ -70,8 +70,8 @@ func (s *simulation) commitThroughSplit(ctx context.Context, home, other string)
 func (s *simulation) writerOf(key string) (*Machine, *cell.Cell) {
 	for _, m := range s.Machines {
 		if member := m.Member(); member != nil {
-			if seat := member.LocalCell(member.Cells().Holding([]byte(key)).ID); seat != nil {
-				if writer, err := seat.Serving(); err == nil {
+			if local := member.LocalCell(member.Cells().Holding([]byte(key)).ID); local != nil {
+				if writer, err := local.Serving(); err == nil {
 					return m, writer
 				}
 			}

@@ -1,0 +1,106 @@
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/host"
+	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
+)
+
+const (
+	parallelOpens = 16
+	leasePoll     = 200 * time.Millisecond
+)
+
+// acquire takes a cell's lease, and waits until the deadline for another embedded writer to go. It does not wait for a node.
+func (n *Node) acquire(ctx context.Context, info catalog.Cell, deadline time.Time) (*lease.Lease, error) {
+	for {
+		if err := n.yielder.review(ctx, n.Cells()); err != nil {
+			return nil, err
+		}
+		held, err := n.Holder.Acquire(ctx, info.LeaseKey())
+		n.yielder.note(info, err)
+		if heldByNode(err) || !errors.Is(err, kv.ErrNotCellWriter) {
+			return held, host.CellError(info, err)
+		}
+		if err := pollUntil(ctx, deadline, host.CellError(info, err)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// pollUntil returns nil when it is time to try again after a refusal, or else the refusal.
+func pollUntil(ctx context.Context, deadline time.Time, refusal error) error {
+	if !time.Now().Before(deadline) {
+		return refusal
+	}
+	if cause := wait.Sleep(ctx, leasePoll); cause != nil {
+		return fmt.Errorf("%w while %w", cause, refusal)
+	}
+	return nil
+}
+
+func (n *Node) openCell(ctx context.Context, info catalog.Cell, held *lease.Lease) (*cell.Cell, error) {
+	writer, err := cell.Open(ctx, n.CellConfig(), info, held)
+	return writer, host.CellError(info, err)
+}
+
+// takeAll opens every cell. The first cell's lease comes first, so that of two
+// processes that start together one gets them all. While it waits for nodes, it holds none.
+func (n *Node) takeAll(ctx context.Context) error {
+	deadline := time.Now().Add(n.LeaseWait)
+	for {
+		locals := n.LocalCells()
+		err := n.takeEach(ctx, locals, deadline)
+		switch {
+		case err == nil && len(locals) == len(n.LocalCells()):
+			return n.SettleRetention(ctx)
+		case heldByNode(err):
+			err = errors.Join(n.closeCells(err), pollUntil(ctx, deadline, err))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// takeEach opens those cells that have no instance. For one that turns out to be split, it adds the children to the layout.
+func (n *Node) takeEach(ctx context.Context, locals []*host.LocalCell, deadline time.Time) error {
+	var group errgroup.Group
+	group.SetLimit(parallelOpens)
+	open := func(local *host.LocalCell, held *lease.Lease) error {
+		writer, err := n.openCell(ctx, local.Info, held)
+		local.Set(writer, err)
+		return n.FollowSplit(ctx, local.Info, err)
+	}
+	for i, local := range locals {
+		if writer, _ := local.Get(); writer != nil {
+			continue
+		}
+		if i == 0 {
+			held, err := n.acquire(ctx, local.Info, deadline)
+			if err != nil {
+				return err
+			}
+			group.Go(func() error { return open(local, held) })
+			continue
+		}
+		group.Go(func() error {
+			held, err := n.acquire(ctx, local.Info, deadline)
+			if err != nil {
+				return err
+			}
+			return open(local, held)
+		})
+	}
+	return group.Wait()
+}
