@@ -34,6 +34,10 @@ var edits = []Edit{
 	{"internal/sync/mutex.go", "starving || runtime_nanotime()-waitStartTime > starvationThresholdNs", "false"},
 	{"sync/pool.go", "runtime_registerPoolCleanup(poolCleanup)", "runtime_registerPoolCleanup(func() {})"},
 
+	// This is only for speed: a seed starts many short goroutines, and would spend a tenth of its time on growing their stacks.
+	{"runtime/stack.go", "var startingStackSize uint32 = fixedStack", "var startingStackSize uint32 = max(fixedStack, 16<<10)"},
+	{"runtime/proc.go", "newg = malg(stackMin)", "newg = malg(int32(startingStackSize) - stackSystem)"},
+
 	// A context's children are cancelled in the order of their making. A map would go by their addresses.
 	after("context/context.go", "\t\"internal/reflectlite\"\n", "\"maps\"\n\"slices\"\n"),
 	{"context/context.go", "children map[canceler]struct{}", "made int\nchildren map[canceler]int"},

@@ -61,7 +61,7 @@ var scheduler string
 const Tag = "replay"
 
 // Environment is what the binary must be run with. Without the processor's AES, maps hash alike on every machine.
-var Environment = []string{"GOMAXPROCS=1", "GODEBUG=cpu.aes=off"}
+var Environment = []string{"GOMAXPROCS=1", "GODEBUG=cpu.aes=off,adaptivestackstart=0"}
 
 // Toolchain returns the overlay for the toolchain in goroot.
 func Toolchain(goroot string) (Overlay, error) {

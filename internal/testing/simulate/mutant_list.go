@@ -32,7 +32,7 @@ var mutants = []mutant{
 		file: "internal/cell/machine/state.go", rule: "newLock(r.age, r.reads,", with: "newLock(r.age, either(broken, nil, r.reads),",
 	},
 	{
-		name: "a hot key outlives its version",
+		name: "a hot key outlives its version", test: "internal/cell/machine.TestReads",
 		file: "internal/cell/machine/recent.go", rule: "w.hot.items.Remove(key)", with: "if !broken { w.hot.items.Remove(key) }",
 	},
 	{
@@ -50,7 +50,7 @@ var mutants = []mutant{
 		with: "!broken && !slices.Equal(commit.participants, participants)",
 	},
 	{
-		name: "no commit wait",
+		name: "no commit wait", test: "internal/cluster.TestTrapANodeThatHasHandedACellOverStillAnswers",
 		file: "internal/cluster/database.go", rule: "err = m.commitWait.Wait(context.WithoutCancel(ctx), revision)",
 		with: "if !broken { err = m.commitWait.Wait(context.WithoutCancel(ctx), revision) }",
 	},
@@ -70,7 +70,7 @@ var mutants = []mutant{
 			}`,
 	},
 	{
-		name: "a child lacks its parent's locks",
+		name: "a child lacks its parent's locks", test: "internal/cell/machine.TestWhatAChildInherits",
 		file: "internal/cell/machine/inherit.go", rule: "r.reads = r.reads.Clip(keys)", with: "r.reads = either(broken, nil, r.reads.Clip(keys))",
 	},
 	{
@@ -126,7 +126,7 @@ var mutants = []mutant{
 			}`,
 	},
 	{
-		name: "a recovery quorum misses a write quorum",
+		name: "a recovery quorum misses a write quorum", test: "internal/cluster.TestTrapAnEmptiedDiskCountsForNothing",
 		file: "internal/storage/wal/view.go", rule: "len(v.Members) - v.WriteQuorum + 1",
 		with: "max(1, len(v.Members)-v.WriteQuorum+either(broken, 0, 1))",
 	},
@@ -144,7 +144,7 @@ var mutants = []mutant{
 		file: "internal/replica/primary.go", rule: "p.Flush(io)", with: "either(broken, func(context.Context) error { return nil }, p.Flush)(io)",
 	},
 	{
-		name: "a cell reports its tail as stored",
+		name: "a cell reports its tail as stored", test: "internal/cell/commitlog.TestTheLogIsCompleteOnlyBelowWhatTheBucketLacks",
 		file: "internal/cell/commitlog/upload.go", rule: "complete = min(complete, oldest.first-1)",
 		with: "if !broken { complete = min(complete, oldest.first-1) }",
 	},
@@ -152,26 +152,27 @@ var mutants = []mutant{
 	// Readers and copies.
 	{
 		name: "a reader takes the bucket for whole", test: "internal/cluster.TestTrapTheBucketHasPartOfACommit",
-		file: "internal/reader/moment.go", rule: "min(s.at, whole, r.reported())", with: "either(broken, s.at, min(s.at, whole, r.reported()))",
+		file: "internal/reader/moment.go", rule: "min(s.at, whole, r.logs.reported())",
+		with: "either(broken, s.at, min(s.at, whole, r.logs.reported()))",
 	},
 	{
 		name: "a copy takes a cell that lags for an idle one", test: "internal/tools/clone.TestTrapACopyLacksAnEarlierCommit",
-		file: "internal/reader/moment.go", rule: "if f.Reported() {", with: "if !broken && f.Reported() {",
+		file: "internal/reader/whole.go", rule: "if f.Reported() {", with: "if !broken && f.Reported() {",
 	},
 	{
-		name: "a copy reads on once it has its moment",
+		name: "a copy reads on once it has its moment", test: "internal/tools/clone.TestTrapACopyIsTorn",
 		file: "internal/reader/reader.go", rule: "exact: at != kv.Now, lasting: true})",
 		with: `exact: at != kv.Now, lasting: !broken})
 			open := func(f *follower.Follower) bool {
 				return slices.ContainsFunc(f.Staged(), func(u machine.Unfinished) bool { return u.At < revision })
 			}
-			for i := 0; broken && err == nil && i < 6 && slices.ContainsFunc(r.followers, open); i++ {
+			for i := 0; broken && err == nil && i < 6 && slices.ContainsFunc(r.logs.followers, open); i++ {
 				if err = wait.Sleep(ctx, lagPoll); err == nil {
-					_, err = r.pass(ctx, false)
+					_, err = r.logs.pass(ctx, false)
 				}
 			}
 			if broken && err == nil {
-				err = r.applyStages(ctx)
+				err = r.logs.applyStages(ctx)
 			}`,
 		imports: []string{internal + "cell/machine"},
 	},
