@@ -42,7 +42,8 @@ func withLayers(t *testing.T, from string, fn func(layers)) (to string) {
 	synctest.Test(t, func(t *testing.T) {
 		l := layers{T: t, cluster: sim.NewCluster(t.Context(), 1, nil)}
 		other, record := rig.NewWorld(t.Context(), nil), filepath.Join(to, "decisions")
-		if other.T, l.cluster.World.T = t, t; from != "" {
+		other.T, l.cluster.World.T = t, t
+		if from != "" {
 			l.cluster.World.Load(os.DirFS(filepath.Join(from, "node")))
 			other.Load(os.DirFS(filepath.Join(from, "site")))
 			stored, err := os.ReadFile(filepath.Join(from, "decisions"))

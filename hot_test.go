@@ -91,7 +91,8 @@ func loseAWriteUnder(w *rig.World, pause time.Duration, then func(*picket.Tx, []
 	var seen []string
 	err := db.Update(w.Ctx, func(tx *picket.Tx) error {
 		value, err := tx.Get([]byte("a"))
-		if seen = append(seen, string(value)); err != nil {
+		seen = append(seen, string(value))
+		if err != nil {
 			return err
 		}
 		time.Sleep(pause)

@@ -80,7 +80,8 @@ func TestNoPhantoms(t *testing.T) {
 				items = tx.ScanReverse(r)
 			}
 			for item, err := range items {
-				if require.NoError(t, err); string(item.Key) == test.stopAt {
+				require.NoError(t, err)
+				if string(item.Key) == test.stopAt {
 					break
 				}
 			}
@@ -174,7 +175,8 @@ func TestASlowTransactionIsNotStarvedByQuickOnes(t *testing.T) {
 		}
 		attempts := 0
 		err := db.Update(t.Context(), func(tx *picket.Tx) error {
-			if attempts++; attempts > 8 {
+			attempts++
+			if attempts > 8 {
 				return fmt.Errorf("starved for %d attempts", attempts)
 			}
 			defer time.Sleep(300 * time.Millisecond)

@@ -99,7 +99,8 @@ func (m *model) transact(t *rapid.T) {
 		return
 	}
 	before := tx.Revision()
-	if require.NoError(t, tx.Commit()); tx.Revision() != before {
+	require.NoError(t, tx.Commit())
+	if tx.Revision() != before {
 		m.history = append(m.history, past{tx.Revision(), data})
 	}
 }

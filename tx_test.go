@@ -140,7 +140,8 @@ func TestLongScansComeWholeAndInOrder(t *testing.T) {
 			var keys [][]byte
 			for item, err := range items {
 				require.NoError(t, err)
-				if keys = append(keys, item.Key); len(keys) > 1 {
+				keys = append(keys, item.Key)
+				if len(keys) > 1 {
 					require.Equal(t, direction, bytes.Compare(item.Key, keys[len(keys)-2]))
 				}
 			}

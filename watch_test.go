@@ -18,7 +18,8 @@ func take(t *testing.T, watch iter.Seq2[picket.Commit, error], n int) (commits [
 	t.Helper()
 	for commit, err := range watch {
 		require.NoError(t, err)
-		if commits = append(commits, commit); len(commits) == n {
+		commits = append(commits, commit)
+		if len(commits) == n {
 			break
 		}
 	}

@@ -105,7 +105,8 @@ func (s *site) sync(other *site, options ...reconcile.Option) reconcile.Report {
 
 func texts(c reconcile.Conflict) (values []string) {
 	for _, v := range c.Versions {
-		if values = append(values, string(v.Value)); v.Deleted {
+		values = append(values, string(v.Value))
+		if v.Deleted {
 			values[len(values)-1] = gone
 		}
 	}

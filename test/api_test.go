@@ -31,7 +31,8 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 		return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) })
 	}
 	require.Empty(t, without(recorded, current), "these are gone or changed, which breaks users")
-	if slices.Sort(current); *recordAPI {
+	slices.Sort(current)
+	if *recordAPI {
 		require.NoError(t, os.WriteFile(apiFile, []byte(strings.Join(slices.Compact(current), "\n")+"\n"), 0o600))
 	} else {
 		require.Empty(t, without(current, recorded), "these are new: if they are to be kept for good, run this test with -record-api")

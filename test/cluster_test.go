@@ -155,7 +155,8 @@ func openBank(life context.Context, db *picket.DB) *bank {
 	b.working.Go(func() error {
 		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 			if data, err := rig.Read(life, db); err == nil {
-				if b.audits.Add(1); checkTotal(data) != nil {
+				b.audits.Add(1)
+				if checkTotal(data) != nil {
 					return checkTotal(data)
 				}
 			}
@@ -174,7 +175,8 @@ func (b *bank) transfer(ctx context.Context) {
 	})
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.longest = max(b.longest, time.Since(began)); err == nil {
+	b.longest = max(b.longest, time.Since(began))
+	if err == nil {
 		b.acknowledged = append(b.acknowledged, last.Revision())
 		return
 	}
@@ -220,7 +222,8 @@ func watchUntil(ctx context.Context, db *picket.DB) (revisions []int64, err erro
 		for _, change := range commit.Changes {
 			balances[string(change.Key)] = string(change.Value)
 		}
-		if revisions = append(revisions, commit.Revision); checkTotal(balances) != nil {
+		revisions = append(revisions, commit.Revision)
+		if checkTotal(balances) != nil {
 			break
 		}
 	}

@@ -74,7 +74,8 @@ func TestTheGoSourceTreeGoesInAndComesBack(t *testing.T) {
 	got := digests{}
 	for lines := json.NewDecoder(strings.NewReader(c.run("export"))); lines.More(); {
 		var l line
-		if require.NoError(t, lines.Decode(&l)); l.Text != nil {
+		require.NoError(t, lines.Decode(&l))
+		if l.Text != nil {
 			l.Binary = []byte(*l.Text)
 		}
 		got[l.Key] = sha256.Sum256(l.Binary)

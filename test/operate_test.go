@@ -112,7 +112,8 @@ func requireBulk(b *testing.B, db *picket.DB, keys int) {
 			if err == nil && (!bytes.Equal(item.Key, bulkKey(seen)) || !bytes.Equal(item.Value, bulkValue(seen))) {
 				err = fmt.Errorf("key %d is wrong", seen)
 			}
-			if seen++; err != nil {
+			seen++
+			if err != nil {
 				return err
 			}
 		}
@@ -160,7 +161,8 @@ func BenchmarkSplit1GB(b *testing.B) {
 	db := c.dial()
 	for _, split := range []bool{false, true} {
 		stop := overwrite(b, db, 8, keys, 20*time.Millisecond)
-		if time.Sleep(5 * time.Second); split {
+		time.Sleep(5 * time.Second)
+		if split {
 			c[0].run("split", string(bulkKey(keys/2)))
 		}
 		time.Sleep(5 * time.Second)

@@ -40,7 +40,8 @@ func openTab(t *testing.T, address string) *tab {
 	messages := chromedp.Console(ctx)
 	go func() {
 		for message, err := range messages {
-			if b.mu.Lock(); err == nil {
+			b.mu.Lock()
+			if err == nil {
 				b.complaints = append(b.complaints, fmt.Sprint(message))
 			}
 			b.mu.Unlock()

@@ -31,7 +31,8 @@ func slowBucket(tb testing.TB, m *minio, delay time.Duration) (puts *atomic.Int6
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	puts = new(atomic.Int64)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if time.Sleep(delay); r.Method == http.MethodPut {
+		time.Sleep(delay)
+		if r.Method == http.MethodPut {
 			puts.Add(1)
 		}
 		proxy.ServeHTTP(w, r)
@@ -218,7 +219,8 @@ func outage(b *testing.B, client *clientv3.Client, strike func()) time.Duration 
 	for strike(); ; {
 		ctx, cancel := context.WithTimeout(b.Context(), 100*time.Millisecond)
 		_, err := client.Put(ctx, "put/0", "after")
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return time.Since(began)
 		}
 		require.Less(b, time.Since(began), time.Minute)

@@ -118,7 +118,8 @@ func (b exampleBank) strikeAtEveryStep(victim string) {
 		said := b.strike(victim, step)
 		b.Logf("%s was killed before %q, and the coordinator said %q", victim, step, said)
 		before, decided := transfers, i > slices.Index(bankSteps, "decide")
-		switch transfers = b.audit(); {
+		transfers = b.audit()
+		switch {
 		case decided || strings.Contains(said, "committed"):
 			require.Equal(b, before+1, transfers)
 			require.NotContains(b, said, "rolled back")

@@ -120,7 +120,8 @@ func storeRegister(t *testing.T, name string, store txn.Store) *register[*kv.Tx]
 		},
 		set: func(n int) func(context.Context, *kv.Tx) error {
 			var batch kv.Batch
-			if batch.Put(t.Name(), []byte(strconv.Itoa(n))); n < 0 {
+			batch.Put(t.Name(), []byte(strconv.Itoa(n)))
+			if n < 0 {
 				batch.ExpectMissing(t.Name())
 			}
 			return batch.Apply

@@ -97,7 +97,8 @@ func TestCancellationWhileDecidingAsksTheLog(t *testing.T) {
 				var late func() error
 				w.store.on("swap", func(ctx context.Context, call func() error) error {
 					w.store.heal()
-					if late = call; landed == 1 {
+					late = call
+					if landed == 1 {
 						require.NoError(w, call())
 					}
 					cancel()
@@ -153,7 +154,8 @@ func TestUpdateRunsAgainOnlyAfterAConflictThatRolledBack(t *testing.T) {
 		conflict, runs := fmt.Errorf("busy: %w", txn.ErrConflict), 0
 		w.a.on("confirm", func(context.Context, func() error) error { w.a.heal(); return conflict })
 		is(w, w.Update(w.Context(), func(tx *txn.Tx) error {
-			if runs++; runs < 3 {
+			runs++
+			if runs < 3 {
 				return w.a.add(tx, 1, conflict)
 			}
 			return w.a.add(tx, 1, nil)

@@ -122,7 +122,8 @@ func (s *mapStore) Swap(ctx context.Context, expect, write []txn.Pair) (swapped 
 			}
 		}
 		for _, pair := range write {
-			if s.values[pair.Key] = pair.Value; pair.Value == nil {
+			s.values[pair.Key] = pair.Value
+			if pair.Value == nil {
 				delete(s.values, pair.Key)
 			}
 		}

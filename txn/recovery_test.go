@@ -70,7 +70,8 @@ func TestAStageThatWaitsTooLongAsksTheLog(t *testing.T) {
 // strand leaves a transaction staged on both counters, with the log out of reach.
 func (w *world) strand(landed bool) txn.ID {
 	w.store.on("swap", func(_ context.Context, call func() error) error {
-		if w.store.fail(""); landed {
+		w.store.fail("")
+		if landed {
 			return errors.Join(call(), errFault)
 		}
 		return errFault

@@ -241,7 +241,7 @@ func TestTrapANodeThatHasHandedACellOverStillAnswers(t *testing.T) {
 		began, request := time.Now(), kv.Request{Writes: []kv.Write{{Key: h.keyOn("n1")}}}
 		revision, err := n1.Commit(h.t.Context(), request)
 		require.NoError(h.t, err)
-		require.Greater(h.t, time.Since(began), 500*time.Millisecond, "it can spread only by time")
+		require.Greater(h.t, time.Since(began), 500*time.Millisecond, "only time can make it safe")
 		require.Greater(h.t, slow.Member().Clock().Physical(), revision)
 		require.ErrorContains(h.t, n1.Healthy(h.t.Context()), "has no writer that answers")
 

@@ -395,7 +395,7 @@ func TestATailIsNeverALargeBatchOnTopOfOthers(t *testing.T) {
 	})
 }
 
-func TestDeliveriesWaitForTheBucketInALaneOfTheirOwn(t *testing.T) {
+func TestDeliveriesWaitForTheBucketInAClassOfTheirOwn(t *testing.T) {
 	runReplicated(t, 3, []string{"g", "m", "t"}, func(h replicated) {
 		defer h.stall("/log/", h.Machines...)()
 		h.put(rig.Data{"a": "1", "h": "1", "n": "1", "z": "1"})

@@ -20,7 +20,8 @@ func TestSteeringConvergesWithoutSteppingBackAndLearnsTheDrift(t *testing.T) {
 	}
 	for round := range 100 {
 		c.Steer(truth.Sub(c.physical()))
-		if pass(5 * time.Second); round > 0 {
+		pass(5 * time.Second)
+		if round > 0 {
 			require.WithinDuration(t, truth, c.physical(), time.Millisecond)
 		}
 	}

@@ -172,7 +172,8 @@ func TestAPackedObjectThatACrashHasTornNeverWas(t *testing.T) {
 	for lost := 0; lost < pack.HeadSize+len(torn); lost += block {
 		image := bytes.Clone(after)
 		clear(image[lost : lost+block])
-		if copy(image[lost:lost+block], before[min(lost, len(before)):]); !bytes.Equal(image, after) {
+		copy(image[lost:lost+block], before[min(lost, len(before)):])
+		if !bytes.Equal(image, after) {
 			images = append(images, image)
 		}
 	}

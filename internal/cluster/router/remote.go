@@ -28,7 +28,7 @@ type Remote struct {
 
 // Call sends a request to the cell. If no answer comes from its writer, the error is a kv.ErrMissed,
 // which says nothing of whether the request was served: the caller reaches the cell again, and repeats it.
-func (r Remote) Call(ctx context.Context, class peer.Lane, request *pb.Peer) (*pb.Reply, error) {
+func (r Remote) Call(ctx context.Context, class peer.Class, request *pb.Peer) (*pb.Reply, error) {
 	attempt, cancel := context.WithTimeout(ctx, r.router.Patience())
 	defer cancel()
 	request.Cell = r.cell
@@ -59,7 +59,7 @@ func writerAbsent(err error) bool {
 	return errors.Is(err, kv.ErrNotCellWriter) || errors.Is(err, kv.ErrStopped) || errors.Is(err, wire.ErrUnready)
 }
 
-func (r Remote) tell(ctx context.Context, class peer.Lane, request *pb.Peer) error {
+func (r Remote) tell(ctx context.Context, class peer.Class, request *pb.Peer) error {
 	_, err := r.Call(ctx, class, request)
 	return err
 }

@@ -48,7 +48,8 @@ func (f slowFile) WriteAt(p []byte, offset int64) (int, error) {
 }
 
 func (f slowFile) SyncData() error {
-	if time.Sleep(f.disk.dice.between(0, 3*time.Millisecond) + time.Duration(f.disk.stall.Load())); f.disk.failing.Load() {
+	time.Sleep(f.disk.dice.between(0, 3*time.Millisecond) + time.Duration(f.disk.stall.Load()))
+	if f.disk.failing.Load() {
 		return errors.New("input/output error")
 	}
 	return f.File.SyncData()

@@ -45,7 +45,8 @@ func viaEtcd(m *Machine) runner {
 				writing.Success = append(writing.Success, writeOp(key, o.writes[key]))
 			}
 			written, err := api.Txn(ctx, writing)
-			if revision = written.GetHeader().GetRevision(); err == nil && !written.GetSucceeded() || err != nil && !errors.Is(err, picket.ErrUnknown) {
+			revision = written.GetHeader().GetRevision()
+			if err == nil && !written.GetSucceeded() || err != nil && !errors.Is(err, picket.ErrUnknown) {
 				return errors.Join(picket.ErrRolledBack, err)
 			}
 			return err

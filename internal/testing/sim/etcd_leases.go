@@ -57,7 +57,8 @@ func (s *simulation) startTenant(ctx context.Context, group *sync.WaitGroup) {
 					response, err = api.KeepAlive(ctx, id)
 					return err
 				}) {
-					if alive = response.GetTTL() > 0; alive {
+					alive = response.GetTTL() > 0
+					if alive {
 						t.safeUntil = until
 					}
 				}

@@ -168,7 +168,8 @@ func (m *Machine) Crash(keepDisk bool) {
 			m.dead[member.Holder.ID] = p.covered
 		}
 	}
-	if m.disk = m.disk.restart(m.cluster.dice.below(101)); !keepDisk {
+	m.disk = m.disk.restart(m.cluster.dice.below(101))
+	if !keepDisk {
 		clear(m.dead)
 		m.disk = m.cluster.newDisk()
 	}

@@ -19,7 +19,7 @@ type network struct {
 	cluster *Cluster
 	sockets bool
 	mishaps atomic.Int64                    // the percentage of calls that have one
-	calls   [peer.Delivery + 1]atomic.Int64 // in progress, by lane
+	calls   [peer.Delivery + 1]atomic.Int64 // in progress, by class
 
 	mu        sync.Mutex
 	listening map[string]*process
@@ -64,8 +64,8 @@ func (c *Cluster) Cut(from, to string, cut bool) {
 	c.network.cut[[2]string{from, to}] = cut
 }
 
-// Waiting returns how many calls are in progress in a lane.
-func (c *Cluster) Waiting(lane peer.Lane) int64 { return c.network.calls[lane].Load() }
+// Waiting returns how many calls of a class are in progress.
+func (c *Cluster) Waiting(class peer.Class) int64 { return c.network.calls[class].Load() }
 
 // cross takes the time of one trip, and reports whether the message got there.
 func (n *network) cross(from, to string) bool {
@@ -100,7 +100,7 @@ const (
 	repeated
 )
 
-func (p port) Call(ctx context.Context, address string, lane peer.Lane, request []byte) ([]byte, error) {
+func (p port) Call(ctx context.Context, address string, class peer.Class, request []byte) ([]byte, error) {
 	if p.process != nil {
 		p.process.machine.awake()
 		defer p.process.machine.awake()
@@ -109,10 +109,10 @@ func (p port) Call(ctx context.Context, address string, lane peer.Lane, request 
 	if server == nil || ctx.Err() != nil || p.process != nil && p.process.life.Err() != nil {
 		return nil, fmt.Errorf("%w to %s", peer.ErrNotSent, address)
 	}
-	p.calls[lane].Add(1)
-	defer p.calls[lane].Add(-1)
+	p.calls[class].Add(1)
+	defer p.calls[class].Add(-1)
 	fate, lag := none, d.between(0, 12*time.Second)>>d.below(8)
-	if p.process != nil && p.process.lagging.Load() && (lane == peer.Urgent || lane == peer.Delivery) && d.percent(60) {
+	if p.process != nil && p.process.lagging.Load() && (class == peer.Urgent || class == peer.Delivery) && d.percent(60) {
 		fate, lag = late, d.between(2*time.Second, 8*time.Second)
 	} else if d.percent(int(p.mishaps.Load())) {
 		fate = requestLost + mishap(d.below(4))
@@ -170,7 +170,8 @@ func (p port) deliver(ctx context.Context, server *process, request []byte) (rep
 	if server == nil || !p.cross(p.name, server.machine.Name) {
 		return nil, false
 	}
-	if server.machine.awake(); server.life.Err() != nil {
+	server.machine.awake()
+	if server.life.Err() != nil {
 		return nil, false
 	}
 	ctx, cancel := context.WithCancel(ctx)

@@ -126,7 +126,8 @@ func (o *operation) scan(tx *picket.Tx, s scan) error {
 		}
 		o.readAsEmpty(ahead[:i])
 		o.reads[ahead[i]], ahead = string(item.Value), ahead[i+1:]
-		if found++; found == s.limit {
+		found++
+		if found == s.limit {
 			return nil
 		}
 	}

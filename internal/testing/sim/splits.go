@@ -66,7 +66,8 @@ func (s *simulation) startCollector(ctx context.Context, group *sync.WaitGroup) 
 		for wait.Sleep(ctx, d.between(0, 2*time.Second)) == nil {
 			collecting, crash := context.WithTimeout(ctx, d.between(0, 10*time.Second))
 			_, _ = garbage.Collect(collecting, bucket.NewClient(p.Injector)) // it is meant to be cut short
-			if crash(); d.percent(20) {
+			crash()
+			if d.percent(20) {
 				_ = p.Land(s.ctx) // a bucket in memory does not fail
 			}
 		}

@@ -219,7 +219,8 @@ func TestAMoverThatWakesAfterAnotherHasFinishedHarmsNothing(t *testing.T) {
 				return puts == (at+1)/2
 			})
 			woken := rig.Go(func() error { return run(slow, catalog.Move, goal) })
-			if reached = rig.Pending(woken); reached {
+			reached = rig.Pending(woken)
+			if reached {
 				if err := run(w.Process("quick"), catalog.Move, dest); !errors.Is(err, catalog.ErrMoved) {
 					require.NoError(t, err)
 				}

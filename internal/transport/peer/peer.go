@@ -23,9 +23,6 @@ type Handler func(ctx context.Context, request []byte) (reply []byte)
 // A Class is a kind of traffic. Each has its own share of a server, so that calls that wait cannot keep out those that they wait for.
 type Class byte
 
-// Lane is another name for Class.
-type Lane = Class
-
 // The classes.
 const (
 	Work     Class = iota // reads and commits, which may wait for a lock
