@@ -2,7 +2,10 @@ package sim
 
 import (
 	"context"
+	"errors"
+	"io"
 	"math/rand/v2"
+	"os"
 	"path"
 	"sync/atomic"
 	"syscall"
@@ -12,6 +15,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/dir"
+	storedisk "github.com/picketdb/picket/internal/bucket/disk"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/simdisk"
 )
@@ -22,10 +26,12 @@ type directory struct {
 	cluster *Cluster
 	disk    *simdisk.Disk
 	random  *rand.Rand
-	driver  atomic.Pointer[bucket.Driver]
+	driver  atomic.Pointer[bucket.Bucket]
 	// failingSyncs is the percentage of the machines' syncs that fail.
 	failingSyncs atomic.Int64
 }
+
+const storeFolder = "/store"
 
 var directoryFaults = []disruption{
 	powerCut,
@@ -44,7 +50,7 @@ func (c *Cluster) useDirectory() {
 }
 
 // open returns a driver that lasts until life ends.
-func (d *directory) open(life context.Context, hook simdisk.Hook) bucket.Driver {
+func (d *directory) open(life context.Context, hook simdisk.Hook) bucket.Bucket {
 	opened := false
 	handle := d.disk.Start(func(op simdisk.Op) error {
 		if !opened || hook == nil {
@@ -52,7 +58,7 @@ func (d *directory) open(life context.Context, hook simdisk.Hook) bucket.Driver 
 		}
 		return hook(op)
 	})
-	driver, err := dir.Open(handle, "/store", true)
+	driver, err := dir.Open(handle, storeFolder, true)
 	require.NoError(d.cluster.World.T, err)
 	opened = true
 	d.cluster.spawn(func() {
@@ -71,6 +77,39 @@ func (d *directory) cutPower() {
 		d.disk.PowerCut(d.random)
 		d.reopen()
 	}
+}
+
+// upload copies the files one by one to the bucket in memory, which is the store from then on.
+func (d *directory) upload(ctx context.Context) error {
+	root, err := d.disk.Start(nil).OpenRoot(storeFolder)
+	if err != nil {
+		return err
+	}
+	var uploaded bucket.Bucket = d.cluster.World.Memory
+	d.driver.Store(&uploaded)
+	return errors.Join(uploadFolder(ctx, root, ".", bucket.NewClient(uploaded)), root.Close())
+}
+
+func uploadFolder(ctx context.Context, root storedisk.Root, folder string, to bucket.Client) error {
+	entries, err := root.ReadDir(folder)
+	for _, entry := range entries {
+		name := path.Join(folder, entry.Name())
+		if entry.IsDir() {
+			err = errors.Join(err, uploadFolder(ctx, root, name, to))
+		} else {
+			err = errors.Join(err, uploadFile(ctx, root, name, to))
+		}
+	}
+	return err
+}
+
+func uploadFile(ctx context.Context, root storedisk.Root, name string, to bucket.Client) error {
+	file, err := root.OpenFile(name, os.O_RDONLY, 0)
+	if err != nil {
+		return err
+	}
+	body, err := io.ReadAll(file)
+	return errors.Join(err, file.Close(), to.Put(ctx, name, body))
 }
 
 // bucketFor returns a process's own driver.

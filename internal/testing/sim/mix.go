@@ -15,6 +15,8 @@ type mix struct {
 	Quorum      replica.Quorum
 	// Directory puts the store on one simulated disk, under the real driver. Sockets puts the real transport between the nodes.
 	Directory, Sockets bool
+	// Upload has the directory's files copied to a bucket at the end, where the checks then read them.
+	Upload bool
 	// BadClocks lets clocks go beyond the max offset, which voids only the promise of real-time order.
 	BadClocks     bool
 	BucketLatency time.Duration
@@ -61,6 +63,7 @@ func drawMix(d *dice) mix {
 		Copier:          d.percent(50),
 		Collector:       d.percent(50),
 	}
+	m.Upload = m.Directory && d.percent(40)
 	if d.percent(25) {
 		m.Retention = d.between(2*time.Second, 12*time.Second)
 	}
@@ -98,10 +101,12 @@ func (m *mix) drawCluster(d *dice) {
 		// A cell must be busy for a minute before it splits, and the faults begin about then.
 		m.Splitting.Load, m.Nodes, m.Apps, m.BadClocks = 1, 2, 0, false
 		m.Calm, m.Rest, m.Splitter, m.Resender = d.between(60*time.Second, 68*time.Second), 5*time.Second, false, false
-		m.Reader, m.Collector, m.Sockets, m.Tenant = false, false, false, false
+		m.Reader, m.Collector, m.Sockets, m.Tenant, m.Lists = false, false, false, false, 3
 	case roll < 64:
-		m.Splitting.Size, m.LargeValue, m.CheckpointBytes = 16<<10, 20<<10, 8<<10
-		m.Calm += 8 * time.Second
+		// Cells are measured every ten seconds.
+		m.Splitting.Size, m.LargeValue, m.CheckpointBytes = 64<<10, 20<<10, 8<<10
+		m.Calm, m.Splitter, m.Resender = m.Calm+8*time.Second, false, false
+		m.Weights[overwriting] = 60
 	}
 }
 

@@ -24,12 +24,12 @@ func isSlot(key string) bool { return slices.Contains(slots, key) }
 // A plan is a transaction before it runs.
 type plan struct {
 	reads, appends, overwrites []string
-	// padding goes in front of what overwrites a register.
+	// padding goes in front of what overwrites a register, and of a receipt.
 	padding string
 	// toggles are slots that it fills if they are empty, and otherwise deletes. A plan that changes slots also
 	// appends to a list, since an empty slot does not tell which commits a copy of the database has.
 	toggles []string
-	// receipt has it write a key that nothing else does, so that its revision is known when the history is gone.
+	// receipt has it write a key that nothing else does. That makes a cell grow, and tells the revision when the history is gone.
 	receipt bool
 
 	// Only the Go API does the following.
@@ -69,6 +69,9 @@ var planKinds = []struct {
 	{4, func(p *planner) plan { return plan{scan: p.scan(), reads: p.lists(1), stale: p.stale()} }},
 }
 
+// overwriting is the place in planKinds of the one that has large values.
+const overwriting = 2
+
 // largeBytes bounds the padding of one run, and so its time.
 const largeBytes = 2 << 20
 
@@ -79,6 +82,10 @@ type planner struct {
 }
 
 func (p *planner) draw() plan {
+	// A busy cell splits only if hardly any request would span the border.
+	if p.simulation.Splitting.Load > 0 && p.percent(95) {
+		return plan{appends: p.lists(1)}
+	}
 	weights := p.simulation.Weights
 	total := 0
 	for _, weight := range weights {
@@ -143,7 +150,7 @@ func (o *operation) perform(p plan, get func(key string) (string, error)) error 
 		}
 	}
 	if p.receipt && p.writes() {
-		o.writes[sortedKeys(o.writes)[0][:1]+receiptMark+o.id] = o.id
+		o.writes[sortedKeys(o.writes)[0][:1]+receiptMark+o.id] = p.padding + o.id
 	}
 	return nil
 }

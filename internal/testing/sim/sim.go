@@ -95,6 +95,11 @@ func (s *simulation) run() error {
 		m.Halt()
 	}
 	s.directory.cutPower()
+	if s.Upload {
+		if err := s.directory.upload(s.ctx); err != nil {
+			return fmt.Errorf("upload the directory: %w", err)
+		}
+	}
 	if err := s.checkObjects(); err != nil {
 		return err
 	}
@@ -169,10 +174,13 @@ func (s *simulation) counts() map[string]int {
 	counts := map[string]int{"lists by readers": len(s.listings), "copies and branches": len(s.backups)}
 	s.history.tally(counts)
 	splits := max(0, s.cells-len(borders)-1)
-	if s.Splitter || s.Resender {
+	switch {
+	case s.Splitting.Size > 0:
+		counts["splits by size"] = splits
+	case s.Splitting.Load > 0:
+		counts["splits by load"] = splits
+	default:
 		counts["splits on request"] = splits
-	} else {
-		counts["automatic splits"] = splits
 	}
 	return counts
 }

@@ -74,7 +74,7 @@ func commitsByReceipts(tx *picket.Tx, operations []*operation) (commits []picket
 		if err != nil {
 			return nil, err
 		} else if strings.Contains(string(item.Key), receiptMark) {
-			revisions[string(item.Value)] = item.Revision
+			revisions[lastOf(string(item.Value))] = item.Revision
 		}
 	}
 	for _, o := range operations {

@@ -33,7 +33,7 @@ func (w worker) do(ctx context.Context, p plan) (revision int64, err error) {
 	var last *operation
 	h := w.simulation.history
 	start := h.now()
-	p.receipt = w.simulation.Retention != 0
+	p.receipt = w.simulation.Retention != 0 || w.simulation.Splitting.Size > 0
 	revision, err = w.run(ctx, p, func(snapshot int64) *operation {
 		if last != nil {
 			h.finish(last, 0, picket.ErrRolledBack)

@@ -20,10 +20,14 @@ const (
 	runLimit = 5 * time.Minute
 )
 
+// smallTables gives a cell several tables with the little data that a seed can afford. Only such a cell splits by size.
+var smallTables = replay.Edit{File: "internal/storage/tables/env.go", Old: "tableSize       = 8 << 20", New: "tableSize = 32 << 10"}
+
 // A workshop builds test binaries under an overlay, in a temporary directory.
 type workshop struct {
-	dir     string
-	overlay replay.Overlay
+	// root is the module's, and dir the temporary one.
+	root, dir string
+	overlay   replay.Overlay
 }
 
 func newWorkshop(ctx context.Context) (*workshop, error) {
@@ -33,6 +37,12 @@ func newWorkshop(ctx context.Context) (*workshop, error) {
 	}
 	w := new(workshop)
 	if w.overlay, err = replay.Toolchain(strings.TrimSpace(string(goroot))); err != nil {
+		return nil, err
+	}
+	if w.root, err = os.Getwd(); err != nil {
+		return nil, err
+	}
+	if err := w.overlay.Apply(w.root, smallTables); err != nil {
 		return nil, err
 	}
 	w.dir, err = os.MkdirTemp("", "picket-simulate")

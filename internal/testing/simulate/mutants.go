@@ -37,13 +37,9 @@ type trial struct {
 	seeds map[string]uint64
 }
 
-func newTrial(ctx context.Context, w *workshop) (*trial, error) {
-	root, err := os.Getwd()
-	if err != nil {
-		return nil, err
-	}
+func newTrial(ctx context.Context, w *workshop) (_ *trial, err error) {
 	t, mutated := &trial{tests: map[string]binary{}}, replay.Overlay{}
-	if err := cmp.Or(json.Unmarshal(recordedSeeds, &t.seeds), mutate(mutated, root), mutate(w.overlay, root)); err != nil {
+	if err := cmp.Or(json.Unmarshal(recordedSeeds, &t.seeds), mutate(mutated, w.root), mutate(w.overlay, w.root)); err != nil {
 		return nil, err
 	}
 	if t.sim, err = w.build(ctx, simPackage); err != nil {
