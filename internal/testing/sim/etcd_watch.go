@@ -51,6 +51,7 @@ func (s WatchStream) Send(response *pb.WatchResponse) error {
 func (s *simulation) watchViaEtcd(ctx context.Context, group *sync.WaitGroup) *watch {
 	w, d := newWatch(span.Span{}), s.dice.fork()
 	group.Go(func() {
+		_ = wait.Sleep(ctx, s.Unwatched) // if ctx ends, so does the loop
 		for wait.Sleep(ctx, 100*time.Millisecond) == nil {
 			visit, leave := context.WithTimeout(ctx, d.between(time.Second, 8*time.Second))
 			stream := WatchStream{Requests: make(chan *pb.WatchRequest, 2), Responses: make(chan *pb.WatchResponse)}

@@ -17,6 +17,8 @@ type mix struct {
 	Directory, Sockets bool
 	// Upload has the directory's files copied to a bucket at the end, where the checks then read them.
 	Upload bool
+	// Damage has a copy of the store harmed at the end, which must not go unnoticed.
+	Damage bool
 	// BadClocks lets clocks go beyond the max offset, which voids only the promise of real-time order.
 	BadClocks     bool
 	BucketLatency time.Duration
@@ -28,6 +30,8 @@ type mix struct {
 	CheckpointBytes int
 	Splitting       cluster.Splitting
 
+	// The watches begin after Unwatched.
+	Unwatched time.Duration
 	// The faults begin after Calm and go on for FaultTime, up to FaultGap apart, each for up to LongestFault.
 	Calm, FaultTime, FaultGap, LongestFault time.Duration
 
@@ -63,7 +67,8 @@ func drawMix(d *dice) mix {
 		Copier:          d.percent(50),
 		Collector:       d.percent(50),
 	}
-	m.Upload = m.Directory && d.percent(40)
+	m.Upload = m.Directory && d.percent(50)
+	m.Damage = d.percent(30) || m.Upload
 	if d.percent(25) {
 		m.Retention = d.between(2*time.Second, 12*time.Second)
 	}
@@ -101,6 +106,7 @@ func (m *mix) drawCluster(d *dice) {
 		// A cell must be busy for a minute before it splits, and the faults begin about then.
 		m.Splitting.Load, m.Nodes, m.Apps, m.BadClocks = 1, 2, 0, false
 		m.Calm, m.Rest, m.Splitter, m.Resender = d.between(60*time.Second, 68*time.Second), 5*time.Second, false, false
+		m.Unwatched = 65 * time.Second // a watch's reads span any border, and so keep its cell from splitting
 		m.Reader, m.Collector, m.Sockets, m.Tenant, m.Lists = false, false, false, false, 3
 	case roll < 64:
 		// Cells are measured every ten seconds.

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/codec"
@@ -86,8 +87,11 @@ func (s *simulation) run() error {
 	}
 	stopWatching()
 	watchers.Wait()
+	return s.audit()
+}
 
-	// What counts is what the bucket alone holds. With replicas, that is after a clean stop.
+// audit ends every process, and checks what the bucket alone holds. With replicas, that is after a clean stop.
+func (s *simulation) audit() error {
 	if s.replicated() {
 		s.StopAll()
 	}
@@ -103,11 +107,18 @@ func (s *simulation) run() error {
 	if err := s.checkObjects(); err != nil {
 		return err
 	}
+	var untouched fstest.MapFS
+	if s.Damage {
+		untouched = s.World.Save()
+	}
 	truth, err := s.readTruth(s.ctx)
 	if err != nil {
 		return fmt.Errorf("P2: the store does not open: %w", err)
 	}
-	return s.check(truth)
+	if err := s.check(truth); err != nil || !s.Damage {
+		return err
+	}
+	return s.checkDamage(truth, untouched)
 }
 
 func (s *simulation) startMachines() {

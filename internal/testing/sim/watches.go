@@ -53,6 +53,7 @@ func (s *simulation) startWatches(ctx context.Context, group *sync.WaitGroup) {
 		w, doors := newWatch(keys), s.doors(fmt.Sprint("watcher", i+1))
 		s.watches = append(s.watches, w)
 		group.Go(func() {
+			_ = wait.Sleep(ctx, s.Unwatched) // if ctx ends, so does the loop
 			for n := 0; wait.Sleep(ctx, 500*time.Millisecond) == nil; n++ {
 				_ = doors[n%len(doors)](ctx, func(ctx context.Context, db *picket.DB) error { return s.follow(ctx, db, w) }) // it ends only by failing
 			}
