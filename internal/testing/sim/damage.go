@@ -18,8 +18,8 @@ import (
 const (
 	// sealSize tells a seal from a batch, which has more than its kind in the frame.
 	sealSize = codec.Overhead + 1
-	// packMagicSize is how many bytes at the start of a pack say that it is one.
-	packMagicSize = 8
+	// packMarkSize is how many bytes at the start of a pack say that it is one.
+	packMarkSize = 16
 )
 
 // damageLog flips a bit in one object of a log, or removes a seal, and says which. It removes no batch,
@@ -44,7 +44,7 @@ func damageLog(store fstest.MapFS, d *dice) string {
 	body := slices.Clone(store[key].Data)
 	reach := len(body)
 	if pack.Is(key) {
-		reach = packMagicSize // further on, a flip in the last batch cannot be told from a write that was torn
+		reach = packMarkSize // further on, a flip in the last batch cannot be told from a write that was torn
 	}
 	body[d.below(reach)] ^= 1 << d.below(8)
 	store[key].Data = body
