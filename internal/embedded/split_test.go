@@ -256,8 +256,13 @@ func TestTrapAChildCommitsBelowASnapshotThatItsParentServed(t *testing.T) {
 		_, err = snapshot.Get(w.Ctx, []byte("k"))
 		require.NoError(t, err)
 
-		// The writer stops just after the manifest has decided the split, before it has any lease on a child.
-		stall := fast.Freeze(rig.Is(bucket.KindPut, "cell/2/"))
+		// The writer stops once the layout has the children, before it takes either. No lease is left to be waited out.
+		laidOut := false
+		stall := fast.Freeze(func(r fault.Request) bool {
+			after := laidOut
+			laidOut = laidOut || rig.Is(bucket.KindPut, "cells")(r)
+			return after
+		})
 		rig.Go(func() error { return parent.Node.Split(w.Ctx, []byte("m")) })
 		<-stall.Reached
 
