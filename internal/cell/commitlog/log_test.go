@@ -167,9 +167,9 @@ func TestRecordsShareAPutWhileOneIsInFlight(t *testing.T) {
 func TestARecordThatNobodyWaitsForLingers(t *testing.T) {
 	inWorld(t, nil, func(t *testing.T, w *world) {
 		w.add("a")
-		time.Sleep(linger - 1)
+		time.Sleep(linger - time.Nanosecond)
 		require.Nil(t, w.slot(0))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		require.NotNil(t, w.slot(0))
 	})
 }

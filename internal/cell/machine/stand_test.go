@@ -204,7 +204,7 @@ func (c *stand) tryStage(x tx) Verdict { return c.begin(x, false)() }
 
 func (c *stand) commit(x tx) hlc.Timestamp { return c.must(c.tryCommit(x)) }
 
-func (c *stand) stage(x tx) hlc.Timestamp { return c.must(c.tryStage(x)) }
+func (c *stand) stage(x tx) { c.must(c.tryStage(x)) }
 
 func (c *stand) must(v Verdict) hlc.Timestamp {
 	require.Equal(c.t, "logged", describe(v))

@@ -29,7 +29,7 @@ func Run(t *testing.T, seed uint64, f func(*testing.T)) {
 // Turns returns how often a goroutine has been scheduled. Two runs that differ at all soon differ in this.
 func Turns() uint64 { return turns() }
 
-// An Owner, which is below 4096, stands for a simulated process. Goroutines inherit theirs.
+// An Owner stands for a simulated process, and is below 4096. Goroutines inherit theirs.
 type Owner uint16
 
 // Nobody is the owner of the test's own goroutines.

@@ -21,8 +21,8 @@ func TestEachMutantStillFitsTheCode(t *testing.T) {
 func TestAnEditThatNoLongerFitsIsRefused(t *testing.T) {
 	root := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(root, "f.go"), []byte("twice twice"), 0o600))
-	assert.ErrorContains(t, replay.Overlay{}.Apply(root, replay.Edit{File: "f.go", Old: "never"}), `"never" 0 times`)
-	assert.ErrorContains(t, replay.Overlay{}.Apply(root, replay.Edit{File: "f.go", Old: "twice"}), `"twice" 2 times`)
+	require.ErrorContains(t, replay.Overlay{}.Apply(root, replay.Edit{File: "f.go", Old: "never"}), `"never" 0 times`)
+	require.ErrorContains(t, replay.Overlay{}.Apply(root, replay.Edit{File: "f.go", Old: "twice"}), `"twice" 2 times`)
 }
 
 func TestOutputsComeInOrderUntilTheLoopStops(t *testing.T) {
