@@ -26,8 +26,8 @@ func (p *process) serveSockets() (stop func()) {
 	member := p.member.Load()
 	p.peers, p.clients = serve(wire.Handler(member.ServePeer)), serve(wire.Handler(member.ServeClient))
 	return func() {
-		p.peers.server.Stop()
-		p.clients.server.Stop()
+		p.peers.stop()
+		p.clients.stop()
 	}
 }
 
@@ -35,13 +35,24 @@ func (p *process) serveSockets() (stop func()) {
 type listener struct {
 	*peer.Queue
 	server *grpc.Server
+	// open ends when the connections are to close.
+	open   context.Context
+	hangUp context.CancelFunc
 }
 
 func serve(handler peer.Handler) *listener {
-	l := &listener{peer.NewQueue(new(net.TCPAddr)), grpc.NewServer(peer.ServerOptions()...)}
+	l := &listener{Queue: peer.NewQueue(new(net.TCPAddr)), server: grpc.NewServer(peer.ServerOptions()...)}
+	l.open, l.hangUp = context.WithCancel(context.Background())
 	peer.Register(l.server, handler)
 	go l.server.Serve(l) //nolint:errcheck // it fails only once it has been stopped
 	return l
+}
+
+// stop closes the connections in the order of their making. gRPC would go by their addresses, which does not replay.
+func (l *listener) stop() {
+	l.hangUp()
+	time.Sleep(time.Nanosecond) // virtual time passes only when all goroutines wait, so the server is left with none
+	l.server.Stop()
 }
 
 // dial connects to a node's socket for peers, or to that for clients.
@@ -61,6 +72,7 @@ func (p port) dial(ctx context.Context, address string) (net.Conn, error) {
 	if p.process == nil {
 		l = server.clients
 	}
+	context.AfterFunc(l.open, func() { far.close(net.ErrClosed) })
 	if !l.Offer(ctx, far) {
 		return nil, errors.Join(errRefused, near.Close(), far.Close())
 	}
