@@ -56,7 +56,7 @@ func (s *simulation) watchViaEtcd(ctx context.Context, group *sync.WaitGroup) *w
 			visit, leave := context.WithTimeout(ctx, d.between(time.Second, 8*time.Second))
 			stream := WatchStream{Requests: make(chan *pb.WatchRequest, 2), Responses: make(chan *pb.WatchResponse)}
 			stream.Requests <- &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{
-				CreateRequest: &pb.WatchCreateRequest{RangeEnd: []byte{0}, StartRevision: w.position + 1},
+				CreateRequest: &pb.WatchCreateRequest{RangeEnd: []byte{0}, StartRevision: w.position.Load() + 1},
 			}}
 			stream.Requests <- &pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: new(pb.WatchProgressRequest)}}
 			m := s.Machines[d.below(len(s.Machines))]
@@ -107,5 +107,5 @@ func (s *simulation) take(w *watch, response *pb.WatchResponse) {
 	for _, commit := range commits {
 		w.add(commit)
 	}
-	w.position = response.GetHeader().GetRevision()
+	w.position.Store(response.GetHeader().GetRevision())
 }

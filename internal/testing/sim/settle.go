@@ -72,8 +72,8 @@ func (s *simulation) settle() error {
 		return err
 	}
 	return eventually(func() error {
-		if i := slices.IndexFunc(s.watches, func(w *watch) bool { return w.position < last }); i >= 0 {
-			return fmt.Errorf("a watch of %q is stuck at revision %d, before %d", s.watches[i].keys, s.watches[i].position, last)
+		if i := slices.IndexFunc(s.watches, func(w *watch) bool { return w.position.Load() < last }); i >= 0 {
+			return fmt.Errorf("a watch of %q is stuck at revision %d, before %d", s.watches[i].keys, s.watches[i].position.Load(), last)
 		}
 		return nil
 	})

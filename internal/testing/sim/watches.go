@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/picketdb/picket"
@@ -21,7 +22,7 @@ type watch struct {
 	keys      span.Span
 	stretches []*stretch
 	// position is where it resumes.
-	position int64
+	position atomic.Int64
 	// refused is set if it was told that a revision is too old, which was not.
 	refused error
 }
@@ -36,16 +37,18 @@ func newWatch(keys span.Span) *watch { return &watch{keys: keys, stretches: []*s
 
 func (w *watch) add(commit picket.Commit) {
 	last := w.stretches[len(w.stretches)-1]
-	last.commits, w.position = append(last.commits, commit), commit.Revision
+	last.commits = append(last.commits, commit)
+	w.position.Store(commit.Revision)
 }
 
 // skipTo is for a watcher that has been told that its position is too old.
 func (s *simulation) skipTo(w *watch, revision int64) {
-	age := time.Now().Add(rig.Skew).Sub(hlc.Timestamp(w.position).Time())
+	age := time.Now().Add(rig.Skew).Sub(hlc.Timestamp(w.position.Load()).Time())
 	if s.Retention == 0 || age < s.Retention-time.Second && !s.BadClocks {
-		w.refused = fmt.Errorf("a watch was refused revision %d, which was %s old", w.position, age)
+		w.refused = fmt.Errorf("a watch was refused revision %d, which was %s old", w.position.Load(), age)
 	}
-	w.stretches, w.position = append(w.stretches, &stretch{after: revision}), revision
+	w.stretches = append(w.stretches, &stretch{after: revision})
+	w.position.Store(revision)
 }
 
 func (s *simulation) startWatches(ctx context.Context, group *sync.WaitGroup) {
@@ -79,7 +82,7 @@ func (s *simulation) doors(name string) (doors []door) {
 func (s *simulation) follow(ctx context.Context, db *picket.DB, w *watch) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	for commit, err := range db.Watch(ctx, picket.Range(w.keys), picket.AfterRevision(w.position)) {
+	for commit, err := range db.Watch(ctx, picket.Range(w.keys), picket.AfterRevision(w.position.Load())) {
 		if errors.Is(err, picket.ErrTooOld) {
 			return db.View(ctx, func(tx *picket.Tx) error {
 				s.skipTo(w, tx.Revision())
@@ -108,7 +111,7 @@ func (t *truth) checkWatch(w *watch) error {
 				return fmt.Errorf("a watch of %q got revision %d, which is not the store's next commit, whole", w.keys, commit.Revision)
 			}
 		}
-		if last := got == w.stretches[len(w.stretches)-1]; last && len(got.commits) < len(want) && want[len(got.commits)].Revision <= w.position {
+		if last := got == w.stretches[len(w.stretches)-1]; last && len(got.commits) < len(want) && want[len(got.commits)].Revision <= w.position.Load() {
 			return fmt.Errorf("a watch of %q went past revision %d", w.keys, want[len(got.commits)].Revision)
 		}
 	}

@@ -81,9 +81,10 @@ func (w *workshop) buildWith(ctx context.Context, files replay.Overlay, pkg stri
 
 // An exit is how a binary ended.
 type exit struct {
-	output string
-	failed bool
-	cpu    time.Duration
+	// A panic and the race detector write to stderr.
+	stdout, stderr string
+	failed         bool
+	cpu            time.Duration
 }
 
 // run returns an error only if the binary did not get to its own end.
@@ -92,11 +93,14 @@ func (b binary) run(ctx context.Context, env []string, args ...string) (exit, er
 	defer cancel()
 	command := exec.CommandContext(ctx, b.path, args...)
 	command.Dir, command.Env = b.pkg, slices.Concat(os.Environ(), b.env, env)
-	output, err := command.CombinedOutput()
+	var stdout, stderr strings.Builder
+	command.Stdout, command.Stderr = &stdout, &stderr
+	err := command.Run()
 	if _, exited := errors.AsType[*exec.ExitError](err); ctx.Err() != nil || err != nil && !exited {
 		return exit{}, errors.Join(context.Cause(ctx), err)
 	}
-	return exit{string(output), err != nil, command.ProcessState.UserTime() + command.ProcessState.SystemTime()}, nil
+	cpu := command.ProcessState.UserTime() + command.ProcessState.SystemTime()
+	return exit{stdout: stdout.String(), stderr: stderr.String(), failed: err != nil, cpu: cpu}, nil
 }
 
 // An outcome is one run of a seed.
@@ -106,16 +110,22 @@ type outcome struct {
 	cpu     time.Duration
 }
 
-// runSeed takes a panic, or a report of the race detector, for the seed's failure.
 func (b binary) runSeed(ctx context.Context, seed uint64, env []string, args ...string) (outcome, error) {
 	ended, err := b.run(ctx, append([]string{"GOGC=400"}, env...), append(args, "-test.run", "^TestSeed$", "-seed", fmt.Sprint(seed))...)
 	if err != nil {
 		return outcome{}, fmt.Errorf("seed %d: %w", seed, err)
 	}
-	o := outcome{cpu: ended.cpu}
-	o.Result, o.history, err = replay.ParseResult(ended.output)
-	if o.Failure == "" && (err != nil || ended.failed) {
-		o.Failure = fmt.Sprintf("%.8000s", strings.TrimPrefix(ended.output, o.history+"result"))
+	return ended.outcome(), nil
+}
+
+// outcome takes a panic, or a report of the race detector, for the seed's failure.
+func (e exit) outcome() outcome {
+	result, history, err := replay.ParseResult(e.stdout)
+	switch {
+	case err != nil:
+		result.Failure = fmt.Sprintf("%v:\n%.8000s", err, e.stderr+e.stdout)
+	case result.Failure == "" && e.failed:
+		result.Failure = fmt.Sprintf("its checks passed, but its process failed:\n%.8000s", e.stderr+strings.TrimPrefix(e.stdout, history))
 	}
-	return o, nil
+	return outcome{Result: result, history: history, cpu: e.cpu}
 }

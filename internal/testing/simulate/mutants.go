@@ -144,8 +144,8 @@ func (t *trial) tryTest(ctx context.Context, m mutant) error {
 	switch {
 	case offErr != nil || onErr != nil:
 		return cmp.Or(offErr, onErr)
-	case !strings.Contains(off.output, "--- PASS: "+name+" "):
-		return fmt.Errorf("%s does not pass without it:\n%s", m.test, off.output)
+	case !strings.Contains(off.stdout, "--- PASS: "+name+" "):
+		return fmt.Errorf("%s does not pass without it:\n%s", m.test, off.stdout+off.stderr)
 	case !on.failed:
 		return fmt.Errorf("%s passes", m.test)
 	}

@@ -111,7 +111,7 @@ func testOverlay(ctx context.Context, w *workshop) error {
 	}
 	ended, err := tests.run(ctx, nil)
 	if ended.failed {
-		return errors.New(ended.output)
+		return errors.New(ended.stdout + ended.stderr)
 	}
 	return err
 }

@@ -25,6 +25,14 @@ func TestAnEditThatNoLongerFitsIsRefused(t *testing.T) {
 	require.ErrorContains(t, replay.Overlay{}.Apply(root, replay.Edit{File: "f.go", Old: "twice"}), `"twice" 2 times`)
 }
 
+func TestAFailureSaysWhatEndedTheProcess(t *testing.T) {
+	const passed, failed = `a history result: {"Hash": "1"}`, `a history result: {"Failure": "P2: lost"}`
+	assert.Empty(t, exit{stdout: passed}.outcome().Failure)
+	assert.Equal(t, "P2: lost", exit{stdout: failed}.outcome().Failure)
+	assert.Contains(t, exit{stdout: passed, stderr: "DATA RACE", failed: true}.outcome().Failure, "DATA RACE")
+	assert.Contains(t, exit{stdout: "FAIL", stderr: "panic: nil", failed: true}.outcome().Failure, "panic: nil")
+}
+
 func TestOutputsComeInOrderUntilTheLoopStops(t *testing.T) {
 	endless := func(yield func(int) bool) {
 		for n := 0; yield(n); n++ {
