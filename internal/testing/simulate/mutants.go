@@ -22,8 +22,8 @@ var recordedSeeds []byte
 
 const (
 	recordFile = "internal/testing/simulate/mutant_seeds.json"
-	// searchSeeds is how far a search for a seed goes.
-	searchSeeds = 600
+	// searchSeeds is how far a search for a seed goes: through the seeds that CI runs.
+	searchSeeds = 300
 )
 
 // verdict tells a check that has noticed from a mutant that has merely crashed.
