@@ -6,7 +6,7 @@
 //   - package service says whether the writer may still act
 //
 // The sequencer puts requests in order under one lock, and the machine judges each against all before it, durable or not.
-// Their records go to the log in batches, and reach the store once they are durable. No reply leaves before what it
+// Their records go to the log in batches, and reach the LSM once they are durable. No reply leaves before what it
 // reflects is durable. Package follower reads a cell without being its writer.
 package cell
 
@@ -42,7 +42,7 @@ type Cell struct {
 	lease       *lease.Lease
 	primary     *replica.Primary // nil with no replicas
 	service     *service.Service
-	store       *store
+	lsm         *lsm
 	sequencer   *sequencer
 	log         *commitLog
 	checkpoints *checkpoint.Checkpointer
@@ -77,8 +77,8 @@ func (c *Cell) start() {
 		case <-c.Done():
 		case <-c.lease.Done():
 			c.service.Halt(c.lease.Err())
-		case <-c.store.Failed():
-			c.service.Halt(c.store.Err())
+		case <-c.lsm.Failed():
+			c.service.Halt(c.lsm.Err())
 		}
 	})
 }
@@ -128,7 +128,7 @@ func (c *Cell) Complete() hlc.Timestamp { return c.sequencer.complete() }
 
 // Size returns the bytes in the cell's tables, and in the log after them.
 func (c *Cell) Size() int64 {
-	size := c.store.Size()
+	size := c.lsm.Size()
 	backlog, _ := c.log.Backlog()
 	return size + int64(backlog.Bytes)
 }
@@ -151,10 +151,10 @@ func (c *Cell) TakeTraffic() Traffic { return c.sequencer.takeTraffic() }
 
 // Middle returns a key that about halves the cell's data, or nil if it has less than size or cannot be halved.
 func (c *Cell) Middle(ctx context.Context, size int64) ([]byte, error) {
-	if c.store.Size() < size {
+	if c.lsm.Size() < size {
 		return nil, nil
 	}
-	return tables.Read(ctx, c.store.Store, func(db *pebble.DB) ([]byte, error) {
+	return tables.Read(ctx, c.lsm.LSM, func(db *pebble.DB) ([]byte, error) {
 		key, own, err := mvcc.Middle(db, c.info.Span)
 		if own < size {
 			return nil, err
@@ -198,7 +198,7 @@ func (c *Cell) HandOver(ctx context.Context) error {
 func (c *Cell) close(ctx context.Context, tidy bool) error {
 	abort := func(cause error) {
 		c.service.AbortIO(cause)
-		c.store.Abort(cause)
+		c.lsm.Abort(cause)
 	}
 	stop := context.AfterFunc(ctx, func() { abort(context.Cause(ctx)) })
 	defer stop()
@@ -220,5 +220,5 @@ func (c *Cell) close(ctx context.Context, tidy bool) error {
 	c.primary.Close()
 	abort(service.ErrClosing)
 	c.loops.others.Wait()
-	return errors.Join(err, c.lease.Release(ctx), c.store.Close())
+	return errors.Join(err, c.lease.Release(ctx), c.lsm.Close())
 }

@@ -60,10 +60,10 @@ func (c *Cell) attempt(ctx context.Context, s machine.Submission) (v machine.Ver
 		return v, nil, context.Cause(ctx)
 	}
 	a := machine.NewAttempt(s)
-	pin, complete := c.sequencer.recall(&a)
-	defer c.sequencer.unpin(pin)
+	bookmark, complete := c.sequencer.recall(&a)
+	defer c.sequencer.release(bookmark)
 	if !complete {
-		a, err = c.store.load(ctx, a)
+		a, err = c.lsm.load(ctx, a)
 		if err != nil {
 			return v, nil, err
 		}

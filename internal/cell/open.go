@@ -99,7 +99,7 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 	})
 	// The grants come last, so that their lapse does not hide a lease that is lost for good.
 	c.service = service.Start(c.info.ID, authority.All{held, config.Residue, c.primary})
-	c.store = &store{Store: image.Store, gaps: image.State.Gaps(), cell: c.info.ID, service: c.service}
+	c.lsm = &lsm{LSM: image.LSM, gaps: image.State.Gaps(), cell: c.info.ID, service: c.service}
 	c.sequencer = &sequencer{
 		service: c.service,
 		clock:   c.clock,
@@ -118,7 +118,7 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 		},
 		Replicas:  c.primary,
 		OnDurable: config.OnDurable,
-		Apply:     c.store.apply,
+		Apply:     c.lsm.apply,
 		AppliedLocked: func(effects *machine.Effects, backlog commitlog.Backlog) {
 			c.sequencer.appliedLocked(effects)
 			c.checkpoints.NoteBacklog(backlog)
@@ -128,7 +128,7 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 	c.sequencer.log = c.log
 
 	writer := checkpoint.Writer{
-		Keys: c.info.Span, Service: c.service, Store: image.Store, Clock: c.clock, Logger: config.Logger, Retention: config.Retention,
+		Keys: c.info.Span, Service: c.service, LSM: image.LSM, Clock: c.clock, Logger: config.Logger, Retention: config.Retention,
 	}
 	c.checkpoints = checkpoint.New(checkpoint.Config{
 		Writer:      writer,

@@ -38,10 +38,10 @@ func (c *Cell) get(ctx context.Context, key []byte, at hlc.Timestamp, kind machi
 	return item, nil, err
 }
 
-// getStored reads the store. It tries the newest version first, since memory can keep only that one.
+// getStored reads the LSM. It tries the newest version first, since memory can keep only that one.
 func (c *Cell) getStored(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, error) {
-	pin := c.sequencer.pin()
-	defer c.sequencer.unpin(pin)
+	bookmark := c.sequencer.bookmark()
+	defer c.sequencer.release(bookmark)
 	key = bytes.Clone(key)
 	item, err := read(ctx, c, at, at, func(db *pebble.DB) (kv.Item, error) { return mvcc.Get(db, key, hlc.Max) })
 	if err != nil {
@@ -73,7 +73,7 @@ func (c *Cell) History(ctx context.Context, keys span.Span, after, through hlc.T
 		return kv.History{}, err
 	}
 	return read(ctx, c, after, through, func(db *pebble.DB) (kv.History, error) {
-		return c.store.gaps.History(after, func() (kv.History, error) { return mvcc.ReadHistory(db, keys, after, through) })
+		return c.lsm.gaps.History(after, func() (kv.History, error) { return mvcc.ReadHistory(db, keys, after, through) })
 	})
 }
 
@@ -82,14 +82,14 @@ func (c *Cell) Await(ctx context.Context, keys span.Span, after hlc.Timestamp) e
 	// The watcher comes first, or a write that was applied just after the read would wake no one.
 	w := c.sequencer.watch(keys)
 	defer c.sequencer.unwatch(w)
-	found, err := readStore(ctx, c.store, func(db *pebble.DB) (bool, error) { return mvcc.MayHaveHistory(db, keys, after) })
+	found, err := readLSM(ctx, c.lsm, func(db *pebble.DB) (bool, error) { return mvcc.MayHaveHistory(db, keys, after) })
 	if found || err != nil {
 		return err
 	}
 	return c.service.Await(ctx, w.written)
 }
 
-// settle returns once the store has every write in keys that will ever be at or below the snapshot.
+// settle returns once the LSM has every write in keys that will ever be at or below the snapshot.
 func (c *Cell) settle(ctx context.Context, keys span.Span, at hlc.Timestamp) error {
 	plan, err := c.sequencer.planRead(ctx, keys, at, machine.RangeRead)
 	if err != nil {
@@ -98,9 +98,9 @@ func (c *Cell) settle(ctx context.Context, keys span.Span, at hlc.Timestamp) err
 	return c.log.Hurry(ctx, plan.unapplied)
 }
 
-// read runs fn, which reads the store at revisions from oldest to newest, and then sees that the cell may still show those.
+// read runs fn, which reads the LSM at revisions from oldest to newest, and then sees that the cell may still show those.
 func read[T any](ctx context.Context, c *Cell, oldest, newest hlc.Timestamp, fn func(*pebble.DB) (T, error)) (T, error) {
-	result, err := readStore(ctx, c.store, fn)
+	result, err := readLSM(ctx, c.lsm, fn)
 	if err != nil {
 		return result, err
 	}

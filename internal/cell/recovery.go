@@ -25,9 +25,9 @@ func (c *Cell) Resolve(ctx context.Context, id kernel.ID) (kernel.Decision, erro
 }
 
 func (c *Cell) resolve(ctx context.Context, id kernel.ID) (decision kernel.Decision, newest *batch, err error) {
-	pin := c.sequencer.pin()
-	defer c.sequencer.unpin(pin)
-	stored, err := readStore(ctx, c.store, func(db *pebble.DB) (kernel.Decision, error) {
+	bookmark := c.sequencer.bookmark()
+	defer c.sequencer.release(bookmark)
+	stored, err := readLSM(ctx, c.lsm, func(db *pebble.DB) (kernel.Decision, error) {
 		return machine.LoadDecision(mvcc.Rows{DB: db}, id)
 	})
 	if err != nil {

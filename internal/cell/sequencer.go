@@ -86,24 +86,24 @@ func (s *sequencer) locked(fn func(*machine.Machine)) {
 	fn(s.machine)
 }
 
-func (s *sequencer) pin() machine.Pin {
+func (s *sequencer) bookmark() machine.Bookmark {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.machine.Pin()
+	return s.machine.Bookmark()
 }
 
-func (s *sequencer) unpin(p machine.Pin) {
+func (s *sequencer) release(b machine.Bookmark) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.machine.Unpin(p)
+	s.machine.Release(b)
 }
 
-// recall takes a pin, and reports whether memory has all that a needs.
-func (s *sequencer) recall(a *machine.Attempt) (p machine.Pin, complete bool) {
+// recall takes a bookmark, and reports whether memory has all that a needs.
+func (s *sequencer) recall(a *machine.Attempt) (b machine.Bookmark, complete bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p = s.machine.Pin()
-	return p, s.machine.Recall(a)
+	b = s.machine.Bookmark()
+	return b, s.machine.Recall(a)
 }
 
 func (s *sequencer) judge(ctx context.Context, a *machine.Attempt) (v machine.Verdict, newest *batch, err error) {
@@ -152,7 +152,7 @@ func (s *sequencer) tryRead(keys span.Span, at hlc.Timestamp, kind machine.ReadK
 	return plan, nil
 }
 
-// confirmRead follows a read of the store at revisions from oldest to newest. The authority may have
+// confirmRead follows a read of the LSM at revisions from oldest to newest. The authority may have
 // run out while it ran, or a sweep may have removed what it needed: see TestTheWindowIsCheckedAfterARead.
 func (s *sequencer) confirmRead(oldest, newest hlc.Timestamp) error {
 	s.mu.Lock()
@@ -186,7 +186,7 @@ func (s *sequencer) complete() hlc.Timestamp {
 	return s.log.CompleteLocked()
 }
 
-// appliedLocked is called once the store has a batch's effects.
+// appliedLocked is called once the LSM has a batch's effects.
 func (s *sequencer) appliedLocked(effects *machine.Effects) {
 	if len(s.watchers) > 0 {
 		s.watchers.wake(effects.Keys())

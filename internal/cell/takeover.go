@@ -52,7 +52,7 @@ func (t *takeover) run(ctx context.Context, generation uint64) (err error) {
 		err = t.term.Explain(ctx, err)
 	}
 	if err := cmp.Or(admission.Wait(), err); err != nil {
-		return errors.Join(err, t.image.Store.Close())
+		return errors.Join(err, t.image.LSM.Close())
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package checkpoint moves a cell between its store and the bucket. It opens a checkpoint and replays the log on it. For
+// Package checkpoint moves a cell between its LSM and the bucket. It opens a checkpoint and replays the log on it. For
 // a writer it makes new checkpoints, collects what they free, sweeps old versions, and leaves checkpoints to a split's children.
 package checkpoint
 
@@ -41,7 +41,7 @@ const (
 type Writer struct {
 	Keys      span.Span
 	Service   *service.Service
-	Store     *tables.Store
+	LSM       *tables.LSM
 	Clock     *hlc.Clock
 	Logger    *slog.Logger
 	Retention time.Duration
@@ -80,7 +80,7 @@ type Checkpointer struct {
 	due    wait.Signal
 	swept  atomic.Bool // since the last checkpoint
 
-	turn *semaphore.Weighted // guards the store's checkpoints, and err
+	turn *semaphore.Weighted // guards the LSM's checkpoints, and err
 	// err ends all checkpoints. After a failure the manifest's version may be unknown, so this epoch must not swap it again.
 	err error
 }
@@ -109,7 +109,7 @@ func (c *Checkpointer) overgrown(backlog commitlog.Backlog) bool {
 func (c *Checkpointer) Worthwhile() bool {
 	backlog, _ := c.config.Commits.Backlog()
 	return c.overgrown(backlog) || c.swept.Load() || backlog.Slots >= idleSlots || backlog.Bytes >= idleBytes ||
-		c.config.Store.Overdue(c.tableExpiry(c.config.Clock.Physical()))
+		c.config.LSM.Overdue(c.tableExpiry(c.config.Clock.Physical()))
 }
 
 func (c *Checkpointer) tableExpiry(now hlc.Timestamp) hlc.Timestamp {
@@ -186,7 +186,7 @@ func (c *Checkpointer) checkpoint(ctx context.Context, compactFor time.Duration)
 	c.config.Commits.Checkpointed(covered)
 	// Deletes are not fenced. So they come after the swap of the manifest, and take only
 	// what no later manifest can name: see TestTrapDeletesAreNotFenced.
-	err = errors.Join(c.config.Store.Collect(ctx, staged, catalog.Pinned), c.config.Log.Collect(ctx, replay))
+	err = errors.Join(c.config.LSM.Collect(ctx, staged, catalog.Pinned), c.config.Log.Collect(ctx, replay))
 	if err != nil {
 		c.config.Logger.Warn("old objects are left for the next checkpoint to collect", "error", err)
 	}
@@ -198,7 +198,7 @@ func (c *Checkpointer) publish(ctx context.Context, replay wal.Position, compact
 		return nil, err
 	}
 	now := c.config.Clock.Physical()
-	staged, err := c.config.Store.Stage(ctx, now, c.tableExpiry(now))
+	staged, err := c.config.LSM.Stage(ctx, now, c.tableExpiry(now))
 	if err != nil {
 		return nil, err
 	}
@@ -211,14 +211,14 @@ func (c *Checkpointer) publish(ctx context.Context, replay wal.Position, compact
 }
 
 func (c *Checkpointer) flushTables(ctx context.Context, compactFor time.Duration) error {
-	store := c.config.Store
-	if err := store.Flush(ctx); err != nil {
+	lsm := c.config.LSM
+	if err := lsm.Flush(ctx); err != nil {
 		return err
 	}
 	brief, cancel := context.WithTimeout(ctx, compactFor)
 	defer cancel()
-	if err := store.Settle(brief, 0); err != nil && brief.Err() == nil {
+	if err := lsm.Settle(brief, 0); err != nil && brief.Err() == nil {
 		return err
 	}
-	return store.Settle(ctx, maxLayers)
+	return lsm.Settle(ctx, maxLayers)
 }

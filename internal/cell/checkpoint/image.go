@@ -18,27 +18,27 @@ import (
 // An Image is a cell as rebuilt from the bucket: a checkpoint, and the log after it.
 type Image struct {
 	Log   wal.Log
-	Store *tables.Store
+	LSM   *tables.LSM
 	State *machine.State
-	// Next is the first slot of which the store may lack some.
+	// Next is the first slot of which the LSM may lack some.
 	Next wal.Position
 }
 
-// OpenImage opens a manifest's checkpoint for the writer of an epoch, or with epoch 0 for a reader. The caller closes its Store.
+// OpenImage opens a manifest's checkpoint for the writer of an epoch, or with epoch 0 for a reader. The caller closes its LSM.
 func OpenImage(ctx context.Context, env *tables.Env, info catalog.Cell, m wal.Manifest, epoch uint64) (*Image, error) {
 	base, err := tables.Load(ctx, env.Bucket, m.Checkpoint)
 	if err != nil {
 		return nil, err
 	}
-	store, err := env.Open(base, info.Folder(), epoch)
+	lsm, err := env.Open(base, info.Folder(), epoch)
 	if err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { store.Abort(context.Cause(ctx)) })
+	stop := context.AfterFunc(ctx, func() { lsm.Abort(context.Cause(ctx)) })
 	defer stop()
-	im := &Image{Log: wal.New(env.Bucket, info.Folder()), Store: store}
-	if err := store.Use(func(db *pebble.DB) error { return im.load(db, info.Span, m.Replay) }); err != nil {
-		return nil, errors.Join(err, store.Close())
+	im := &Image{Log: wal.New(env.Bucket, info.Folder()), LSM: lsm}
+	if err := lsm.Use(func(db *pebble.DB) error { return im.load(db, info.Span, m.Replay) }); err != nil {
+		return nil, errors.Join(err, lsm.Close())
 	}
 	return im, nil
 }
@@ -68,5 +68,5 @@ func (im *Image) Replay(p wal.Position, data []byte, keep func(*machine.Record) 
 		return err
 	}
 	im.Next = p.Next()
-	return im.Store.Apply(&batch)
+	return im.LSM.Apply(&batch)
 }

@@ -22,7 +22,7 @@ func (c *Checkpointer) Split(ctx context.Context, border []byte, first uint64, d
 		return context.Cause(ctx)
 	}
 	defer c.turn.Release(1)
-	release := c.config.Store.HoldCompactions()
+	release := c.config.LSM.HoldCompactions()
 	defer release()
 	if err := c.warmUp(ctx); err != nil {
 		return err
@@ -41,16 +41,16 @@ func (c *Checkpointer) Split(ctx context.Context, border []byte, first uint64, d
 		return serving.Refusal(c.err)
 	}
 	c.err = wal.ErrSplit
-	c.config.Store.Bequeath()
+	c.config.LSM.Bequeath()
 	return nil
 }
 
 // warmUp uploads tables while the cell still serves.
 func (c *Checkpointer) warmUp(ctx context.Context) error {
 	for i := 0; i < warmUps && !c.config.Service.Halted(); i++ {
-		err := c.config.Store.Flush(ctx)
+		err := c.config.LSM.Flush(ctx)
 		if err == nil {
-			err = c.config.Store.Upload(ctx)
+			err = c.config.LSM.Upload(ctx)
 		}
 		if err != nil && !c.config.Service.Halted() {
 			return err
@@ -60,7 +60,7 @@ func (c *Checkpointer) warmUp(ctx context.Context) error {
 }
 
 func (c *Checkpointer) retire(ctx context.Context, border []byte, first uint64) error {
-	if err := c.config.Store.Flush(ctx); err != nil {
+	if err := c.config.LSM.Flush(ctx); err != nil {
 		return err
 	}
 	// The ceiling is the clock, and not the last record: a read leaves none. A child that started
@@ -68,7 +68,7 @@ func (c *Checkpointer) retire(ctx context.Context, border []byte, first uint64) 
 	split := &wal.Split{Border: border, Ceiling: c.config.Clock.Now()}
 	now := c.config.Clock.Physical()
 	for i, keys := range c.config.Keys.Cut(border) {
-		staged, err := c.config.Store.Stage(ctx, now, c.tableExpiry(now), mvcc.Footprint(keys)...)
+		staged, err := c.config.LSM.Stage(ctx, now, c.tableExpiry(now), mvcc.Footprint(keys)...)
 		if err != nil {
 			return err
 		}

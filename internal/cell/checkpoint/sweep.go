@@ -29,7 +29,7 @@ type Sweeper struct {
 	Bucket bucket.Client
 	// RaiseHorizon logs a horizon at or above h, and returns it once it is durable.
 	RaiseHorizon func(ctx context.Context, h machine.Horizon) (machine.Horizon, error)
-	// OnSwept is called when the store may have changed.
+	// OnSwept is called when the LSM may have changed.
 	OnSwept func()
 }
 
@@ -95,7 +95,7 @@ func (s *Sweeper) horizonFor(retention time.Duration) machine.Horizon {
 }
 
 func (s *Sweeper) holdsBelow(h machine.Horizon) (found bool, err error) {
-	err = s.Store.Use(func(db *pebble.DB) (err error) {
+	err = s.LSM.Use(func(db *pebble.DB) (err error) {
 		found, err = mvcc.Unswept(db, h.Versions)
 		if !found && err == nil {
 			found, err = mvcc.Rows{DB: db}.Any(h.ForgottenRows())
@@ -107,7 +107,7 @@ func (s *Sweeper) holdsBelow(h machine.Horizon) (found bool, err error) {
 
 func (s *Sweeper) removeBelow(ctx context.Context, h machine.Horizon) (err error) {
 	for more := true; more && err == nil; {
-		err = s.Store.Use(func(db *pebble.DB) (err error) {
+		err = s.LSM.Use(func(db *pebble.DB) (err error) {
 			more, err = mvcc.Sweep(db, s.Keys, h.Versions)
 			if err != nil {
 				return err
@@ -119,9 +119,9 @@ func (s *Sweeper) removeBelow(ctx context.Context, h machine.Horizon) (err error
 }
 
 func (s *Sweeper) reclaim(ctx context.Context) error {
-	return s.Store.Use(func(db *pebble.DB) error {
+	return s.LSM.Use(func(db *pebble.DB) error {
 		waste, err := mvcc.Waste(db)
-		if err != nil || waste < max(minWaste, s.Store.Size()/4) {
+		if err != nil || waste < max(minWaste, s.LSM.Size()/4) {
 			return err
 		}
 		return mvcc.Compact(ctx, db)

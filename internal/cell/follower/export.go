@@ -13,7 +13,7 @@ import (
 )
 
 // Tables returns the objects that the follower's copy reads from.
-func (f *Follower) Tables() []string { return f.copy.Store.Tables() }
+func (f *Follower) Tables() []string { return f.copy.LSM.Tables() }
 
 // Export makes the follower's copy, as of a revision up to which it is whole, the start of a cell in another store.
 // That has the history and the decisions, and nothing unfinished. The follower is then good only to close.
@@ -23,15 +23,15 @@ func (f *Follower) Export(ctx context.Context, at hlc.Timestamp, id uint64, to t
 	if err := c.State.Horizon().Admit(at); err != nil {
 		return start, err
 	}
-	defer context.AfterFunc(ctx, func() { c.Store.Abort(context.Cause(ctx)) })()
-	err = c.Store.Use(func(db *pebble.DB) error {
+	defer context.AfterFunc(ctx, func() { c.LSM.Abort(context.Cause(ctx)) })()
+	err = c.LSM.Use(func(db *pebble.DB) error {
 		var batch pebble.Batch
 		err := c.State.Export(at, c.Next, &batch)
 		return errors.Join(err, db.Apply(&batch, pebble.NoSync), mvcc.Rewind(db, at))
 	})
 	to.Folder = start.Folder()
 	if err == nil {
-		start.Checkpoint, err = c.Store.Export(ctx, to)
+		start.Checkpoint, err = c.LSM.Export(ctx, to)
 	}
 	return start, err
 }

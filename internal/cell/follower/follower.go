@@ -49,7 +49,7 @@ func (f *followed) release() error {
 	if f.users.Add(-1) > 0 {
 		return nil
 	}
-	return f.Store.Close()
+	return f.LSM.Close()
 }
 
 // New makes no request.
@@ -144,7 +144,7 @@ func (f *Follower) readLog(ctx context.Context, reached wal.Position) (hlc.Times
 	c.manifest = m
 	f.split = f.split || m.Split != nil
 	if err == nil {
-		err = c.Store.Err()
+		err = c.LSM.Err()
 	}
 	return lowest, err
 }
@@ -212,7 +212,7 @@ func (f *Follower) Applied() iter.Seq2[string, hlc.Timestamp] { return f.copy.St
 // Decision returns what the log so far says of a transaction whose home is this
 // cell, or the zero Decision if it is still open.
 func (f *Follower) Decision(ctx context.Context, id kernel.ID) (decision kernel.Decision, err error) {
-	err = f.copy.Store.Use(func(db *pebble.DB) (err error) {
+	err = f.copy.LSM.Use(func(db *pebble.DB) (err error) {
 		decision, err = machine.LoadDecision(mvcc.Rows{DB: db}, id)
 		return err
 	})
@@ -229,7 +229,7 @@ func (f *Follower) Apply(id kernel.ID, revision hlc.Timestamp) error {
 	if err := f.copy.State.ApplyAhead(id, revision, &batch); err != nil {
 		return err
 	}
-	return f.copy.Store.Apply(&batch)
+	return f.copy.LSM.Apply(&batch)
 }
 
 // Close drops the follower's copy. Its snapshots stay good until they are closed.

@@ -29,7 +29,7 @@ type Snapshot struct {
 func (f *Follower) Snapshot() (*Snapshot, error) {
 	s := &Snapshot{env: f.env, cell: f.info.ID, copy: f.copy, horizon: f.copy.State.Horizon(), gaps: f.copy.State.Gaps()}
 	f.copy.users.Add(1)
-	err := f.copy.Store.Use(func(db *pebble.DB) error {
+	err := f.copy.LSM.Use(func(db *pebble.DB) error {
 		s.state = db.NewSnapshot()
 		return nil
 	})
@@ -70,7 +70,7 @@ func (s *Snapshot) read(ctx context.Context, at hlc.Timestamp, fn func() error) 
 	if err := errors.Join(context.Cause(ctx), s.horizon.Admit(at)); err != nil {
 		return err
 	}
-	err := s.copy.Store.Use(func(*pebble.DB) error { return fn() })
+	err := s.copy.LSM.Use(func(*pebble.DB) error { return fn() })
 	if collected(ctx, s.env, s.copy.Log, err) {
 		err = fmt.Errorf("the snapshot is %w: the writer has since collected a table that it needs; read again", kv.ErrTooOld)
 	}

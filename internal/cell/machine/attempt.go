@@ -8,7 +8,7 @@ import (
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
-// Versions reads the versions that the store has.
+// Versions reads the versions that the LSM has.
 type Versions interface {
 	// Latest describes the newest version of key.
 	Latest(key []byte) (kv.Head, error)
@@ -28,16 +28,16 @@ type Submission struct {
 // holdsLocks reports whether the transaction may have a stage in another cell.
 func (s Submission) holdsLocks() bool { return !s.Decide || len(s.Participants) > 0 }
 
-// An Attempt is one try of a submission: it gathers what bears on it, from memory and then from the store, and is judged once.
+// An Attempt is one try of a submission: it gathers what bears on it, from memory and then from the LSM, and is judged once.
 type Attempt struct {
 	Submission
 	changes  []mvcc.Change
 	conflict []byte // a key that was read and has changed
 	decision kernel.Decision
-	// lastDecided is when the latest transaction that the store has a decision on was minted.
+	// lastDecided is when the latest transaction that the LSM has a decision on was minted.
 	lastDecided int64
 
-	// What Recall has left to the store:
+	// What Recall has left to the LSM:
 	needsLastDecided, needsDecision, needsVersions bool
 }
 
@@ -56,10 +56,10 @@ func changesOf(writes []kv.Write) []mvcc.Change {
 const recallKeys = 16
 
 // Recall gives a what memory knows, and reports whether that is all it needs. Otherwise the caller calls
-// LoadDecision, and LoadVersions if a NeedsVersions. It holds a pin from before Recall until a is judged.
+// LoadDecision, and LoadVersions if a NeedsVersions. It holds a bookmark from before Recall until a is judged.
 func (m *Machine) Recall(a *Attempt) (complete bool) {
 	a.needsLastDecided = a.Decide && !m.recent.knowsLastDecided
-	// The store has no decision on a transaction that is later than all that it has one on.
+	// The LSM has no decision on a transaction that is later than all that it has one on.
 	a.needsDecision = a.needsLastDecided || a.Decide && a.ID.Minted <= m.recent.lastDecided
 	a.needsVersions = !m.recallVersions(a)
 	return !a.needsDecision && !a.needsVersions
@@ -88,7 +88,7 @@ func (m *Machine) recallVersions(a *Attempt) (complete bool) {
 	return true
 }
 
-// LoadDecision reads the transaction's decision, if the store may have one. It needs no lock.
+// LoadDecision reads the transaction's decision, if the LSM may have one. It needs no lock.
 func (a *Attempt) LoadDecision(rows Rows) (err error) {
 	if a.needsLastDecided {
 		a.lastDecided, err = loadLastDecided(rows)

@@ -10,7 +10,7 @@ import (
 // code that it checks. It is used only in a build with the tag "picket_invariants".
 type audit struct {
 	served  hlc.Timestamp // the highest snapshot that has been read
-	applied hlc.Timestamp // the last record that the store has
+	applied hlc.Timestamp // the last record that the LSM has
 	decided map[kernel.ID]bool
 }
 

@@ -19,7 +19,7 @@ func decisionAt(revision hlc.Timestamp) kernel.Decision {
 	return kernel.Decision{Outcome: kernel.Committed, Revision: int64(revision)}
 }
 
-// decided returns the decision that was logged for id, or the zero Decision if none was. stored is what the store has.
+// decided returns the decision that was logged for id, or the zero Decision if none was. stored is what the LSM has.
 //
 // Below the horizon, the lack of a decision proves nothing. To call that an abort would tell a client that
 // a transaction failed which had committed: see TestBelowTheHorizonTheAnswerIsTooOldAndNeverAborted.
@@ -33,7 +33,7 @@ func (s *State) decided(id kernel.ID, stored kernel.Decision) kernel.Decision {
 	return stored
 }
 
-// decided is State.decided with the records that the store lacks. stored was read under a pin that is still held.
+// decided is State.decided with the records that the LSM lacks. stored was read under a bookmark that is still held.
 func (m *Machine) decided(id kernel.ID, stored kernel.Decision) kernel.Decision {
 	if decision, ok := m.recent.decisions[id]; ok {
 		return decision
@@ -50,12 +50,12 @@ func (s *State) orGuarded(id kernel.ID, logged kernel.Decision) kernel.Decision 
 }
 
 // Decision returns what the log so far says of a transaction whose home is this cell, or the zero
-// Decision if it can still go either way. stored is what the store has, which lacks no record.
+// Decision if it can still go either way. stored is what the LSM has, which lacks no record.
 func (s *State) Decision(id kernel.ID, stored kernel.Decision) kernel.Decision {
 	return s.orGuarded(id, s.decided(id, stored))
 }
 
-// Resolve returns the decision of a transaction whose home is this cell. stored was read under a pin that is still held.
+// Resolve returns the decision of a transaction whose home is this cell. stored was read under a bookmark that is still held.
 //
 // Where there is none it returns an abort, with the record that makes it so. Without the record a late commit could follow,
 // after the stages were discarded: see TestAStageThatWaitsTooLongAsksItsHomeAndTheFirstDecisionStands.

@@ -53,7 +53,7 @@ func TestTheFirstDecisionStands(t *testing.T) {
 			require.False(t, logged)
 
 			c.flush()
-			stored, err := LoadDecision(c.store, x.id())
+			stored, err := LoadDecision(c.lsm, x.id())
 			require.NoError(t, err)
 			require.Equal(t, tc.decision, c.state.Decision(x.id(), stored), "a reader of the log agrees")
 		})

@@ -15,7 +15,7 @@ const (
 	hotOverhead = 256
 )
 
-// hot spares the store the keys that are in use. It has a key's newest version, if that is live and applied, or nothing.
+// hot spares the LSM the keys that are in use. It has a key's newest version, if that is live and applied, or nothing.
 type hot struct {
 	items *simplelru.LRU[string, *kv.Item]
 	bytes int64

@@ -11,7 +11,7 @@ import (
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
-// Confine makes a parent's state that of the child which has those keys, and adds to batch what that does to the store.
+// Confine makes a parent's state that of the child which has those keys, and adds to batch what that does to the LSM.
 //
 // Both children keep every decision, the guards, the horizon and the clock. A child without the decisions would
 // log an abort for a transaction that its parent had committed: see TestAChildOfTheHomeKeepsItsDecision.

@@ -81,7 +81,7 @@ func TestACopyHasTheDecisionsAndNothingUnfinished(t *testing.T) {
 	c := parent(t)
 	var batch pebble.Batch
 	require.NoError(t, c.state.Export(125, wal.First, &batch))
-	c.store.apply(t, &batch)
+	c.lsm.apply(t, &batch)
 	c.reopen()
 	require.EqualValues(t, 125, c.state.Clock())
 	require.Equal(t, Horizon{Versions: 50, Decisions: 10}, c.state.Horizon())
@@ -89,13 +89,13 @@ func TestACopyHasTheDecisionsAndNothingUnfinished(t *testing.T) {
 	require.Equal(t, "already at 120", describe(c.tryCommit(tx{n: 12, epoch: 1, home: "b"})))
 }
 
-func TestReplayMakesTheWritersStoreAndPassesOverWhatItHas(t *testing.T) {
+func TestReplayMakesTheWritersLSMAndPassesOverWhatItHas(t *testing.T) {
 	c := parent(t)
 	c.applyStage(tx{n: 14, epoch: 1})
 	c.flush()
-	written := maps.Clone(c.store)
+	written := maps.Clone(c.lsm)
 	c.replay()
-	require.Equal(t, written, c.store)
+	require.Equal(t, written, c.lsm)
 
 	records, err := DecodeRecords(c.slots[0])
 	require.NoError(t, err)

@@ -72,7 +72,7 @@ func (m *Machine) earlierVerdict(a *Attempt) (Verdict, bool) {
 	return Verdict{}, false
 }
 
-// validate completes what the store said with all that has been appended since the pin. Any error
+// validate completes what the LSM said with all that has been appended since the bookmark. Any error
 // is a refusal that holds for good, and so needs no record: a copy of the request would meet it too.
 func (m *Machine) validate(a *Attempt) error {
 	if m.state.guarded(a.ID) {
@@ -83,7 +83,7 @@ func (m *Machine) validate(a *Attempt) error {
 			return err
 		}
 	}
-	// The store lacks the writes in flight. If a read were not checked against those too, a range as much as a
+	// The LSM lacks the writes in flight. If a read were not checked against those too, a range as much as a
 	// key, two transactions in one batch could each miss the other's write: see TestConflicts.
 	for i := 0; i < len(a.Reads) && a.conflict == nil; i++ {
 		a.conflict = m.recent.changedSince(a.Reads[i], a.Snapshot)

@@ -51,7 +51,7 @@ func TestConflicts(t *testing.T) {
 				befall()
 				require.Equal(t, tc.want, describe(c.begin(reader, decide)()))
 			})
-			t.Run(tc.name+"/"+kind+"/applied after the store was read", func(t *testing.T) {
+			t.Run(tc.name+"/"+kind+"/applied after the LSM was read", func(t *testing.T) {
 				c := newStand(t)
 				finish := c.begin(prepare(c), decide)
 				c.commit(tx{n: 3, writes: tc.since})
@@ -127,7 +127,7 @@ func TestAVersionFollowsTheOneBefore(t *testing.T) {
 				c.commit(tx{n: int64(i + 1), writes: write})
 			}
 			c.flush()
-			head, err := c.store.Latest([]byte("a"))
+			head, err := c.lsm.Latest([]byte("a"))
 			require.NoError(t, err)
 			require.Equal(t, tc.created, head.Created)
 			require.Equal(t, tc.count, head.Count)

@@ -1,17 +1,17 @@
 // Package machine holds the rules of a cell: what may commit, who waits for whom, what is decided, and what a read may see.
 //
 // It does no I/O, starts no goroutine, takes no lock and reads no clock. Requests and timestamps go in, with what the
-// caller has read from the store through Rows and Versions. Records for the log and Effects for the store come out.
+// caller has read from the LSM through Rows and Versions. Records for the log and Effects for the LSM come out.
 //
 // A State is what the log determines, and is the same wherever the log is replayed. A Machine is a writer's State,
-// with what only the writer knows: the records that the store still lacks, and the claims.
+// with what only the writer knows: the records that the LSM still lacks, and the claims.
 //
 // A writer takes a request through these steps, each under its lock but for the second:
 //
-//  1. Pin, and Recall what memory knows of the request.
-//  2. Load the rest from the store.
-//  3. Mint a timestamp, Judge the request, and Append the verdict's record, all in one hold of the lock. Then Unpin.
-//  4. Once the record is durable and the store has its Effects, call Applied, and reply.
+//  1. Bookmark, and Recall what memory knows of the request.
+//  2. Load the rest from the LSM.
+//  3. Mint a timestamp, Judge the request, and Append the verdict's record, all in one hold of the lock. Then Release.
+//  4. Once the record is durable and the LSM has its Effects, call Applied, and reply.
 package machine
 
 import (
@@ -36,29 +36,29 @@ type Machine struct {
 	audit    audit
 }
 
-// New takes over a state of which the store has everything. hotBytes says how much memory the keys in use may take.
+// New takes over a state of which the LSM has everything. hotBytes says how much memory the keys in use may take.
 func New(cell uint64, state *State, hotBytes func() int64) *Machine {
 	return &Machine{cell: cell, state: state, recent: newRecent(newHot(hotBytes)), claims: newClaims()}
 }
 
-// Effects are what one batch of records does to the store. The zero value is ready.
+// Effects are what one batch of records does to the LSM. The zero value is ready.
 type Effects struct {
 	rows    *pebble.Batch
 	last    hlc.Timestamp // of the records
 	reveals hlc.Timestamp
 
 	// For recent:
-	keys    []string
-	ids     []kernel.ID
-	pins    int
-	applied bool
+	keys      []string
+	ids       []kernel.ID
+	bookmarks int
+	applied   bool
 }
 
-// Finish returns the writes to the store, once the batch takes no more records. It needs no lock.
+// Finish returns the writes to the LSM, once the batch takes no more records. It needs no lock.
 // next is the first slot of the log that may have later records.
 func (e *Effects) Finish(next wal.Position) (*pebble.Batch, error) {
 	rows := e.rows
-	e.rows = nil // a pin may keep e for long
+	e.rows = nil // a bookmark may keep e for long
 	return rows, markPosition(rows, next, e.last)
 }
 
@@ -99,7 +99,7 @@ func (m *Machine) Append(r *Record, now hlc.Timestamp, e *Effects) error {
 	return nil
 }
 
-// Applied notes that a batch is durable, and that the store has its effects. Batches come in the order of the log.
+// Applied notes that a batch is durable, and that the LSM has its effects. Batches come in the order of the log.
 func (m *Machine) Applied(e *Effects) {
 	if invariant.Enabled {
 		m.audit.checkApplied(e)

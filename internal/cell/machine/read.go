@@ -23,9 +23,9 @@ const (
 type ReadPlan struct {
 	// WaitFor, if it is set, is all that the plan says: make another once that lock is released.
 	WaitFor *Lock
-	// Item is the answer, if memory has it, and must not be changed. Otherwise the store gives it.
+	// Item is the answer, if memory has it, and must not be changed. Otherwise the LSM gives it.
 	Item *kv.Item
-	// After is the timestamp of a record that is not yet applied, or 0. The store is to be read only
+	// After is the timestamp of a record that is not yet applied, or 0. The LSM is to be read only
 	// once it is. An Item comes with one only to a speculative read, and holds only if that record becomes durable.
 	After hlc.Timestamp
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func describePlan(p ReadPlan) string {
-	text := "the store"
+	text := "the LSM"
 	switch {
 	case p.WaitFor != nil:
 		return fmt.Sprint("waits for ", p.WaitFor.age)
@@ -30,7 +30,7 @@ func TestReads(t *testing.T) {
 	apply := func(c *stand) { c.applyStage(tx{n: 5}) } // at 120, by a record at 130
 	flush := (*stand).flush
 	raise := func(c *stand) { c.raise(Horizon{Versions: 125}) }
-	warm := func(c *stand) { c.Warm(c.store.versions(keysIn("b"))[0]) }
+	warm := func(c *stand) { c.Warm(c.lsm.versions(keysIn("b"))[0]) }
 	type steps []func(*stand)
 
 	for _, tc := range []struct {
@@ -44,26 +44,26 @@ func TestReads(t *testing.T) {
 		{"a stage at the snapshot", steps{stage}, "b", 110, PointRead, "waits for 5"},
 		{"a stage in the range", steps{stage, flush}, "a-c", 110, RangeRead, "waits for 5"},
 		{"a stage, read speculatively", steps{stage}, "b", 110, SpeculativeRead, "waits for 5"},
-		{"a stage above the snapshot", steps{stage}, "b", 109, PointRead, "the store"},
-		{"a stage that only reads the key", steps{stage}, "r", 110, PointRead, "the store"},
+		{"a stage above the snapshot", steps{stage}, "b", 109, PointRead, "the LSM"},
+		{"a stage that only reads the key", steps{stage}, "r", 110, PointRead, "the LSM"},
 		{"a stage that is applied in flight is durable already", steps{stage, apply}, "b", 120, PointRead, "version 120"},
-		{"a range over that needs it in the store", steps{stage, apply}, "a-c", 120, RangeRead, "the store after 130"},
+		{"a range over that needs it in the LSM", steps{stage, apply}, "a-c", 120, RangeRead, "the LSM after 130"},
 
-		{"a write in flight", steps{put}, "b", 110, PointRead, "the store after 110"},
+		{"a write in flight", steps{put}, "b", 110, PointRead, "the LSM after 110"},
 		{"a write in flight, read speculatively", steps{put}, "b", 110, SpeculativeRead, "version 110 after 110"},
-		{"a write in flight in the range", steps{put}, "a-c", 110, RangeRead, "the store after 110"},
-		{"a write in flight outside the range", steps{put}, "a-b", 110, RangeRead, "the store"},
-		{"a write in flight above the snapshot", steps{put}, "b", 109, SpeculativeRead, "the store"},
-		{"a write in flight that a later one hides", steps{put, put}, "b", 110, SpeculativeRead, "the store after 120"},
-		{"an applied write that one in flight hides", steps{put, flush, put}, "b", 110, PointRead, "the store"},
+		{"a write in flight in the range", steps{put}, "a-c", 110, RangeRead, "the LSM after 110"},
+		{"a write in flight outside the range", steps{put}, "a-b", 110, RangeRead, "the LSM"},
+		{"a write in flight above the snapshot", steps{put}, "b", 109, SpeculativeRead, "the LSM"},
+		{"a write in flight that a later one hides", steps{put, put}, "b", 110, SpeculativeRead, "the LSM after 120"},
+		{"an applied write that one in flight hides", steps{put, flush, put}, "b", 110, PointRead, "the LSM"},
 
-		{"a key that was written once", steps{put, flush}, "b", 110, PointRead, "the store"},
+		{"a key that was written once", steps{put, flush}, "b", 110, PointRead, "the LSM"},
 		{"a key that was read before", steps{put, flush, warm}, "b", 110, PointRead, "version 110"},
-		{"a key that was written while it was read", steps{put, flush, put, warm}, "b", 120, PointRead, "the store after 120"},
+		{"a key that was written while it was read", steps{put, flush, put, warm}, "b", 120, PointRead, "the LSM after 120"},
 		{"a hot key", steps{put, put, flush}, "b", 120, PointRead, "version 120"},
-		{"a hot key at an earlier snapshot", steps{put, put, flush}, "b", 119, PointRead, "the store"},
+		{"a hot key at an earlier snapshot", steps{put, put, flush}, "b", 119, PointRead, "the LSM"},
 		{"a hot key that was written again", steps{put, put, flush, put, flush}, "b", 130, PointRead, "version 130"},
-		{"a hot key below the horizon", steps{put, put, raise, flush}, "b", 120, PointRead, "the store"},
+		{"a hot key below the horizon", steps{put, put, raise, flush}, "b", 120, PointRead, "the LSM"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			c := newStand(t)
@@ -85,11 +85,11 @@ func TestARangeReadWaitsForTheLastOfItsWritesInFlight(t *testing.T) {
 
 func TestMemoryHoldsWritesOnlyWhileAPinNeedsThem(t *testing.T) {
 	c := newStand(t)
-	pin := c.Pin()
+	bookmark := c.Bookmark()
 	c.commit(tx{n: 1, writes: "a b"})
 	c.flush()
 	require.Equal(t, 2, c.recent.writes.Len())
-	c.Unpin(pin)
+	c.Release(bookmark)
 	require.Zero(t, c.recent.writes.Len())
 	require.Empty(t, c.recent.decisions)
 }

@@ -11,15 +11,15 @@ import (
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
-// recent has the writes and decisions that the store lacks, or lacked when some request that is still running read it.
-// A batch's entries go once it is applied and no earlier one is pinned.
+// recent has the writes and decisions that the LSM lacks, or lacked when some request that is still running read it.
+// A batch's entries go once it is applied and no earlier one is bookmarked.
 type recent struct {
 	writes    btree.Map[string, *recentWrite] // the last for each key
 	decisions map[kernel.ID]kernel.Decision
 	applied   []*Effects // oldest first; only the first one's entries are gone
 	// hot takes over the writes that go, if their keys have been written before.
 	hot *hot
-	// lastDecided is the latest that any transaction was minted whose decision the store has.
+	// lastDecided is the latest that any transaction was minted whose decision the LSM has.
 	// It leaves out those of earlier writers until knowsLastDecided is set.
 	lastDecided      int64
 	knowsLastDecided bool
@@ -102,7 +102,7 @@ func (w *recent) changedSince(s span.Span, since hlc.Timestamp) (key []byte) {
 	return key
 }
 
-// lastUnapplied returns the last write in s that the store lacks, of a key that may have such a write at or below the snapshot.
+// lastUnapplied returns the last write in s that the LSM lacks, of a key that may have such a write at or below the snapshot.
 func (w *recent) lastUnapplied(s span.Span, at hlc.Timestamp) (last *recentWrite) {
 	w.each(s, func(write *recentWrite) bool {
 		if !write.batch.applied && write.since <= at && (last == nil || write.logged > last.logged) {
@@ -123,7 +123,7 @@ func (w *recent) markApplied(e *Effects) {
 }
 
 func (w *recent) trim() {
-	for len(w.applied) > 1 && w.applied[0].pins == 0 {
+	for len(w.applied) > 1 && w.applied[0].bookmarks == 0 {
 		w.applied[0] = nil
 		w.applied = w.applied[1:]
 		w.drop(w.applied[0])
@@ -147,28 +147,28 @@ func (w *recent) drop(e *Effects) {
 	e.keys, e.ids = nil, nil
 }
 
-// A Pin lets its holder read the store without the lock, and miss nothing: the machine remembers every
-// record that the store lacked when it was taken. Without one, a write could reach the store just after the read,
+// A Bookmark lets its holder read the LSM without the lock, and miss nothing: the machine remembers every
+// record that the LSM lacked when it was taken. Without one, a write could reach the LSM just after the read,
 // and leave memory before the request is judged: see TestNoUpdateIsLostWhileACommitWaitsForAColdRead.
-type Pin struct{ newest *Effects }
+type Bookmark struct{ newest *Effects }
 
-// Pin is followed by one Unpin.
-func (m *Machine) Pin() Pin {
+// Bookmark is followed by one Release.
+func (m *Machine) Bookmark() Bookmark {
 	newest := m.recent.applied[len(m.recent.applied)-1]
-	newest.pins++
-	return Pin{newest}
+	newest.bookmarks++
+	return Bookmark{newest}
 }
 
-// Unpin lets go of what was remembered for p alone.
-func (m *Machine) Unpin(p Pin) {
-	p.newest.pins--
+// Release lets go of what was remembered for b alone.
+func (m *Machine) Release(b Bookmark) {
+	b.newest.bookmarks--
 	if invariant.Enabled {
-		invariant.Check(p.newest.pins >= 0, "a pin is released twice")
+		invariant.Check(b.newest.bookmarks >= 0, "a bookmark is released twice")
 	}
 	m.recent.trim()
 }
 
-// Warm keeps in memory a key's newest version, as it was read from the store under a pin that is still held.
+// Warm keeps in memory a key's newest version, as it was read from the LSM under a bookmark that is still held.
 // It keeps the item's slices.
 func (m *Machine) Warm(item kv.Item) {
 	key := string(item.Key)

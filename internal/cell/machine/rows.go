@@ -13,7 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
-// Rows reads the keys in which the store keeps a State. The machine keeps what it is given.
+// Rows reads the keys in which the LSM keeps a State. The machine keeps what it is given.
 type Rows interface {
 	// Get returns nil if there is no such key.
 	Get(key []byte) ([]byte, error)
@@ -51,7 +51,7 @@ func setDecision(batch *pebble.Batch, id kernel.ID, revision hlc.Timestamp) erro
 	return batch.Set(decisionKey(id), binary.AppendUvarint(nil, uint64(revision)), nil)
 }
 
-// LoadDecision returns the zero Decision if the store has none.
+// LoadDecision returns the zero Decision if the LSM has none.
 func LoadDecision(rows Rows, id kernel.ID) (kernel.Decision, error) {
 	value, err := rows.Get(decisionKey(id))
 	if value == nil || err != nil {
@@ -71,7 +71,7 @@ func loadLastDecided(rows Rows) (minted int64, err error) {
 	return minted, err
 }
 
-// markPosition ends a batch with the position that follows it, so that any flush of the store knows its place in the log.
+// markPosition ends a batch with the position that follows it, so that any flush of the LSM knows its place in the log.
 func markPosition(batch *pebble.Batch, next wal.Position, clock hlc.Timestamp) error {
 	var e codec.Encoder
 	e.Uint(next.Epoch)
@@ -91,7 +91,7 @@ func loadPosition(rows Rows) (next wal.Position, clock hlc.Timestamp, err error)
 	return next, clock, d.Finish()
 }
 
-// LoadState reads a state out of the store, with the position to replay from.
+// LoadState reads a state out of the LSM, with the position to replay from.
 func LoadState(rows Rows) (*State, wal.Position, error) {
 	next, clock, err := loadPosition(rows)
 	if err != nil {

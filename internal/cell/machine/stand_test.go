@@ -21,9 +21,9 @@ import (
 // A stand drives a machine as a writer does, one step at a time. Its clock is a counter that starts at 100.
 type stand struct {
 	*Machine
-	t     *testing.T
-	now   hlc.Timestamp
-	store mapStore
+	t   *testing.T
+	now hlc.Timestamp
+	lsm mapLSM
 
 	open    *Effects
 	records codec.Encoder // of the open batch
@@ -31,7 +31,7 @@ type stand struct {
 }
 
 func newStand(t *testing.T) *stand {
-	c := &stand{t: t, now: 100, store: mapStore{}}
+	c := &stand{t: t, now: 100, lsm: mapLSM{}}
 	c.reopen()
 	return c
 }
@@ -74,14 +74,14 @@ func (c *stand) flush() {
 	c.slots = append(c.slots, c.records)
 	rows, err := c.open.Finish(wal.Position{Epoch: 1, Slot: uint64(len(c.slots))})
 	require.NoError(c.t, err)
-	c.store.apply(c.t, rows)
+	c.lsm.apply(c.t, rows)
 	c.Applied(c.open)
 	c.open, c.records = new(Effects), nil
 }
 
-// reopen starts another writer on what the store has.
+// reopen starts another writer on what the LSM has.
 func (c *stand) reopen() {
-	state, _, err := LoadState(c.store)
+	state, _, err := LoadState(c.lsm)
 	require.NoError(c.t, err)
 	c.takeOver(state)
 }
@@ -91,16 +91,16 @@ func (c *stand) takeOver(state *State) {
 	c.open, c.records = new(Effects), nil
 }
 
-// replay starts another writer on an empty store and the log.
+// replay starts another writer on an empty LSM and the log.
 func (c *stand) replay() {
-	c.store = mapStore{}
+	c.lsm = mapLSM{}
 	c.reopen()
 	for i, slot := range c.slots {
 		records, err := DecodeRecords(slot)
 		require.NoError(c.t, err)
 		var batch pebble.Batch
 		require.NoError(c.t, c.state.Replay(records, func(*Record) bool { return true }, wal.Position{Epoch: 1, Slot: uint64(i + 1)}, &batch))
-		c.store.apply(c.t, &batch)
+		c.lsm.apply(c.t, &batch)
 	}
 	c.takeOver(c.state)
 }
@@ -108,11 +108,11 @@ func (c *stand) replay() {
 // child returns the writer of one side of a split.
 func (c *stand) child(keys string) *stand {
 	c.flush()
-	child := &stand{t: c.t, now: c.now, store: maps.Clone(c.store)}
+	child := &stand{t: c.t, now: c.now, lsm: maps.Clone(c.lsm)}
 	child.reopen()
 	var batch pebble.Batch
 	require.NoError(c.t, child.state.Confine(keysIn(keys), &batch))
-	child.store.apply(c.t, &batch)
+	child.lsm.apply(c.t, &batch)
 	return child
 }
 
@@ -182,15 +182,15 @@ func (c *stand) request(x tx) kv.Request {
 // begin takes a transaction up to its judgement, and returns the rest, so that a case can put other steps in between.
 func (c *stand) begin(x tx, decide bool) (finish func() Verdict) {
 	a := NewAttempt(Submission{Request: c.request(x), Decide: decide, Participants: x.participants})
-	pin := c.Pin()
+	bookmark := c.Bookmark()
 	if !c.Recall(&a) {
-		require.NoError(c.t, a.LoadDecision(c.store))
+		require.NoError(c.t, a.LoadDecision(c.lsm))
 		if a.NeedsVersions() {
-			require.NoError(c.t, a.LoadVersions(c.store))
+			require.NoError(c.t, a.LoadVersions(c.lsm))
 		}
 	}
 	return func() Verdict {
-		defer c.Unpin(pin)
+		defer c.Release(bookmark)
 		now := c.tick()
 		v := c.Judge(&a, now)
 		c.logAt(v.Record, now)
@@ -223,7 +223,7 @@ func (c *stand) discardStage(x tx) {
 }
 
 func (c *stand) resolve(x tx) (_ kernel.Decision, logged bool) {
-	stored, err := LoadDecision(c.store, x.id())
+	stored, err := LoadDecision(c.lsm, x.id())
 	require.NoError(c.t, err)
 	decision, abort := c.Resolve(x.id(), stored)
 	return decision, c.log(abort)
@@ -244,7 +244,7 @@ func (c *stand) claim(x tx) *Lock {
 func (c *stand) history(keys string) string {
 	c.flush()
 	var all []string
-	for _, item := range c.store.versions(keysIn(keys)) {
+	for _, item := range c.lsm.versions(keysIn(keys)) {
 		all = append(all, fmt.Sprintf("%s=%s@%d", item.Key, item.Value, item.Revision))
 	}
 	return strings.Join(all, " ")

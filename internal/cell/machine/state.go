@@ -14,7 +14,7 @@ import (
 )
 
 // A State is what a cell's log adds up to. The writer steps it as it appends, and everyone else as they replay.
-// It holds in memory all but the versions and the finished decisions, which only the store has.
+// It holds in memory all but the versions and the finished decisions, which only the LSM has.
 type State struct {
 	stages      map[kernel.ID]*stage
 	undelivered map[kernel.ID]*Record    // commits that some participant may not have applied
@@ -34,7 +34,7 @@ type stage struct {
 // Clock returns the timestamp of the last record.
 func (s *State) Clock() hlc.Timestamp { return s.clock }
 
-// Replay takes the records of one slot, and adds to batch what they do to the store. next is the slot that follows.
+// Replay takes the records of one slot, and adds to batch what they do to the LSM. next is the slot that follows.
 // Each new record first goes to keep, which may pass it over.
 func (s *State) Replay(records []*Record, keep func(*Record) bool, next wal.Position, batch *pebble.Batch) error {
 	for i, r := range records {
@@ -58,7 +58,7 @@ func (s *State) ApplyAhead(id kernel.ID, revision hlc.Timestamp, batch *pebble.B
 	return err
 }
 
-// step takes one record, and adds to batch what it does to the store. It returns the
+// step takes one record, and adds to batch what it does to the LSM. It returns the
 // changes that the record makes visible, and their revision.
 func (s *State) step(r *Record, batch *pebble.Batch) (changes []mvcc.Change, revision hlc.Timestamp, err error) {
 	previous := s.clock
@@ -115,7 +115,7 @@ func (s *State) dropUndelivered(batch *pebble.Batch, id kernel.ID) error {
 	return batch.Delete(standingKey(commitRecord, id), nil)
 }
 
-// stand keeps a record that stays in force, in memory and in the store.
+// stand keeps a record that stays in force, in memory and in the LSM.
 func (s *State) stand(batch *pebble.Batch, r *Record) error {
 	s.remember(r)
 	var e codec.Encoder

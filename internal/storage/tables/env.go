@@ -28,8 +28,8 @@ const (
 	tableSize       = 8 << 20
 	parallelUploads = 4
 	openTables      = 1000
-	// maxStores is how many can be open before their memtables cut into the block cache.
-	maxStores = 1024
+	// maxLSMs is how many can be open before their memtables cut into the block cache.
+	maxLSMs = 1024
 )
 
 // Resources are what an Env may use.
@@ -41,13 +41,13 @@ type Resources struct {
 	Disk      vfs.FS
 	Dir       string
 	DiskBytes int64
-	// MemoryBytes is the block cache. Each store's memtables come on top of it.
+	// MemoryBytes is the block cache. Each LSM's memtables come on top of it.
 	MemoryBytes int64
 	Comparer    *pebble.Comparer
 	Logger      *slog.Logger
 }
 
-// An Env is the caches that a process's stores share.
+// An Env is the caches that a process's LSMs share.
 type Env struct {
 	Resources
 	disk    *disk
@@ -56,7 +56,7 @@ type Env struct {
 	uploads *semaphore.Weighted
 
 	mu        sync.Mutex // held while these change
-	stores    atomic.Int64
+	lsms      atomic.Int64
 	unreserve func()
 }
 
@@ -65,28 +65,28 @@ func NewEnv(r Resources) *Env {
 	e := &Env{
 		Resources: r,
 		disk:      newDisk(r.Disk, r.Dir, r.DiskBytes, r.Logger),
-		blocks:    pebble.NewCache(r.MemoryBytes + maxStores*memTableSize),
+		blocks:    pebble.NewCache(r.MemoryBytes + maxLSMs*memTableSize),
 		files:     pebble.NewFileCache(4, openTables),
 		uploads:   semaphore.NewWeighted(parallelUploads),
 		unreserve: func() {},
 	}
-	e.countStores(0)
+	e.countLSMs(0)
 	return e
 }
 
-// countStores keeps the block cache at its size as stores come and go. Pebble charges memtables
+// countLSMs keeps the block cache at its size as LSMs come and go. Pebble charges memtables
 // to it and cannot resize it, so it has room for all, and the share of those that are not open is reserved.
-func (e *Env) countStores(more int64) {
+func (e *Env) countLSMs(more int64) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.unreserve()
-	e.unreserve = e.blocks.Reserve(max(0, maxStores-int(e.stores.Add(more))) * memTableSize)
+	e.unreserve = e.blocks.Reserve(max(0, maxLSMs-int(e.lsms.Add(more))) * memTableSize)
 }
 
-// Spare is the memory that a store's owner may take for a cache of its own. Together they get half of MemoryBytes.
-func (e *Env) Spare() int64 { return e.MemoryBytes / 2 / max(1, e.stores.Load()) }
+// Spare is the memory that an LSM's owner may take for a cache of its own. Together they get half of MemoryBytes.
+func (e *Env) Spare() int64 { return e.MemoryBytes / 2 / max(1, e.lsms.Load()) }
 
-// Close frees the caches, once every store is closed.
+// Close frees the caches, once every LSM is closed.
 func (e *Env) Close() {
 	e.unreserve()
 	e.files.Unref()
@@ -108,7 +108,7 @@ func (e *Env) pebbleOptions(fs *tableFS, compactions *scheduler, readOnly bool) 
 		// Statistics would read from every table at each open.
 		DisableTableStats:           true,
 		DisableAutomaticCompactions: readOnly,
-		// Pebble's write stall cannot be cancelled. Store.Settle pushes back in its place.
+		// Pebble's write stall cannot be cancelled. LSM.Settle pushes back in its place.
 		L0StopWritesThreshold: 1 << 30,
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {

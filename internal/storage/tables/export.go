@@ -11,7 +11,7 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 )
 
-// An Export is where a reader's store is to go.
+// An Export is where a reader's LSM is to go.
 type Export struct {
 	Bucket bucket.Client
 	Folder string
@@ -21,12 +21,12 @@ type Export struct {
 	Progress func(bytes int64)
 }
 
-// Tables returns the objects of the checkpoint that a reader's store was opened from, which are all that it reads.
-func (s *Store) Tables() []string { return s.base.Load().Tables() }
+// Tables returns the objects of the checkpoint that a reader's LSM was opened from, which are all that it reads.
+func (s *LSM) Tables() []string { return s.base.Load().Tables() }
 
-// Export writes a checkpoint of a reader's store to another bucket, and returns its key. It reads back all that it writes.
+// Export writes a checkpoint of a reader's LSM to another bucket, and returns its key. It reads back all that it writes.
 // What it makes is of epoch 0, which no writer has.
-func (s *Store) Export(ctx context.Context, to Export) (string, error) {
+func (s *LSM) Export(ctx context.Context, to Export) (string, error) {
 	if err := s.Flush(ctx); err != nil {
 		return "", err
 	}

@@ -32,7 +32,7 @@ type table struct {
 //
 // Pebble retries a failed flush without pause, and blocks writes until one
 // succeeds. So the first fault ends this instance for good: from then on writes
-// are accepted and dropped, and the Store gives out and publishes nothing.
+// are accepted and dropped, and the LSM gives out and publishes nothing.
 type tableFS struct {
 	vfs.FS
 	env    *Env

@@ -18,7 +18,7 @@ import (
 // until the manifest names it. Tables that it drops are retired as of now, and those
 // retired at or before expiry are let go. If there are spans, it leaves out the tables
 // that are wholly outside them. Stage, Upload and Collect take turns.
-func (s *Store) Stage(ctx context.Context, now, expiry hlc.Timestamp, spans ...pebble.CheckpointSpan) (*Checkpoint, error) {
+func (s *LSM) Stage(ctx context.Context, now, expiry hlc.Timestamp, spans ...pebble.CheckpointSpan) (*Checkpoint, error) {
 	c, err := s.freeze(ctx, spans, s.fs.uploaded)
 	if err != nil {
 		return nil, err
@@ -47,13 +47,13 @@ func (s *Store) Stage(ctx context.Context, now, expiry hlc.Timestamp, spans ...p
 }
 
 // Upload does ahead of time the part of Stage that takes long.
-func (s *Store) Upload(ctx context.Context) error {
+func (s *LSM) Upload(ctx context.Context) error {
 	_, err := s.freeze(ctx, nil, s.fs.uploaded)
 	return err
 }
 
 // freeze describes all that has been flushed. It has place say where each table is in a bucket.
-func (s *Store) freeze(ctx context.Context, spans []pebble.CheckpointSpan, place func(context.Context, *table) (*object, error),
+func (s *LSM) freeze(ctx context.Context, spans []pebble.CheckpointSpan, place func(context.Context, *table) (*object, error),
 ) (_ *Checkpoint, err error) {
 	defer func() { err = errors.Join(err, s.fs.RemoveAll(checkpointDir)) }()
 	if err := s.Use(func(db *pebble.DB) error { return db.Checkpoint(checkpointDir, pebble.WithRestrictToSpans(spans)) }); err != nil {
@@ -89,7 +89,7 @@ func (s *Store) freeze(ctx context.Context, spans []pebble.CheckpointSpan, place
 }
 
 // Overdue reports whether a new checkpoint would let go of a retired table.
-func (s *Store) Overdue(expiry hlc.Timestamp) bool {
+func (s *LSM) Overdue(expiry hlc.Timestamp) bool {
 	for _, since := range s.base.Load().retired {
 		if since <= expiry {
 			return true
@@ -103,7 +103,7 @@ func (s *Store) Overdue(expiry hlc.Timestamp) bool {
 //
 // Deletes are not fenced, and a successor may be running by now. It can need only
 // what c names and what it uploaded itself, under a later epoch, and both are spared.
-func (s *Store) Collect(ctx context.Context, c *Checkpoint, pinned func(context.Context, bucket.Client) (map[string]bool, error)) error {
+func (s *LSM) Collect(ctx context.Context, c *Checkpoint, pinned func(context.Context, bucket.Client) (map[string]bool, error)) error {
 	s.base.Store(c)
 	spared, err := pinned(ctx, s.fs.env.Bucket)
 	if err != nil {

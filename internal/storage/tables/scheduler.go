@@ -6,8 +6,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// A scheduler is Pebble's own, but starts no compaction before the store is open, since Pebble's Open would wait for it.
-// Nor does it after a fault: Pebble would retry the one that failed, with no pause, for as long as the store stayed open.
+// A scheduler is Pebble's own, but starts no compaction before the LSM is open, since Pebble's Open would wait for it.
+// Nor does it after a fault: Pebble would retry the one that failed, with no pause, for as long as the LSM stayed open.
 type scheduler struct {
 	*pebble.ConcurrencyLimitScheduler
 	fs     *tableFS

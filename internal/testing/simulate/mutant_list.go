@@ -78,7 +78,7 @@ var mutants = []mutant{
 		file: "internal/cell/checkpoint/split.go", rule: "now := c.config.Clock.Physical()",
 		with: `now := c.config.Clock.Physical()
 			if broken {
-				_ = c.config.Store.Use(func(db *pebble.DB) error {
+				_ = c.config.LSM.Use(func(db *pebble.DB) error {
 					state, _, err := machine.LoadState(mvcc.Rows{DB: db})
 					if err == nil {
 						split.Ceiling = state.Clock()

@@ -14,15 +14,15 @@ import (
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
-// A store has the effects of a writer's durable records. A read of it may go to the bucket, so none runs under the sequencer's lock.
-type store struct {
-	*tables.Store
+// An lsm has the effects of a writer's durable records. A read of it may go to the bucket, so none runs under the sequencer's lock.
+type lsm struct {
+	*tables.LSM
 	gaps    machine.Gaps // in its history; none is added while the cell serves
 	cell    uint64
 	service *service.Service
 }
 
-func (s *store) apply(effects *machine.Effects, next wal.Position) error {
+func (s *lsm) apply(effects *machine.Effects, next wal.Position) error {
 	rows, err := effects.Finish(next)
 	if err != nil {
 		return err
@@ -31,8 +31,8 @@ func (s *store) apply(effects *machine.Effects, next wal.Position) error {
 }
 
 // load returns a with what memory did not know. It works on a copy, which a read that is given up may go on writing to.
-func (s *store) load(ctx context.Context, a machine.Attempt) (machine.Attempt, error) {
-	loaded, err := readStore(ctx, s, func(db *pebble.DB) (*machine.Attempt, error) {
+func (s *lsm) load(ctx context.Context, a machine.Attempt) (machine.Attempt, error) {
+	loaded, err := readLSM(ctx, s, func(db *pebble.DB) (*machine.Attempt, error) {
 		err := a.LoadDecision(mvcc.Rows{DB: db})
 		if err == nil && a.NeedsVersions() {
 			err = mvcc.ReadVersions(db, func(versions *mvcc.Versions) error { return a.LoadVersions(versions) })
@@ -45,9 +45,9 @@ func (s *store) load(ctx context.Context, a machine.Attempt) (machine.Attempt, e
 	return *loaded, nil
 }
 
-// readStore makes a failed store's error an ErrStopped, since a reopen may mend it. It cannot mend damage.
-func readStore[T any](ctx context.Context, s *store, fn func(*pebble.DB) (T, error)) (T, error) {
-	result, err := tables.Read(ctx, s.Store, fn)
+// readLSM makes a failed LSM's error an ErrStopped, since a reopen may mend it. It cannot mend damage.
+func readLSM[T any](ctx context.Context, s *lsm, fn func(*pebble.DB) (T, error)) (T, error) {
+	result, err := tables.Read(ctx, s.LSM, fn)
 	switch {
 	case err == nil:
 		return result, nil

@@ -16,10 +16,10 @@ import (
 	"github.com/picketdb/picket/internal/kv"
 )
 
-// A mapStore stands in for Pebble. It knows only what the machine's effects have written to it.
-type mapStore map[string][]byte
+// A mapLSM stands in for Pebble. It knows only what the machine's effects have written to it.
+type mapLSM map[string][]byte
 
-func (s mapStore) apply(t *testing.T, batch *pebble.Batch) {
+func (s mapLSM) apply(t *testing.T, batch *pebble.Batch) {
 	for r := batch.Reader(); ; {
 		kind, key, value, ok, err := r.Next()
 		require.NoError(t, err)
@@ -38,20 +38,20 @@ func (s mapStore) apply(t *testing.T, batch *pebble.Batch) {
 	}
 }
 
-func (s mapStore) keys(in span.Span) []string {
+func (s mapLSM) keys(in span.Span) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(key string) bool { return !in.Contains([]byte(key)) })
 }
 
-func (s mapStore) Get(key []byte) ([]byte, error) { return s[string(key)], nil }
+func (s mapLSM) Get(key []byte) ([]byte, error) { return s[string(key)], nil }
 
-func (s mapStore) Values(in span.Span) (values [][]byte, _ error) {
+func (s mapLSM) Values(in span.Span) (values [][]byte, _ error) {
 	for _, key := range s.keys(in) {
 		values = append(values, s[key])
 	}
 	return values, nil
 }
 
-func (s mapStore) LastKey(in span.Span) (last []byte, _ error) {
+func (s mapLSM) LastKey(in span.Span) (last []byte, _ error) {
 	for _, key := range s.keys(in) {
 		last = []byte(key)
 	}
@@ -59,7 +59,7 @@ func (s mapStore) LastKey(in span.Span) (last []byte, _ error) {
 }
 
 // versions returns those of the keys in a span, by key and then newest first, as package mvcc lays them out.
-func (s mapStore) versions(in span.Span) (items []kv.Item) {
+func (s mapLSM) versions(in span.Span) (items []kv.Item) {
 	for _, stored := range s.keys(wholeSpace('v')) {
 		key, inverted, _ := bytes.Cut([]byte(stored[1:]), []byte{0, 1})
 		d := codec.NewDecoder(s[stored])
@@ -77,14 +77,14 @@ func (s mapStore) versions(in span.Span) (items []kv.Item) {
 	return items
 }
 
-func (s mapStore) Latest(key []byte) (kv.Head, error) {
+func (s mapLSM) Latest(key []byte) (kv.Head, error) {
 	if items := s.versions(span.Point(key)); len(items) > 0 {
 		return items[0].Head, nil
 	}
 	return kv.Head{}, nil
 }
 
-func (s mapStore) ChangedSince(in span.Span, since hlc.Timestamp) ([]byte, error) {
+func (s mapLSM) ChangedSince(in span.Span, since hlc.Timestamp) ([]byte, error) {
 	for _, item := range s.versions(in) {
 		if item.Revision > since {
 			return item.Key, nil

@@ -18,8 +18,8 @@ const liveDir, checkpointDir = "/live", "/checkpoint"
 
 var errClosed = errors.New("the tables are closed")
 
-// A Store is one instance of Pebble. After its first fault it serves nothing more: open another, and replay.
-type Store struct {
+// An LSM is one instance of Pebble. After its first fault it serves nothing more: open another, and replay.
+type LSM struct {
 	fs   *tableFS
 	db   *pebble.DB
 	base atomic.Pointer[Checkpoint] // the one that it was opened from or last published
@@ -28,20 +28,20 @@ type Store struct {
 }
 
 // Open starts from a checkpoint, which may be empty. New tables go under folder
-// and epoch. With epoch 0 the store is a reader's, and changes to it stay local.
-func (e *Env) Open(base *Checkpoint, folder string, epoch uint64) (*Store, error) {
+// and epoch. With epoch 0 the LSM is a reader's, and changes to it stay local.
+func (e *Env) Open(base *Checkpoint, folder string, epoch uint64) (*LSM, error) {
 	fs := &tableFS{FS: vfs.NewMem(), env: e, prefix: folder + subfolder, epoch: epoch, tables: map[string]*table{}}
 	fs.ctx, fs.fail = context.WithCancelCause(context.Background())
-	s := &Store{fs: fs}
+	s := &LSM{fs: fs}
 	s.base.Store(base)
-	e.countStores(1)
+	e.countLSMs(1)
 	compactions := newScheduler(fs)
 	err := base.restore(fs)
 	if err == nil {
 		s.db, err = pebble.Open(liveDir, e.pebbleOptions(fs, compactions, epoch == 0))
 	}
 	if err != nil {
-		e.countStores(-1)
+		e.countLSMs(-1)
 		fs.fail(fmt.Errorf("open checkpoint %q: %w", base.Key, err))
 		return nil, errors.Join(s.Err(), fs.RemoveAll(liveDir))
 	}
@@ -50,13 +50,13 @@ func (e *Env) Open(base *Checkpoint, folder string, epoch uint64) (*Store, error
 }
 
 // Failed is closed at the first fault, and by Close.
-func (s *Store) Failed() <-chan struct{} { return s.fs.ctx.Done() }
+func (s *LSM) Failed() <-chan struct{} { return s.fs.ctx.Done() }
 
 // Err returns the first fault, or nil.
-func (s *Store) Err() error { return context.Cause(s.fs.ctx) }
+func (s *LSM) Err() error { return context.Cause(s.fs.ctx) }
 
 // Use lends out the database. If it returns an error, what fn read is not to be trusted.
-func (s *Store) Use(fn func(*pebble.DB) error) error {
+func (s *LSM) Use(fn func(*pebble.DB) error) error {
 	s.users.RLock()
 	defer s.users.RUnlock()
 	if err := s.Err(); err != nil {
@@ -70,7 +70,7 @@ func (s *Store) Use(fn func(*pebble.DB) error) error {
 }
 
 // Read is Use for a caller that may give up. Pebble's reads cannot be cancelled, so fn then runs on alone.
-func Read[T any](ctx context.Context, s *Store, fn func(*pebble.DB) (T, error)) (T, error) {
+func Read[T any](ctx context.Context, s *LSM, fn func(*pebble.DB) (T, error)) (T, error) {
 	var (
 		result, none T
 		err          error
@@ -98,12 +98,12 @@ func Read[T any](ctx context.Context, s *Store, fn func(*pebble.DB) (T, error)) 
 }
 
 // Apply writes a batch to the memtable.
-func (s *Store) Apply(batch *pebble.Batch) error {
+func (s *LSM) Apply(batch *pebble.Batch) error {
 	return s.Use(func(db *pebble.DB) error { return db.Apply(batch, pebble.NoSync) })
 }
 
 // Size returns the bytes in the live tables.
-func (s *Store) Size() int64 {
+func (s *LSM) Size() int64 {
 	var size int64
 	for _, path := range s.fs.paths(liveDir) {
 		if t := s.fs.lookup(path); t != nil {
@@ -116,7 +116,7 @@ func (s *Store) Size() int64 {
 const settlePoll = 10 * time.Millisecond
 
 // Settle waits until compaction has brought level 0 down to that many layers.
-func (s *Store) Settle(ctx context.Context, layers int) error {
+func (s *LSM) Settle(ctx context.Context, layers int) error {
 	for {
 		var settled bool
 		err := s.Use(func(db *pebble.DB) error {
@@ -134,7 +134,7 @@ func (s *Store) Settle(ctx context.Context, layers int) error {
 }
 
 // HoldCompactions keeps them from starting on another table, so that what has been uploaded stays live.
-func (s *Store) HoldCompactions() (release func()) {
+func (s *LSM) HoldCompactions() (release func()) {
 	paused := make(chan struct{})
 	s.fs.mu.Lock()
 	defer s.fs.mu.Unlock()
@@ -148,7 +148,7 @@ func (s *Store) HoldCompactions() (release func()) {
 }
 
 // Flush turns the memtables into staged tables.
-func (s *Store) Flush(ctx context.Context) error {
+func (s *LSM) Flush(ctx context.Context) error {
 	return s.Use(func(db *pebble.DB) error {
 		flushed, err := db.AsyncFlush()
 		if err != nil {
@@ -163,17 +163,17 @@ func (s *Store) Flush(ctx context.Context) error {
 	})
 }
 
-// Bequeath leaves the cached tables in place when the store closes, for cells that inherit them.
-func (s *Store) Bequeath() { s.fs.bequeathed.Store(true) }
+// Bequeath leaves the cached tables in place when the LSM closes, for cells that inherit them.
+func (s *LSM) Bequeath() { s.fs.bequeathed.Store(true) }
 
-// Abort makes whatever is using the store fail soon.
-func (s *Store) Abort(cause error) { s.fs.fail(cause) }
+// Abort makes whatever is using the LSM fail soon.
+func (s *LSM) Abort(cause error) { s.fs.fail(cause) }
 
 // Close drops all that is not in a checkpoint.
-func (s *Store) Close() error {
+func (s *LSM) Close() error {
 	s.Abort(errClosed)
 	s.users.Lock()
 	defer s.users.Unlock()
-	defer s.fs.env.countStores(-1)
+	defer s.fs.env.countLSMs(-1)
 	return errors.Join(s.db.Close(), s.fs.RemoveAll(liveDir))
 }

@@ -20,7 +20,7 @@ func TestOpenDoesNotWaitForACompactionThatIsDue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		slow := fault.New(new(bucket.Memory), nil)
 		client := bucket.NewClient(slow)
-		open := func(base *Checkpoint, epoch uint64) (*Store, func()) {
+		open := func(base *Checkpoint, epoch uint64) (*LSM, func()) {
 			env := NewEnv(Resources{
 				Bucket: client, Disk: vfs.NewMem(), DiskBytes: 1 << 20, MemoryBytes: 1 << 20, Logger: slog.New(slog.DiscardHandler),
 				TableBucket: func(context.Context, string) (bucket.Client, string, error) { return client, "", nil },
