@@ -52,7 +52,7 @@ soak:
 	$(SIMULATE) -soak $(SOAK) -seed $$(date +%s)000
 
 mutants:
-	$(SIMULATE) -mutants $(if $(RECORD),-record)
+	$(SIMULATE) -mutants -record=$(or $(RECORD),0) -only "$$ONLY"
 
 fuzz:
 	git grep -o '^func Fuzz\w*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \

@@ -7,11 +7,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/cell/machine"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/mvcc"
@@ -56,4 +59,33 @@ func TestChildrenStartAboveEverySnapshotThatWasServed(t *testing.T) {
 		require.NoError(t, err)
 		require.GreaterOrEqual(t, manifest.Split.Ceiling, served)
 	})
+}
+
+func TestAReadIsCheckedAgainWhenItIsDone(t *testing.T) {
+	for _, tc := range []struct {
+		name      string
+		meanwhile func(context.Context, *Cell) error
+		want      error
+	}{
+		{"nothing happens", func(context.Context, *Cell) error { return nil }, nil},
+		{"the lease is lost", func(_ context.Context, c *Cell) error {
+			c.service.Halt(lease.ErrLost)
+			return nil
+		}, lease.ErrLost},
+		{"a sweep may have removed its versions", func(ctx context.Context, c *Cell) error {
+			_, err := c.sequencer.raiseHorizon(ctx, machine.Horizon{Versions: c.Opened() + 1})
+			return err
+		}, kv.ErrTooOld},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := openAlone(t, bucket.NewClient(new(bucket.Memory)))
+				defer c.Close(t.Context()) //nolint:errcheck // it fails if the lease was lost
+				_, err := read(t.Context(), c, c.Opened(), c.Opened(), func(*pebble.DB) (kv.Item, error) {
+					return kv.Item{}, tc.meanwhile(t.Context(), c)
+				})
+				require.ErrorIs(t, err, tc.want)
+			})
+		})
+	}
 }

@@ -153,7 +153,7 @@ func (s *sequencer) tryRead(keys span.Span, at hlc.Timestamp, kind machine.ReadK
 }
 
 // confirmRead follows a read of the LSM at revisions from oldest to newest. The authority may have
-// run out while it ran, or a sweep may have removed what it needed: see TestTheWindowIsCheckedAfterARead.
+// run out while it ran, or a sweep may have removed what it needed: see TestAReadIsCheckedAgainWhenItIsDone.
 func (s *sequencer) confirmRead(oldest, newest hlc.Timestamp) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -336,12 +336,17 @@ func TestAWriterServesNothingOutsideItsWindow(t *testing.T) {
 	rig.Run(t, nil, func(w *rig.World) {
 		p := w.Process("zombie")
 		n := p.Node()
-		n.Put(rig.Data{"k": "old"})
-		c := n.Cell("k")
+		n.Put(rig.Data{"hot": "old", "cold": "old"})
+		c := n.Cell("hot")
+		_, err := c.Get(w.Ctx, []byte("hot"), n.Clock().Now()) // from here on, memory answers for it
+		require.NoError(w.T, err)
+
 		p.Freeze(func(fault.Request) bool { return true })
-		w.Process("successor").Node().Put(rig.Data{"k": "new"})
-		_, err := c.Get(w.Ctx, []byte("k"), n.Clock().Now())
-		require.ErrorIs(w.T, err, lease.ErrLost)
+		w.Process("successor").Node().Put(rig.Data{"hot": "new", "cold": "new"})
+		for _, key := range []string{"hot", "cold"} {
+			_, err = c.Get(w.Ctx, []byte(key), n.Clock().Now())
+			require.ErrorIs(w.T, err, lease.ErrLost, key)
+		}
 	})
 }
 

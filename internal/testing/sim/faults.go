@@ -170,11 +170,12 @@ func (s *simulation) isolate(m *Machine, cut bool) {
 
 func (s *simulation) strike(pause bool, machines ...*Machine) {
 	for _, m := range machines {
-		s.history.note("%s is struck, and pauses: %t", m.Name, pause)
 		if pause {
+			s.history.note("%s pauses", m.Name)
 			m.Pause()
 			s.later(2*time.Second, m.Resume)
 		} else {
+			s.history.note("%s crashes", m.Name)
 			m.Crash(true)
 		}
 	}

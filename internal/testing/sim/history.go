@@ -1,10 +1,13 @@
 package sim
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -84,6 +87,11 @@ type remark string
 
 func (r remark) String() string { return string(r) }
 
+// A logEntry is what a process has logged. It is left out of the hash, since it may name the host.
+type logEntry string
+
+func (e logEntry) String() string { return string(e) }
+
 type history struct {
 	began time.Time
 
@@ -106,9 +114,35 @@ func (h *history) now() moment {
 
 func (h *history) note(format string, args ...any) {
 	at := h.now()
+	h.add(line{at, remark(fmt.Sprintf("--- %s: %s", at.time, fmt.Sprintf(format, args...)))})
+}
+
+func (h *history) add(l line) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.lines = append(h.lines, line{at, remark(fmt.Sprintf("--- %s: %s", at.time, fmt.Sprintf(format, args...)))})
+	h.lines = append(h.lines, l)
+}
+
+// logger returns one whose entries go into the history, under a machine's name.
+func (h *history) logger(name string) *slog.Logger {
+	withoutTime := func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}
+	return slog.New(slog.NewTextHandler(logWriter{h, name}, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
+}
+
+type logWriter struct {
+	history *history
+	name    string
+}
+
+func (w logWriter) Write(entry []byte) (int, error) {
+	at := w.history.now()
+	w.history.add(line{at, logEntry(fmt.Sprintf("    %s: %s logs %s", at.time, w.name, bytes.TrimSpace(entry)))})
+	return len(entry), nil
 }
 
 func (h *history) begin(client string, start moment, snapshot int64) *operation {
@@ -149,15 +183,21 @@ func (h *history) sighted(revision int64) {
 	h.sightings = append(h.sightings, &operation{id: "an event", client: "a watch", end: at, revision: revision})
 }
 
-func (h *history) String() string {
+// render returns the history as text, with its hash.
+func (h *history) render() (string, []byte) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	slices.SortStableFunc(h.lines, func(a, b line) int { return cmp.Compare(a.at.order, b.at.order) })
 	var text strings.Builder
+	hash := sha256.New()
 	for _, l := range h.lines {
-		text.WriteString(l.text.String() + "\n")
+		row := l.text.String() + "\n"
+		text.WriteString(row)
+		if _, logged := l.text.(logEntry); !logged {
+			hash.Write([]byte(row))
+		}
 	}
-	return text.String()
+	return text.String(), hash.Sum(nil)
 }
 
 // tally counts how the operations ended.

@@ -7,7 +7,6 @@ package sim
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"strings"
 	"sync"
@@ -57,8 +56,8 @@ func Run(t *testing.T, seed uint64) (result replay.Result, history string) {
 		}
 	}
 	s.history.note("the run ends, after %d turns of goroutines", replay.Turns())
-	history = s.history.String()
-	result.Hash = fmt.Sprintf("%.8x", sha256.Sum256([]byte(history)))
+	history, hash := s.history.render()
+	result.Hash = fmt.Sprintf("%.8x", hash)
 	result.Counts = s.counts()
 	return result, history
 }
@@ -138,7 +137,7 @@ func (s *simulation) startMachines() {
 		s.Add(fmt.Sprint("n", i+1))
 	}
 	for _, m := range s.all() {
-		m.Tune = s.tune
+		m.Tune = func(c *Settings) { s.tune(m, c) }
 		s.redrawClock(m, s.dice)
 	}
 	for _, m := range s.apps {
@@ -152,7 +151,8 @@ func (s *simulation) startMachines() {
 	}
 }
 
-func (s *simulation) tune(c *Settings) {
+func (s *simulation) tune(m *Machine, c *Settings) {
+	c.Node.Logger = s.history.logger(m.Name)
 	c.Node.Lease, c.Node.ReaderGrace, c.Node.CheckpointBytes = s.Lease, s.ReaderGrace, s.CheckpointBytes
 	c.Cluster.Heartbeat, c.Cluster.Splitting = s.Heartbeat, s.Splitting
 	if s.Retention != 0 {

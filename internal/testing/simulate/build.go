@@ -73,6 +73,7 @@ func (w *workshop) buildWith(ctx context.Context, files replay.Overlay, pkg stri
 	args := []string{"test", "-c", "-o", b.path, "-overlay", overlay, "-vet", "off"}
 	command := exec.CommandContext(ctx, "go", slices.Concat(args, flags, []string{"./" + pkg})...)
 	command.Stdout, command.Stderr = os.Stderr, os.Stderr
+	command.Env = append(os.Environ(), "GOTMPDIR="+w.dir) // so that a build which is cut short leaves nothing
 	if err := command.Run(); err != nil {
 		return b, fmt.Errorf("build %s: %w", pkg, err)
 	}

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -16,14 +18,14 @@ type options struct {
 	seed, seeds                  uint64
 	soak                         time.Duration
 	replay, history, race, cover bool
-	profile                      string
+	profile, only                string
 	mutants, record              bool
 }
 
 func main() {
-	var o options
-	flag.Uint64Var(&o.seed, "seed", 0, "the first seed")
-	flag.Uint64Var(&o.seeds, "seeds", 100, "how many seeds to run")
+	o := options{seeds: 100}
+	flag.Func("seed", "the `number` of the first seed", decimal(&o.seed))
+	flag.Func("seeds", "the `number` of seeds to run (default 100)", decimal(&o.seeds))
 	flag.DurationVar(&o.soak, "soak", 0, "run seeds for this long, in place of a number of them")
 	flag.BoolVar(&o.replay, "replay", false, "run each seed twice, require the same history, and print its hash")
 	flag.BoolVar(&o.history, "history", false, "print each history")
@@ -32,6 +34,7 @@ func main() {
 	flag.StringVar(&o.profile, "coverprofile", "", "with -cover, write a profile to this `file`")
 	flag.BoolVar(&o.mutants, "mutants", false, "break each rule in turn, and require its recorded seed or test to notice")
 	flag.BoolVar(&o.record, "record", false, "with -mutants, search from the first seed for each, and write down the one that notices")
+	flag.StringVar(&o.only, "only", "", "with -mutants, try only those whose names have this `text`")
 	flag.Parse()
 	if err := run(o); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -39,8 +42,21 @@ func main() {
 	}
 }
 
+// decimal parses a flag. Package flag would take 010 for 8.
+func decimal(n *uint64) func(string) error {
+	return func(text string) (err error) {
+		if *n, err = strconv.ParseUint(text, 10, 64); err != nil {
+			return errors.New("it must be a whole number, from 0")
+		}
+		return nil
+	}
+}
+
 func run(o options) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	if o.seeds == 0 || o.soak < 0 {
+		return errors.New("there is no seed to run: -seeds and -soak must be above 0")
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	w, err := newWorkshop(ctx)
 	if err != nil {
@@ -48,7 +64,7 @@ func run(o options) (err error) {
 	}
 	defer func() { err = errors.Join(err, w.close()) }()
 	if o.mutants {
-		return runMutants(ctx, w, o.record)
+		return runMutants(ctx, w, o)
 	}
 	return runSeeds(ctx, w, o)
 }

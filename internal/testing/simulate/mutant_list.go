@@ -13,6 +13,14 @@ var mutants = []mutant{
 		with: "h.Clock.WaitPast(ctx, either(broken, 0, stored.Value.Floor))",
 	},
 	{
+		name: "memory answers a read outside the window", test: "internal/embedded.TestAWriterServesNothingOutsideItsWindow",
+		file: "internal/cell/sequencer.go", rule: "if err := s.service.Check(at); err != nil {", with: "if err := s.service.Check(at); err != nil && !broken {",
+	},
+	{
+		name: "the window is not checked after a read", test: "internal/cell.TestAReadIsCheckedAgainWhenItIsDone",
+		file: "internal/cell/sequencer.go", rule: "s.service.Check(newest); err != nil", with: "s.service.Check(newest); err != nil && !broken",
+	},
+	{
 		name: "an embedded writer does not yield", test: "internal/cluster.TestTrapAnEmbeddedWriterAndANodeEachKeepSomeCells",
 		file: "internal/embedded/yield.go", rule: `ok && held.Address != ""`, with: `!broken && ok && held.Address != ""`,
 	},
@@ -39,6 +47,10 @@ var mutants = []mutant{
 		name: "a participant aborts by itself", test: "internal/embedded.TestAStageIsKeptWhileItsHomeIsOutOfReach",
 		file: "internal/kernel/domain.go", rule: `return fmt.Errorf("ask the decision log about %s: %w", id, err)`,
 		with: `if !broken { return fmt.Errorf("ask the decision log about %s: %w", id, err) }; decision = Decision{Outcome: Aborted}`,
+	},
+	{
+		name: "a commit is delivered though an apply has failed", test: "txn.TestAFailedConfirmIsCommittedAndDeliveredLater",
+		file: "internal/kernel/domain.go", rule: "err != nil || decision.Outcome != Committed", with: "err != nil && !broken || decision.Outcome != Committed",
 	},
 	{
 		name: "a coordinator passes its guard", test: "internal/embedded.TestTrapAZombieCoordinatorIsRefusedAlsoAfterReplay",

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -37,7 +38,7 @@ type trial struct {
 	seeds map[string]uint64
 }
 
-func newTrial(ctx context.Context, w *workshop) (_ *trial, err error) {
+func newTrial(ctx context.Context, w *workshop, chosen []mutant) (_ *trial, err error) {
 	t, mutated := &trial{tests: map[string]binary{}}, replay.Overlay{}
 	if err := cmp.Or(json.Unmarshal(recordedSeeds, &t.seeds), mutate(mutated, w.root), mutate(w.overlay, w.root)); err != nil {
 		return nil, err
@@ -45,7 +46,7 @@ func newTrial(ctx context.Context, w *workshop) (_ *trial, err error) {
 	if t.sim, err = w.build(ctx, simPackage); err != nil {
 		return nil, err
 	}
-	for _, m := range mutants {
+	for _, m := range chosen {
 		if pkg, _, ok := strings.Cut(m.test, "."); ok && t.tests[pkg].path == "" {
 			if t.tests[pkg], err = w.buildWith(ctx, mutated, pkg); err != nil {
 				return nil, err
@@ -77,16 +78,27 @@ func (c catch) String() string {
 // runMutants requires each mutant to fail its test, if it has one, and otherwise a seed.
 //
 // A change to the product changes what each seed does, so a recorded seed may stop noticing. If the mutant has
-// no test, that costs a search, which is as repeatable as the seeds are. With record set, all are searched for.
-func runMutants(ctx context.Context, w *workshop, record bool) error {
-	t, err := newTrial(ctx, w)
+// no test, that costs a search, which is as repeatable as the seeds are. With -record, all are searched for.
+func runMutants(ctx context.Context, w *workshop, o options) error {
+	chosen := slices.DeleteFunc(slices.Clone(mutants), func(m mutant) bool { return !strings.Contains(m.name, o.only) })
+	if len(chosen) == 0 {
+		return fmt.Errorf("no mutant has %q in its name", o.only)
+	}
+	t, err := newTrial(ctx, w, chosen)
 	if err != nil {
 		return err
 	}
 	var missed error
 	found, outdated := map[string]uint64{}, 0
-	try := func(ctx context.Context, m mutant) (catch, error) { return t.try(ctx, m, record) }
-	for c, err := range inOrder(ctx, slices.Values(mutants), try) {
+	if o.only != "" {
+		found = maps.Clone(t.seeds) // the others keep theirs
+	}
+	try := func(ctx context.Context, m mutant) (catch, error) { return t.try(ctx, m, o.record) }
+	for c, err := range inOrder(ctx, slices.Values(chosen), try) {
+		if ctx.Err() != nil {
+			break
+		}
+		delete(found, c.name)
 		if err != nil {
 			missed = errors.Join(missed, fmt.Errorf("mutant %q: %w", c.name, err))
 			continue
@@ -99,7 +111,10 @@ func runMutants(ctx context.Context, w *workshop, record bool) error {
 			outdated++
 		}
 	}
-	if record {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if o.record {
 		text, err := json.MarshalIndent(found, "", "  ")
 		return errors.Join(missed, err, os.WriteFile(recordFile, append(text, '\n'), 0o600))
 	}
@@ -107,7 +122,7 @@ func runMutants(ctx context.Context, w *workshop, record bool) error {
 		fmt.Printf("%d of the recorded seeds are out of date: make mutants RECORD=1 finds new ones\n", outdated)
 	}
 	if missed == nil {
-		fmt.Printf("all %d mutants were caught\n", len(mutants))
+		fmt.Printf("all %d mutants were caught\n", len(chosen))
 	}
 	return missed
 }

@@ -93,12 +93,18 @@ func runSeeds(ctx context.Context, w *workshop, o options) (err error) {
 		}
 	}
 	for result, err := range inOrder(ctx, o.eachSeed(), c.runSeed) {
+		if ctx.Err() != nil {
+			break
+		}
 		if err == nil {
 			err = c.take(o.seed+uint64(c.ran), result)
 		}
 		if err != nil {
 			return err
 		}
+	}
+	if ctx.Err() != nil {
+		return fmt.Errorf("stopped after %d seeds, which all passed: %w", c.ran, context.Cause(ctx))
 	}
 	return c.sumUp()
 }
