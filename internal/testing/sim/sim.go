@@ -51,7 +51,8 @@ func Run(t *testing.T, seed uint64) (result replay.Result, history string) {
 	s.history.note("the mix is %+v", s.mix)
 	if err := s.run(); err != nil {
 		result.Failure = err.Error()
-		if strings.Contains(result.Failure, codec.ErrDamaged.Error()) { // a node passes a cell's trouble on as text
+		// A node passes a cell's trouble on as text.
+		if strings.Contains(result.Failure, codec.ErrDamaged.Error()) && !strings.HasPrefix(result.Failure, "P2") {
 			result.Failure = "P2: " + result.Failure
 		}
 	}
