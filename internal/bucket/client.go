@@ -26,14 +26,25 @@ const (
 )
 
 // A Client retries a Bucket's requests a bounded number of times, and names the key in each error.
-type Client struct{ bucket Bucket }
+type Client struct {
+	bucket   Bucket
+	patience time.Duration
+}
 
 // NewClient wraps b.
-func NewClient(b Bucket) Client { return Client{b} }
+func NewClient(b Bucket) Client { return Client{bucket: b} }
 
-// retry repeats attempt while its failure is transient, until the attempts run out or ctx ends.
-func retry[T any](ctx context.Context, verb, key string, attempt func() (T, error)) (T, error) {
+// WithPatience returns a client that goes on trying each request for at least d. It is for a
+// caller that has nothing better to do than wait for the bucket, and that can cancel the request.
+func (c Client) WithPatience(d time.Duration) Client {
+	c.patience = d
+	return c
+}
+
+// retry repeats attempt while its failure is transient, until the attempts and the client's patience run out, or ctx ends.
+func retry[T any](ctx context.Context, c Client, verb, key string, attempt func() (T, error)) (T, error) {
 	var (
+		began    = time.Now()
 		backoff  = wait.Backoff{First: firstPause, Longest: longestPause}
 		timeouts int
 		// The last failure that was more than the end of ctx. A deadline alone would not
@@ -52,7 +63,7 @@ func retry[T any](ctx context.Context, verb, key string, attempt func() (T, erro
 		if !cutShort {
 			failure = err
 		}
-		exhausted := !cutShort && (attempts >= maxAttempts || timeouts >= maxTimeouts)
+		exhausted := !cutShort && (attempts >= maxAttempts || timeouts >= maxTimeouts) && time.Since(began) >= c.patience
 		if exhausted || !isTransient(err) {
 			return result, fmt.Errorf("%s %s: %w", verb, key, err)
 		}
@@ -67,12 +78,12 @@ func retry[T any](ctx context.Context, verb, key string, attempt func() (T, erro
 
 // Get returns a whole object, or ErrNotFound.
 func (c Client) Get(ctx context.Context, key string) (Object, error) {
-	return retry(ctx, "get", key, func() (Object, error) { return c.bucket.Get(ctx, key) })
+	return retry(ctx, c, "get", key, func() (Object, error) { return c.bucket.Get(ctx, key) })
 }
 
 // GetRange returns n bytes from offset, or fewer where the object ends sooner.
 func (c Client) GetRange(ctx context.Context, key string, offset, n int64) ([]byte, error) {
-	return retry(ctx, "get", key, func() ([]byte, error) { return c.bucket.GetRange(ctx, key, offset, n) })
+	return retry(ctx, c, "get", key, func() ([]byte, error) { return c.bucket.GetRange(ctx, key, offset, n) })
 }
 
 // Unpack returns the bodies in a pack that was uploaded with a directory's files, by their keys.
@@ -87,7 +98,7 @@ func (c Client) Unpack(ctx context.Context, key string) (map[string][]byte, erro
 
 // Put writes without a condition. It suits a key that only ever gets one body.
 func (c Client) Put(ctx context.Context, key string, body []byte) error {
-	_, err := retry(ctx, "put", key, func() (Version, error) { return c.bucket.Put(ctx, key, body, Condition{}) })
+	_, err := retry(ctx, c, "put", key, func() (Version, error) { return c.bucket.Put(ctx, key, body, Condition{}) })
 	return err
 }
 
@@ -109,7 +120,7 @@ func (c Client) Append(ctx context.Context, key string, body []byte) error {
 }
 
 func (c Client) swap(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
-	return retry(ctx, "put", key, func() (Version, error) {
+	return retry(ctx, c, "put", key, func() (Version, error) {
 		version, putErr := c.bucket.Put(ctx, key, body, cond)
 		if putErr == nil || errors.Is(putErr, ErrUnsynced) {
 			return version, putErr
@@ -134,7 +145,7 @@ func (c Client) swap(ctx context.Context, key string, body []byte, cond Conditio
 func (c Client) List(ctx context.Context, prefix, after string) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		for from, more := after, true; more; {
-			page, err := retry(ctx, "list", prefix+"*", func() (Page, error) { return c.bucket.List(ctx, prefix, from) })
+			page, err := retry(ctx, c, "list", prefix+"*", func() (Page, error) { return c.bucket.List(ctx, prefix, from) })
 			if err != nil {
 				yield(Entry{}, err)
 				return
@@ -166,7 +177,7 @@ func (c Client) ListAll(ctx context.Context, prefix string) (entries []Entry, er
 
 // Delete succeeds also when there is no such object.
 func (c Client) Delete(ctx context.Context, key string) error {
-	_, err := retry(ctx, "delete", key, func() (struct{}, error) { return struct{}{}, c.bucket.Delete(ctx, key) })
+	_, err := retry(ctx, c, "delete", key, func() (struct{}, error) { return struct{}{}, c.bucket.Delete(ctx, key) })
 	return err
 }
 

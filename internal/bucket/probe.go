@@ -35,7 +35,7 @@ func (c Client) Probe(ctx context.Context) error {
 }
 
 func (c Client) refuses(ctx context.Context, version Version) (bool, error) {
-	return retry(ctx, "put", ProbeKey, func() (bool, error) {
+	return retry(ctx, c, "put", ProbeKey, func() (bool, error) {
 		_, err := c.bucket.Put(ctx, ProbeKey, probeBody, If(version))
 		if errors.Is(err, ErrCondition) {
 			return true, nil
