@@ -10,7 +10,7 @@ SOAK ?= 10m
 SIMULATE := go run ./internal/testing/simulate
 RACE ?= . ./internal/... ./txn/...
 
-.PHONY: build test race race-sim lint portable sim cover replay soak mutants fuzz bench figures
+.PHONY: build test race race-sim lint portable sim cover replay soak mutants model fuzz bench figures
 
 build:
 	go build -o picket ./cmd/picket
@@ -53,6 +53,9 @@ soak:
 
 mutants:
 	$(SIMULATE) -mutants -record=$(or $(RECORD),0) -only "$$ONLY"
+
+model:
+	scripts/check-model
 
 fuzz:
 	git grep -o '^func Fuzz\w*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
