@@ -70,12 +70,13 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 	flags.StringVar(&f.splitSize, "split-size", humanize.IBytes(uint64(cluster.DefaultSplitting.Size)), "split a cell that has grown to this `size`, at least 32MiB; 0 is never")
 	flags.IntVar(&f.Cluster.Splitting.Load, "split-load", cluster.DefaultSplitting.Load,
 		"split a cell that has had this many reads and commits a second for a minute, so that other nodes can share them; 0 is never")
-	flags.DurationVar(&a.config.Lease, "lease", node.DefaultLease, "how long the cells of a node that has died stay out of service, unless they have replicas")
-	flags.DurationVar(&f.Cluster.Heartbeat, "heartbeat", node.DefaultHeartbeat, "how often to tell the others that it lives; a short --lease shortens the default")
+	flags.DurationVar(&a.config.Lease, "lease", node.DefaultLease, "how long the cells of a node that has died stay out of service, if no other node can vouch for that")
+	flags.DurationVar(&f.Cluster.Heartbeat, "heartbeat", node.DefaultHeartbeat, "how often to compare clocks with the others, and to look at who should have which cell; a short --lease shortens the default")
 	flags.DurationVar(&f.Cluster.MaxOffset, "max-offset", node.DefaultMaxOffset, "how far its clock may be from the others'; the same on all nodes")
 	flags.IntVar(&f.Cluster.Quorum.Replicas, "replicas", 1,
 		"how many nodes keep each cell's last commits on disk, in --cache-dir, so that a commit need not wait for the store")
 	flags.IntVar(&f.Cluster.Quorum.Write, "write-quorum", 0, "how many of the replicas must have a commit (default: a majority)")
+	flags.DurationVar(&f.Cluster.MaxLag, "max-lag", cluster.DefaultMaxLag, "with replicas, how far the store may fall behind before writes wait")
 	flags.DurationVar(&f.retention, "retention", node.DefaultRetention, "how long past revisions can be read; if given, it is stored with the database")
 	flags.DurationVar(&f.ProgressInterval, "watch-progress-notify-interval", etcdapi.DefaultProgressInterval,
 		"how often an idle etcd watch that asks for it is told how far it has come")
@@ -91,6 +92,12 @@ func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("write-quorum") && f.Cluster.Quorum.Write == 0 || f.Cluster.Quorum.Replicas == 0 {
 		return usagef("--replicas and --write-quorum cannot be 0")
 	}
+	if f.Cluster.MaxLag == 0 {
+		return usagef("--max-lag cannot be 0: for commits that always wait for the store, leave out --replicas")
+	}
+	if cmd.Flags().Changed("max-lag") && f.Cluster.Quorum.Replicas == 1 {
+		return usagef("--max-lag needs --replicas: without them, every commit waits for the store")
+	}
 	size, err := humanize.ParseBytes(f.splitSize)
 	if err != nil {
 		return usagef("--split-size %q is not a size such as 512MiB", f.splitSize)
@@ -104,7 +111,7 @@ func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("retention") {
 		f.Node.Retention = &f.retention
 	}
-	// A cell moves only once its dead writer has left the membership.
+	// A node that is silent must be out of the membership by the time that its lease has run out.
 	if !cmd.Flags().Changed("heartbeat") {
 		f.Cluster.Heartbeat = max(time.Second, min(f.Cluster.Heartbeat, f.Node.Lease/placement.LiveIntervals))
 	}

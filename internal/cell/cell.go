@@ -19,6 +19,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/picketdb/picket/internal/base/authority"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/cell/checkpoint"
 	"github.com/picketdb/picket/internal/cell/machine"
@@ -59,7 +60,7 @@ type loops struct {
 }
 
 func (c *Cell) start() {
-	c.lease.Report(c.Complete)
+	c.lease.Report(c.info.ID, c.Complete)
 	if c.primary != nil {
 		c.loops.logging.Go(func() {
 			if err := c.primary.Run(c.service.Life(), c.service.IO()); err != nil {
@@ -75,8 +76,8 @@ func (c *Cell) start() {
 	c.loops.others.Go(func() {
 		select {
 		case <-c.Done():
-		case <-c.lease.Done():
-			c.service.Halt(c.lease.Err())
+		case <-c.lease.Life().Done():
+			c.service.Halt(context.Cause(c.lease.Life()))
 		case <-c.lsm.Failed():
 			c.service.Halt(c.lsm.Err())
 		}
@@ -98,13 +99,13 @@ func (c *Cell) Done() <-chan struct{} { return c.service.Life().Done() }
 // AfterStop runs f once the cell has stopped, unless it is told not to.
 func (c *Cell) AfterStop(f func()) (stop func() bool) { return context.AfterFunc(c.service.Life(), f) }
 
-// Err returns nil while the cell serves. Any error but replica.ErrLapsed is the cause of its stop.
+// Err returns nil while the cell serves. Any error but an authority.LapseError is the cause of its stop.
 // It uses no timestamp, so it neither asks for the residue nor moves the machine's short ceiling.
 func (c *Cell) Err() error {
 	if !c.service.Halted() {
-		err := c.lease.Check(0)
-		if err == nil {
-			return c.primary.Check(c.clock.Last())
+		err := c.lease.Err()
+		if err == nil || authority.IsLapse(err) {
+			return err
 		}
 		c.service.Halt(err)
 	}
@@ -145,6 +146,9 @@ type Replication struct {
 func (c *Cell) Replication() Replication {
 	return Replication{View: c.primary.View(), Lag: c.log.Lag()}
 }
+
+// Stalled returns how long its oldest commit that is not yet durable has waited.
+func (c *Cell) Stalled() time.Duration { return c.log.Stalled() }
 
 // TakeTraffic returns the cell's since it was last called.
 func (c *Cell) TakeTraffic() Traffic { return c.sequencer.takeTraffic() }

@@ -29,6 +29,10 @@ type Config struct {
 	Retention time.Duration
 	// CheckpointBytes of log bring on a checkpoint.
 	CheckpointBytes int
+	// CheckpointSlots returns how many slots do so now.
+	CheckpointSlots func() int
+	// Budget is that of all the process's logs.
+	Budget *commitlog.Budget
 	// ReaderGrace is how long a table outlives its last checkpoint, for readers that are using it. A shorter retention shortens it.
 	ReaderGrace time.Duration
 	Logger      *slog.Logger
@@ -46,12 +50,10 @@ type Hooks struct {
 	OnMint func(hlc.Timestamp)
 	// OnDurable hears of each batch, and whether replicas had it before the bucket.
 	OnDurable func(byReplicas bool)
-	// OnResume is called when a cell whose read lease had lapsed may serve again.
-	OnResume func()
 }
 
 // NoHooks do nothing.
-var NoHooks = Hooks{func(hlc.Timestamp) {}, func(bool) {}, func() {}}
+var NoHooks = Hooks{func(hlc.Timestamp) {}, func(bool) {}}
 
 // A Residue is a writer's share of the revisions. The zero Residue is that of a
 // process that holds every cell, and needs no lease.
@@ -95,10 +97,8 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 		Stored:     image.State.Clock(),
 		Flush:      func(ctx context.Context) error { return c.log.Flush(ctx) },
 		OnSynced:   func() { c.log.ReplicasChanged() },
-		OnResume:   config.OnResume,
 	})
-	// The grants come last, so that their lapse does not hide a lease that is lost for good.
-	c.service = service.Start(c.info.ID, authority.All{held, config.Residue, c.primary})
+	c.service = service.Start(c.info.ID, authority.All{held, config.Residue})
 	c.lsm = &lsm{LSM: image.LSM, gaps: image.State.Gaps(), cell: c.info.ID, service: c.service}
 	c.sequencer = &sequencer{
 		service: c.service,
@@ -124,6 +124,7 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 			c.checkpoints.NoteBacklog(backlog)
 		},
 		MaxBacklog: backlogLimit * config.CheckpointBytes,
+		Budget:     config.Budget,
 	}, commitlog.Start{Next: image.Next, Last: image.State.Clock(), Backlog: t.backlog})
 	c.sequencer.log = c.log
 
@@ -137,7 +138,7 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 		Term:        t.term,
 		Bytes:       config.CheckpointBytes,
 		ReaderGrace: config.ReaderGrace,
-		Replicated:  func() bool { return c.primary.View() != nil },
+		Slots:       config.CheckpointSlots,
 	})
 	c.sweeper = &checkpoint.Sweeper{
 		Writer: writer, Bucket: config.Tables.Bucket, RaiseHorizon: c.sequencer.raiseHorizon, OnSwept: c.checkpoints.NoteSweep,

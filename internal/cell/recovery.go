@@ -2,6 +2,7 @@ package cell
 
 import (
 	"context"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -40,12 +41,22 @@ func (c *Cell) resolve(ctx context.Context, id kernel.ID) (decision kernel.Decis
 	return decision, newest, err
 }
 
+// deliveryLag is how far behind the bucket may be for an Apply to wait for it. Otherwise an outage of the bucket
+// would use up the calls that free locks: see TestTransfersGoOnWhileTheBucketIsAway.
+const deliveryLag = 2 * time.Second
+
+// Lagging reports that the bucket is too far behind for commits to count as delivered.
+func (c *Cell) Lagging() bool { return c.log.Lag() > deliveryLag }
+
 // Apply ends a stage as its home decided. Its locks go at once, and the record waits for others to share its batch.
 // It is logged even if there is no such stage: only a write shows that this is no deposed writer, unaware of a stage
 // that its successor holds.
 func (c *Cell) Apply(ctx context.Context, id kernel.ID, decision kernel.Decision) error {
 	r := machine.ApplyRecord(id, decision)
 	c.clock.Observe(r.Commits())
+	if c.Lagging() && !c.hasStage(id) {
+		return kernel.ErrPostponed // a commit that is delivered again and again would fill the tail
+	}
 	b, err := c.sequencer.order(ctx, func(*machine.Machine, hlc.Timestamp) *machine.Record { return r })
 	if err == nil {
 		err = b.Await(ctx)
@@ -55,7 +66,14 @@ func (c *Cell) Apply(ctx context.Context, id kernel.ID, decision kernel.Decision
 	}
 	// The home keeps a commit as undelivered until this returns, which tells readers of
 	// the bucket to look for its stages: see TestTrapTheBucketHasPartOfACommit.
+	ctx, cancel := context.WithTimeoutCause(ctx, deliveryLag-c.log.Lag(), kernel.ErrPostponed)
+	defer cancel()
 	return c.log.AwaitStored(ctx, r.At())
+}
+
+func (c *Cell) hasStage(id kernel.ID) (has bool) {
+	c.sequencer.locked(func(m *machine.Machine) { has = m.State().IsStaged(id) })
+	return has
 }
 
 // Delivered notes that participants have applied a commit. It does not wait
@@ -84,14 +102,15 @@ func (c *Cell) Guarded(coordinator string) (epoch uint32) {
 type Unfinished = machine.Unfinished
 
 // Unfinished returns the cell's stages and undelivered commits, once they are
-// durable: those from before a time, and those whose coordinator has been replaced.
+// durable: those from before a time, and those whose coordinator has been replaced. While the bucket lags, it leaves out the commits.
 func (c *Cell) Unfinished(ctx context.Context, before hlc.Timestamp) ([]Unfinished, error) {
+	withCommits := !c.Lagging()
 	var (
 		overdue []Unfinished
 		newest  *batch
 	)
 	c.sequencer.locked(func(m *machine.Machine) {
-		overdue = m.State().Overdue(before)
+		overdue = m.State().Overdue(before, withCommits)
 		newest = c.log.NewestLocked()
 	})
 	if len(overdue) == 0 {

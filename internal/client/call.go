@@ -82,6 +82,9 @@ func (c *Client) try(ctx context.Context, address string, class peer.Class, requ
 	if ctx.Err() != nil {
 		return nil, peer.ErrNotSent
 	}
+	if class != peer.Idle && request.GetRoutes() == nil {
+		defer c.watchCall(address)()
+	}
 	reply, err := wire.Call(ctx, c.network, address, class, request)
 	if refusal := wire.Err(reply); err == nil && errors.Is(refusal, wire.ErrUnready) {
 		err = refusal
@@ -97,7 +100,10 @@ func (c *Client) try(ctx context.Context, address string, class peer.Class, requ
 }
 
 // refresh asks the nodes in turn for the routes, until one answers.
-func (c *Client) refresh(ctx context.Context) error {
+func (c *Client) refresh(ctx context.Context) error { return c.refreshWithout(ctx, "") }
+
+// refreshWithout does not ask the node at one address.
+func (c *Client) refreshWithout(ctx context.Context, avoided string) error {
 	ctx, done, err := c.calls.Begin(ctx)
 	if err != nil {
 		return err
@@ -105,7 +111,7 @@ func (c *Client) refresh(ctx context.Context) error {
 	defer done()
 	request := &pb.Request{Body: &pb.Request_Routes{Routes: new(pb.Empty)}}
 	request.Store = c.nodes.instance()
-	for tried := map[string]bool{}; ctx.Err() == nil; {
+	for tried := map[string]bool{avoided: true}; ctx.Err() == nil; {
 		address := c.nodes.pick(nil, tried)
 		if address == "" {
 			return err

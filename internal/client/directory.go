@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -38,6 +39,10 @@ type directory struct {
 	shunned  map[string]shun
 	asked    time.Time
 	troubled bool
+	// members are the nodes that the last answer had, and former those that have been in one before.
+	members, former []string
+	// inquired is when the others were last asked about a node, by its address.
+	inquired map[string]time.Time
 	// heard is the cluster's time at heardAt.
 	heard   hlc.Timestamp
 	heardAt time.Time
@@ -51,7 +56,7 @@ type shun struct {
 }
 
 func newDirectory(endpoints []string) *directory {
-	return &directory{endpoints: endpoints, order: endpoints, shunned: map[string]shun{}, asked: time.Now()}
+	return &directory{endpoints: endpoints, order: endpoints, shunned: map[string]shun{}, inquired: map[string]time.Time{}, asked: time.Now()}
 }
 
 func (d *directory) learn(from string, reply *pb.Reply) error {
@@ -93,8 +98,35 @@ func (d *directory) learn(from string, reply *pb.Reply) error {
 		d.layout = layout
 		d.writers = writers
 		d.order = order
+		d.setMembers(routes.GetNodes())
 	}
 	return nil
+}
+
+// setMembers is called with mu held.
+func (d *directory) setMembers(members []string) {
+	d.former = slices.DeleteFunc(slices.Concat(d.members, d.former), func(address string) bool { return slices.Contains(members, address) })
+	d.former = d.former[:min(len(d.former), hlc.Residues)]
+	d.members = members
+}
+
+// hasLeft reports whether a node has been a member, and is no longer. An endpoint may be another name for one that is.
+func (d *directory) hasLeft(address string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Contains(d.former, address) && !slices.Contains(d.writers, address)
+}
+
+// inquiryDue reports that the caller should ask the other nodes about one.
+func (d *directory) inquiryDue(address string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.inquired, func(_ string, last time.Time) bool { return time.Since(last) >= slowCall/2 })
+	if _, recent := d.inquired[address]; recent {
+		return false
+	}
+	d.inquired[address] = time.Now()
+	return true
 }
 
 func (d *directory) cells() partition.Cells {

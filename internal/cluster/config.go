@@ -9,6 +9,13 @@ import (
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
+	"github.com/picketdb/picket/internal/storage/wal"
+)
+
+// The default of Config.MaxLag, and its bounds.
+const (
+	DefaultMaxLag           = wal.Format1Lag
+	leastMaxLag, mostMaxLag = time.Second, time.Hour
 )
 
 // Config is what a member needs beside its store.
@@ -19,6 +26,8 @@ type Config struct {
 	// MaxOffset is how far a clock may be from most others. All members must agree on it.
 	MaxOffset time.Duration
 	Quorum    replica.Quorum
+	// MaxLag is how far the bucket may fall behind the replicas before writes wait. With 0, it is DefaultMaxLag.
+	MaxLag    time.Duration
 	Splitting Splitting
 	// Journal, if it is set, is the one that the member keeps.
 	Journal *journal.Journal
@@ -31,7 +40,7 @@ func (c Config) Validate(store node.Config) error {
 	var err error
 	switch {
 	case c.Heartbeat < time.Second:
-		err = fmt.Errorf("the heartbeat is %s, and must be at least 1s, which is how finely a bucket tells time", c.Heartbeat)
+		err = fmt.Errorf("the heartbeat is %s, and must be at least 1s", c.Heartbeat)
 	case c.MaxOffset < time.Millisecond:
 		err = fmt.Errorf("the max offset is %s, and must be at least 1ms", c.MaxOffset)
 	case store.Lease < 8*c.MaxOffset:
@@ -39,6 +48,8 @@ func (c Config) Validate(store node.Config) error {
 		err = fmt.Errorf("the lease is %s, and must be at least 8 times the max offset of %s", store.Lease, c.MaxOffset)
 	case store.Retention != nil && *store.Retention < 4*c.MaxOffset:
 		err = fmt.Errorf("the retention is %s, and must be at least 4 times the max offset of %s", *store.Retention, c.MaxOffset)
+	case c.maxLag() < leastMaxLag || c.maxLag() > mostMaxLag:
+		err = fmt.Errorf("the max lag is %s, and must be from %s to %s", c.MaxLag, leastMaxLag, mostMaxLag)
 	default:
 		err = cmp.Or(c.Quorum.Validate(), c.Splitting.validate())
 	}
@@ -46,4 +57,15 @@ func (c Config) Validate(store node.Config) error {
 		return nil
 	}
 	return fmt.Errorf("%w: %w", kv.ErrConfig, err)
+}
+
+func (c Config) maxLag() time.Duration { return cmp.Or(c.MaxLag, DefaultMaxLag) }
+
+// reserve is how much longer than its usual time the node lease lasts. To serve past the stored lease under
+// grants alone would not do, since those are forgotten when all nodes restart: see TestTrapAllNodesRestartWhileTheBucketIsAway.
+func (c Config) reserve() time.Duration {
+	if c.Quorum.Replicas > 1 {
+		return c.maxLag()
+	}
+	return 0
 }

@@ -18,7 +18,7 @@ type layoutSync struct {
 	logger *slog.Logger
 	// timeout bounds one reading of the layout.
 	timeout time.Duration
-	// outdated is raised at each heartbeat, and whenever a peer has a later layout.
+	// outdated is raised after each listing of the nodes, and whenever a peer has a later layout.
 	outdated wait.Signal
 }
 

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/cluster/commitwait"
@@ -18,10 +20,12 @@ import (
 	"github.com/picketdb/picket/internal/cluster/membership"
 	"github.com/picketdb/picket/internal/cluster/router"
 	"github.com/picketdb/picket/internal/cluster/rpc"
+	"github.com/picketdb/picket/internal/cluster/witness"
 	"github.com/picketdb/picket/internal/expiry"
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
 )
 
@@ -38,10 +42,13 @@ type Member struct {
 	link       *rpc.Link
 	clients    *rpc.ClientServer
 	replicas   *replica.Node
+	witness    *witness.Node
 	layoutSync *layoutSync
 	splitter   *splitter
 	reporter   *reporter
 	expirer    *expiry.Expirer
+	// opening bounds the takeovers that run at once, so that the first cells serve before the last have begun.
+	opening *semaphore.Weighted
 
 	// holding is the work that has cells. It ends first, since handing those over still needs the tasks.
 	holding, tasks *wait.Scope
@@ -49,6 +56,8 @@ type Member struct {
 
 // Start joins the cluster, or says why this node must not. Either way, the caller calls Close.
 func (m *Member) Start(ctx context.Context) error {
+	m.tasks.Go(m.witness.Run)
+	m.tasks.Go(m.presence.Follow)
 	if err := m.prepare(ctx); err != nil {
 		return m.Named(err)
 	}
@@ -56,6 +65,7 @@ func (m *Member) Start(ctx context.Context) error {
 	m.holding.Go(func() { m.presence.Run(life) })
 	m.holding.Go(func() { m.RunCollector(life) })
 	m.holding.Go(func() { m.WatchStore(life) })
+	m.holding.Go(func() { m.tendReplicas(life) })
 	m.tasks.Go(m.presence.Announcer.Run)
 	m.tasks.Go(func() { m.layoutSync.run(m.tasks.Context(), m.presence.Announcer.Announce) })
 	m.tasks.Go(func() { m.presence.Greeter.CheckAddress(life) })
@@ -97,9 +107,9 @@ func (m *Member) forceAbort(ctx context.Context) {
 }
 
 // holdCells contends for the cells that placement recommends, until ctx ends.
-func (m *Member) holdCells(ctx context.Context, residue cell.Residue) {
+func (m *Member) holdCells(ctx context.Context, tenure *lease.Tenure, residue cell.Residue) {
 	m.EachCell(ctx, func(ctx context.Context, local *host.LocalCell) {
-		m.Hold(ctx, local, newPolicy(m, local, residue), m.config.Heartbeat)
+		m.Hold(ctx, local, newPolicy(m, local, tenure, residue), m.config.Heartbeat)
 		if m.Retired(local) {
 			m.replicas.Forget(local.Info.ID)
 		}

@@ -47,7 +47,7 @@ func newMetrics(layout *host.Layout, clockSync *membership.ClockSync) *Metrics {
 	return &Metrics{
 		Registry: registry, byReplicas: batches.WithLabelValues("replicas"), byBucket: batches.WithLabelValues("bucket"),
 		takeovers: with.NewCounter(prometheus.CounterOpts{
-			Name: "picket_primaries_deposed_total", Help: "Times that this node, as a backup, ended the service of a silent primary.",
+			Name: "picket_primaries_deposed_total", Help: "Times that this node, as a witness, ended the lease of a silent node.",
 		}),
 		commits: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "picket_commit_duration_seconds", Help: "Commits that this node coordinated, by outcome.",

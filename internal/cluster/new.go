@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cluster/commitwait"
 	"github.com/picketdb/picket/internal/cluster/journal"
@@ -13,6 +15,7 @@ import (
 	"github.com/picketdb/picket/internal/expiry"
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
 	"github.com/picketdb/picket/internal/transport/peer"
 )
@@ -21,35 +24,39 @@ import (
 // It answers requests at once, as one that is not ready.
 func New(store *node.Store, network peer.Network, config Config) (*Member, error) {
 	layout := host.NewLayout(store.Catalog.Cells)
-	replicas, err := openReplicas(store, layout, network, config)
-	if err != nil {
-		return nil, errors.Join(err, network.Close(), store.Close())
-	}
-	self := placement.Node{Name: store.Name, Address: config.Address, Interval: config.Heartbeat}
-	roster := membership.NewRoster(store.Emptied(), self, store.Clock(), replicas.SetPeers)
+	roster := membership.NewRoster(store.Emptied(), placement.Node{Name: store.Name, Address: config.Address})
 	clockSync := membership.NewClockSync(store.Clock(), config.MaxOffset)
 	m := &Member{
 		Metrics:    newMetrics(layout, clockSync),
 		Journal:    cmp.Or(config.Journal, new(journal.Journal)),
 		config:     config,
-		replicas:   replicas,
 		layoutSync: &layoutSync{Layout: layout, bucket: store.Bucket, logger: store.Logger, timeout: config.Heartbeat, outdated: wait.NewSignal()},
+		opening:    semaphore.NewWeighted(parallelOpens),
 		holding:    wait.NewScope(),
 		tasks:      wait.NewScope(),
 	}
-	m.wireRequests(store, layout, network, roster)
-	m.Host = host.New(store, layout, config.Address, m.router)
+	holder := m.newHolder(store)
+	var err error
+	m.replicas, err = openReplicas(store, holder, network, config)
+	if err != nil {
+		return nil, errors.Join(err, network.Close(), store.Close())
+	}
+	m.wireRequests(store, layout, network, roster, holder)
+	m.Host = host.New(store, layout, holder, m.router)
+	m.witness = m.newWitness(network, roster)
 	m.presence = membership.New(membership.Config{
-		Store:     store,
-		Holder:    m.Holder,
-		Layout:    layout,
-		Network:   network,
-		Roster:    roster,
-		ClockSync: clockSync,
-		Tasks:     m.tasks,
-		HoldCells: m.holdCells,
-		Learn:     m.router.Learn,
-		OnBeat:    m.layoutSync.outdated.Raise,
+		Host:        m.Host,
+		Heartbeat:   config.Heartbeat,
+		Network:     network,
+		Roster:      roster,
+		ClockSync:   clockSync,
+		Witness:     m.witness,
+		Tasks:       m.tasks,
+		HoldCells:   m.holdCells,
+		Learn:       m.router.Learn,
+		SetPeers:    m.replicas.SetPeers,
+		OnListing:   m.layoutSync.outdated.Raise,
+		OnHeartbeat: m.replicas.Reconsider,
 	})
 	admission := m.presence.Admission
 	m.clients = &rpc.ClientServer{Store: store, Roster: roster, Admission: admission, Database: m, Routes: m.router.Describe}
@@ -69,13 +76,14 @@ func New(store *node.Store, network peer.Network, config Config) (*Member, error
 
 // wireRequests makes the parts that a request passes through. Each depends only on those before it:
 // commit wait finds writers by the router, both send by the link, and the link carries the mark.
-func (m *Member) wireRequests(store *node.Store, layout *host.Layout, network peer.Network, roster *membership.Roster) {
+func (m *Member) wireRequests(store *node.Store, layout *host.Layout, network peer.Network, roster *membership.Roster, holder *lease.Holder) {
 	epsilon := 2 * m.config.MaxOffset
 	mark := commitwait.NewMark(store.Clock(), epsilon)
 	m.link = &rpc.Link{Name: store.Name, Network: network, Clock: store.Clock(), Epsilon: epsilon, Mark: mark, Layout: m.layoutSync}
 	m.router = router.New(router.Config{
 		Self:      roster.Self(),
-		Lease:     store.Lease,
+		Failover:  max(store.Lease, placement.LiveIntervals*m.config.Heartbeat),
+		HasEnded:  holder.HasEnded,
 		Bucket:    store.Bucket,
 		Layout:    layout,
 		Link:      m.link,

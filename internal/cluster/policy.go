@@ -19,10 +19,9 @@ import (
 
 const (
 	// steadyBeats is how many heartbeats another node must have been a cell's candidate for before it gets the cell.
-	steadyBeats = 2
-	leasePoll   = 100 * time.Millisecond
-	// A backup that could not depose a silent primary tries again after firstSuspicion, and then after twice as long each time.
-	firstSuspicion = 100 * time.Millisecond
+	steadyBeats   = 2
+	leasePoll     = 100 * time.Millisecond
+	parallelOpens = 64
 	// openGrace lets a takeover that is under way finish, since one that is cut short may leave its lease held.
 	openGrace = 3 * time.Second
 )
@@ -42,86 +41,61 @@ func closeFailures(layout *host.Layout) (err error) {
 	return err
 }
 
-// A policy is the host.Policy of a member. It contends for a cell whenever the member is its candidate, or a backup of a
-// primary that is silent, and hands the cell over once another node has been its candidate for a while.
+// A policy is the host.Policy of a member. It contends for a cell whenever the member is its candidate,
+// and hands the cell over once another node has been its candidate for a while.
 type policy struct {
 	member  *Member
 	roster  *membership.Roster
 	local   *host.LocalCell
+	tenure  *lease.Tenure
 	residue cell.Residue
 
-	// beat is closed once the membership has been looked at again since the last Take.
-	beat      <-chan struct{}
-	suspicion wait.Backoff
+	// revised is closed once the membership has been looked at again since the last Take.
+	revised <-chan struct{}
 	// rival is the other node, if any, that has been the cell's candidate since rivalSince.
 	rival      placement.Node
 	rivalSince time.Time
 }
 
-func newPolicy(m *Member, local *host.LocalCell, residue cell.Residue) *policy {
-	return &policy{
-		member:    m,
-		roster:    m.presence.Roster,
-		local:     local,
-		residue:   residue,
-		suspicion: wait.Backoff{First: firstSuspicion, Longest: m.config.Heartbeat},
-	}
+func newPolicy(m *Member, local *host.LocalCell, tenure *lease.Tenure, residue cell.Residue) *policy {
+	return &policy{member: m, roster: m.presence.Roster, local: local, tenure: tenure, residue: residue}
 }
 
 func (p *policy) Take(ctx context.Context) (*cell.Cell, error) {
-	p.beat = p.roster.NextBeat()
-	members, unready := p.roster.Current()
-	var deposed lease.Deposed
-	if unready == nil {
-		deposed = p.depose(ctx)
-	}
-	if deposed.Generation == 0 && members.Candidate(p.local.Info.ID) != p.roster.Self() {
+	p.revised = p.roster.NextRevision()
+	if p.roster.Candidate(p.local.Info.ID) != p.roster.Self() {
 		return nil, nil
 	}
-	writer, err := p.open(ctx, deposed)
+	if err := p.member.opening.Acquire(ctx, 1); err != nil {
+		return nil, nil //nolint:nilerr // the node is leaving, and no longer wants the cell
+	}
+	defer p.member.opening.Release(1)
+	writer, err := p.open(ctx)
 	return writer, host.CellError(p.local.Info, err)
 }
 
-func (p *policy) open(ctx context.Context, deposed lease.Deposed) (*cell.Cell, error) {
+func (p *policy) open(ctx context.Context) (*cell.Cell, error) {
 	m := p.member
 	ctx, cancel := wait.Linger(ctx, openGrace)
 	defer cancel()
-	held, err := m.Holder.Seize(ctx, p.local.Info.LeaseKey(), deposed)
+	held, err := p.tenure.Acquire(ctx, p.local.Info.LeaseKey())
 	if err != nil {
 		return nil, err
 	}
 	config := m.CellConfig()
 	config.Residue = p.residue
 	config.Replicas = m.replicas
-	config.Hooks = cell.Hooks{OnMint: m.commitWait.Begin, OnDurable: m.Metrics.observeBatch, OnResume: p.local.Changed.Wake}
+	config.CheckpointSlots = m.checkpointSlots
+	config.Hooks = cell.Hooks{OnMint: m.commitWait.Begin, OnDurable: func(byReplicas bool) {
+		m.Metrics.observeBatch(byReplicas)
+		m.witness.NoteLogged(m.Clock().Last())
+	}}
 	return cell.Open(ctx, config, p.local.Info, held)
-}
-
-// depose returns the zero Deposed unless this node is a backup of the cell, and has ended its primary's service.
-func (p *policy) depose(ctx context.Context) lease.Deposed {
-	m, info := p.member, p.local.Info
-	if !m.replicas.Suspects(info.ID) {
-		return lease.Deposed{}
-	}
-	deposed, err := m.replicas.Depose(ctx, info.ID, wal.New(m.Bucket, info.Folder()))
-	if err != nil {
-		// The primary may have ended its view in a split, and died before it had finished that.
-		if errors.Is(err, wal.ErrViewOver) {
-			err = m.FinishSplit(ctx, info)
-		}
-		if err != nil {
-			m.Logger.Debug("a silent primary was not deposed", "cell", info.ID, "why", err)
-		}
-		return lease.Deposed{}
-	}
-	m.Metrics.takeovers.Inc()
-	m.Journal.Note("deposed the silent primary of cell %d", info.ID)
-	m.Logger.Warn("deposed a silent primary", "cell", info.ID)
-	return deposed
 }
 
 func (p *policy) Began(writer *cell.Cell) {
 	p.rival = placement.Node{}
+	p.member.witness.NoteLogged(writer.Opened())
 	p.member.presence.Announcer.Announce()
 	p.member.Journal.Note("took cell %d, at epoch %d", p.local.Info.ID, writer.Epoch())
 	p.member.startBesideWriter(p.local.Info, writer)
@@ -167,6 +141,7 @@ func (p *policy) Rest(ctx context.Context, err error, backoff time.Duration) {
 		m.Logger.Warn("this node was fenced", "cell", id, "error", err)
 	}
 	if backoff > 0 {
+		m.presence.Health.NoteFault(err, backoff > host.FirstPause)
 		_ = wait.Sleep(ctx, backoff) // Hold looks at ctx
 		return
 	}
@@ -177,16 +152,10 @@ func (p *policy) Rest(ctx context.Context, err error, backoff time.Duration) {
 		pause = max(held.Remaining-time.Second, leasePoll)
 	} else if errors.Is(err, replica.ErrTailMissing) {
 		m.Logger.Warn("a cell is waiting for its replicas", "error", err)
-		p.beat = p.roster.NextBeat()
-	}
-	if m.replicas.Suspects(id) {
-		pause = min(pause, p.suspicion.Next())
-	} else {
-		p.suspicion.Reset()
+		p.revised = p.roster.NextRevision()
 	}
 	select {
-	case <-p.beat:
-	case <-p.local.Nudge:
+	case <-p.revised:
 	case <-time.After(pause):
 	case <-ctx.Done():
 	}

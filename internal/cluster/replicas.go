@@ -5,19 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
+	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
 // openReplicas opens the node's replica file, with which it is the primary of its own cells and a backup of others.
-func openReplicas(store *node.Store, layout *host.Layout, network peer.Network, config Config) (*replica.Node, error) {
+func openReplicas(store *node.Store, holder *lease.Holder, network peer.Network, config Config) (*replica.Node, error) {
 	folder := config.Replica
 	if folder.FS == nil {
 		// A copy of the store is another instance, and must not get at the original's tails.
@@ -28,17 +34,43 @@ func openReplicas(store *node.Store, layout *host.Layout, network peer.Network, 
 		Folder:  folder,
 		Name:    store.Name,
 		Address: config.Address,
-		Clock:   store.Clock(),
 		Logger:  store.Logger,
 		Call: func(ctx context.Context, address string, request *pb.Replicate) (*pb.Replicated, error) {
 			return callReplicas(ctx, network, address, request)
 		},
-		OnSilence: func(cell uint64) {
-			if local := layout.LocalCell(cell); local != nil {
-				local.Nudge.Raise()
+		MaxLag: func() time.Duration {
+			if holder.KeepsFormat1() {
+				return min(config.maxLag(), wal.Format1Lag)
 			}
+			return config.maxLag()
 		},
 	})
+}
+
+// tendReplicas looks after the replica file at each heartbeat, until ctx ends. It frees the tails whose primaries
+// have left their views, or died, before they could say that the bucket has them.
+func (m *Member) tendReplicas(ctx context.Context) {
+	var last []replica.Holding
+	for wait.Sleep(ctx, m.config.Heartbeat) == nil {
+		m.replicas.Mend()
+		holdings := m.replicas.Holdings()
+		for _, h := range holdings {
+			if !slices.Contains(last, h) {
+				continue
+			}
+			reading, cancel := context.WithTimeout(ctx, m.config.Heartbeat)
+			manifest, err := wal.New(m.Bucket, catalog.Cell{ID: h.Cell}.Folder()).Manifest(reading)
+			cancel()
+			if err != nil {
+				m.Logger.Debug("a tail is kept for now", "cell", h.Cell, "error", err)
+				break
+			}
+			if manifest.View == nil || manifest.View.ID != h.View {
+				m.replicas.Dismiss(h)
+			}
+		}
+		last = holdings
+	}
 }
 
 // forgetSplitCells drops the tails of cells that were split while the node was away.

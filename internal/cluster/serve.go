@@ -27,6 +27,8 @@ func (m *Member) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {
 	switch {
 	case request.GetReplicate() != nil:
 		return serveReplicas(ctx, m.replicas, request.GetReplicate())
+	case request.GetWitness() != nil:
+		return &pb.Reply{Testimony: m.witness.Serve(request.GetWitness())}
 	case p == nil:
 		return m.ServeClient(ctx, request)
 	case p.GetHello() != nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,7 +15,7 @@ import (
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
-const parallelRecoveries = 256
+const parallelRecoveries = 1024
 
 // Outcome returns a transaction's decision. Where there is none yet, it logs an abort:
 // otherwise a commit that is still on its way could land after the caller had been told that there was none.
@@ -45,6 +46,7 @@ func (c *Coordinator) Recover(ctx context.Context, info catalog.Cell, unfinished
 	}
 	var group errgroup.Group
 	group.SetLimit(parallelRecoveries)
+	var postponed atomic.Bool
 	for _, u := range unfinished {
 		switch {
 		case c.domain.Running(u.ID):
@@ -52,10 +54,18 @@ func (c *Coordinator) Recover(ctx context.Context, info catalog.Cell, unfinished
 		case u.Participants == nil:
 			// A stage, of which only its home knows the outcome.
 			group.Go(func() error { return c.domain.Recover(ctx, participantName(info), u.ID) })
+		case postponed.Load():
+			// The bucket is behind, and the rest would fare no better.
 		default:
 			// A commit in this cell's own log, which its participants may not have heard of.
 			decision := kernel.Decision{Outcome: kernel.Committed, Revision: int64(u.At)}
-			group.Go(func() error { return c.domain.Deliver(ctx, u.ID, decision, u.Participants) })
+			group.Go(func() error {
+				err := c.domain.Deliver(ctx, u.ID, decision, u.Participants)
+				if errors.Is(err, kernel.ErrPostponed) {
+					postponed.Store(true)
+				}
+				return err
+			})
 		}
 	}
 	return errors.Join(guardErr, group.Wait())

@@ -39,9 +39,12 @@ func Open(ctx context.Context, config node.Config) (*Node, error) {
 		return nil, err
 	}
 	n := new(Node)
-	n.Host = host.New(store, host.NewLayout(store.Catalog.Cells), "", n)
+	n.Host = host.New(store, host.NewLayout(store.Catalog.Cells), lease.NewHolder(host.LeaseConfig(store)), n)
 	n.yielder = newYielder(n.Holder)
 	err = n.takeAll(ctx)
+	if err == nil {
+		n.Upgrade(ctx)
+	}
 	// A mover gives out no revision, and the original of a backup that it moves may go on giving out its own.
 	if err == nil && n.Departure == "" {
 		err = n.EndGaps(ctx)
@@ -56,11 +59,16 @@ func Open(ctx context.Context, config node.Config) (*Node, error) {
 	n.startHolding()
 	n.holding.Go(func() { n.RunCollector(n.life) })
 	n.holding.Go(func() { n.WatchStore(n.life) })
+	n.holding.Go(func() {
+		for n.Holder.KeepsFormat1() && wait.Sleep(n.life, n.Lease) == nil {
+			n.Upgrade(n.life)
+		}
+	})
 	return n, nil
 }
 
 // startHolding returns once every open cell has its Hold. A cell that was split before that would
-// get none, so its writer would never be closed, and would renew its lease for good.
+// get none, so its writer would never be closed, and would keep its lease for good.
 func (n *Node) startHolding() {
 	started := wait.NewSignal()
 	n.holding.Go(func() {

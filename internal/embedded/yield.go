@@ -17,7 +17,7 @@ import (
 // A yielder keeps an embedded writer out of every cell, from when it finds a node of a cluster in one until no node has any.
 //
 // The embedded writer needs all cells, and serves no one else. A node takes any that is free, and gives it only to
-// another node. If neither gave way, both would renew their leases for ever, and neither could read the
+// another node. If neither gave way, both would keep their cells for ever, and neither could read the
 // database: see TestTrapAnEmbeddedWriterAndANodeEachKeepSomeCells.
 type yielder struct {
 	holder  *lease.Holder

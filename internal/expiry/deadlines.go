@@ -20,6 +20,7 @@ type deadlines struct {
 
 	mu     sync.Mutex
 	leases map[int64]*countdown
+	ticked time.Duration // when tick was last called
 }
 
 type countdown struct {
@@ -33,7 +34,7 @@ type countdown struct {
 }
 
 func newDeadlines(now func() time.Duration) *deadlines {
-	return &deadlines{now: now, leases: map[int64]*countdown{}}
+	return &deadlines{now: now, ticked: now(), leases: map[int64]*countdown{}}
 }
 
 // learn takes a version of a lease's key: a grant, or a delete. Versions may come twice, and out of order.
@@ -59,10 +60,10 @@ func (d *deadlines) track(id int64, g grant) *countdown {
 	return c
 }
 
-func (d *deadlines) restart(c *countdown) {
-	// MaxTTL is nearly all that a Duration holds, so the sum could overflow.
-	c.deadline = d.now() + time.Duration(min(c.ttl, MaxTTL/2))*time.Second
-}
+func (d *deadlines) restart(c *countdown) { c.deadline = d.now() + c.length() }
+
+// length is no more than half of MaxTTL. That is nearly all that a Duration holds, so a sum could overflow.
+func (c *countdown) length() time.Duration { return time.Duration(min(c.ttl, MaxTTL/2)) * time.Second }
 
 // timeLeft says how a grant stands, after renewing it if renew is set.
 func (d *deadlines) timeLeft(id int64, g grant, renew bool) TimeLeft {
@@ -77,6 +78,21 @@ func (d *deadlines) timeLeft(id int64, g grant, renew bool) TimeLeft {
 	}
 	left := max(0, c.deadline-d.now())
 	return TimeLeft{Seconds: int64(left / time.Second), TTL: c.ttl}
+}
+
+// tick is called all the time. It gives each lease back the time since the last call, if the database did not serve in that.
+func (d *deadlines) tick(served bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := d.now()
+	passed := now - d.ticked
+	d.ticked = now
+	if served && passed < outOfService {
+		return
+	}
+	for _, c := range d.leases {
+		c.deadline = min(c.deadline+passed, now+c.length())
+	}
 }
 
 // expire offers each lease that has run out to begin, which must not block. If begin takes

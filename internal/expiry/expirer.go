@@ -22,6 +22,8 @@ const (
 	tick             = 100 * time.Millisecond
 	parallelExpiries = 256
 	failurePause     = time.Second
+	// A writer counts as out of service once a commit, or its own tick, is outOfService late.
+	outOfService = time.Second
 )
 
 var errDeposed = fmt.Errorf("the countdown of leases has %w", kv.ErrStopped)
@@ -33,6 +35,7 @@ type Writer interface {
 	Confirm(t hlc.Timestamp) error
 	Err() error
 	Done() <-chan struct{}
+	Stalled() time.Duration
 }
 
 // Config is what an Expirer needs of its node.
@@ -91,7 +94,7 @@ func (e *Expirer) runOnce(ctx context.Context, writer Writer, d *deadlines) erro
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return e.follow(ctx, d) })
-	group.Go(func() error { return e.expire(wait.Plain(ctx), epoch, d) })
+	group.Go(func() error { return e.expire(wait.Plain(ctx), writer, d) })
 	return group.Wait()
 }
 
@@ -143,10 +146,13 @@ func (e *Expirer) follow(ctx context.Context, d *deadlines) error {
 }
 
 // expire ends the leases that run out, until ctx ends.
-func (e *Expirer) expire(ctx context.Context, epoch int64, d *deadlines) error {
+func (e *Expirer) expire(ctx context.Context, writer Writer, d *deadlines) error {
+	epoch := int64(writer.Epoch())
 	var ending errgroup.Group
 	ending.SetLimit(parallelExpiries)
 	for wait.Sleep(ctx, tick) == nil {
+		// Its clients cannot be expected to renew meanwhile: see TestNoLeaseEndsBecauseTheDatabaseWasOutOfService.
+		d.tick(writer.Err() == nil && writer.Stalled() < outOfService)
 		d.expire(func(id int64, g grant) bool {
 			return ending.TryGo(func() error {
 				ended := e.end(ctx, epoch, id, g)

@@ -8,7 +8,10 @@ import (
 	"github.com/picketdb/picket/internal/kv"
 )
 
-const firstPause, longestPause = 2 * time.Second, time.Minute
+// FirstPause follows a cell's first fault. A longer backoff says that it keeps failing.
+const FirstPause = 2 * time.Second
+
+const longestPause = time.Minute
 
 // A pacer spaces the attempts at a cell that keeps failing. It says nothing of who should hold the cell.
 type pacer struct {
@@ -18,7 +21,7 @@ type pacer struct {
 }
 
 func newPacer(heartbeat time.Duration) *pacer {
-	return &pacer{heartbeat: heartbeat, backoff: wait.Backoff{First: firstPause, Longest: longestPause}}
+	return &pacer{heartbeat: heartbeat, backoff: wait.Backoff{First: FirstPause, Longest: longestPause}}
 }
 
 // after returns how long to wait after an attempt that has ended in a fault. Only an attempt that has

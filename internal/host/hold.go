@@ -12,8 +12,6 @@ import (
 const (
 	// tendEvery is how often a served cell's policy is asked about it, and its transactions in doubt are looked at.
 	tendEvery = time.Second
-	// A transaction that has been unfinished for recoverAfter is taken to have lost its coordinator.
-	recoverAfter = 5 * time.Second
 
 	// CloseTimeout bounds a cell's last checkpoint. Without one, the next open replays more.
 	CloseTimeout = time.Minute
@@ -44,7 +42,7 @@ type Policy interface {
 // It starts with the instance that is open, if there is one. A fenced writer waits a heartbeat before it tries again.
 func (h *Host) Hold(ctx context.Context, local *LocalCell, policy Policy, heartbeat time.Duration) {
 	pacer := newPacer(heartbeat)
-	// An open instance is released even if ctx has ended, or it would renew its lease for good.
+	// An open instance is released even if ctx has ended, or it would keep its lease for good.
 	for local.isOpen() || ctx.Err() == nil {
 		began := time.Now()
 		err := h.holdOnce(ctx, local, policy)
@@ -88,10 +86,12 @@ func (h *Host) holdOnce(ctx context.Context, local *LocalCell, policy Policy) er
 // tend recovers what a cell has in doubt, until it stops, ctx ends, or there is a reason to give it up.
 func (h *Host) tend(ctx context.Context, info catalog.Cell, writer *cell.Cell, policy Policy) (why error) {
 	for why == nil {
+		lost := h.losses.next.Next()
 		h.recover(ctx, info, writer)
 		select {
-		case <-time.After(tendEvery):
+		case <-time.After(h.untilRecovery()):
 			why = policy.Keep()
+		case <-lost:
 		case <-writer.Done():
 			return nil
 		case <-ctx.Done():
@@ -101,22 +101,4 @@ func (h *Host) tend(ctx context.Context, info catalog.Cell, writer *cell.Cell, p
 		}
 	}
 	return why
-}
-
-func (h *Host) recover(life context.Context, info catalog.Cell, writer *cell.Cell) {
-	// One home that is out of reach must not hold up the stages that come after.
-	ctx, cancel := context.WithTimeout(life, recoverAfter)
-	defer cancel()
-	defer writer.AfterStop(cancel)()
-	before := h.Clock().Physical().Add(-recoverAfter)
-	if h.Holder.Address == "" {
-		before = max(before, writer.Opened()) // no other coordinator can be alive
-	}
-	unfinished, err := writer.Unfinished(ctx, before)
-	if err == nil {
-		err = h.coordinator.Recover(ctx, info, unfinished)
-	}
-	if err != nil && writer.Err() == nil && life.Err() == nil {
-		h.Logger.Warn("transactions stay in doubt", "cell", info.ID, "error", err)
-	}
 }

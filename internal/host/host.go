@@ -13,12 +13,14 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
+	"github.com/picketdb/picket/internal/cell/commitlog"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/upgrade"
 )
 
 const (
@@ -27,6 +29,11 @@ const (
 
 	// maxPoll is the longest that a watch goes without moving on.
 	maxPoll = 10 * time.Second
+
+	// logBytes is how much of all its cells' logs a process holds that the bucket lacks. Past that, writes wait.
+	logBytes = 128 << 20
+	// CheckpointSlots of log bring on a checkpoint, where no successor is standing by.
+	CheckpointSlots = 2048
 )
 
 // ErrStopping says why a process that is closing serves no request.
@@ -42,14 +49,25 @@ type Host struct {
 	coordinator *coordinator.Coordinator
 	renewing    *semaphore.Weighted // held while the coordinator takes a new epoch
 	commits     wait.Activity
+	budget      *commitlog.Budget
+	losses      losses
 }
 
-// New makes no request. The address is where others reach the process, if they can.
-func New(store *node.Store, layout *Layout, address string, router coordinator.Router) *Host {
-	h := &Host{Store: store, Layout: layout, router: router, renewing: semaphore.NewWeighted(1)}
-	h.Holder = &lease.Holder{
-		Node: h.Name, ID: store.HolderID(), Address: address, Duration: h.Lease, Bucket: h.Bucket, Clock: h.Clock(), Machine: h.Machine,
+// LeaseConfig describes a process that serves no other.
+func LeaseConfig(store *node.Store) lease.Config {
+	return lease.Config{
+		Node: store.Name, ID: store.HolderID(), Lease: store.Lease, Format: store.Catalog.Format,
+		Bucket: store.Bucket, Clock: store.Clock(), Machine: store.Machine, Logger: store.Logger,
 	}
+}
+
+// New makes no request.
+func New(store *node.Store, layout *Layout, holder *lease.Holder, router coordinator.Router) *Host {
+	h := &Host{
+		Store: store, Holder: holder, Layout: layout, router: router, renewing: semaphore.NewWeighted(1), budget: commitlog.NewBudget(logBytes),
+	}
+	// A cell that gave up on the bucket could not be opened again before that is back, and would serve no read meanwhile.
+	store.WaitForBucket(holder.Duration())
 	h.coordinator = coordinator.New(h.Catalog.Settings, h.Name, 0, h.Clock(), router, h.Logger)
 	return h
 }
@@ -85,6 +103,7 @@ func (h *Host) CellConfig() cell.Config {
 	return cell.Config{
 		Holder: h.Holder, Tables: h.Tables, Retention: time.Duration(h.Catalog.Retention),
 		CheckpointBytes: h.CheckpointBytes, ReaderGrace: h.ReaderGrace, Logger: h.Logger, Hooks: cell.NoHooks,
+		CheckpointSlots: func() int { return CheckpointSlots }, Budget: h.budget,
 		Admit: func(ctx context.Context) error { return catalog.Stay(ctx, h.Bucket, h.Catalog.Database, h.Departure) },
 	}
 }
@@ -160,8 +179,20 @@ func (h *Host) Drain() bool {
 // Draining reports whether Drain has been called.
 func (h *Host) Draining() bool { return h.commits.Ended() }
 
-// Free closes the store, once every cell is closed.
-func (h *Host) Free() error { return h.CloseWriter(h.Holder.AllReleased()) }
+// Free ends the node lease and closes the store, once every cell is closed.
+func (h *Host) Free() error {
+	if err := h.Holder.Resign(context.Background()); err != nil && h.Emptied().Err() == nil {
+		h.Logger.Warn("the node lease is left to run out", "error", err)
+	}
+	return h.CloseWriter(h.Holder.Resigned())
+}
+
+// Upgrade raises the store's format if it is old, and no process of its release is left. It logs a failure.
+func (h *Host) Upgrade(ctx context.Context) {
+	if err := upgrade.Try(ctx, h.Holder); err != nil && ctx.Err() == nil {
+		h.Logger.Warn("the store keeps its format for now", "error", err)
+	}
+}
 
 // CellError names the cell in an error from opening or closing it.
 func CellError(info catalog.Cell, err error) error {

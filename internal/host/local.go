@@ -17,8 +17,6 @@ type LocalCell struct {
 	Info catalog.Cell
 	// Changed wakes when Serving may have another answer.
 	Changed wait.Broadcast
-	// Nudge tells whoever contends for the cell to look at it again.
-	Nudge wait.Signal
 
 	// life ends when the process learns of the cell's children.
 	life   context.Context
@@ -31,7 +29,7 @@ type LocalCell struct {
 
 func newLocalCell(info catalog.Cell) *LocalCell {
 	life, retire := context.WithCancel(context.Background())
-	return &LocalCell{Info: info, Nudge: wait.NewSignal(), life: life, retire: retire}
+	return &LocalCell{Info: info, life: life, retire: retire}
 }
 
 // Set records the open instance, or else why there is none.
@@ -39,7 +37,7 @@ func (l *LocalCell) Set(writer *cell.Cell, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if invariant.Enabled {
-		// The first would be forgotten, never closed, and would renew its lease for good.
+		// The first would be forgotten, never closed, and would keep its lease for good.
 		invariant.Check(writer == nil || l.writer == nil || l.writer == writer, "cell %d has two open instances in one process", l.Info.ID)
 	}
 	l.writer = writer

@@ -133,7 +133,7 @@ func (d *Domain) deliverSoon(t Transaction, decision Decision, participants []st
 		defer cancel()
 		err := d.Deliver(ctx, t.ID, decision, participants)
 		d.running.Delete(t.ID)
-		if err != nil {
+		if err != nil && !errors.Is(err, ErrPostponed) {
 			d.logger.Warn("a decision is left for recovery to deliver", "id", t.ID, "error", err)
 		}
 		if t.Told != nil {

@@ -82,6 +82,8 @@ type Transaction struct {
 var (
 	// ErrRolledBack reports that a transaction certainly did not commit, and never will.
 	ErrRolledBack = errors.New("transaction rolled back")
+	// ErrPostponed is a participant's answer to a decision that it has applied, and cannot yet report as delivered. Recovery asks again.
+	ErrPostponed = errors.New("the participant's storage is behind")
 	// ErrUnknown reports that a transaction may have committed. The error is an *UnknownError.
 	ErrUnknown = errors.New("transaction outcome unknown")
 )

@@ -54,7 +54,7 @@ func (l *lenders) close() (err error) {
 func (s *Store) tableBucket(ctx context.Context, key string) (bucket.Client, string, error) {
 	store, l := s.Catalog.Lenders.Of(key), &s.lenders
 	if store == "" {
-		return s.Bucket, "", nil
+		return s.Tables.Bucket, "", nil
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -13,11 +13,13 @@ import (
 const looksPerLease = 3
 
 // WatchStore stops all of a writer's requests, for good, once its database is no longer in the store. It returns then, or when ctx ends.
+// It looks after the local folder too.
 //
 // Nothing else would tell it. A slot is written only if it is absent, which it is in an empty store too,
 // and some servers take the renewal of a lease that is gone for its creation.
 func (s *Store) WatchStore(ctx context.Context) {
 	for interval := s.Lease / looksPerLease; wait.Sleep(ctx, interval) == nil; {
+		s.mendFolder()
 		looking, cancel := context.WithTimeout(ctx, interval)
 		err := s.CheckHere(looking)
 		cancel()
@@ -28,6 +30,15 @@ func (s *Store) WatchStore(ctx context.Context) {
 			s.breaker.Trip(err)
 			return
 		}
+	}
+}
+
+func (s *Store) mendFolder() {
+	if s.folder == nil {
+		return
+	}
+	if err := s.folder.Mend(); err != nil {
+		s.Logger.Warn("the cache directory has been cleared, and its folders were not made again", "error", err)
 	}
 }
 

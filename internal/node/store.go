@@ -35,14 +35,15 @@ type Store struct {
 	// Instance tells the database from every other, and from a copy of it.
 	Instance uint64
 
-	lineage atomic.Pointer[kv.Lineage] // the catalog's, once its gaps have ended
-	holder  string
-	place   string
-	clock   *hlc.Clock
-	driver  bucket.Driver
-	breaker *bucket.Breaker
-	lenders lenders
-	folder  *local.Folder // nil if the tables are not on the machine's disk
+	lineage     atomic.Pointer[kv.Lineage] // the catalog's, once its gaps have ended
+	holder      string
+	place       string
+	inDirectory bool
+	clock       *hlc.Clock
+	driver      bucket.Driver
+	breaker     *bucket.Breaker
+	lenders     lenders
+	folder      *local.Folder // nil if the tables are not on the machine's disk
 }
 
 // connect opens the bucket, and makes no request.
@@ -54,7 +55,7 @@ func connect(ctx context.Context, config Config) (*Store, error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	s := &Store{Config: config, holder: ulid.Make().String()}
+	s := &Store{Config: config, holder: ulid.Make().String(), inDirectory: location.IsDirectory()}
 	if s.clock, err = hlc.New(config.Clock); err != nil {
 		return nil, err
 	}
@@ -194,6 +195,14 @@ func (s *Store) openCaches() (err error) {
 // Identity returns the settings with which a node and its peers trust each other.
 func (s *Store) Identity(ctx context.Context) (*tls.Config, error) {
 	return peer.Identity(ctx, s.Bucket, s.driver, s.Name)
+}
+
+// WaitForBucket has the cells' requests tried for at least d. It comes before any cell is opened.
+// A directory is left as it is: its failures are this machine's own, and are better reported than waited out.
+func (s *Store) WaitForBucket(d time.Duration) {
+	if !s.inDirectory {
+		s.Tables.Bucket = s.Bucket.WithPatience(d)
+	}
 }
 
 // Clock returns the process's clock.

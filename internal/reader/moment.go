@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell/follower"
@@ -57,9 +58,11 @@ type search struct {
 	// recent is how far every cell should be known to be complete, if its lease can say so.
 	recent hlc.Timestamp
 
-	// beats is what the heartbeats say. It is nil until they have been read.
-	beats  placement.Completeness
-	giveUp time.Time
+	// reports is what the writers say. It is nil until that has been read.
+	reports *placement.Reports
+	// present is set if the search is for a later time than any record has. Writers are in no hurry to report that.
+	present bool
+	giveUp  time.Time
 }
 
 // wants reports whether a writer's word would add to what a follower has.
@@ -106,6 +109,7 @@ func (r *Reader) awaitTails(ctx context.Context, s *search) (bool, error) {
 	latest := s.at
 	present := r.Clock().Physical().Add(node.DefaultMaxOffset)
 	s.at = max(latest, present)
+	s.present = true
 	for {
 		if err := r.gather(ctx, s); err != nil {
 			return false, err
@@ -168,10 +172,10 @@ func (r *Reader) find(ctx context.Context, s *search) (hlc.Timestamp, error) {
 	return 0, errors.New("the writer moves faster than this reader can follow")
 }
 
-// expects reports whether something that the search wants is likely to come soon: a tail, a heartbeat, or the end of a stage.
+// expects reports whether something that the search wants is likely to come soon: a tail, a report, or the end of a stage.
 func (r *Reader) expects(s *search) bool {
 	for i, f := range r.logs.followers {
-		alive := s.beats[r.logs.cells[i].ID] > 0 || len(f.Staged()) > 0
+		alive := s.reports != nil && s.reports.Prompt[r.logs.cells[i].ID] || len(f.Staged()) > 0
 		if s.wants(f) && (f.Replicated() || s.lasting && alive) {
 			return true
 		}
@@ -179,23 +183,27 @@ func (r *Reader) expects(s *search) bool {
 	return false
 }
 
-// gather tells the followers what their writers have promised. Leases are read once: they outlast a heartbeat, but come seldom.
+// gather tells the followers what their writers have promised. The cells' own leases are read once, for those that were released.
 func (r *Reader) gather(ctx context.Context, s *search) error {
-	beats, interval, err := placement.ReadCompleteness(ctx, r.Bucket)
+	reports, err := placement.ReadReports(ctx, r.Bucket, r.Catalog.Format < codec.Format)
 	if err != nil {
 		return err
 	}
-	first := s.beats == nil
+	first := s.reports == nil
 	if first {
+		interval := reports.Heartbeat
+		if s.present {
+			interval = max(interval, reports.Renewal)
+		}
 		s.giveUp = time.Now().Add(interval + lagPatience)
 	}
-	s.beats = beats
+	s.reports = &reports
 
 	var group errgroup.Group
 	group.SetLimit(parallelReads)
 	for i, f := range r.logs.followers {
 		info := r.logs.cells[i]
-		f.Promise(beats[info.ID])
+		f.Promise(reports.Complete[info.ID])
 		if !first || !s.wants(f) {
 			continue
 		}

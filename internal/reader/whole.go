@@ -7,7 +7,6 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
@@ -30,7 +29,7 @@ func (l *logs) whole(applied []map[string]hlc.Timestamp) (hlc.Timestamp, error) 
 		for home, revision := range applied[i] {
 			// Replicas acknowledged that commit, so the bucket was not far behind it.
 			if known := l.followerOf(home).Clock(); known < revision {
-				whole = min(whole, max(known, revision.Add(-replica.MaxLag)-1))
+				whole = min(whole, max(known, revision.Add(-l.followerOf(home).MaxLag())-1))
 			}
 		}
 		for commit := range f.Undelivered {

@@ -48,6 +48,7 @@ type disk struct {
 	pending *round
 	syncing time.Time // since when, or zero
 	err     error
+	deleted bool // the file has gone from the folder, and is to be made again
 }
 
 // A round is the records of one sync.
@@ -228,14 +229,18 @@ func (d *disk) sync() error {
 	r := d.pending
 	d.pending = newRound()
 	d.syncing = time.Now()
-	afresh := d.file == nil || d.file.end > d.rewriteAt
+	deleted := d.deleted
+	afresh := deleted || d.file == nil || d.file.end > d.rewriteAt
 	if afresh {
 		r.records = d.everything()
 	}
 	d.mu.Unlock()
-	if afresh {
+	switch {
+	case deleted:
+		r.err = d.remake(r.records)
+	case afresh:
 		r.err = d.rewrite(r.records)
-	} else if len(r.records) > 0 {
+	case len(r.records) > 0:
 		r.err = d.file.append(r.records)
 	}
 	if r.err != nil {
@@ -244,9 +249,42 @@ func (d *disk) sync() error {
 	d.mu.Lock()
 	d.err = r.err
 	d.syncing = time.Time{}
+	if deleted && r.err == nil {
+		d.deleted = false
+	}
 	d.mu.Unlock()
 	close(r.done)
 	return r.err
+}
+
+func (d *disk) mend() {
+	if _, err := d.FS.Stat(d.FS.PathJoin(d.Dir, fileName)); !errors.Is(err, fs.ErrNotExist) {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.deleted = true
+	d.dirty.Raise()
+}
+
+// remake is rewrite for a folder that may have been deleted, with its lock. Memory has all that the file had.
+func (d *disk) remake(everything []byte) error {
+	d.logger.Warn("the replica file has been deleted, and is written again: do not clear the cache directory of a node with replicas", "folder", d.Dir)
+	if err := d.makeDir(); err != nil {
+		return err
+	}
+	if _, err := d.FS.Stat(d.FS.PathJoin(d.Dir, lockName)); errors.Is(err, fs.ErrNotExist) {
+		// The old lock goes first, since a process cannot hold two of one name.
+		old := d.lock
+		d.lock = io.NopCloser(nil)
+		closeErr := old.Close()
+		lock, err := d.FS.Lock(d.FS.PathJoin(d.Dir, lockName))
+		if err != nil {
+			return errors.Join(err, closeErr)
+		}
+		d.lock = lock
+	}
+	return d.rewrite(everything)
 }
 
 // close is called once run has returned.

@@ -11,20 +11,22 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/picketdb/picket/internal/base/authority"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
-// restTime is how often a node that is in no view is tried, and so how long one that has failed stays out.
-const restTime = time.Second
+const (
+	// restTime is how often a node that is in no view is tried, and so how long one that has failed stays out.
+	restTime = time.Second
+	// A member of a view is tried every checkInterval, and has checkTimeout to answer.
+	checkInterval, checkTimeout = 250 * time.Millisecond, 2 * time.Second
+)
 
-// A link carries the beats of all this node's views to one node, which may be this one.
+// A link finds out whether one node, which may be this one, can be a replica. It also tells it how far the bucket has the logs.
 type link struct {
 	address string
 	end     context.CancelFunc
-	hurry   wait.Signal
 
 	// Under the node's mu:
 	up       wal.Member // the zero Member while it is down
@@ -35,51 +37,55 @@ var errLeft = errors.New("it has left the cluster")
 
 func (n *Node) startLink(address string) *link {
 	ctx, end := context.WithCancel(n.life)
-	l := &link{address: address, end: end, hurry: wait.NewSignal()}
+	l := &link{address: address, end: end}
 	n.tasks.Go(func() {
 		defer n.setLink(l, wal.Member{}, errLeft)
 		for ctx.Err() == nil {
-			began := time.Now()
-			switch busy, err := n.beat(ctx, l); {
-			case err != nil:
-				_ = wait.Sleep(ctx, restTime) // the loop looks at ctx
-			case busy:
-				_ = wait.AtMost(ctx, l.hurry, beatInterval-time.Since(began))
-			default:
-				_ = wait.AtMost(ctx, l.hurry, restTime)
+			pause := restTime
+			if n.check(ctx, l) {
+				pause = checkInterval
 			}
+			_ = wait.Sleep(ctx, pause) // the loop looks at ctx
 		}
 	})
 	return l
 }
 
-// beat renews the grants of the link's trackers, and reports whether it has any.
-func (n *Node) beat(ctx context.Context, l *link) (busy bool, err error) {
+// check reports whether the node is up, and in some view.
+func (n *Node) check(ctx context.Context, l *link) (busy bool) {
 	n.mu.Lock()
 	trackers := slices.Clone(l.trackers)
 	n.mu.Unlock()
-	// The window opens before the request is sent, so a slow reply can only shorten it.
-	granted := authority.Window{Until: n.Clock.Monotonic() + grantTime - driftMargin, Ceiling: n.Clock.Now().Add(grantTime)}
-	var orders []*pb.Order
+	var (
+		orders []*pb.Order
+		behind []*tracker
+	)
 	for _, tr := range trackers {
-		orders = append(orders, tr.beat(granted.Ceiling))
+		if order := tr.nextTrim(); order != nil {
+			orders = append(orders, order)
+			behind = append(behind, tr)
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, grantTime)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	reply, err := n.call(ctx, l.address, orders...)
 	if err != nil {
 		n.setLink(l, wal.Member{}, err)
-		return false, err
+		return false
 	}
-	n.setLink(l, wal.Member{Node: reply.GetNode(), Address: l.address, Disk: reply.GetDisk()}, nil)
-	for i, tr := range trackers {
-		if err := refusal(reply.GetAnswers()[i]); err != nil {
-			tr.fail(err)
-		} else {
-			tr.renew(granted)
+	up := wal.Member{Node: reply.GetNode(), Address: l.address, Disk: reply.GetDisk()}
+	n.setLink(l, up, nil)
+	for _, tr := range trackers {
+		if tr.Member != up {
+			tr.fail(errOtherDisk)
 		}
 	}
-	return len(trackers) > 0, nil
+	for i, tr := range behind {
+		if err := refusal(reply.GetAnswers()[i]); err != nil {
+			tr.fail(err)
+		}
+	}
+	return len(trackers) > 0
 }
 
 // setLink fails the link's trackers if there is a cause.
@@ -117,7 +123,7 @@ func (n *Node) candidates(cell uint64) []wal.Member {
 	return append([]wal.Member{self.up}, ranked[:min(len(ranked), n.Replicas-1)]...)
 }
 
-// attach has a tracker's link beat for it until ctx ends.
+// attach has a tracker's link check on its member until ctx ends.
 func (n *Node) attach(ctx context.Context, tr *tracker) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -127,8 +133,6 @@ func (n *Node) attach(ctx context.Context, tr *tracker) {
 		return
 	}
 	l.trackers = append(l.trackers, tr)
-	tr.hurry = l.hurry
-	l.hurry.Raise()
 	context.AfterFunc(ctx, func() {
 		n.mu.Lock()
 		defer n.mu.Unlock()

@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
-	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
@@ -18,12 +18,11 @@ type Config struct {
 	Quorum
 	Folder        Folder
 	Name, Address string
-	Clock         *hlc.Clock
 	Logger        *slog.Logger
 	// Call passes a request to the Serve of another node.
 	Call func(ctx context.Context, address string, request *pb.Replicate) (*pb.Replicated, error)
-	// OnSilence hears of a cell that the node Suspects. It must not block.
-	OnSilence func(cell uint64)
+	// MaxLag returns the Lag of a view that is made now. After a change, the owner calls Reconsider.
+	MaxLag func() time.Duration
 }
 
 // A Node is one process's part in all cells' views: as a primary, as a backup, and as a successor.
@@ -32,7 +31,6 @@ type Node struct {
 	Config
 	disk   *disk // may be nil
 	diskID string
-	grants map[uint64]*grant // under the disk's mu
 
 	life  context.Context
 	end   context.CancelCauseFunc
@@ -51,7 +49,7 @@ func Open(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Config: config, disk: d, grants: map[uint64]*grant{}, links: map[string]*link{}}
+	n := &Node{Config: config, disk: d, links: map[string]*link{}}
 	n.life, n.end = context.WithCancelCause(context.Background())
 	if d != nil {
 		n.diskID = d.id.String()
@@ -81,10 +79,20 @@ func (n *Node) SetPeers(addresses []string) {
 	}
 }
 
+// Reconsider has each primary look whether its view is still the best.
+func (n *Node) Reconsider() { n.changed.Wake() }
+
+// Mend writes the replica file again if someone has deleted it. Until then, what is synced to it would not outlast the process.
+func (n *Node) Mend() {
+	if n.disk != nil {
+		n.disk.mend()
+	}
+}
+
 func (n *Node) call(ctx context.Context, address string, orders ...*pb.Order) (reply *pb.Replicated, err error) {
 	request := &pb.Replicate{Orders: orders}
 	if address == n.Address {
-		reply, err = n.serve(ctx, request, false)
+		reply, err = n.Serve(ctx, request)
 	} else {
 		reply, err = n.Call(ctx, address, request)
 	}
@@ -110,8 +118,5 @@ func (n *Node) Close() error {
 	}
 	n.disk.mu.Lock()
 	defer n.disk.mu.Unlock()
-	for _, g := range n.grants {
-		g.alarm.Stop()
-	}
 	return n.disk.close()
 }

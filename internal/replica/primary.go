@@ -5,10 +5,9 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/picketdb/picket/internal/base/authority"
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/base/wait"
@@ -24,8 +23,8 @@ type Writer struct {
 	Stored hlc.Timestamp
 	// Flush returns once the bucket has every batch that was acknowledged before the call.
 	Flush func(context.Context) error
-	// OnSynced is called when Synced may have changed, and OnResume when Check may succeed again. Neither may block.
-	OnSynced, OnResume func()
+	// OnSynced is called when Synced may have changed. It must not block.
+	OnSynced func()
 }
 
 // A Primary keeps one cell in the best view that the live nodes allow, or in none.
@@ -36,10 +35,6 @@ type Primary struct {
 	logger *slog.Logger
 	life   context.Context
 	end    context.CancelFunc
-
-	// binding is the view whose grants the cell needs, for as long as the manifest may have it.
-	binding atomic.Pointer[view]
-	lapsed  atomic.Bool
 
 	mu     sync.Mutex // guards what follows
 	acting *view      // its members acknowledge batches
@@ -99,7 +94,7 @@ func (p *Primary) Synced() hlc.Timestamp {
 	if p.acting == nil {
 		return 0
 	}
-	return quorum(p.acting, func(tr *tracker) hlc.Timestamp { return tr.synced })
+	return p.acting.synced()
 }
 
 // View returns the one whose members acknowledge commits, or nil while the bucket does.
@@ -115,59 +110,24 @@ func (p *Primary) View() *wal.View {
 	return &p.acting.View
 }
 
-// ErrLapsed reports that a primary must not serve for now. It will again, or its cell will stop.
-var ErrLapsed error = authority.LapseError("too few of its replicas have renewed its read lease")
-
-// Check implements authority.Authority. While the manifest may have a view, a backup can take the cell over as soon as
-// the grants have run out, so the long lease is not enough: see TestTrapAPrimaryThatIsCutOffServesOnItsLongLease.
-func (p *Primary) Check(t hlc.Timestamp) error {
-	if p == nil || p.covers(t) {
-		return nil
-	}
-	// It looks again once the flag is up, or a grant in between would wake no one.
-	p.lapsed.Store(true)
-	if p.covers(t) {
-		return nil
-	}
-	if v := p.binding.Load(); v != nil {
-		for _, tr := range v.trackers {
-			tr.hurry.Raise()
-		}
-	}
-	return ErrLapsed
-}
-
-func (p *Primary) covers(t hlc.Timestamp) bool {
-	v := p.binding.Load()
-	if v == nil {
-		return true
-	}
-	return v.granted.Load().Covers(t, p.node.Clock.Monotonic())
-}
-
-func (p *Primary) resume() {
-	if p.lapsed.Load() && p.covers(p.node.Clock.Last()) && p.lapsed.Swap(false) {
-		p.OnResume()
-	}
-}
-
 // Run changes views until serving ends, or a request to the bucket fails. Those run under io, and the
 // cell must stop if one fails: the manifest may then have either view.
 func (p *Primary) Run(serving, io context.Context) error {
 	for number := uint64(1); serving.Err() == nil; {
 		changed := p.node.changed.Next()
 		members := p.node.candidates(p.Cell)
-		if len(members) < p.node.write() {
+		if len(members) < p.node.Writes() {
 			_ = wait.For(serving, changed) // the loop looks at the context
 			continue
 		}
 		began := time.Now()
 		id := wal.ViewID{Epoch: p.Term.Manifest().Epoch, Number: number}
 		number++
-		v := p.startView(wal.View{ID: id, Generation: p.Generation, Members: members, WriteQuorum: p.node.write(), Reported: true})
-		if err := v.awaitGrants(serving); err != nil {
-			p.logger.Debug("a view did not form", "view", id, "why", err)
-		} else if err := p.hold(serving, io, v); err != nil || serving.Err() != nil {
+		v := p.startView(wal.View{
+			ID: id, Generation: p.Generation, Members: members, WriteQuorum: p.node.Writes(),
+			MaxLag: codec.Duration(p.node.MaxLag()), Reported: true,
+		})
+		if err := p.hold(serving, io, v); err != nil || serving.Err() != nil {
 			return err
 		}
 		failed := v.sound.Err() != nil
@@ -181,8 +141,6 @@ func (p *Primary) Run(serving, io context.Context) error {
 
 // hold installs a view, and leaves it when a member fails or there could be more. If serving ends, the view stays.
 func (p *Primary) hold(serving, io context.Context, v *view) error {
-	p.binding.Store(v)
-	v.Floor = p.node.Clock.Now()
 	if err := p.Term.SetView(io, &v.View); err != nil {
 		return err
 	}
@@ -193,6 +151,7 @@ func (p *Primary) hold(serving, io context.Context, v *view) error {
 	p.logger.Info("replicas acknowledge commits", "view", v.ID, "members", Names(v.Members), "write_quorum", v.WriteQuorum)
 
 	why := p.awaitChange(serving, v)
+	p.awaitBucket(serving)
 	p.setActing(nil)
 	if serving.Err() != nil {
 		return nil //nolint:nilerr // the view stays for a successor
@@ -203,12 +162,16 @@ func (p *Primary) hold(serving, io context.Context, v *view) error {
 	if err := p.Flush(io); err != nil {
 		return err
 	}
-	if err := p.Term.SetView(io, nil); err != nil {
-		return err
+	return p.Term.SetView(io, nil)
+}
+
+// awaitBucket returns once the bucket has answered and is close behind, or serving has ended. Meanwhile the members
+// that are left go on acknowledging commits, which would otherwise wait: see TestABackupFailsWhileTheBucketIsAway.
+func (p *Primary) awaitBucket(serving context.Context) {
+	// A failure comes again when the view is left, and stops the cell there.
+	if p.Term.Ping(serving) == nil {
+		_ = p.Flush(serving)
 	}
-	p.binding.Store(nil)
-	p.resume()
-	return nil
 }
 
 func (p *Primary) setActing(v *view) {
@@ -224,6 +187,9 @@ func (p *Primary) awaitChange(serving context.Context, v *view) error {
 		if len(p.node.candidates(p.Cell)) > len(v.Members) {
 			return errors.New("there is room for another replica")
 		}
+		if p.node.MaxLag() != v.Lag() {
+			return errors.New("the bucket may now be further behind")
+		}
 		select {
 		case <-changed:
 		case <-v.sound.Done():
@@ -234,7 +200,7 @@ func (p *Primary) awaitChange(serving context.Context, v *view) error {
 	}
 }
 
-// Close ends the beats. If the manifest still has the view, a backup then takes over.
+// Close stops feeding the members.
 func (p *Primary) Close() {
 	if p != nil {
 		p.end()

@@ -1,8 +1,8 @@
 // Package replica lets a cell acknowledge commits from a few nodes' disks, ahead of the bucket.
 //
 // A cell's writer is the primary of a view, which is in the cell's manifest before anything is
-// acknowledged under it. The members keep the batches that the bucket lacks, and grant the primary a
-// short read lease. A successor seals enough of them to meet every write quorum, and takes the longest tail.
+// acknowledged under it. The members keep the batches that the bucket lacks. A successor seals enough of them to
+// meet every write quorum, and takes the longest tail. When a successor may start is for the lease and the witnesses to say.
 //
 // One view never turns into another. The primary puts all it has in the bucket, clears the view from the
 // manifest, and only then starts the next. A successor does the same. So a member that hears of a
@@ -11,25 +11,13 @@ package replica
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
-const (
-	beatInterval = 100 * time.Millisecond
-	// grantTime is the length of a read lease. The primary ends its own use of one driftMargin sooner.
-	grantTime, driftMargin = 5 * beatInterval, 20 * time.Millisecond
-	// A backup suspects a primary after suspectAfter of silence. One that has heard it within vouchTime speaks for it.
-	suspectAfter, vouchTime = 3 * beatInterval, 2 * beatInterval
-
-	// MaxLag is the most by which a batch that replicas acknowledge is newer than any that the bucket lacks.
-	MaxLag = 5 * time.Second
-
-	// MaxReplicas is the size of the largest view.
-	MaxReplicas = 9
-)
+// MaxReplicas is the size of the largest view.
+const MaxReplicas = 9
 
 // A Quorum is how many nodes keep a cell's tail, and how many of them acknowledge a commit.
 type Quorum struct {
@@ -38,7 +26,8 @@ type Quorum struct {
 	Write int
 }
 
-func (q Quorum) write() int {
+// Writes returns the write quorum.
+func (q Quorum) Writes() int {
 	if q.Write == 0 {
 		return q.Replicas/2 + 1
 	}
@@ -47,7 +36,7 @@ func (q Quorum) write() int {
 
 // Validate refuses a quorum that cannot keep the promise. The zero Quorum has no replicas.
 func (q Quorum) Validate() error {
-	switch n, w := max(q.Replicas, 1), q.write(); {
+	switch n, w := max(q.Replicas, 1), q.Writes(); {
 	case q.Replicas < 0 || n > MaxReplicas:
 		return fmt.Errorf("the number of replicas is %d, and must be from 1 to %d", q.Replicas, MaxReplicas)
 	case w > n:

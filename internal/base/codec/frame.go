@@ -14,8 +14,18 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// Format is the newest stored format that this build reads, and the one that it writes.
-const Format = 1
+const (
+	// Format is the newest stored format that this build reads.
+	Format = 2
+	// firstFormat is in the envelope of every object that is as the first release wrote it.
+	firstFormat = 1
+)
+
+// A Versioned value says which format its object has. A build that reads only earlier ones refuses the object by name.
+type Versioned interface {
+	// StoredFormat may return 0 for the first.
+	StoredFormat() int
+}
 
 var (
 	// ErrDamaged reports an object that is missing or is not what was written.
@@ -58,7 +68,7 @@ func Frame(key string, parts ...[]byte) []byte {
 	for _, part := range parts {
 		size += len(part)
 	}
-	out := append(append(make([]byte, 0, size), magic...), Format)
+	out := append(append(make([]byte, 0, size), magic...), firstFormat)
 	for _, part := range parts {
 		out = append(out, part...)
 	}
@@ -92,7 +102,11 @@ func MarshalText[T any](key string, value T) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", key, err)
 	}
-	text, err := json.MarshalIndent(document{Format, textChecksum(key, data), data}, "", "  ")
+	format := firstFormat
+	if versioned, ok := any(value).(Versioned); ok {
+		format = max(format, versioned.StoredFormat())
+	}
+	text, err := json.MarshalIndent(document{format, textChecksum(key, data), data}, "", "  ")
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", key, err)
 	}
@@ -126,7 +140,7 @@ func checkFormat(key string, format int) error {
 	case format > Format:
 		return fmt.Errorf("%w: object %s has format %d, and this build reads up to %d: upgrade Picket",
 			ErrNewerFormat, key, format, Format)
-	case format < 1:
+	case format < firstFormat:
 		return Damaged(key, errors.New("it has no format version"))
 	}
 	return nil

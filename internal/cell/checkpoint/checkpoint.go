@@ -23,10 +23,6 @@ import (
 )
 
 const (
-	// checkpointSlots bounds the requests of a replay, as Config.Bytes bounds its size.
-	checkpointSlots = 2048
-	// A cell that has replicas writes few slots, and must be quick to take over.
-	replicatedSlots = 128
 	// With less log than this, a cell that is idle or closing makes no checkpoint.
 	idleSlots, idleBytes = 32, 1 << 20
 
@@ -70,8 +66,8 @@ type Config struct {
 	Bytes int
 	// ReaderGrace is how long a table outlives its last checkpoint. A shorter retention shortens it.
 	ReaderGrace time.Duration
-	// Replicated reports whether replicas acknowledge the commits.
-	Replicated func() bool
+	// Slots bounds the requests of a replay, as Bytes bounds its size. It must not block.
+	Slots func() int
 }
 
 // A Checkpointer keeps a writer's log short.
@@ -101,8 +97,7 @@ func (c *Checkpointer) NoteBacklog(backlog commitlog.Backlog) {
 func (c *Checkpointer) NoteSweep() { c.swept.Store(true) }
 
 func (c *Checkpointer) overgrown(backlog commitlog.Backlog) bool {
-	return backlog.Bytes >= c.config.Bytes || backlog.Slots >= checkpointSlots ||
-		backlog.Slots >= replicatedSlots && c.config.Replicated()
+	return backlog.Bytes >= c.config.Bytes || backlog.Slots >= c.config.Slots()
 }
 
 // Worthwhile reports whether a checkpoint is worth its requests.

@@ -38,6 +38,7 @@ type Env[E any] struct {
 	AppliedLocked func(effects *E, backlog Backlog)
 	// MaxBacklog is how many bytes of backlog may pile up before the log is full.
 	MaxBacklog int
+	Budget     *Budget
 }
 
 // Replicas keep the batches that the bucket lacks. No method blocks.
@@ -110,7 +111,7 @@ func (l *Log[E]) FullLocked() <-chan struct{} {
 	if len(l.open.records) >= batchBytes || l.backlog.Bytes >= l.env.MaxBacklog {
 		return l.room.Next()
 	}
-	return nil
+	return l.env.Budget.spent()
 }
 
 // EffectsLocked returns what the owner keeps with the batch that takes the next record.
@@ -122,8 +123,10 @@ func (l *Log[E]) AppendLocked(r Record) {
 		l.checkAppend(r.At())
 	}
 	b := l.open
-	first := len(b.records) == 0
+	before := len(b.records)
+	first := before == 0
 	r.Encode(&b.records)
+	l.env.Budget.take(len(b.records) - before)
 	b.last = r.At()
 	b.crowded = b.crowded || len(l.flight) > 0
 	if first {
@@ -192,6 +195,16 @@ func (l *Log[E]) Checkpointed(covered Backlog) {
 		invariant.Check(l.backlog.Slots >= 0 && l.backlog.Bytes >= 0, "a checkpoint covers %v, which is more than the backlog", covered)
 	}
 	l.room.Wake()
+}
+
+// Stalled returns the age of the oldest batch that has been sent and is not durable, or 0.
+func (l *Log[E]) Stalled() time.Duration {
+	l.env.Lock.Lock()
+	defer l.env.Lock.Unlock()
+	if len(l.flight) == 0 {
+		return 0
+	}
+	return time.Since(l.flight[0].opened)
 }
 
 // Err returns the log's first failure, or nil.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/invariant"
-	"github.com/picketdb/picket/internal/replica"
 )
 
 const (
@@ -20,6 +19,8 @@ const (
 	batchBytes  = 4 << 20
 	flightSlots = 16
 	flightBytes = 16 << 20
+	// With replicas, the bucket may lack tailBytes. That still fits the message in which a replica gives it to a successor.
+	tailBytes = 64 << 20
 	// With replicas, one batch is sent while the last is applied.
 	flightBatches = 2
 )
@@ -55,6 +56,9 @@ func (l *Log[E]) Run() {
 	close(sent.batches)
 	close(sent.slots)
 	following.Wait()
+	l.env.Lock.Lock()
+	defer l.env.Lock.Unlock()
+	l.env.Budget.free(l.uploads.bytes)
 }
 
 // sendDue returns when more will be due, if any will.
@@ -91,6 +95,7 @@ func (l *Log[E]) sendLast(sent queues[E]) {
 	if !l.uploads.filling.empty() && l.err == nil {
 		sent.slots <- l.upload()
 	}
+	l.env.Budget.free(len(l.open.records))
 	l.open.finish(l.env.Service.Stopped())
 }
 
@@ -118,15 +123,13 @@ func (l *Log[E]) batchDue(replicated bool) (due time.Time, ok bool) {
 
 // congested reports whether the open batch has to wait for what is in flight.
 func (l *Log[E]) congested(replicated bool) bool {
-	// What the bucket lacks is one batch, or within flightBytes. Otherwise it might not fit the message
-	// in which a replica gives it to a successor: see TestATailIsNeverALargeBatchOnTopOfOthers.
-	if l.uploads.bytes > 0 && l.uploads.bytes+len(l.open.records) > flightBytes {
-		return true
+	// What the bucket lacks is one batch, or within the limit: see TestATailIsNeverALargeBatchOnTopOfOthers.
+	exceeds := func(limit int) bool { return l.uploads.bytes > 0 && l.uploads.bytes+len(l.open.records) > limit }
+	if replicated {
+		// While all its PUTs are held up, the slot that is filling takes whatever comes.
+		return exceeds(tailBytes) || len(l.flight) >= flightBatches
 	}
-	if replicated && len(l.flight) >= flightBatches {
-		return true
-	}
-	return len(l.flight) >= flightSlots || len(l.uploads.sent) >= flightSlots
+	return exceeds(flightBytes) || len(l.flight) >= flightSlots || len(l.uploads.sent) >= flightSlots
 }
 
 // cut ends the open batch. Unless it is replicated, the caller uploads its slot at once. The caller holds the lock.
@@ -195,7 +198,7 @@ func (l *Log[E]) awaitDurable(b *Batch[E]) error {
 // replicasAcknowledge bounds how far they may run ahead of the bucket, which is all that
 // a loss of every replica can cost: see TestReplicasDoNotRunFarAheadOfTheBucket.
 func (l *Log[E]) replicasAcknowledge(b *Batch[E]) bool {
-	return b.last <= l.env.Replicas.Synced() && b.last <= l.uploads.oldest().first.Add(replica.MaxLag)
+	return b.last <= l.env.Replicas.Synced() && b.last <= l.uploads.oldest().first.Add(l.env.Replicas.View().Lag())
 }
 
 func (l *Log[E]) apply(b *Batch[E]) error {

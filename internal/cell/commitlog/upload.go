@@ -127,6 +127,7 @@ func (l *Log[E]) countSlots(sent <-chan *slot) {
 		l.env.Lock.Lock()
 		if l.err == nil {
 			l.uploads.store(s)
+			l.env.Budget.free(s.bytes)
 			l.backlog.Slots++
 			l.env.Replicas.Trim(s.last)
 		}

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"maps"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -194,6 +195,9 @@ func (f *Follower) Replicated() bool { return f.copy.manifest.View != nil }
 
 // Reported is Replicated, where the primary says how far the bucket is complete.
 func (f *Follower) Reported() bool { return f.Replicated() && f.copy.manifest.View.Reported }
+
+// MaxLag returns how far the cell's replicas may be ahead of the bucket.
+func (f *Follower) MaxLag() time.Duration { return f.copy.manifest.View.Lag() }
 
 // Staged returns the stages whose outcome the follower does not know.
 func (f *Follower) Staged() []machine.Unfinished { return f.copy.State.Staged() }

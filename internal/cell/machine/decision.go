@@ -138,10 +138,16 @@ func (s *State) Undelivered(yield func(Unfinished) bool) {
 	}
 }
 
+// IsStaged reports whether the cell holds a stage of a transaction.
+func (s *State) IsStaged(id kernel.ID) bool { return s.stages[id] != nil }
+
 // Overdue returns the stages and undelivered commits that nobody else may be seeing to:
 // those from before a time, and those whose coordinator has been replaced.
-func (s *State) Overdue(before hlc.Timestamp) []Unfinished {
-	all := slices.AppendSeq(s.Staged(), s.Undelivered)
+func (s *State) Overdue(before hlc.Timestamp, withCommits bool) []Unfinished {
+	all := s.Staged()
+	if withCommits {
+		all = slices.AppendSeq(all, s.Undelivered)
+	}
 	return slices.DeleteFunc(all, func(u Unfinished) bool { return u.At >= before && !s.guarded(u.ID) })
 }
 

@@ -40,11 +40,11 @@ func (a *Admission) Ready() error {
 func (a *Admission) AwaitStart(ctx context.Context) {
 	began := time.Now()
 	for time.Since(began) < startTime {
-		beaten := a.roster.NextBeat()
+		revised := a.roster.NextRevision()
 		if _, err := a.roster.Current(); !errors.Is(err, errStarting) {
 			return
 		}
-		if err := wait.AtMost(ctx, beaten, startTime-time.Since(began)); err != nil {
+		if err := wait.AtMost(ctx, revised, startTime-time.Since(began)); err != nil {
 			return
 		}
 	}

@@ -22,8 +22,8 @@ type Announcer struct {
 // Announce has the peers told soon which cells this node serves, and which layout it has.
 func (a *Announcer) Announce() { a.due.Raise() }
 
-// AnnounceRelease is Announce for a cell that has been given up. It also has the peers list the
-// heartbeats again, so that the cell's candidate knows itself and takes the cell at once.
+// AnnounceRelease is Announce for a cell that has been given up. It also has the peers look at the
+// membership again, so that the cell's candidate knows itself and takes the cell at once.
 func (a *Announcer) AnnounceRelease() {
 	a.released.Store(true)
 	a.due.Raise()

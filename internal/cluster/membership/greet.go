@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
@@ -32,6 +34,14 @@ type Greeter struct {
 	layout    *host.Layout
 	// learn is told which cells a peer says that it serves.
 	learn func(address string, held []*pb.Hold)
+	// oldHello is when a node of an older release last sent one.
+	oldHello atomic.Pointer[time.Time]
+}
+
+// heardOldNode reports whether one has said hello lately. It does so before it writes a heartbeat or takes a lease.
+func (g *Greeter) heardOldNode(within time.Duration) bool {
+	last := g.oldHello.Load()
+	return last != nil && time.Since(*last) < within
 }
 
 // A greeting is a peer's answer to a hello.
@@ -40,7 +50,7 @@ type greeting struct {
 	offset hlc.Offset
 }
 
-// hello describes this node. With lookAgain, it asks the peer to list the heartbeats at once.
+// hello describes this node. With lookAgain, it asks the peer to list the nodes at once.
 func (g *Greeter) hello(lookAgain bool) *pb.Hello {
 	h := &pb.Hello{
 		Name:                 g.roster.self.Name,
@@ -49,6 +59,7 @@ func (g *Greeter) hello(lookAgain bool) *pb.Hello {
 		LookAgain:            lookAgain,
 		Ready:                g.admission.Ready() == nil,
 		MaxOffsetNanoseconds: int64(g.maxOffset),
+		Format:               codec.Format,
 	}
 	for info, writer := range g.layout.Served() {
 		h.Held = append(h.Held, &pb.Hold{Cell: info.ID, Generation: writer.Generation(), LagNanoseconds: int64(writer.Replication().Lag)})
@@ -63,7 +74,11 @@ func (g *Greeter) hello(lookAgain bool) *pb.Hello {
 func (g *Greeter) Answer(h *pb.Hello) *pb.Reply {
 	g.learn(h.GetAddress(), h.GetHeld())
 	if h.GetLookAgain() {
-		g.roster.stale.Raise()
+		g.roster.LookAgain()
+	}
+	// A command that asks for the lags has no name.
+	if h.GetName() != "" && h.GetFormat() < codec.Format {
+		g.oldHello.Store(new(time.Now()))
 	}
 	return &pb.Reply{Hello: g.hello(false)}
 }
@@ -89,7 +104,7 @@ func (g *Greeter) greetAll(ctx context.Context) []greeting {
 	)
 	g.roster.EachPeer(ctx, func(ctx context.Context, address string) {
 		best := g.measure(ctx, address)
-		// An old heartbeat may name another address of this very process.
+		// An old lease may name another address of this very process.
 		if !best.GetReady() || best.GetHolder() == g.holderID {
 			return
 		}

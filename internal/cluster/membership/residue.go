@@ -19,7 +19,7 @@ const leasedResidues = hlc.Residues - 1
 
 // acquireResidue leases a share of the revisions. Without one, two nodes could give the same revision to two commits.
 // It starts from the residue that follows from the node's name, which a restart is likely to find free.
-func acquireResidue(ctx context.Context, holder *lease.Holder) (cell.Residue, error) {
+func acquireResidue(ctx context.Context, holder *lease.Holder, tenure *lease.Tenure) (cell.Residue, error) {
 	first := xxhash.Sum64String(holder.Node) % leasedResidues
 	for i := range uint64(leasedResidues) {
 		number := 1 + int((first+i)%leasedResidues)
@@ -27,7 +27,7 @@ func acquireResidue(ctx context.Context, holder *lease.Holder) (cell.Residue, er
 		if err := lease.Create(ctx, holder.Bucket, key, 0); err != nil {
 			return cell.Residue{}, err
 		}
-		held, err := holder.Acquire(ctx, key)
+		held, err := tenure.Acquire(ctx, key)
 		if !residueInUse(err) {
 			return cell.Residue{Number: number, Lease: held}, err
 		}

@@ -18,21 +18,23 @@ import (
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
-// failoverMargin is what a request waits for a cell, beyond the time in which a dead node's lease and heartbeat run out.
+// failoverMargin is what a request waits for a cell, beyond the time in which a dead node's lease runs out.
 const failoverMargin = 10 * time.Second
 
 // Config is what a Router depends on.
 type Config struct {
 	Self placement.Node
-	// Lease is how long a cell's lease lasts.
-	Lease  time.Duration
-	Bucket bucket.Client
-	Layout *host.Layout
-	Link   *rpc.Link
+	// Failover is how long a dead node's cells may have no writer, if no witness can depose it.
+	Failover time.Duration
+	Bucket   bucket.Client
+	Layout   *host.Layout
+	Link     *rpc.Link
 	// Tasks runs the lookups, which belong to no one request.
 	Tasks *wait.Scope
 	// Candidate returns the node that should hold a cell, or the zero Node.
 	Candidate func(cell uint64) placement.Node
+	// HasEnded reports whether the tenure with that key is known to be over.
+	HasEnded func(tenure string) bool
 	// OnLookup is called each time that a lease is read.
 	OnLookup func()
 }
@@ -47,9 +49,9 @@ type Router struct {
 
 // New returns a router that knows no address yet.
 func New(config Config) *Router {
-	r := &Router{table: &table{config: config, routes: map[uint64]*route{}}, layout: config.Layout, link: config.Link}
+	r := &Router{table: &table{config: config, routes: map[uint64]*route{}, suspected: map[string]time.Time{}}, layout: config.Layout, link: config.Link}
 	r.search = host.Search{
-		Patience: max(config.Lease, placement.LiveIntervals*config.Self.Interval) + failoverMargin,
+		Patience: config.Failover + failoverMargin,
 		Stopping: config.Tasks.Context().Done(),
 		Look:     r.look,
 	}
@@ -65,6 +67,14 @@ func (r *Router) Patience() time.Duration { return r.search.Patience }
 // Reach implements coordinator.Router. It returns a *cell.Cell or a Remote.
 func (r *Router) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell, error) {
 	return r.layout.AwaitWriter(ctx, info, r.search)
+}
+
+// Lose takes the address of a node that has been deposed. The calls that
+// wait for it go to its successors: see TestCallsToAPausedNodeEndWhenItIsDeposed.
+func (r *Router) Lose(address string) {
+	r.Suspect(address)
+	r.doubtAll(address, errDeposed)
+	r.link.Network.HangUp(address)
 }
 
 // look follows the route to a cell that this node does not serve.

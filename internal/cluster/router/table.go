@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -19,17 +20,22 @@ const (
 	longestLookup = 320 * time.Millisecond
 	// A route that has needed no lookup for this long starts from the first pause again.
 	forgetFailures = 4 * longestLookup
+	// For suspectSpan after a node has gone silent, its cells are looked up only every suspectLookup.
+	// Their successors will announce themselves, and need the bucket more.
+	suspectSpan, suspectLookup = 5 * time.Second, time.Second
+	lookupTimeout              = 5 * time.Second
 )
 
-var errNoWriter = errors.New("no node holds its lease")
+var errNoWriter, errDeposed = errors.New("no node holds its lease"), errors.New("its writer has been deposed")
 
 // table is where this node believes the other cells' writers are. The leases are the truth, and a
 // wrong belief costs only time, since a node refuses a request for a cell that it does not serve.
 type table struct {
 	config Config
 
-	mu     sync.Mutex
-	routes map[uint64]*route // by cell
+	mu        sync.Mutex
+	routes    map[uint64]*route    // by cell
+	suspected map[string]time.Time // since when, by address
 }
 
 type route struct {
@@ -78,6 +84,27 @@ func (t *table) Doubt(cell uint64, address string, why error) {
 	}
 }
 
+func (t *table) doubtAll(address string, why error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range t.routes {
+		if r.address == address {
+			r.doubt = why
+		}
+	}
+}
+
+// Suspect takes the address of a node that has gone silent.
+func (t *table) Suspect(address string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.suspected, func(address string, _ time.Time) bool { return !t.isSuspect(address) })
+	t.suspected[address] = time.Now()
+}
+
+// isSuspect is called with mu held.
+func (t *table) isSuspect(address string) bool { return time.Since(t.suspected[address]) < suspectSpan }
+
 // Address returns a cell's last known address, and why it is in doubt.
 func (t *table) Address(cell uint64) (address string, doubt error) {
 	t.mu.Lock()
@@ -101,6 +128,9 @@ func (t *table) find(info catalog.Cell) (address string, changed <-chan struct{}
 		r.lookingUp = true
 		r.lastLookup = time.Now()
 		pause := r.backoff.Next()
+		if t.isSuspect(r.address) {
+			pause = suspectLookup
+		}
 		t.config.Tasks.Go(func() { t.lookUp(info, r, pause) })
 	}
 	return "", r.changed.Next(), r.doubt
@@ -112,13 +142,21 @@ func (t *table) lookUp(info catalog.Cell, r *route, pause time.Duration) {
 	if err := wait.Sleep(ctx, pause); err != nil {
 		return
 	}
+	t.mu.Lock()
+	r.lookingUp = r.doubt != nil // a node may have told of the cell meanwhile
+	needed := r.lookingUp
+	t.mu.Unlock()
+	if !needed {
+		return
+	}
 	t.config.OnLookup()
-	ctx, cancel := context.WithTimeout(ctx, t.config.Self.Interval)
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	stored, err := lease.Read(ctx, t.config.Bucket, info.LeaseKey())
 	record := stored.Value
 	address := record.Address
-	if record.State == lease.Released {
+	ended := record.State == lease.Active && t.config.HasEnded(record.Tenure)
+	if record.State == lease.Released || ended {
 		// If the candidate cannot open the cell, it will say why.
 		address = t.config.Candidate(info.ID).Address
 	}
@@ -131,6 +169,9 @@ func (t *table) lookUp(info catalog.Cell, r *route, pause time.Duration) {
 		if record.Generation < r.generation {
 			return // a node has told of a later lease meanwhile
 		}
+		if ended && t.isSuspect(record.Address) {
+			return // its successor is on its way
+		}
 		r.address = address
 		r.generation = record.Generation
 	}
@@ -140,7 +181,7 @@ func (t *table) lookUp(info catalog.Cell, r *route, pause time.Duration) {
 		r.doubt = nil
 	case err != nil:
 		r.doubt = err
-	case record.State == lease.Active:
+	case record.State == lease.Active && !ended:
 		r.doubt = fmt.Errorf("node %q has its lease, and is not serving it to others", record.Node)
 	default:
 		r.doubt = errNoWriter

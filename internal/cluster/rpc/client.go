@@ -54,7 +54,7 @@ func (c *ClientServer) Serve(ctx context.Context, request *pb.Request) *pb.Reply
 
 func (c *ClientServer) admit(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
 	switch store := request.GetStore(); {
-	case request.GetPeer() != nil || request.GetReplicate() != nil:
+	case request.GetPeer() != nil || request.GetReplicate() != nil || request.GetWitness() != nil:
 		return nil, errPeersOnly
 	case store != 0 && store != c.Store.Instance:
 		return nil, fmt.Errorf("%w: %q serves another database", wire.ErrUnready, c.Store.Name)

@@ -35,6 +35,8 @@ var (
 
 // Settings are what all who open a database must share.
 type Settings struct {
+	// Format is 0 in a store of format 1. It only rises.
+	Format    int            `json:"format,omitzero"`
 	Database  string         `json:"database"`
 	Retention codec.Duration `json:"retention"`
 	// Holder and Writes make each version differ from all others.
@@ -46,6 +48,9 @@ type Settings struct {
 	Arrival   *Arrival   `json:"arrival,omitempty"`
 	Departure *Departure `json:"departure,omitempty"`
 }
+
+// StoredFormat implements codec.Versioned.
+func (s Settings) StoredFormat() int { return s.Format }
 
 // Domain is what the ids of the database's transactions carry.
 func (s Settings) Domain() uint32 { return crc32.ChecksumIEEE([]byte(s.Database)) }
@@ -63,6 +68,22 @@ const ResiduePrefix = "residues/"
 
 // ResidueKey returns the lease on one.
 func ResidueKey(number int) string { return fmt.Sprint(ResiduePrefix, number) }
+
+// LeaseKeys returns the leases of all cells and residues, as they are now.
+func LeaseKeys(ctx context.Context, c bucket.Client) (keys []string, _ error) {
+	layout, err := ReadLayout(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	for _, cell := range layout.Cells {
+		keys = append(keys, cell.LeaseKey())
+	}
+	residues, err := c.ListAll(ctx, ResiduePrefix)
+	for _, entry := range residues {
+		keys = append(keys, entry.Key)
+	}
+	return keys, err
+}
 
 // A Catalog describes a database.
 type Catalog struct {
@@ -153,6 +174,18 @@ func changeSettings(ctx context.Context, c bucket.Client, change func(*Settings)
 func SetRetention(ctx context.Context, c bucket.Client, retention time.Duration) error {
 	_, err := changeSettings(ctx, c, func(s *Settings) error {
 		s.Retention = codec.Duration(retention)
+		return nil
+	})
+	return err
+}
+
+// RaiseFormat makes every release that writes an earlier format than this build refuse the store.
+func RaiseFormat(ctx context.Context, c bucket.Client) error {
+	_, err := changeSettings(ctx, c, func(s *Settings) error {
+		if s.Format >= codec.Format {
+			return errSettled
+		}
+		s.Format = codec.Format
 		return nil
 	})
 	return err

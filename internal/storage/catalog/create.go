@@ -47,7 +47,7 @@ func Create(ctx context.Context, c bucket.Client, holder, place string, borders 
 	if err := CreateCells(ctx, c, starts...); err != nil {
 		return Catalog{}, err
 	}
-	settings := Settings{Database: chosen.Database, Retention: codec.Duration(retention), Holder: holder}
+	settings := Settings{Format: codec.Format, Database: chosen.Database, Retention: codec.Duration(retention), Holder: holder}
 	if err := bucket.CreateText(ctx, c, formatKey, settings); err != nil {
 		return Catalog{}, err
 	}

@@ -38,7 +38,7 @@ type Freed struct {
 	Inherited bool `json:"-"`
 }
 
-// Collect deletes the data of cells that have been split, the uploads of writers that died, dead heartbeats, and old drills.
+// Collect deletes the data of cells that have been split, the uploads of writers that died, their node leases, and old drills.
 func Collect(ctx context.Context, c bucket.Client) (Freed, error) {
 	// The listing comes first, so that it has nothing of a cell that is later than the layout.
 	entries, err := c.ListAll(ctx, catalog.CellPrefix)
@@ -60,13 +60,14 @@ func Collect(ctx context.Context, c bucket.Client) (Freed, error) {
 		return Freed{}, err
 	}
 	scratch, scratchErr := c.ListAll(ctx, catalog.ScratchPrefix)
-	heartbeats, err := placement.Dead(ctx, c, now)
-	if err = errors.Join(err, scratchErr); err != nil {
+	heartbeats, heartbeatsErr := placement.DeadHeartbeats(ctx, c, now)
+	tenures, err := unnamedTenures(ctx, c, now)
+	if err = errors.Join(err, scratchErr, heartbeatsErr); err != nil {
 		return Freed{}, err
 	}
 	scratch = slices.DeleteFunc(scratch, func(e bucket.Entry) bool { return now.Sub(e.Modified) < scratchLife })
 	inherited := slices.ContainsFunc(entries, live.inherited)
-	freed, err := remove(ctx, c, slices.Concat(slices.DeleteFunc(entries, live.spare), scratch, heartbeats))
+	freed, err := remove(ctx, c, slices.Concat(slices.DeleteFunc(entries, live.spare), scratch, heartbeats, tenures))
 	freed.Inherited = inherited
 	return freed, err
 }

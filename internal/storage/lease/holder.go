@@ -2,18 +2,17 @@ package lease
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/picketdb/picket/internal/base/codec"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
 )
-
-// maxSkew is the longest that a successor waits for its clock to pass an inherited ceiling.
-const maxSkew = time.Minute
 
 // A Machine is what a holder shares with the others that run on its machine.
 type Machine interface {
@@ -23,114 +22,106 @@ type Machine interface {
 	Dead(holder string) (hlc.Timestamp, bool)
 }
 
-// A Holder is one run of one node.
+// Config describes one run of a process.
+type Config struct {
+	Node    string
+	ID      string
+	Address string // empty for a holder that serves no one
+	// Lease sets how often the node lease is renewed. It lasts for that long, and for Reserve more.
+	Lease, Reserve time.Duration
+	// Heartbeat is 0 unless the holder calls Tenure.Report that often.
+	Heartbeat time.Duration
+	// Format is the store's, as it was opened.
+	Format  int
+	Bucket  bucket.Client
+	Clock   *hlc.Clock
+	Machine Machine // may be nil
+	Logger  *slog.Logger
+	// OnEnded, if it is set, hears of each tenure that the holder finds to have ended. It must not block.
+	OnEnded func(Name)
+}
+
+// A Holder is one run of a process, as it takes leases: in one tenure after another.
 type Holder struct {
-	Node     string
-	ID       string
-	Address  string // empty for a holder that serves no one
-	Duration time.Duration
-	Bucket   bucket.Client
-	Clock    *hlc.Clock
-	Machine  Machine // may be nil
+	Config
+	verdicts *verdicts
+	// raised is closed once the store has format 2.
+	raised chan struct{}
+	raise  func()
 
-	unreleased sync.Map // the keys of the leases that may still name it
+	turn *semaphore.Weighted // held while a tenure begins or ends
+	last atomic.Pointer[Tenure]
 }
 
-// AllReleased reports whether no lease can be waiting for this holder to go.
-func (h *Holder) AllReleased() bool {
-	for range h.unreleased.Range {
-		return false
+// NewHolder makes no request.
+func NewHolder(config Config) *Holder {
+	h := &Holder{Config: config, verdicts: newVerdicts(), raised: make(chan struct{}), turn: semaphore.NewWeighted(1)}
+	h.raise = sync.OnceFunc(func() { close(h.raised) })
+	if config.Format >= format2 {
+		h.raise()
 	}
-	return true
+	return h
 }
 
-// Acquire takes the lease under key and keeps renewing it. It returns once the
-// clock has passed every timestamp that an earlier holder can have used.
+// Duration is how long its node lease lasts after a renewal.
+func (h *Holder) Duration() time.Duration { return h.Lease + h.Reserve }
+
+// Renewal is the time from one renewal to the next.
+func (h *Holder) Renewal() time.Duration { return time.Duration(renewAt * float64(h.Lease)) }
+
+// Tenure returns the one that lasts. If there is none, it ends the last, which frees that one's cells, and begins another.
+func (h *Holder) Tenure(ctx context.Context) (*Tenure, error) {
+	if err := h.turn.Acquire(ctx, 1); err != nil {
+		return nil, context.Cause(ctx)
+	}
+	defer h.turn.Release(1)
+	if last := h.last.Load(); last != nil && last.Err() == nil {
+		return last, nil
+	}
+	if err := h.endLast(ctx); err != nil {
+		return nil, err
+	}
+	t, err := begin(ctx, h)
+	if err == nil {
+		h.last.Store(t)
+	}
+	return t, err
+}
+
+// Acquire is Tenure.Acquire, in whichever tenure lasts.
 func (h *Holder) Acquire(ctx context.Context, key string) (*Lease, error) {
-	return h.Seize(ctx, key, Deposed{})
-}
-
-// Vacant returns a *HeldError if Acquire would. It takes nothing.
-func (h *Holder) Vacant(ctx context.Context, key string) error {
-	current, err := Read(ctx, h.Bucket, key)
-	if err == nil && current.Value.Holder != h.ID {
-		_, err = h.inherit(ctx, current, Deposed{})
-	}
-	return err
-}
-
-// Deposed is proof that the holder of one generation serves no more, though its lease may not have run out.
-type Deposed struct {
-	Generation uint64
-	// Ceiling is at or above every timestamp that it has used.
-	Ceiling hlc.Timestamp
-}
-
-// Seize is Acquire that does not wait for a holder that is deposed.
-func (h *Holder) Seize(ctx context.Context, key string, deposed Deposed) (*Lease, error) {
-	var sent time.Duration
-	stored, err := bucket.UpdateText(ctx, h.Bucket, key, Read, func(current bucket.Text[Record]) (Record, error) {
-		next, err := h.succeed(ctx, current, deposed)
-		if err == nil {
-			h.unreleased.Store(key, struct{}{})
-		}
-		// The window opens before the PUT is sent, so a slow reply can only shorten it.
-		sent = h.Clock.Monotonic()
-		return next.renewed(h.Clock.Now()), err
-	})
+	t, err := h.Tenure(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l := start(h, key, stored, sent)
-	// Jumping there instead would let one fast clock drag every later one along.
-	if err := h.Clock.WaitPast(ctx, stored.Value.Floor); err != nil {
-		return nil, errors.Join(err, l.Release(context.WithoutCancel(ctx)))
-	}
-	return l, nil
+	return t.Acquire(ctx, key)
 }
 
-// succeed returns the record that passes the lease to h, if it may have it.
-func (h *Holder) succeed(ctx context.Context, current bucket.Text[Record], deposed Deposed) (Record, error) {
-	old := current.Value
-	if old.Holder == h.ID {
-		// Proof that its last run of the cell was deposed must say nothing of this one.
-		old.Generation++
-		return old, nil
+// Resign ends the tenure, if there is one, and so frees every lease that still names it.
+func (h *Holder) Resign(ctx context.Context) error {
+	if last := h.last.Load(); last != nil {
+		last.Lose(errResigned)
 	}
-	floor, err := h.inherit(ctx, current, deposed)
-	if err != nil {
-		return Record{}, err
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	if err := h.turn.Acquire(ctx, 1); err != nil {
+		return context.Cause(ctx)
 	}
-	if behind := floor.Sub(h.Clock.Physical()); behind > maxSkew {
-		return Record{}, fmt.Errorf("%w (node %q) by %s: correct the clock that is wrong; reading needs no lease",
-			ErrClockBehind, old.Node, behind.Round(time.Second))
-	}
-	return Record{
-		Node: h.Node, Holder: h.ID, Address: h.Address, Generation: old.Generation + 1,
-		Duration: codec.Duration(h.Duration), Floor: floor, Ceiling: floor, Complete: old.Complete,
-	}, nil
+	defer h.turn.Release(1)
+	return h.endLast(ctx)
 }
 
-// inherit returns the ceiling of a holder that is gone, or says that it is not.
-func (h *Holder) inherit(ctx context.Context, current bucket.Text[Record], deposed Deposed) (hlc.Timestamp, error) {
-	old := current.Value
-	if old.State == Released {
-		return old.Ceiling, nil
+func (h *Holder) endLast(ctx context.Context) error {
+	last := h.last.Load()
+	if last == nil {
+		return nil
 	}
-	if old.Generation == deposed.Generation {
-		return old.released(deposed.Ceiling).Ceiling, nil
+	if err := last.end(ctx); err != nil {
+		return fmt.Errorf("end the node lease: %w", err)
 	}
-	if h.Machine != nil {
-		if short, dead := h.Machine.Dead(old.Holder); dead {
-			return old.released(short).Ceiling, nil
-		}
-	}
-	now, err := h.Bucket.Now(ctx)
-	if err != nil {
-		return 0, err
-	}
-	if remaining := old.Remaining(current.Modified, now); remaining > 0 {
-		return 0, &HeldError{Node: old.Node, Holder: old.Holder, Address: old.Address, Remaining: remaining}
-	}
-	return old.Ceiling, nil
+	h.last.Store(nil)
+	return nil
 }
+
+// Resigned reports whether no lease can be waiting for this holder to go.
+func (h *Holder) Resigned() bool { return h.last.Load() == nil }

@@ -5,187 +5,172 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/authority"
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/base/invariant"
-	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
 )
 
-const (
-	// A lease is renewed when this share of its window has passed. Later would
-	// leave little time for retries, and sooner costs an idle database money.
-	renewAt = 0.6
+// maxSkew is the longest that a successor waits for its clock to pass an inherited ceiling.
+const maxSkew = time.Minute
 
-	renewPause     = 200 * time.Millisecond
-	releaseTimeout = 10 * time.Second
-)
+var errReleased = fmt.Errorf("%w: it was released", ErrLost)
 
-// A Lease is held, and renews itself until it is lost or released. It is an authority.Authority whose refusals are for good.
+// A Lease is that of a cell or a residue, held until it is released or its tenure is lost. It is an authority.Authority.
 type Lease struct {
-	holder     *Holder
+	tenure     *Tenure
 	key        string
 	generation uint64
-	window     atomic.Pointer[authority.Window]
-	complete   atomic.Pointer[func() hlc.Timestamp]
+	floor      hlc.Timestamp
 
-	stored  bucket.Text[Record] // the renewing goroutine's, until it is done
-	stop    context.CancelFunc
-	done    chan struct{}
-	lostErr error // set before done is closed
+	life context.Context
+	lose context.CancelCauseFunc
+	// window is nil unless the lease has to be renewed by itself, which renewing then does: see format1.go.
+	window   atomic.Pointer[authority.Window]
+	renewing sync.WaitGroup
+	stored   bucket.Text[Record] // that goroutine's, until it is done
 
-	used highWater // of the timestamps that Check has allowed; kept only to assert invariants
+	reporter atomic.Pointer[reporter]
 }
 
-// A highWater is the highest of some timestamps.
-type highWater struct{ atomic.Int64 }
+// A reporter says how far a cell's log is complete.
+type reporter struct {
+	cell     uint64
+	complete func() hlc.Timestamp
+}
 
-func (h *highWater) raise(t hlc.Timestamp) {
-	for {
-		old := h.Load()
-		if int64(t) <= old || h.CompareAndSwap(old, int64(t)) {
-			return
+// Acquire takes the lease under key. It returns once the clock has passed every timestamp that an earlier holder can have used.
+func (t *Tenure) Acquire(ctx context.Context, key string) (*Lease, error) {
+	l, err := t.take(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	// Jumping there instead would let one fast clock drag every later one along.
+	if err := t.holder.Clock.WaitPast(ctx, l.floor); err != nil {
+		return nil, errors.Join(err, l.Release(context.WithoutCancel(ctx)))
+	}
+	return l, nil
+}
+
+func (t *Tenure) take(ctx context.Context, key string) (*Lease, error) {
+	entry, err := t.leases.lock(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	defer t.leases.unlock(entry)
+	var sent time.Duration
+	stored, err := bucket.UpdateText(ctx, t.holder.Bucket, key, Read, func(current bucket.Text[Record]) (Record, error) {
+		next, err := t.succeed(ctx, key, current)
+		if err != nil {
+			return next, err
+		}
+		t.leases.set(entry, nil, &doubt{replaces: current.Version, record: next})
+		sent = t.holder.Clock.Monotonic()
+		// The end of a tenure that has no leases deletes it, so the doubt comes before this look.
+		return next, t.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
+	l := &Lease{tenure: t, key: key, generation: stored.Value.Generation, floor: stored.Value.Floor, stored: stored}
+	l.life, l.lose = context.WithCancelCause(t.life)
+	t.leases.set(entry, l, nil)
+	if stored.Value.Format < format2 {
+		l.startRenewing(sent)
+	}
+	return l, nil
+}
+
+// succeed returns the record that passes a lease to the tenure, if it may have it.
+func (t *Tenure) succeed(ctx context.Context, key string, current bucket.Text[Record]) (Record, error) {
+	h, old := t.holder, current.Value
+	floor := old.Floor
+	if old.State != Active || old.Tenure != t.key {
+		var err error
+		floor, err = h.inherit(ctx, key, current)
+		if err != nil {
+			return Record{}, err
 		}
 	}
-}
-
-func start(h *Holder, key string, stored bucket.Text[Record], sent time.Duration) *Lease {
-	l := &Lease{holder: h, key: key, generation: stored.Value.Generation, stored: stored, done: make(chan struct{})}
-	l.openWindow(sent)
-	ctx, stop := context.WithCancel(context.Background())
-	l.stop = stop
-	go func() {
-		defer close(l.done)
-		l.lostErr = l.renew(ctx)
-	}()
-	return l
-}
-
-// openWindow starts the window of the stored record, whose PUT left at the monotonic time sent.
-func (l *Lease) openWindow(sent time.Duration) {
-	next := &authority.Window{Until: sent + l.holder.Duration, Ceiling: l.stored.Value.Ceiling}
-	old := l.window.Swap(next)
-	if invariant.Enabled && old != nil {
-		invariant.Check(next.Until >= old.Until && next.Ceiling >= old.Ceiling, "%s: a renewal shrinks window %v to %v", l.key, *old, *next)
+	if behind := floor.Sub(h.Clock.Physical()); behind > maxSkew {
+		return Record{}, fmt.Errorf("%w (node %q) by %s: correct the clock that is wrong; reading needs no lease",
+			ErrClockBehind, old.Node, behind.Round(time.Second))
 	}
+	next := Record{
+		Format: max(old.Format, h.leaseFormat()), Tenure: t.key, Node: h.Node, Holder: h.ID, Address: h.Address,
+		Generation: old.Generation + 1, Duration: codec.Duration(h.Lease), State: Active,
+		Floor: floor, Ceiling: max(floor, h.Clock.Now().Add(h.Lease)), Complete: old.Complete,
+	}
+	if old.State == Active {
+		next.Complete = max(next.Complete, 1) // Final takes 0 for a clean stop
+	}
+	return next, nil
 }
 
-// Ceiling returns the highest timestamp that the lease allows so far. It only rises.
-func (l *Lease) Ceiling() hlc.Timestamp { return l.window.Load().Ceiling }
+// Ceiling returns the highest timestamp that the tenure allows so far. It only rises.
+func (l *Lease) Ceiling() hlc.Timestamp { return l.tenure.window.Load().Ceiling }
 
 // Generation rises each time that the lease is taken.
 func (l *Lease) Generation() uint64 { return l.generation }
 
-// Report has each later renewal, and the release, carry what complete then returns as Record.Complete.
-func (l *Lease) Report(complete func() hlc.Timestamp) { l.complete.Store(&complete) }
-
-// Done is closed when the lease is no longer renewed. Err then says why.
-func (l *Lease) Done() <-chan struct{} { return l.done }
-
-// Err waits for Done.
-func (l *Lease) Err() error {
-	<-l.done
-	return l.lostErr
+// Report has each later renewal of the node lease, and the release, say how far a cell's log is complete.
+func (l *Lease) Report(cell uint64, complete func() hlc.Timestamp) {
+	l.reporter.Store(&reporter{cell, complete})
 }
 
-func (l *Lease) left() time.Duration {
-	return l.window.Load().Until - l.holder.Clock.Monotonic()
-}
+// Life ends, with the cause, when the lease is lost or released.
+func (l *Lease) Life() context.Context { return l.life }
 
 // Check returns nil if the holder may use timestamp t at this moment.
 func (l *Lease) Check(t hlc.Timestamp) error {
-	select {
-	case <-l.done:
-		return l.lostErr
-	default:
+	if l.life.Err() != nil {
+		return context.Cause(l.life)
 	}
-	if !l.window.Load().Covers(t, l.holder.Clock.Monotonic()) {
-		return fmt.Errorf("%w: it was not renewed in time", ErrLost)
+	if own := l.window.Load(); own != nil && !own.Covers(t, l.tenure.holder.Clock.Monotonic()) {
+		return errOverdue
 	}
-	if invariant.Enabled {
-		l.used.raise(t)
-	}
-	if l.holder.Machine == nil {
-		return nil
-	}
-	return l.holder.Machine.Cover(t)
+	return l.tenure.check(t)
 }
 
-// renew returns why the lease has ended.
-func (l *Lease) renew(ctx context.Context) error {
-	spare := time.Duration((1 - renewAt) * float64(l.holder.Duration))
-	var failure error // the first since a renewal: the last try may have had no time to fail
-	for wait.Sleep(ctx, max(l.left()-spare, renewPause)) == nil {
-		// A renewal in flight is not cancelled by a release, which must know the stored version.
-		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.left())
-		sent := l.holder.Clock.Monotonic()
-		err := l.write(attempt, Record.renewed)
-		cancel()
-		failure = cmp.Or(failure, err)
-		switch {
-		case err == nil:
-			failure = nil
-			l.openWindow(sent)
-		case errors.Is(err, ErrLost):
-			return err
-		case l.left() <= 0:
-			return fmt.Errorf("%w: it could not be renewed: %w", ErrLost, failure)
-		}
-	}
-	return fmt.Errorf("%w: it was released", ErrLost)
+// Err is Check for a caller that uses no timestamp, and asks whether a request is worth a try.
+func (l *Lease) Err() error {
+	return cmp.Or(l.Check(0), l.tenure.checkGrants(l.tenure.holder.Clock.Last()))
 }
 
-// write changes the record, while it is this holder's. It reads only after a
-// failed swap, whose cause may be an earlier write of its own that landed late.
-func (l *Lease) write(ctx context.Context, change func(Record, hlc.Timestamp) Record) error {
-	first := true
-	read := func(ctx context.Context, c bucket.Client, key string) (bucket.Text[Record], error) {
-		if first {
-			first = false
-			return l.stored, nil
-		}
-		return Read(ctx, c, key)
-	}
-	stored, err := bucket.UpdateText(ctx, l.holder.Bucket, l.key, read, func(current bucket.Text[Record]) (Record, error) {
-		if current.Value.Holder != l.holder.ID || current.Value.Generation != l.generation {
-			return Record{}, fmt.Errorf("%w to node %q", ErrLost, current.Value.Node)
-		}
-		next := current.Value
-		if complete := l.complete.Load(); complete != nil {
-			next.Complete = max(next.Complete, (*complete)())
-		}
-		used := hlc.Timestamp(l.used.Load())
-		next = change(next, l.holder.Clock.Now())
-		if invariant.Enabled {
-			// A successor starts just above the stored ceiling.
-			invariant.Check(next.Ceiling >= max(used, next.Floor), "%s: ceiling %d is below floor %d or timestamp %d, which was used",
-				l.key, next.Ceiling, next.Floor, used)
-		}
-		return next, nil
-	})
-	if err == nil {
-		l.stored = stored
-	}
-	return err
-}
-
-// Abandon stops renewing, and leaves the lease to run out.
-func (l *Lease) Abandon() {
-	l.stop()
-	<-l.done
-}
-
-// Release lets the next holder start at once. Service must have ended first.
+// Release lets the next holder start at once. Service must have ended first. After a failure the tenure goes on trying.
 func (l *Lease) Release(ctx context.Context) error {
-	l.Abandon()
+	t := l.tenure
+	l.lose(errReleased)
+	l.renewing.Wait()
+	if t.Err() != nil && l.stored.Value.Format >= format2 {
+		return nil //nolint:nilerr // the end of the tenure frees all its leases with one request
+	}
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
-	if err := l.write(ctx, Record.released); err != nil && !errors.Is(err, ErrLost) {
+	// The entry is free, since only the lease's own user takes it again.
+	entry, err := t.leases.lock(context.WithoutCancel(ctx), l.key)
+	if err != nil {
+		return err
+	}
+	defer t.leases.unlock(entry)
+	d := &doubt{record: l.reported(l.stored.Value)}
+	t.leases.set(entry, nil, d)
+	_, err = updateKnown(ctx, t.holder.Bucket, l.key, l.stored, func(current bucket.Text[Record]) (Record, error) { return t.undo(d, current) })
+	if err != nil && !errors.Is(err, errSettled) {
 		return fmt.Errorf("release the lease: %w", err)
 	}
-	l.holder.unreleased.Delete(l.key)
+	t.leases.set(entry, nil, nil)
 	return nil
+}
+
+// reported returns r with what the cell's writer says now.
+func (l *Lease) reported(r Record) Record {
+	if reporter := l.reporter.Load(); reporter != nil {
+		r.Complete = max(r.Complete, reporter.complete())
+	}
+	return r
 }

@@ -1,5 +1,8 @@
 // Package lease admits one holder at a time to a cell, and bounds the timestamps that it may use.
 //
+// A process renews one object, its node lease, however many cells it has. The time for which one node lease lasts is a
+// tenure. A cell's lease names a tenure, is valid for as long as that is, and is written only when the cell changes hands.
+//
 // A lease keeps readers from stale data and writers from each other's way. It is
 // not what keeps a second writer's commits out: the log's fence does that.
 package lease
@@ -20,14 +23,20 @@ import (
 // A State says whether a lease has a holder.
 type State string
 
-// The states.
+// The states. A cell's lease is Active or Released, and a node lease goes from Active to Ended, maybe by way of Closing.
 const (
 	Active   State = "active"
 	Released State = "released"
+	Closing  State = "closing"
+	Ended    State = "ended"
 )
 
-// A Record is the stored lease. No two writes of it are equal.
+// A Record is the stored lease on a cell or a residue. No two writes of it are equal.
 type Record struct {
+	// Format is 0 for a lease that is renewed, as format 1 requires: see format1.go.
+	Format int `json:"format,omitzero"`
+	// Tenure is the key of the holder's node lease. A holder of format 1 has none.
+	Tenure     string         `json:"tenure,omitempty"`
 	Node       string         `json:"node"`
 	Holder     string         `json:"holder"`
 	Address    string         `json:"address,omitempty"`
@@ -37,12 +46,15 @@ type Record struct {
 	State      State          `json:"state"`
 	// Floor is the ceiling that the holder inherited. It uses only timestamps above it.
 	Floor hlc.Timestamp `json:"floor"`
-	// Ceiling is at or above every timestamp that any holder has used.
+	// Ceiling is at or above every timestamp that any holder has used. While a tenure holds the lease, it is that one's ceiling that counts.
 	Ceiling hlc.Timestamp `json:"ceiling"`
 	// Complete is a timestamp up to which the cell's log in the bucket has every record that it will ever have.
 	// Without it, a reader of the bucket could not tell an idle cell from one whose commits are on their way.
 	Complete hlc.Timestamp `json:"complete,omitzero"`
 }
+
+// StoredFormat implements codec.Versioned.
+func (r Record) StoredFormat() int { return r.Format }
 
 // Final returns how far the log is complete if the lease has been released, and otherwise 0.
 // A holder that reports no completeness is taken to have stopped cleanly.
@@ -56,28 +68,17 @@ func (r Record) Final() hlc.Timestamp {
 // resolution is how much earlier than the truth a bucket's modification time can be.
 const resolution = time.Second
 
-// Remaining returns how long a lease, last written at modified, has to run at
-// now. Both are by the bucket's clock.
-func (r Record) Remaining(modified, now time.Time) time.Duration {
-	if r.State == Released {
-		return 0
-	}
-	return max(0, modified.Add(time.Duration(r.Duration)+resolution).Sub(now))
+// expiry returns when a lease that was last written at modified runs out, by the bucket's clock.
+func expiry(modified time.Time, duration codec.Duration) time.Time {
+	return modified.Add(time.Duration(duration) + resolution)
 }
 
-// renewed returns the record with a fresh window from now.
-func (r Record) renewed(now hlc.Timestamp) Record {
-	r.Renewals++
-	r.State = Active
-	r.Ceiling = max(r.Ceiling, now.Add(time.Duration(r.Duration)))
-	return r
-}
-
-// released lowers the ceiling to the holder's actual clock, but never below what it inherited.
+// released has a ceiling of its own, which is the holder's clock. The tenure's is a whole
+// lease ahead, and the successor would wait for it: see TestTrapAReleaseLeavesTheNodesCeiling.
 func (r Record) released(now hlc.Timestamp) Record {
 	r.Renewals++
 	r.State = Released
-	r.Ceiling = max(r.Floor, min(r.Ceiling, now))
+	r.Ceiling = max(r.Floor, now)
 	return r
 }
 
@@ -115,3 +116,21 @@ func (e *HeldError) Error() string {
 
 // Unwrap returns ErrNotCellWriter.
 func (e *HeldError) Unwrap() error { return kv.ErrNotCellWriter }
+
+// errSettled is how a change says that an object needs none.
+var errSettled = errors.New("the lease needs no change")
+
+// updateKnown is bucket.UpdateText for a caller that knows what is stored. It reads only after
+// a failed swap, whose cause may be an earlier write of the caller's own that landed late.
+func updateKnown[T any](ctx context.Context, c bucket.Client, key string, known bucket.Text[T], change func(bucket.Text[T]) (T, error),
+) (bucket.Text[T], error) {
+	first := true
+	read := func(ctx context.Context, c bucket.Client, key string) (bucket.Text[T], error) {
+		if first {
+			first = false
+			return known, nil
+		}
+		return bucket.RequireText[T](ctx, c, key)
+	}
+	return bucket.UpdateText(ctx, c, key, read, change)
+}

@@ -30,19 +30,22 @@ const (
 	// reach is how far ahead the short ceiling is put, and so the most that a restart waits.
 	reach = time.Second
 	// keepProof is how long a dead holder's ceiling is kept. Without it a successor waits for the lease.
-	keepProof = time.Hour
+	keepProof = 3 * time.Hour
 
 	lockName, ceilingName, tablesName = "lock", "ceiling", "tables"
 )
+
+// ErrDisk marks a failure of the disk that the cache directory is on.
+var ErrDisk = errors.New("cache directory")
 
 // A Folder implements lease.Machine.
 type Folder struct {
 	root, holder string
 	logger       *slog.Logger
-	lock         *flock.Flock
 
 	ceiling atomic.Int64
-	mu      sync.Mutex // held while the file is written
+	mu      sync.Mutex // held while the files are written
+	lock    *flock.Flock
 	file    *os.File
 }
 
@@ -94,15 +97,50 @@ func (f *Folder) raise(t hlc.Timestamp) error {
 	}
 	ceiling := t.Add(reach)
 	// A write in place needs no free space, and a torn one fails its checksum and proves nothing.
-	_, err := f.file.WriteAt(codec.Frame(f.holder, binary.BigEndian.AppendUint64(nil, uint64(ceiling))), 0)
-	if err == nil {
-		err = f.file.Sync()
-	}
-	if err != nil {
-		return fmt.Errorf("cache directory %s: %w", f.root, err)
+	if err := f.write(f.file, ceiling); err != nil {
+		return fmt.Errorf("%w %s: %w", ErrDisk, f.root, err)
 	}
 	f.ceiling.Store(int64(ceiling))
 	return nil
+}
+
+func (f *Folder) write(file *os.File, ceiling hlc.Timestamp) error {
+	if _, err := file.WriteAt(codec.Frame(f.holder, binary.BigEndian.AppendUint64(nil, uint64(ceiling))), 0); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+// Mend makes the folder again if someone has cleared the cache directory.
+func (f *Folder) Mend() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	ceilingPath := f.path(f.holder, ceilingName)
+	_, lockErr := os.Stat(f.path(f.holder, lockName))
+	_, ceilingErr := os.Stat(ceilingPath)
+	if lockErr == nil && ceilingErr == nil {
+		return nil
+	}
+	// With a ceiling beside it, a lock that is not held yet would prove this process dead.
+	if err := errors.Join(os.RemoveAll(ceilingPath), os.MkdirAll(f.Tables(), 0o700), f.lock.Close()); err != nil {
+		return err
+	}
+	if err := f.lock.Lock(); err != nil {
+		return err
+	}
+	// An empty ceiling would say that it has used no timestamp, so the file gets its name last.
+	file, err := os.OpenFile(ceilingPath+".new", os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	err = f.write(file, hlc.Timestamp(f.ceiling.Load()))
+	if err == nil {
+		err = os.Rename(file.Name(), ceilingPath)
+	}
+	if err == nil {
+		f.file, file = file, f.file
+	}
+	return errors.Join(err, file.Close())
 }
 
 // Dead implements lease.Machine. Whatever goes wrong here only means that there is no proof.

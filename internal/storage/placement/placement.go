@@ -1,60 +1,38 @@
 // Package placement recommends a writer for each cell, with no member list and no coordinator.
 //
-// Each ready node keeps rewriting a heartbeat whose name says all that the others
+// Each node keeps renewing a lease whose key says all that the others
 // need, so one listing gives the membership. Memberships may differ: a recommendation only
 // decides who contends for a lease.
 package placement
 
 import (
+	"cmp"
 	"fmt"
-	"net/url"
-	"strings"
-	"time"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/storage/lease"
 )
 
-const (
-	prefix = "nodes/"
-	// LiveIntervals is how many of its intervals a heartbeat counts for.
-	LiveIntervals = 3
-)
+// A Node is a name, and where its process listens.
+type Node struct{ Name, Address string }
 
-// A Node is what a heartbeat's name says.
-type Node struct {
-	Name, Address string
-	Interval      time.Duration
-}
+// NodeOf returns the node that has a tenure.
+func NodeOf(tenure lease.Name) Node { return Node{tenure.Node, tenure.Address} }
 
 func (n Node) String() string { return n.Name + "@" + n.Address }
 
-func (n Node) key() string {
-	return fmt.Sprintf("%s%s@%s@%s", prefix, n.Name, url.QueryEscape(n.Address), n.Interval)
-}
-
-func parseKey(key string) (Node, bool) {
-	parts := strings.Split(strings.TrimPrefix(key, prefix), "@")
-	if len(parts) != 3 {
-		return Node{}, false
-	}
-	address, addressErr := url.QueryUnescape(parts[1])
-	interval, intervalErr := time.ParseDuration(parts[2])
-	return Node{parts[0], address, interval}, addressErr == nil && intervalErr == nil
-}
-
-// A Membership is the live nodes.
+// A Membership is the live nodes, in the order of their names.
 type Membership []Node
 
-// liveAt judges a listing at a time by the bucket's clock.
-func liveAt(entries []bucket.Entry, now time.Time) (live Membership) {
-	for _, entry := range entries {
-		if node, ok := parseKey(entry.Key); ok && now.Sub(entry.Modified) < LiveIntervals*node.Interval {
-			live = append(live, node)
-		}
+// With returns the membership with n in it.
+func (m Membership) With(n Node) Membership {
+	i, found := slices.BinarySearchFunc(m, n, func(a, b Node) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address)) })
+	if found {
+		return m
 	}
-	return live
+	return slices.Insert(slices.Clone(m), i, n)
 }
 
 // Candidate returns the node that should hold a cell, or the zero Node if the membership is

@@ -65,7 +65,34 @@ func (d *disk) unlock() {
 func (d *disk) create() (vfs.File, string, error) {
 	path := d.fs.PathJoin(d.dir, strconv.FormatUint(d.serial.Add(1), 10))
 	file, err := d.fs.Create(path, vfs.WriteCategoryUnspecified)
+	if errors.Is(err, fs.ErrNotExist) {
+		// Someone has cleared the cache directory: see TestANodeWhoseCacheIsClearedMakesItsFoldersAgain.
+		if err := d.fs.MkdirAll(d.dir, 0o700); err != nil {
+			return nil, path, err
+		}
+		file, err = d.fs.Create(path, vfs.WriteCategoryUnspecified)
+	}
 	return file, path, err
+}
+
+// write makes a file, and leaves none after a failure.
+func (d *disk) write(data []byte) (path string, _ error) {
+	file, path, err := d.create()
+	if err == nil {
+		_, err = file.Write(data)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		d.remove(path)
+	}
+	return path, err
+}
+
+// purge drops every cached piece, since they may be what has filled the disk.
+func (d *disk) purge() {
+	d.mu.Lock()
+	defer d.unlock()
+	d.pieces.Purge()
 }
 
 func (d *disk) remove(path string) {
@@ -116,14 +143,9 @@ func (d *disk) adopt(key piece, file localFile) {
 
 // put caches a piece. A disk that is full only makes reads slower.
 func (d *disk) put(key piece, data []byte) {
-	file, path, err := d.create()
-	if err == nil {
-		_, err = file.Write(data)
-		err = errors.Join(err, file.Close())
-	}
+	path, err := d.write(data)
 	if err != nil {
 		d.logger.Warn("part of a table was not cached", "error", err)
-		d.remove(path)
 		return
 	}
 	d.adopt(key, localFile{path, int64(len(data))})

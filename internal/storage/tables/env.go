@@ -86,6 +86,15 @@ func (e *Env) countLSMs(more int64) {
 // Spare is the memory that an LSM's owner may take for a cache of its own. Together they get half of MemoryBytes.
 func (e *Env) Spare() int64 { return e.MemoryBytes / 2 / max(1, e.lsms.Load()) }
 
+// TestDisk returns nil if the local disk takes a table.
+func (e *Env) TestDisk() error {
+	path, err := e.disk.write(make([]byte, tableSize))
+	if err == nil {
+		e.disk.remove(path)
+	}
+	return err
+}
+
 // Close frees the caches, once every LSM is closed.
 func (e *Env) Close() {
 	e.unreserve()

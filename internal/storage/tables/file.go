@@ -7,6 +7,8 @@ import (
 	"io"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/picketdb/picket/internal/storage/local"
 )
 
 // readAhead is how many chunks one request brings when a table is read in order.
@@ -50,10 +52,10 @@ func (w *tableWriter) Close() error {
 func (t *table) readStaged(d *disk) ([]byte, error) {
 	body := make([]byte, t.size.Load())
 	if err := d.readFile(t.path, body, 0); err != nil {
-		return nil, fmt.Errorf("read a staged table: %w", err)
+		return nil, fmt.Errorf("read a table that is staged in the %w: %w", local.ErrDisk, err)
 	}
 	if crc32.Checksum(body, castagnoli) != t.sum {
-		return nil, fmt.Errorf("the staged table %s has changed on disk", t.path)
+		return nil, fmt.Errorf("the staged table %s has changed in the %w", t.path, local.ErrDisk)
 	}
 	return body, nil
 }
@@ -98,7 +100,7 @@ func (r *tableReader) read(p []byte, offset int64) error {
 		if err := disk.readFile(t.path, p, offset); err == nil {
 			return nil
 		} else if t.object.Load() == nil {
-			return fmt.Errorf("read a staged table: %w", err)
+			return fmt.Errorf("read a table that is staged in the %w: %w", local.ErrDisk, err)
 		}
 	}
 	o := t.object.Load()

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/storage/local"
 )
 
 // A table is an sstable that is staged, in the bucket, or on its way there.
@@ -139,7 +140,8 @@ func (f *tableFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File,
 }
 
 func (f *tableFS) failStaging(err error) {
-	f.fail(fmt.Errorf("stage a table in the cache directory: %w", err))
+	f.env.disk.purge()
+	f.fail(fmt.Errorf("stage a table in the %w: %w", local.ErrDisk, err))
 }
 
 func (f *tableFS) Open(path string, options ...vfs.OpenOption) (vfs.File, error) {

@@ -110,6 +110,12 @@ func (l Log) Begin(ctx context.Context, holder string, generation uint64, recove
 // Manifest returns what Begin stored.
 func (t *Term) Manifest() Manifest { return t.begun }
 
+// Ping returns once the bucket has answered a request.
+func (t *Term) Ping(ctx context.Context) error {
+	_, err := t.log.Manifest(ctx)
+	return err
+}
+
 // Publish makes a checkpoint the cell's. The log then starts at replay, and is known to get to reached.
 func (t *Term) Publish(ctx context.Context, checkpoint string, replay, reached Position) error {
 	return t.change(ctx, func(m *Manifest) { m.Checkpoint, m.Replay, m.Reached = checkpoint, replay, reached })

@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
-	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/bucket"
 )
 
@@ -38,52 +39,40 @@ type View struct {
 	// Members has the primary first.
 	Members     []Member `json:"members"`
 	WriteQuorum int      `json:"write_quorum"`
-	// Floor is at or above every timestamp that the primary used before it needed the members' grants.
-	Floor hlc.Timestamp `json:"floor"`
-	// Reported is set by a primary that says, in its lease and its heartbeat, how far the bucket is complete.
+	// MaxLag is 0 in a view of format 1: see Lag.
+	MaxLag codec.Duration `json:"max_lag,omitzero"`
+	// Reported is set by a primary that says, in its node lease, how far the bucket is complete.
 	Reported bool `json:"reported,omitempty"`
-	// Closed is set by a backup that takes over. That write fails the primary's next, so it cannot leave the view.
-	Closed bool `json:"closed,omitempty"`
 	// LossAccepted lets a successor go on with fewer replicas than the recovery quorum.
 	LossAccepted bool `json:"loss_accepted,omitempty"`
+}
+
+// Format1Lag is the Lag of every view that the release of format 1 makes, and what its readers assume of any.
+const Format1Lag = 5 * time.Second
+
+// Lag is the most by which a batch that the members acknowledge is newer than any that the bucket lacks. The view may be nil.
+func (v *View) Lag() time.Duration {
+	if v == nil || v.MaxLag == 0 {
+		return Format1Lag
+	}
+	return time.Duration(v.MaxLag)
 }
 
 // RecoveryQuorum is how many members have one in common with every write quorum.
 func (v View) RecoveryQuorum() int { return len(v.Members) - v.WriteQuorum + 1 }
 
-// ErrViewOver reports that the manifest no longer has a view.
-var ErrViewOver = errors.New("the view is over")
-
 var errAsWanted = errors.New("the view needs no change")
 
-// CloseView keeps a primary from leaving a view, unless a successor has begun, which does the same.
-func (l Log) CloseView(ctx context.Context, id ViewID) error {
-	return l.changeView(ctx, id, func(m Manifest) bool {
-		closed := m.View.Closed || m.Epoch > id.Epoch
-		m.View.Closed = true
-		return !closed
-	})
-}
-
-// AcceptLoss lets the next writer end a view with whichever of its replicas it can reach.
+// AcceptLoss lets the next writer end a view with whichever of its replicas it can reach. It does nothing if the view is over.
+// It may write the same body as another caller, and both are then right to take it for their own.
 func (l Log) AcceptLoss(ctx context.Context, id ViewID) error {
-	return l.changeView(ctx, id, func(m Manifest) bool {
-		accepted := m.View.LossAccepted
-		m.View.LossAccepted = true
-		return !accepted
-	})
-}
-
-// changeView may write the same body as another caller, and both are then right to take it for their own.
-func (l Log) changeView(ctx context.Context, id ViewID, edit func(Manifest) (changed bool)) error {
 	_, err := bucket.UpdateText(ctx, l.bucket, l.ManifestKey(), bucket.RequireText[Manifest],
 		func(current bucket.Text[Manifest]) (Manifest, error) {
 			m := current.Value
-			if m.View == nil || m.View.ID != id {
-				return m, ErrViewOver
-			} else if !edit(m) {
+			if m.View == nil || m.View.ID != id || m.View.LossAccepted {
 				return m, errAsWanted
 			}
+			m.View.LossAccepted = true
 			m.Writes++
 			return m, nil
 		})

@@ -76,7 +76,7 @@ var faults = []disruption{
 	}},
 	{"has every request of one kind fail, for one kind of object", func(_ *simulation, m *Machine, d *dice) func() {
 		kind := oneOf(d, bucket.KindPut, bucket.KindGet, bucket.KindList, bucket.KindDelete)
-		m.refused.Store(new(rig.Is(kind, oneOf(d, "/tables/", "/manifest", "/lease", "/log/", "residues/", "nodes/", "format", "cells"))))
+		m.refused.Store(new(rig.Is(kind, oneOf(d, "/tables/", "/manifest", "/lease", "/log/", "residues/", "tenures/", "format", "cells"))))
 		return func() { m.refused.Store(nil) }
 	}},
 	{"and all others find the bucket away", func(s *simulation, _ *Machine, d *dice) func() {

@@ -18,8 +18,8 @@ import (
 type network struct {
 	cluster *Cluster
 	sockets bool
-	mishaps atomic.Int64                    // the percentage of calls that have one
-	calls   [peer.Delivery + 1]atomic.Int64 // in progress, by class
+	mishaps atomic.Int64                // the percentage of calls that have one
+	calls   [peer.Beat + 1]atomic.Int64 // in progress, by class
 
 	mu        sync.Mutex
 	listening map[string]*process
@@ -28,7 +28,7 @@ type network struct {
 
 // connect returns a sender's way to the nodes. A client has no process.
 func (n *network) connect(name string, p *process) peer.Network {
-	from := port{n, name, p}
+	from := port{n, name, p, new(sync.Map)}
 	if !n.sockets {
 		return from
 	}
@@ -84,7 +84,15 @@ type port struct {
 	*network
 	name    string
 	process *process
+	hangUps *sync.Map // a *wait.Broadcast for each address
 }
+
+func (p port) hangUp(address string) *wait.Broadcast {
+	b, _ := p.hangUps.LoadOrStore(address, new(wait.Broadcast))
+	return b.(*wait.Broadcast)
+}
+
+func (p port) HangUp(address string) { p.hangUp(address).Wake() }
 
 func (port) Close() error { return nil }
 
@@ -143,12 +151,15 @@ func (p port) Call(ctx context.Context, address string, class peer.Class, reques
 
 // await gives up as the real transport does: at once on a process that has died, and after a silence on one that does not answer.
 func (p port) await(ctx context.Context, server *process, lost *atomic.Bool, replies <-chan []byte) ([]byte, error) {
+	hungUp := p.hangUp(server.machine.Address()).Next()
 	for silence := p.cluster.dice.between(0, peer.Silence); ; silence = peer.Silence {
 		select {
 		case reply := <-replies:
 			return reply, nil
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
+		case <-hungUp:
+			return nil, errBroken
 		case <-server.life.Done():
 			return nil, errBroken
 		case <-time.After(silence):

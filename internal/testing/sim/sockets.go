@@ -66,7 +66,7 @@ func (p port) dial(ctx context.Context, address string) (net.Conn, error) {
 	if server == nil || server.life.Err() != nil || p.process != nil && p.process.life.Err() != nil {
 		return nil, errRefused
 	}
-	near, far := p.newSocket(), port{p.network, server.machine.Name, server}.newSocket()
+	near, far := p.newSocket(), port{network: p.network, name: server.machine.Name, process: server}.newSocket()
 	near.other, far.other = far, near
 	l := server.peers
 	if p.process == nil {

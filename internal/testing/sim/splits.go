@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/garbage"
+	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/tools/inspect"
 )
 
@@ -43,7 +44,7 @@ func (s *simulation) startSplits(ctx context.Context, group *sync.WaitGroup) {
 func (s *simulation) strikeSplit(step int64, pause bool) {
 	var count atomic.Int64
 	s.observer.Store(new(func(m *Machine, r fault.Request) {
-		routine := strings.HasPrefix(r.Key, "nodes/") || strings.HasPrefix(r.Key, catalog.ResiduePrefix) || strings.Contains(r.Key, "/log/") && r.Kind == bucket.KindPut
+		routine := strings.HasPrefix(r.Key, lease.TenurePrefix) || strings.HasPrefix(r.Key, catalog.ResiduePrefix) || strings.Contains(r.Key, "/log/") && r.Kind == bucket.KindPut
 		if starts := r.Kind == bucket.KindPut && r.Key == "format"; (starts || count.Load() > 0 && !routine) && count.Add(1) == step+1 {
 			s.strike(pause, m)
 		}

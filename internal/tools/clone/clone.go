@@ -15,6 +15,7 @@ import (
 
 	"github.com/oklog/ulid/v2"
 
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
@@ -163,7 +164,7 @@ func (c *cloner) claim(ctx context.Context, r *reader.Reader) (decided bool, err
 	found, err := catalog.Load(ctx, c.dest)
 	if errors.Is(err, catalog.ErrNoDatabase) || errors.Is(err, catalog.ErrUnfinished) {
 		id := ulid.Make().String()
-		s := catalog.Settings{Database: id, Retention: r.Catalog.Retention, Holder: id}
+		s := catalog.Settings{Format: codec.Format, Database: id, Retention: r.Catalog.Retention, Holder: id}
 		s.Arrival = &catalog.Arrival{Kind: c.Kind, From: c.config.Store, Source: r.Instance, ID: id}
 		if c.Kind == catalog.Move {
 			s.Database = r.Catalog.Database

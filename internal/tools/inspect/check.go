@@ -51,6 +51,7 @@ func Check(ctx context.Context, config node.Config, progress func(bytes int64)) 
 	err = errors.Join(
 		checkTexts[catalog.Coordinator](ctx, &c, catalog.CoordinatorPrefix),
 		checkTexts[lease.Record](ctx, &c, catalog.ResiduePrefix),
+		checkTexts[lease.NodeRecord](ctx, &c, lease.TenurePrefix),
 		checkTexts[catalog.Pin](ctx, &c, catalog.PinPrefix),
 		checkTexts[peer.Authority](ctx, &c, peer.AuthorityKey))
 	for i := 0; err == nil && i < len(store.Catalog.Cells); i++ {
@@ -88,6 +89,9 @@ func checkTexts[T any](ctx context.Context, c *checker, prefix string) error {
 	for entry, err := range c.store.Bucket.List(ctx, prefix, "") {
 		if err == nil {
 			_, err = bucket.ReadText[T](ctx, c.store.Bucket, entry.Key)
+		}
+		if errors.Is(err, bucket.ErrNotFound) {
+			continue // its owner has deleted it since the listing
 		}
 		if err := c.read(err); err != nil {
 			return err

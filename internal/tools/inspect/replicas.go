@@ -69,8 +69,7 @@ func AcceptLoss(ctx context.Context, config node.Config, choose func([]CellStatu
 		return err
 	}
 	for _, c := range cells {
-		// A view that is over has been recovered meanwhile.
-		if err := wal.New(store.Bucket, c.Folder()).AcceptLoss(ctx, c.View.ID); err != nil && !errors.Is(err, wal.ErrViewOver) {
+		if err := wal.New(store.Bucket, c.Folder()).AcceptLoss(ctx, c.View.ID); err != nil {
 			return store.Named(host.CellError(c.Cell, err))
 		}
 	}

@@ -25,7 +25,7 @@ const parallelCells = 16
 // A Status is what the bucket says of a database.
 type Status struct {
 	catalog.Settings
-	// Nodes are those with a live heartbeat, by this machine's clock.
+	// Nodes are those whose leases last, by this machine's clock.
 	Nodes placement.Membership
 	Cells []CellStatus
 	// Lenders are the stores that this one is a branch of, and Pins what others keep of it.
@@ -85,6 +85,7 @@ func ReadStatus(ctx context.Context, config node.Config) (status Status, err err
 // ReadCells reads their leases and manifests, and judges the leases as of now.
 func ReadCells(ctx context.Context, c bucket.Client, layout catalog.Cells, now time.Time) ([]CellStatus, error) {
 	cells := make([]CellStatus, len(layout))
+	survey := lease.NewSurvey(c, now)
 	var group errgroup.Group
 	group.SetLimit(parallelCells)
 	for i, info := range layout {
@@ -92,10 +93,9 @@ func ReadCells(ctx context.Context, c bucket.Client, layout catalog.Cells, now t
 			// A view is installed after its lease is taken, so in this order a sound one never looks orphaned.
 			manifest, manifestErr := wal.New(c, info.Folder()).Manifest(ctx)
 			held, err := lease.Read(ctx, c, info.LeaseKey())
-			cells[i] = CellStatus{
-				Cell: info, Lease: held.Value, Remaining: held.Value.Remaining(held.Modified, now), Epoch: manifest.Epoch, View: manifest.View,
-			}
-			return errors.Join(manifestErr, err)
+			remaining, nodeErr := survey.Remaining(ctx, held)
+			cells[i] = CellStatus{Cell: info, Lease: held.Value, Remaining: remaining, Epoch: manifest.Epoch, View: manifest.View}
+			return errors.Join(manifestErr, err, nodeErr)
 		})
 	}
 	return cells, group.Wait()

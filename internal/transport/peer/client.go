@@ -40,12 +40,17 @@ type Client struct {
 	running     sync.WaitGroup
 
 	mu    sync.Mutex
-	links map[string]*link
+	links map[linkKey]*link
+}
+
+type linkKey struct {
+	address string
+	beats   bool
 }
 
 // NewClient connects in plain text if config is nil.
 func NewClient(config *tls.Config) *Client {
-	c := &Client{Dial: dialTCP, credentials: insecure.NewCredentials(), links: map[string]*link{}}
+	c := &Client{Dial: dialTCP, credentials: insecure.NewCredentials(), links: map[linkKey]*link{}}
 	if config != nil {
 		c.credentials = credentials.NewTLS(config)
 	}
@@ -62,7 +67,10 @@ func (c *Client) Call(ctx context.Context, address string, class Class, request 
 	if len(request) > MaxMessage {
 		return nil, ErrTooLarge
 	}
-	l := c.link(address)
+	l := c.link(linkKey{address, class == Beat})
+	if class == Beat {
+		class = Urgent
+	}
 	select {
 	case <-l.connected:
 	case <-l.life.Done():
@@ -78,10 +86,19 @@ func (c *Client) Call(ctx context.Context, address string, class Class, request 
 	return reply, nil
 }
 
-func (c *Client) link(address string) *link {
+// HangUp implements Network.
+func (c *Client) HangUp(address string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l := c.links[address]; l != nil && l.life.Err() == nil {
+	if l := c.links[linkKey{address: address}]; l != nil {
+		l.end(errSilent)
+	}
+}
+
+func (c *Client) link(key linkKey) *link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.links[key]; l != nil && l.life.Err() == nil {
 		return l
 	}
 	l := &link{out: newOutbox(), connected: make(chan struct{}), calls: map[uint64]chan message{}}
@@ -89,14 +106,14 @@ func (c *Client) link(address string) *link {
 	if c.life.Err() != nil {
 		return l
 	}
-	c.links[address] = l
+	c.links[key] = l
 	c.running.Go(l.watch)
 	c.running.Go(func() {
-		l.end(explain(l.run(c, address)))
+		l.end(explain(l.run(c, key.address)))
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.links[address] == l {
-			delete(c.links, address)
+		if c.links[key] == l {
+			delete(c.links, key)
 		}
 	})
 	return l

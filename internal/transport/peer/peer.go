@@ -14,6 +14,8 @@ import (
 type Network interface {
 	// Call returns the reply. After any error but ErrNotSent the request may have arrived, or may still.
 	Call(ctx context.Context, address string, class Class, request []byte) ([]byte, error)
+	// HangUp fails the calls that are waiting for a node, which is known to be gone. Later calls try it afresh.
+	HangUp(address string)
 	Close() error
 }
 
@@ -31,6 +33,9 @@ const (
 	Replica               // what goes to a replica file
 	Delivery              // what frees locks, and then waits for the bucket
 	classes
+
+	// Beat is Urgent on a connection of its own, so that it never queues behind data.
+	Beat = classes
 )
 
 // MaxMessage is the size of the largest request or reply. It has room for the largest transaction.

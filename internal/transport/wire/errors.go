@@ -35,7 +35,7 @@ var kinds = map[string]error{
 	"too_large": kv.ErrTooLarge, "empty_key": kv.ErrEmptyKey, "other_database": kv.ErrOtherDatabase,
 	"not_writer": kv.ErrNotCellWriter, "fenced": kv.ErrFenced, "damaged": codec.ErrDamaged,
 	"newer_format": codec.ErrNewerFormat, "malformed": ErrMalformed, "unready": ErrUnready, "deadline": context.DeadlineExceeded,
-	"rerouted": kv.ErrRerouted, "gap": kv.ErrGap,
+	"rerouted": kv.ErrRerouted, "gap": kv.ErrGap, "postponed": kernel.ErrPostponed,
 }
 
 // Failure returns the reply that carries err.

@@ -27,15 +27,11 @@ const (
 type Order_Kind int32
 
 const (
-	// Grant the primary a read lease, up to ceiling.
+	// Take note of the view, and of how far the bucket has the log. Only primaries of format 1 send it.
 	Order_BEAT Order_Kind = 0
 	// Sync the batches.
 	Order_APPEND Order_Kind = 1
-	// Say whether the primary has been heard from lately.
-	Order_CANVASS Order_Kind = 2
-	// Accept nothing more under this view.
-	Order_SEAL Order_Kind = 3
-	// Seal, and return the batches.
+	// Accept nothing more under this view, and return the batches.
 	Order_SURRENDER Order_Kind = 4
 )
 
@@ -44,15 +40,11 @@ var (
 	Order_Kind_name = map[int32]string{
 		0: "BEAT",
 		1: "APPEND",
-		2: "CANVASS",
-		3: "SEAL",
 		4: "SURRENDER",
 	}
 	Order_Kind_value = map[string]int32{
 		"BEAT":      0,
 		"APPEND":    1,
-		"CANVASS":   2,
-		"SEAL":      3,
 		"SURRENDER": 4,
 	}
 )
@@ -81,7 +73,7 @@ func (x Order_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Order_Kind.Descriptor instead.
 func (Order_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{24, 0}
+	return file_picket_proto_rawDescGZIP(), []int{28, 0}
 }
 
 type Request struct {
@@ -103,6 +95,7 @@ type Request struct {
 	//	*Request_Replicate
 	//	*Request_Split
 	//	*Request_History
+	//	*Request_Witness
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -269,6 +262,15 @@ func (x *Request) GetHistory() *History {
 	return nil
 }
 
+func (x *Request) GetWitness() *Witness {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Witness); ok {
+			return x.Witness
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -327,6 +329,11 @@ type Request_History struct {
 	History *History `protobuf:"bytes,14,opt,name=history,proto3,oneof"`
 }
 
+type Request_Witness struct {
+	// Only a node may send this.
+	Witness *Witness `protobuf:"bytes,15,opt,name=witness,proto3,oneof"`
+}
+
 func (*Request_Routes) isRequest_Body() {}
 
 func (*Request_Snapshot) isRequest_Body() {}
@@ -352,6 +359,8 @@ func (*Request_Replicate) isRequest_Body() {}
 func (*Request_Split) isRequest_Body() {}
 
 func (*Request_History) isRequest_Body() {}
+
+func (*Request_Witness) isRequest_Body() {}
 
 // Only a node may send this.
 type Peer struct {
@@ -735,7 +744,8 @@ type Reply struct {
 	// What a node shows on the status page, as JSON.
 	Report []byte `protobuf:"bytes,15,opt,name=report,proto3" json:"report,omitempty"`
 	// With a page of history: it passes a time of which a cell has lost commits.
-	CrossesGap    bool `protobuf:"varint,16,opt,name=crosses_gap,json=crossesGap,proto3" json:"crosses_gap,omitempty"`
+	CrossesGap    bool       `protobuf:"varint,16,opt,name=crosses_gap,json=crossesGap,proto3" json:"crosses_gap,omitempty"`
+	Testimony     *Testimony `protobuf:"bytes,17,opt,name=testimony,proto3" json:"testimony,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -880,6 +890,13 @@ func (x *Reply) GetCrossesGap() bool {
 		return x.CrossesGap
 	}
 	return false
+}
+
+func (x *Reply) GetTestimony() *Testimony {
+	if x != nil {
+		return x.Testimony
+	}
+	return nil
 }
 
 type Error struct {
@@ -1971,8 +1988,10 @@ type Hello struct {
 	MaxOffsetNanoseconds    int64 `protobuf:"varint,7,opt,name=max_offset_nanoseconds,json=maxOffsetNanoseconds,proto3" json:"max_offset_nanoseconds,omitempty"`
 	PhysicalUnixNanoseconds int64 `protobuf:"varint,8,opt,name=physical_unix_nanoseconds,json=physicalUnixNanoseconds,proto3" json:"physical_unix_nanoseconds,omitempty"`
 	WallUnixNanoseconds     int64 `protobuf:"varint,9,opt,name=wall_unix_nanoseconds,json=wallUnixNanoseconds,proto3" json:"wall_unix_nanoseconds,omitempty"`
-	unknownFields           protoimpl.UnknownFields
-	sizeCache               protoimpl.SizeCache
+	// The newest stored format that the sender's release knows. The release of format 1 sends none.
+	Format        uint32 `protobuf:"varint,10,opt,name=format,proto3" json:"format,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hello) Reset() {
@@ -2068,6 +2087,328 @@ func (x *Hello) GetWallUnixNanoseconds() int64 {
 	return 0
 }
 
+func (x *Hello) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+// Witness is about a tenure, which is named by the key of its node lease.
+type Witness struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Body:
+	//
+	//	*Witness_Beat
+	//	*Witness_Canvass
+	//	*Witness_Stop
+	Body          isWitness_Body `protobuf_oneof:"body"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Witness) Reset() {
+	*x = Witness{}
+	mi := &file_picket_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Witness) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Witness) ProtoMessage() {}
+
+func (x *Witness) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Witness.ProtoReflect.Descriptor instead.
+func (*Witness) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Witness) GetBody() isWitness_Body {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *Witness) GetBeat() *Beat {
+	if x != nil {
+		if x, ok := x.Body.(*Witness_Beat); ok {
+			return x.Beat
+		}
+	}
+	return nil
+}
+
+func (x *Witness) GetCanvass() string {
+	if x != nil {
+		if x, ok := x.Body.(*Witness_Canvass); ok {
+			return x.Canvass
+		}
+	}
+	return ""
+}
+
+func (x *Witness) GetStop() string {
+	if x != nil {
+		if x, ok := x.Body.(*Witness_Stop); ok {
+			return x.Stop
+		}
+	}
+	return ""
+}
+
+type isWitness_Body interface {
+	isWitness_Body()
+}
+
+type Witness_Beat struct {
+	Beat *Beat `protobuf:"bytes,1,opt,name=beat,proto3,oneof"`
+}
+
+type Witness_Canvass struct {
+	// Say whether that tenure has gone silent.
+	Canvass string `protobuf:"bytes,2,opt,name=canvass,proto3,oneof"`
+}
+
+type Witness_Stop struct {
+	// Grant that tenure nothing more.
+	Stop string `protobuf:"bytes,3,opt,name=stop,proto3,oneof"`
+}
+
+func (*Witness_Beat) isWitness_Body() {}
+
+func (*Witness_Canvass) isWitness_Body() {}
+
+func (*Witness_Stop) isWitness_Body() {}
+
+// A beat says that its sender lives, and asks for a grant.
+type Beat struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pulse         *Pulse                 `protobuf:"bytes,1,opt,name=pulse,proto3" json:"pulse,omitempty"`
+	Ceiling       int64                  `protobuf:"varint,2,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Beat) Reset() {
+	*x = Beat{}
+	mi := &file_picket_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Beat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Beat) ProtoMessage() {}
+
+func (x *Beat) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Beat.ProtoReflect.Descriptor instead.
+func (*Beat) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Beat) GetPulse() *Pulse {
+	if x != nil {
+		return x.Pulse
+	}
+	return nil
+}
+
+func (x *Beat) GetCeiling() int64 {
+	if x != nil {
+		return x.Ceiling
+	}
+	return 0
+}
+
+// A pulse goes both ways with each beat.
+type Pulse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It is empty while the node has none.
+	Tenure string `protobuf:"bytes,1,opt,name=tenure,proto3" json:"tenure,omitempty"`
+	// The node is in the membership, and is not leaving it.
+	Member bool `protobuf:"varint,2,opt,name=member,proto3" json:"member,omitempty"`
+	// How long the grants are that it asks for. A busy node asks for longer ones.
+	GrantNanoseconds int64 `protobuf:"varint,3,opt,name=grant_nanoseconds,json=grantNanoseconds,proto3" json:"grant_nanoseconds,omitempty"`
+	// At or above every record that it has logged.
+	Logged        int64 `protobuf:"varint,4,opt,name=logged,proto3" json:"logged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pulse) Reset() {
+	*x = Pulse{}
+	mi := &file_picket_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pulse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pulse) ProtoMessage() {}
+
+func (x *Pulse) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pulse.ProtoReflect.Descriptor instead.
+func (*Pulse) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Pulse) GetTenure() string {
+	if x != nil {
+		return x.Tenure
+	}
+	return ""
+}
+
+func (x *Pulse) GetMember() bool {
+	if x != nil {
+		return x.Member
+	}
+	return false
+}
+
+func (x *Pulse) GetGrantNanoseconds() int64 {
+	if x != nil {
+		return x.GrantNanoseconds
+	}
+	return 0
+}
+
+func (x *Pulse) GetLogged() int64 {
+	if x != nil {
+		return x.Logged
+	}
+	return 0
+}
+
+type Testimony struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The process that answers.
+	Holder string `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
+	Pulse  *Pulse `protobuf:"bytes,2,opt,name=pulse,proto3" json:"pulse,omitempty"`
+	// To a beat: the tenure has been stopped, and gets no grant.
+	Stopped bool `protobuf:"varint,3,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	// To a canvass.
+	Silent bool `protobuf:"varint,4,opt,name=silent,proto3" json:"silent,omitempty"`
+	// To a stop: the highest ceiling that was granted, and how long the grants have to run.
+	Ceiling            int64 `protobuf:"varint,5,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
+	GrantedNanoseconds int64 `protobuf:"varint,6,opt,name=granted_nanoseconds,json=grantedNanoseconds,proto3" json:"granted_nanoseconds,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Testimony) Reset() {
+	*x = Testimony{}
+	mi := &file_picket_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Testimony) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Testimony) ProtoMessage() {}
+
+func (x *Testimony) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Testimony.ProtoReflect.Descriptor instead.
+func (*Testimony) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Testimony) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *Testimony) GetPulse() *Pulse {
+	if x != nil {
+		return x.Pulse
+	}
+	return nil
+}
+
+func (x *Testimony) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
+func (x *Testimony) GetSilent() bool {
+	if x != nil {
+		return x.Silent
+	}
+	return false
+}
+
+func (x *Testimony) GetCeiling() int64 {
+	if x != nil {
+		return x.Ceiling
+	}
+	return 0
+}
+
+func (x *Testimony) GetGrantedNanoseconds() int64 {
+	if x != nil {
+		return x.GrantedNanoseconds
+	}
+	return 0
+}
+
 type Routes struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Domain uint32                 `protobuf:"varint,1,opt,name=domain,proto3" json:"domain,omitempty"`
@@ -2083,7 +2424,7 @@ type Routes struct {
 
 func (x *Routes) Reset() {
 	*x = Routes{}
-	mi := &file_picket_proto_msgTypes[21]
+	mi := &file_picket_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2095,7 +2436,7 @@ func (x *Routes) String() string {
 func (*Routes) ProtoMessage() {}
 
 func (x *Routes) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[21]
+	mi := &file_picket_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2108,7 +2449,7 @@ func (x *Routes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routes.ProtoReflect.Descriptor instead.
 func (*Routes) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{21}
+	return file_picket_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Routes) GetDomain() uint32 {
@@ -2157,7 +2498,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_picket_proto_msgTypes[22]
+	mi := &file_picket_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2169,7 +2510,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[22]
+	mi := &file_picket_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2182,7 +2523,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{22}
+	return file_picket_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Route) GetCell() uint64 {
@@ -2216,7 +2557,7 @@ type Replicate struct {
 
 func (x *Replicate) Reset() {
 	*x = Replicate{}
-	mi := &file_picket_proto_msgTypes[23]
+	mi := &file_picket_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2569,7 @@ func (x *Replicate) String() string {
 func (*Replicate) ProtoMessage() {}
 
 func (x *Replicate) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[23]
+	mi := &file_picket_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2582,7 @@ func (x *Replicate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replicate.ProtoReflect.Descriptor instead.
 func (*Replicate) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{23}
+	return file_picket_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Replicate) GetOrders() []*Order {
@@ -2261,7 +2602,6 @@ type Order struct {
 	Disk string `protobuf:"bytes,5,opt,name=disk,proto3" json:"disk,omitempty"`
 	// The bucket has the cell's log up to here.
 	Stored        int64    `protobuf:"varint,6,opt,name=stored,proto3" json:"stored,omitempty"`
-	Ceiling       int64    `protobuf:"varint,7,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
 	Batches       []*Batch `protobuf:"bytes,8,rep,name=batches,proto3" json:"batches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2269,7 +2609,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_picket_proto_msgTypes[24]
+	mi := &file_picket_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2281,7 +2621,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[24]
+	mi := &file_picket_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2294,7 +2634,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{24}
+	return file_picket_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Order) GetKind() Order_Kind {
@@ -2339,13 +2679,6 @@ func (x *Order) GetStored() int64 {
 	return 0
 }
 
-func (x *Order) GetCeiling() int64 {
-	if x != nil {
-		return x.Ceiling
-	}
-	return 0
-}
-
 func (x *Order) GetBatches() []*Batch {
 	if x != nil {
 		return x.Batches
@@ -2365,7 +2698,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_picket_proto_msgTypes[25]
+	mi := &file_picket_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2377,7 +2710,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[25]
+	mi := &file_picket_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2390,7 +2723,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{25}
+	return file_picket_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Batch) GetPrevious() int64 {
@@ -2426,7 +2759,7 @@ type Replicated struct {
 
 func (x *Replicated) Reset() {
 	*x = Replicated{}
-	mi := &file_picket_proto_msgTypes[26]
+	mi := &file_picket_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2438,7 +2771,7 @@ func (x *Replicated) String() string {
 func (*Replicated) ProtoMessage() {}
 
 func (x *Replicated) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[26]
+	mi := &file_picket_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2451,7 +2784,7 @@ func (x *Replicated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replicated.ProtoReflect.Descriptor instead.
 func (*Replicated) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{26}
+	return file_picket_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Replicated) GetNode() string {
@@ -2478,20 +2811,15 @@ func (x *Replicated) GetAnswers() []*Answer {
 type Answer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why the order was not obeyed, if it was not.
-	Refusal string `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	Heard   bool   `protobuf:"varint,2,opt,name=heard,proto3" json:"heard,omitempty"`
-	// The highest ceiling granted under the view, or 0 if that is not known.
-	Ceiling int64 `protobuf:"varint,3,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
-	// How long the last grant has to run.
-	GrantedNanoseconds int64    `protobuf:"varint,4,opt,name=granted_nanoseconds,json=grantedNanoseconds,proto3" json:"granted_nanoseconds,omitempty"`
-	Batches            []*Batch `protobuf:"bytes,5,rep,name=batches,proto3" json:"batches,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	Refusal       string   `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Batches       []*Batch `protobuf:"bytes,5,rep,name=batches,proto3" json:"batches,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_picket_proto_msgTypes[27]
+	mi := &file_picket_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2503,7 +2831,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[27]
+	mi := &file_picket_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2516,7 +2844,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{27}
+	return file_picket_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Answer) GetRefusal() string {
@@ -2524,27 +2852,6 @@ func (x *Answer) GetRefusal() string {
 		return x.Refusal
 	}
 	return ""
-}
-
-func (x *Answer) GetHeard() bool {
-	if x != nil {
-		return x.Heard
-	}
-	return false
-}
-
-func (x *Answer) GetCeiling() int64 {
-	if x != nil {
-		return x.Ceiling
-	}
-	return 0
-}
-
-func (x *Answer) GetGrantedNanoseconds() int64 {
-	if x != nil {
-		return x.GrantedNanoseconds
-	}
-	return 0
 }
 
 func (x *Answer) GetBatches() []*Batch {
@@ -2558,7 +2865,7 @@ var File_picket_proto protoreflect.FileDescriptor
 
 const file_picket_proto_rawDesc = "" +
 	"\n" +
-	"\fpicket.proto\x12\tpicket.v1\"\xbc\x04\n" +
+	"\fpicket.proto\x12\tpicket.v1\"\xec\x04\n" +
 	"\aRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12*\n" +
 	"\x06routes\x18\x02 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06routes\x121\n" +
@@ -2574,7 +2881,8 @@ const file_picket_proto_rawDesc = "" +
 	"\x04peer\x18\v \x01(\v2\x0f.picket.v1.PeerH\x00R\x04peer\x124\n" +
 	"\treplicate\x18\f \x01(\v2\x14.picket.v1.ReplicateH\x00R\treplicate\x12\x16\n" +
 	"\x05split\x18\r \x01(\fH\x00R\x05split\x12.\n" +
-	"\ahistory\x18\x0e \x01(\v2\x12.picket.v1.HistoryH\x00R\ahistoryB\x06\n" +
+	"\ahistory\x18\x0e \x01(\v2\x12.picket.v1.HistoryH\x00R\ahistory\x12.\n" +
+	"\awitness\x18\x0f \x01(\v2\x12.picket.v1.WitnessH\x00R\awitnessB\x06\n" +
 	"\x04body\"\xaf\x06\n" +
 	"\x04Peer\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x12\n" +
@@ -2601,7 +2909,7 @@ const file_picket_proto_rawDesc = "" +
 	"\x05cells\x18\x15 \x01(\rR\x05cells\x12\x1d\n" +
 	"\n" +
 	"applied_by\x18\x16 \x03(\fR\tappliedByB\x06\n" +
-	"\x04body\"\xa1\x04\n" +
+	"\x04body\"\xd5\x04\n" +
 	"\x05Reply\x12&\n" +
 	"\x05error\x18\x01 \x01(\v2\x10.picket.v1.ErrorR\x05error\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x03R\x05clock\x12\x12\n" +
@@ -2622,7 +2930,8 @@ const file_picket_proto_rawDesc = "" +
 	"\x05cells\x18\x0e \x01(\rR\x05cells\x12\x16\n" +
 	"\x06report\x18\x0f \x01(\fR\x06report\x12\x1f\n" +
 	"\vcrosses_gap\x18\x10 \x01(\bR\n" +
-	"crossesGap\"7\n" +
+	"crossesGap\x122\n" +
+	"\ttestimony\x18\x11 \x01(\v2\x14.picket.v1.TestimonyR\ttestimony\"7\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\"\a\n" +
@@ -2700,7 +3009,7 @@ const file_picket_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12'\n" +
-	"\x0flag_nanoseconds\x18\x03 \x01(\x03R\x0elagNanoseconds\"\xcd\x02\n" +
+	"\x0flag_nanoseconds\x18\x03 \x01(\x03R\x0elagNanoseconds\"\xe5\x02\n" +
 	"\x05Hello\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x18\n" +
@@ -2711,7 +3020,29 @@ const file_picket_proto_rawDesc = "" +
 	"look_again\x18\x06 \x01(\bR\tlookAgain\x124\n" +
 	"\x16max_offset_nanoseconds\x18\a \x01(\x03R\x14maxOffsetNanoseconds\x12:\n" +
 	"\x19physical_unix_nanoseconds\x18\b \x01(\x03R\x17physicalUnixNanoseconds\x122\n" +
-	"\x15wall_unix_nanoseconds\x18\t \x01(\x03R\x13wallUnixNanoseconds\"\x8e\x01\n" +
+	"\x15wall_unix_nanoseconds\x18\t \x01(\x03R\x13wallUnixNanoseconds\x12\x16\n" +
+	"\x06format\x18\n" +
+	" \x01(\rR\x06format\"j\n" +
+	"\aWitness\x12%\n" +
+	"\x04beat\x18\x01 \x01(\v2\x0f.picket.v1.BeatH\x00R\x04beat\x12\x1a\n" +
+	"\acanvass\x18\x02 \x01(\tH\x00R\acanvass\x12\x14\n" +
+	"\x04stop\x18\x03 \x01(\tH\x00R\x04stopB\x06\n" +
+	"\x04body\"H\n" +
+	"\x04Beat\x12&\n" +
+	"\x05pulse\x18\x01 \x01(\v2\x10.picket.v1.PulseR\x05pulse\x12\x18\n" +
+	"\aceiling\x18\x02 \x01(\x03R\aceiling\"|\n" +
+	"\x05Pulse\x12\x16\n" +
+	"\x06tenure\x18\x01 \x01(\tR\x06tenure\x12\x16\n" +
+	"\x06member\x18\x02 \x01(\bR\x06member\x12+\n" +
+	"\x11grant_nanoseconds\x18\x03 \x01(\x03R\x10grantNanoseconds\x12\x16\n" +
+	"\x06logged\x18\x04 \x01(\x03R\x06logged\"\xc8\x01\n" +
+	"\tTestimony\x12\x16\n" +
+	"\x06holder\x18\x01 \x01(\tR\x06holder\x12&\n" +
+	"\x05pulse\x18\x02 \x01(\v2\x10.picket.v1.PulseR\x05pulse\x12\x18\n" +
+	"\astopped\x18\x03 \x01(\bR\astopped\x12\x16\n" +
+	"\x06silent\x18\x04 \x01(\bR\x06silent\x12\x18\n" +
+	"\aceiling\x18\x05 \x01(\x03R\aceiling\x12/\n" +
+	"\x13granted_nanoseconds\x18\x06 \x01(\x03R\x12grantedNanoseconds\"\x8e\x01\n" +
 	"\x06Routes\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\rR\x06domain\x12&\n" +
 	"\x05cells\x18\x02 \x03(\v2\x10.picket.v1.RouteR\x05cells\x12\x14\n" +
@@ -2723,23 +3054,20 @@ const file_picket_proto_rawDesc = "" +
 	"\x04span\x18\x02 \x01(\v2\x0f.picket.v1.SpanR\x04span\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\"5\n" +
 	"\tReplicate\x12(\n" +
-	"\x06orders\x18\x01 \x03(\v2\x10.picket.v1.OrderR\x06orders\"\xa6\x02\n" +
+	"\x06orders\x18\x01 \x03(\v2\x10.picket.v1.OrderR\x06orders\"\x87\x02\n" +
 	"\x05Order\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.picket.v1.Order.KindR\x04kind\x12\x12\n" +
 	"\x04cell\x18\x02 \x01(\x04R\x04cell\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04view\x18\x04 \x01(\x04R\x04view\x12\x12\n" +
 	"\x04disk\x18\x05 \x01(\tR\x04disk\x12\x16\n" +
-	"\x06stored\x18\x06 \x01(\x03R\x06stored\x12\x18\n" +
-	"\aceiling\x18\a \x01(\x03R\aceiling\x12*\n" +
-	"\abatches\x18\b \x03(\v2\x10.picket.v1.BatchR\abatches\"B\n" +
+	"\x06stored\x18\x06 \x01(\x03R\x06stored\x12*\n" +
+	"\abatches\x18\b \x03(\v2\x10.picket.v1.BatchR\abatches\"7\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04BEAT\x10\x00\x12\n" +
 	"\n" +
-	"\x06APPEND\x10\x01\x12\v\n" +
-	"\aCANVASS\x10\x02\x12\b\n" +
-	"\x04SEAL\x10\x03\x12\r\n" +
-	"\tSURRENDER\x10\x04\"Q\n" +
+	"\x06APPEND\x10\x01\x12\r\n" +
+	"\tSURRENDER\x10\x04\"\x04\b\x02\x10\x02\"\x04\b\x03\x10\x03J\x04\b\a\x10\b\"Q\n" +
 	"\x05Batch\x12\x1a\n" +
 	"\bprevious\x18\x01 \x01(\x03R\bprevious\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x03R\x04last\x12\x18\n" +
@@ -2748,13 +3076,10 @@ const file_picket_proto_rawDesc = "" +
 	"Replicated\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04disk\x18\x02 \x01(\tR\x04disk\x12+\n" +
-	"\aanswers\x18\x03 \x03(\v2\x11.picket.v1.AnswerR\aanswers\"\xaf\x01\n" +
+	"\aanswers\x18\x03 \x03(\v2\x11.picket.v1.AnswerR\aanswers\"T\n" +
 	"\x06Answer\x12\x18\n" +
-	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x14\n" +
-	"\x05heard\x18\x02 \x01(\bR\x05heard\x12\x18\n" +
-	"\aceiling\x18\x03 \x01(\x03R\aceiling\x12/\n" +
-	"\x13granted_nanoseconds\x18\x04 \x01(\x03R\x12grantedNanoseconds\x12*\n" +
-	"\abatches\x18\x05 \x03(\v2\x10.picket.v1.BatchR\abatchesB7Z5github.com/picketdb/picket/internal/transport/wire/pbb\x06proto3"
+	"\arefusal\x18\x01 \x01(\tR\arefusal\x12*\n" +
+	"\abatches\x18\x05 \x03(\v2\x10.picket.v1.BatchR\abatchesJ\x04\b\x02\x10\x05B7Z5github.com/picketdb/picket/internal/transport/wire/pbb\x06proto3"
 
 var (
 	file_picket_proto_rawDescOnce sync.Once
@@ -2769,7 +3094,7 @@ func file_picket_proto_rawDescGZIP() []byte {
 }
 
 var file_picket_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_picket_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_picket_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_picket_proto_goTypes = []any{
 	(Order_Kind)(0),    // 0: picket.v1.Order.Kind
 	(*Request)(nil),    // 1: picket.v1.Request
@@ -2793,13 +3118,17 @@ var file_picket_proto_goTypes = []any{
 	(*TimeLeft)(nil),   // 19: picket.v1.TimeLeft
 	(*Hold)(nil),       // 20: picket.v1.Hold
 	(*Hello)(nil),      // 21: picket.v1.Hello
-	(*Routes)(nil),     // 22: picket.v1.Routes
-	(*Route)(nil),      // 23: picket.v1.Route
-	(*Replicate)(nil),  // 24: picket.v1.Replicate
-	(*Order)(nil),      // 25: picket.v1.Order
-	(*Batch)(nil),      // 26: picket.v1.Batch
-	(*Replicated)(nil), // 27: picket.v1.Replicated
-	(*Answer)(nil),     // 28: picket.v1.Answer
+	(*Witness)(nil),    // 22: picket.v1.Witness
+	(*Beat)(nil),       // 23: picket.v1.Beat
+	(*Pulse)(nil),      // 24: picket.v1.Pulse
+	(*Testimony)(nil),  // 25: picket.v1.Testimony
+	(*Routes)(nil),     // 26: picket.v1.Routes
+	(*Route)(nil),      // 27: picket.v1.Route
+	(*Replicate)(nil),  // 28: picket.v1.Replicate
+	(*Order)(nil),      // 29: picket.v1.Order
+	(*Batch)(nil),      // 30: picket.v1.Batch
+	(*Replicated)(nil), // 31: picket.v1.Replicated
+	(*Answer)(nil),     // 32: picket.v1.Answer
 }
 var file_picket_proto_depIdxs = []int32{
 	5,  // 0: picket.v1.Request.routes:type_name -> picket.v1.Empty
@@ -2811,51 +3140,56 @@ var file_picket_proto_depIdxs = []int32{
 	12, // 6: picket.v1.Request.outcome:type_name -> picket.v1.ID
 	10, // 7: picket.v1.Request.watch:type_name -> picket.v1.History
 	2,  // 8: picket.v1.Request.peer:type_name -> picket.v1.Peer
-	24, // 9: picket.v1.Request.replicate:type_name -> picket.v1.Replicate
+	28, // 9: picket.v1.Request.replicate:type_name -> picket.v1.Replicate
 	10, // 10: picket.v1.Request.history:type_name -> picket.v1.History
-	21, // 11: picket.v1.Peer.hello:type_name -> picket.v1.Hello
-	8,  // 12: picket.v1.Peer.get:type_name -> picket.v1.Get
-	9,  // 13: picket.v1.Peer.scan:type_name -> picket.v1.Scan
-	10, // 14: picket.v1.Peer.history:type_name -> picket.v1.History
-	10, // 15: picket.v1.Peer.await:type_name -> picket.v1.History
-	14, // 16: picket.v1.Peer.stage:type_name -> picket.v1.Work
-	16, // 17: picket.v1.Peer.decide:type_name -> picket.v1.Decide
-	12, // 18: picket.v1.Peer.resolve:type_name -> picket.v1.ID
-	17, // 19: picket.v1.Peer.apply:type_name -> picket.v1.Apply
-	12, // 20: picket.v1.Peer.delivered:type_name -> picket.v1.ID
-	12, // 21: picket.v1.Peer.guard:type_name -> picket.v1.ID
-	15, // 22: picket.v1.Peer.claim:type_name -> picket.v1.Claim
-	18, // 23: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
-	5,  // 24: picket.v1.Peer.report:type_name -> picket.v1.Empty
-	4,  // 25: picket.v1.Reply.error:type_name -> picket.v1.Error
-	11, // 26: picket.v1.Reply.items:type_name -> picket.v1.Item
-	7,  // 27: picket.v1.Reply.rest:type_name -> picket.v1.Span
-	20, // 28: picket.v1.Reply.held:type_name -> picket.v1.Hold
-	21, // 29: picket.v1.Reply.hello:type_name -> picket.v1.Hello
-	22, // 30: picket.v1.Reply.routes:type_name -> picket.v1.Routes
-	19, // 31: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
-	27, // 32: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
-	7,  // 33: picket.v1.Scan.span:type_name -> picket.v1.Span
-	7,  // 34: picket.v1.History.span:type_name -> picket.v1.Span
-	12, // 35: picket.v1.Work.id:type_name -> picket.v1.ID
-	7,  // 36: picket.v1.Work.reads:type_name -> picket.v1.Span
-	13, // 37: picket.v1.Work.writes:type_name -> picket.v1.Write
-	14, // 38: picket.v1.Claim.work:type_name -> picket.v1.Work
-	14, // 39: picket.v1.Decide.work:type_name -> picket.v1.Work
-	12, // 40: picket.v1.Apply.id:type_name -> picket.v1.ID
-	20, // 41: picket.v1.Hello.held:type_name -> picket.v1.Hold
-	23, // 42: picket.v1.Routes.cells:type_name -> picket.v1.Route
-	7,  // 43: picket.v1.Route.span:type_name -> picket.v1.Span
-	25, // 44: picket.v1.Replicate.orders:type_name -> picket.v1.Order
-	0,  // 45: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
-	26, // 46: picket.v1.Order.batches:type_name -> picket.v1.Batch
-	28, // 47: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
-	26, // 48: picket.v1.Answer.batches:type_name -> picket.v1.Batch
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	22, // 11: picket.v1.Request.witness:type_name -> picket.v1.Witness
+	21, // 12: picket.v1.Peer.hello:type_name -> picket.v1.Hello
+	8,  // 13: picket.v1.Peer.get:type_name -> picket.v1.Get
+	9,  // 14: picket.v1.Peer.scan:type_name -> picket.v1.Scan
+	10, // 15: picket.v1.Peer.history:type_name -> picket.v1.History
+	10, // 16: picket.v1.Peer.await:type_name -> picket.v1.History
+	14, // 17: picket.v1.Peer.stage:type_name -> picket.v1.Work
+	16, // 18: picket.v1.Peer.decide:type_name -> picket.v1.Decide
+	12, // 19: picket.v1.Peer.resolve:type_name -> picket.v1.ID
+	17, // 20: picket.v1.Peer.apply:type_name -> picket.v1.Apply
+	12, // 21: picket.v1.Peer.delivered:type_name -> picket.v1.ID
+	12, // 22: picket.v1.Peer.guard:type_name -> picket.v1.ID
+	15, // 23: picket.v1.Peer.claim:type_name -> picket.v1.Claim
+	18, // 24: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
+	5,  // 25: picket.v1.Peer.report:type_name -> picket.v1.Empty
+	4,  // 26: picket.v1.Reply.error:type_name -> picket.v1.Error
+	11, // 27: picket.v1.Reply.items:type_name -> picket.v1.Item
+	7,  // 28: picket.v1.Reply.rest:type_name -> picket.v1.Span
+	20, // 29: picket.v1.Reply.held:type_name -> picket.v1.Hold
+	21, // 30: picket.v1.Reply.hello:type_name -> picket.v1.Hello
+	26, // 31: picket.v1.Reply.routes:type_name -> picket.v1.Routes
+	19, // 32: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
+	31, // 33: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
+	25, // 34: picket.v1.Reply.testimony:type_name -> picket.v1.Testimony
+	7,  // 35: picket.v1.Scan.span:type_name -> picket.v1.Span
+	7,  // 36: picket.v1.History.span:type_name -> picket.v1.Span
+	12, // 37: picket.v1.Work.id:type_name -> picket.v1.ID
+	7,  // 38: picket.v1.Work.reads:type_name -> picket.v1.Span
+	13, // 39: picket.v1.Work.writes:type_name -> picket.v1.Write
+	14, // 40: picket.v1.Claim.work:type_name -> picket.v1.Work
+	14, // 41: picket.v1.Decide.work:type_name -> picket.v1.Work
+	12, // 42: picket.v1.Apply.id:type_name -> picket.v1.ID
+	20, // 43: picket.v1.Hello.held:type_name -> picket.v1.Hold
+	23, // 44: picket.v1.Witness.beat:type_name -> picket.v1.Beat
+	24, // 45: picket.v1.Beat.pulse:type_name -> picket.v1.Pulse
+	24, // 46: picket.v1.Testimony.pulse:type_name -> picket.v1.Pulse
+	27, // 47: picket.v1.Routes.cells:type_name -> picket.v1.Route
+	7,  // 48: picket.v1.Route.span:type_name -> picket.v1.Span
+	29, // 49: picket.v1.Replicate.orders:type_name -> picket.v1.Order
+	0,  // 50: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
+	30, // 51: picket.v1.Order.batches:type_name -> picket.v1.Batch
+	32, // 52: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
+	30, // 53: picket.v1.Answer.batches:type_name -> picket.v1.Batch
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_picket_proto_init() }
@@ -2877,6 +3211,7 @@ func file_picket_proto_init() {
 		(*Request_Replicate)(nil),
 		(*Request_Split)(nil),
 		(*Request_History)(nil),
+		(*Request_Witness)(nil),
 	}
 	file_picket_proto_msgTypes[1].OneofWrappers = []any{
 		(*Peer_Hello)(nil),
@@ -2897,13 +3232,18 @@ func file_picket_proto_init() {
 		(*Peer_Report)(nil),
 	}
 	file_picket_proto_msgTypes[12].OneofWrappers = []any{}
+	file_picket_proto_msgTypes[21].OneofWrappers = []any{
+		(*Witness_Beat)(nil),
+		(*Witness_Canvass)(nil),
+		(*Witness_Stop)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_picket_proto_rawDesc), len(file_picket_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
