@@ -69,6 +69,47 @@ func TestRetriesAreBoundedAndNameTheKey(t *testing.T) {
 	})
 }
 
+func TestBeingToldToSlowDownCostsNoAttemptsForAWhile(t *testing.T) {
+	for refusing, want := range map[time.Duration]error{14 * time.Second: nil, time.Minute: bucket.ErrSlowDown} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			busy := fault.New(new(bucket.Memory), func(fault.Request) fault.Fault {
+				if time.Since(began) < refusing {
+					return fault.Fault{Fate: fault.NeverSend, Err: bucket.ErrSlowDown}
+				}
+				return fault.Fault{}
+			})
+			_, err := bucket.NewClient(busy).Swap(t.Context(), "k", []byte("v"), bucket.Absent)
+			require.ErrorIs(t, err, want)
+			require.Less(t, time.Since(began), 30*time.Second)
+			require.Zero(t, busy.TakeCounts().Requests[bucket.KindGet], "a refusal is not read back")
+		})
+	}
+}
+
+func TestAWriteThatLandsAndIsToldToSlowDownSucceeds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		busy := fault.New(new(bucket.Memory), nil)
+		busy.SetPlan(func(fault.Request) fault.Fault {
+			busy.SetPlan(nil)
+			return fault.Fault{Fate: fault.LoseReply, Err: bucket.ErrSlowDown}
+		})
+		require.NoError(t, bucket.NewClient(busy).Append(t.Context(), "k", []byte("v")))
+	})
+}
+
+func TestAnUrgentRequestThatIsToldToSlowDownIsSoonTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		last := time.Now()
+		busy := fault.New(new(bucket.Memory), func(fault.Request) fault.Fault {
+			require.Less(t, time.Since(last), 250*time.Millisecond)
+			last = time.Now()
+			return fault.Fault{Fate: fault.NeverSend, Err: bucket.ErrSlowDown}
+		})
+		require.ErrorIs(t, bucket.NewClient(busy).Put(bucket.Urgent(t.Context()), "k", nil), bucket.ErrSlowDown)
+	})
+}
+
 func TestADeadlineDoesNotHideTheFailuresBeforeIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const delay = 40 * time.Millisecond

@@ -21,6 +21,10 @@ const (
 	longestPause = 32 * firstPause
 	// An attempt that times out takes far longer than one that fails, so there are fewer.
 	maxTimeouts = 2
+	// For this long, being told to slow down costs a request none of its attempts.
+	slowDownGrace = 15 * time.Second
+	// An urgent request that is told to slow down leaves that to the others.
+	longestUrgentPause = 4 * firstPause
 
 	parallelDeletes = 16
 )
@@ -46,15 +50,23 @@ func retry[T any](ctx context.Context, c Client, verb, key string, attempt func(
 	var (
 		began    = time.Now()
 		backoff  = wait.Backoff{First: firstPause, Longest: longestPause}
+		attempts int
 		timeouts int
 		// The last failure that was more than the end of ctx. A deadline alone would not
 		// tell the operator what is wrong (TestADeadlineDoesNotHideTheFailuresBeforeIt).
 		failure error
 	)
-	for attempts := 1; ; attempts++ {
+	for {
 		result, err := attempt()
 		if err == nil {
 			return result, nil
+		}
+		throttled := errors.Is(err, ErrSlowDown)
+		if !throttled || time.Since(began) >= slowDownGrace {
+			attempts++
+		}
+		if throttled && IsUrgent(ctx) {
+			backoff.Longest = longestUrgentPause
 		}
 		if errors.Is(err, ErrNoReply) {
 			timeouts++
@@ -109,6 +121,7 @@ func (c Client) Put(ctx context.Context, key string, body []byte) error {
 // there (success); the object is unchanged (try again); or ErrSuperseded. After
 // any other error the write may still land. A failed sync is not read back, since
 // a body that is there need not be on the disk. TestSwapReadsBackAfterEveryFailure stages each answer.
+// Nor is ErrSlowDown, which would double the requests to a server that wants fewer: if the write has landed, the next is refused.
 func (c Client) Swap(ctx context.Context, key string, body []byte, old Version) (Version, error) {
 	return c.swap(ctx, key, body, If(old))
 }
@@ -122,7 +135,7 @@ func (c Client) Append(ctx context.Context, key string, body []byte) error {
 func (c Client) swap(ctx context.Context, key string, body []byte, cond Condition) (Version, error) {
 	return retry(ctx, c, "put", key, func() (Version, error) {
 		version, putErr := c.bucket.Put(ctx, key, body, cond)
-		if putErr == nil || errors.Is(putErr, ErrUnsynced) {
+		if putErr == nil || errors.Is(putErr, ErrUnsynced) || errors.Is(putErr, ErrSlowDown) {
 			return version, putErr
 		}
 		current, err := c.bucket.Get(ctx, key)

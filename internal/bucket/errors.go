@@ -18,6 +18,8 @@ var (
 var (
 	// ErrNoReply marks an attempt that timed out. That takes far longer than a refusal, so it is repeated less often.
 	ErrNoReply = errors.New("the server did not answer in time")
+	// ErrSlowDown marks a refusal by a server that has too much to do. It is working, so the request is repeated for longer.
+	ErrSlowDown = errors.New("the server asks for fewer requests")
 	// ErrUnsynced marks a failed sync. A kernel may go on showing what it could not store, so nothing that
 	// is read back afterwards turns this into a success (TestAFailedSyncIsNotReadBackIntoASuccess).
 	ErrUnsynced = errors.New("the disk failed to store a write")

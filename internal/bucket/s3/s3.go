@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -22,18 +21,10 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 )
 
-const (
-	// A request gets replyTimeout, and a second more for each slowestRate bytes.
-	replyTimeout = 8 * time.Second
-	slowestRate  = 128 << 10
-
-	idleConnections = 64
-)
-
 // A Driver is a prefix in a bucket of an S3 server.
 type Driver struct {
 	client    *s3.Client
-	transport *http.Transport
+	transport *transport
 	name      string
 	prefix    string // empty, or ends in a slash
 }
@@ -63,35 +54,14 @@ func Open(ctx context.Context, name, prefix string) (*Driver, error) {
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		// Owning the transport lets Close drop its connections.
 		if built, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
-			b.transport = built.GetTransport()
-			b.transport.MaxIdleConnsPerHost = idleConnections
-			o.HTTPClient = &http.Client{Transport: dropAfterRefusal{b.transport}, CheckRedirect: refuseRedirect}
+			b.transport = newTransport(built.GetTransport())
+			o.HTTPClient = &http.Client{Transport: b.transport, CheckRedirect: refuseRedirect}
 		}
 	})
 	if endpoint := b.client.Options().BaseEndpoint; endpoint != nil && !strings.Contains(*endpoint, "://") {
 		return nil, fmt.Errorf("the S3 endpoint %q must start with http:// or https://", *endpoint)
 	}
 	return b, nil
-}
-
-// dropAfterRefusal gives up the connection of a write whose condition failed.
-// MinIO closes it without saying so, which would fail the next request.
-type dropAfterRefusal struct{ http.RoundTripper }
-
-func (t dropAfterRefusal) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.RoundTripper.RoundTrip(request)
-	if err == nil && response.StatusCode == http.StatusPreconditionFailed {
-		_ = response.Body.Close() // the status says it all, and a body left unread ends the connection
-		response.Body = http.NoBody
-		response.ContentLength = 0
-	}
-	return response, err
-}
-
-func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-
-func timeFor(size int64) time.Duration {
-	return replyTimeout + time.Duration(size/slowestRate)*time.Second
 }
 
 // Get implements bucket.Bucket.
@@ -109,16 +79,13 @@ func (b *Driver) GetRange(ctx context.Context, key string, offset, n int64) ([]b
 }
 
 func (b *Driver) get(ctx context.Context, key string, byteRange *string) (bucket.Object, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	timeout := time.AfterFunc(replyTimeout, func() { cancel(bucket.ErrNoReply) })
-	defer timeout.Stop()
+	ctx, stop := watch(ctx, replyTimeout)
+	defer stop()
 	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: new(b.prefix + key), Range: byteRange})
 	if err != nil {
 		return bucket.Object{}, b.explain(ctx, err)
 	}
 	size := aws.ToInt64(out.ContentLength)
-	timeout.Reset(timeFor(size))
 	body := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), 1<<30)+bytes.MinRead))
 	_, err = io.Copy(body, out.Body)
 	if err = errors.Join(err, out.Body.Close()); err != nil {
@@ -129,8 +96,8 @@ func (b *Driver) get(ctx context.Context, key string, byteRange *string) (bucket
 
 // Put implements bucket.Bucket.
 func (b *Driver) Put(ctx context.Context, key string, body []byte, cond bucket.Condition) (bucket.Version, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeFor(int64(len(body))), bucket.ErrNoReply)
-	defer cancel()
+	ctx, stop := watch(ctx, uploadTimeout(len(body)))
+	defer stop()
 	in := &s3.PutObjectInput{Bucket: &b.name, Key: new(b.prefix + key), Body: bytes.NewReader(body)}
 	version, guarded := cond.Requires()
 	switch {
@@ -153,8 +120,8 @@ func (b *Driver) Put(ctx context.Context, key string, body []byte, cond bucket.C
 
 // List implements bucket.Bucket.
 func (b *Driver) List(ctx context.Context, prefix, after string) (bucket.Page, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeFor(1<<20), bucket.ErrNoReply)
-	defer cancel()
+	ctx, stop := watch(ctx, listTimeout)
+	defer stop()
 	in := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: new(b.prefix + prefix)}
 	if after != "" {
 		in.StartAfter = new(b.prefix + after)
@@ -185,8 +152,8 @@ func (b *Driver) List(ctx context.Context, prefix, after string) (bucket.Page, e
 
 // Delete implements bucket.Bucket.
 func (b *Driver) Delete(ctx context.Context, key string) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, replyTimeout, bucket.ErrNoReply)
-	defer cancel()
+	ctx, stop := watch(ctx, replyTimeout)
+	defer stop()
 	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: new(b.prefix + key)})
 	err = b.explain(ctx, err)
 	if errors.Is(err, bucket.ErrNotFound) {
@@ -201,7 +168,7 @@ func (b *Driver) Place() (string, error) { return b.name + "/" + b.prefix, nil }
 // Close implements bucket.Driver.
 func (b *Driver) Close() error {
 	if b.transport != nil {
-		b.transport.CloseIdleConnections()
+		b.transport.pooled.CloseIdleConnections()
 	}
 	return nil
 }
@@ -238,9 +205,17 @@ func (b *Driver) explain(ctx context.Context, err error) error {
 		return bucket.Final(fmt.Errorf("the bucket %q is in another region: set AWS_REGION (%w)", b.name, err))
 	case status == http.StatusForbidden:
 		return bucket.Final(fmt.Errorf("access denied: check the credentials and the bucket's policy (%w)", err))
+	// The service that holds a bucket's encryption keys throttles with a 400.
+	case status == http.StatusServiceUnavailable, status == http.StatusTooManyRequests, strings.HasSuffix(code, "ThrottlingException"):
+		return fmt.Errorf("%w (%w)", bucket.ErrSlowDown, err)
+	case code == "ExpiredToken":
+		// The next attempt then asks for new credentials.
+		if cache, ok := b.client.Options().Credentials.(*aws.CredentialsCache); ok {
+			cache.Invalidate()
+		}
+		return fmt.Errorf("the AWS credentials have expired (%w)", err)
 	// A 409 on a conditional write means "try again", and not "exists".
-	case status == http.StatusConflict, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout,
-		code == "RequestTimeout":
+	case status == http.StatusConflict, status == http.StatusRequestTimeout, code == "RequestTimeout":
 		return err
 	case status >= 400 && status < 500, status == http.StatusNotImplemented, status == http.StatusInsufficientStorage:
 		return bucket.Final(err)

@@ -36,11 +36,20 @@ func answering(t *testing.T, status int, code string) (bucket.Client, *atomic.In
 }
 
 func TestS3TriesAgainWhereThatMayHelp(t *testing.T) {
-	for code, status := range map[string]int{"ConditionalRequestConflict": 409, "SlowDown": 503, "RequestTimeout": 400} {
+	for code, status := range map[string]int{"ConditionalRequestConflict": 409, "InternalError": 500, "RequestTimeout": 400, "ExpiredToken": 400} {
 		c, requests := answering(t, status, code)
 		_, err := c.Swap(t.Context(), "k", []byte("v"), bucket.Absent)
 		require.NoError(t, err, code)
 		require.EqualValues(t, 3, requests.Load(), "the PUT, its read-back, and the PUT again")
+	}
+}
+
+func TestS3KnowsWhenItIsToldToSlowDown(t *testing.T) {
+	for code, status := range map[string]int{"SlowDown": 503, "TooManyRequests": 429, "KMS.ThrottlingException": 400} {
+		c, requests := answering(t, status, code)
+		_, err := c.Swap(t.Context(), "k", []byte("v"), bucket.Absent)
+		require.NoError(t, err, code)
+		require.EqualValues(t, 2, requests.Load(), "the PUT and the PUT again, with no read-back")
 	}
 }
 

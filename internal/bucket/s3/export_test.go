@@ -1,0 +1,12 @@
+package s3
+
+import (
+	"context"
+	"net"
+)
+
+// DialBy has the driver make all its connections with dial.
+func (b *Driver) DialBy(dial func(ctx context.Context, network, address string) (net.Conn, error)) {
+	b.transport.pooled.DialContext = dial
+	b.transport.fresh.DialContext = dial
+}
