@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/drivers"
+	"github.com/picketdb/picket/internal/bucket/pace"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -26,6 +27,14 @@ func (c *Config) OpenBucket(ctx context.Context, store string, create bool) (buc
 		return driver, err
 	}
 	return wrapped{c.WrapBucket(location, driver), driver}, nil
+}
+
+// paced leaves a directory as it is: a disk that is slow is no faster for being asked twice.
+func paced(location bucket.Location, b bucket.Bucket) bucket.Bucket {
+	if location.IsDirectory() {
+		return b
+	}
+	return pace.New(b)
 }
 
 type wrapped struct {
@@ -59,6 +68,10 @@ func (s *Store) tableBucket(ctx context.Context, key string) (bucket.Client, str
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.drivers[store] == nil {
+		location, err := bucket.Parse(store)
+		if err != nil {
+			return bucket.Client{}, store, fmt.Errorf("%w: %w", kv.ErrConfig, err)
+		}
 		driver, err := s.OpenBucket(ctx, store, false)
 		if err != nil {
 			return bucket.Client{}, store, err
@@ -66,7 +79,7 @@ func (s *Store) tableBucket(ctx context.Context, key string) (bucket.Client, str
 		if l.drivers == nil {
 			l.drivers = map[string]bucket.Driver{}
 		}
-		l.drivers[store] = driver
+		l.drivers[store] = wrapped{paced(location, driver), driver}
 	}
 	return bucket.NewClient(l.drivers[store]), store, nil
 }

@@ -71,7 +71,8 @@ func connect(ctx context.Context, config Config) (*Store, error) {
 		return nil, s.Named(errors.Join(err, s.driver.Close()))
 	}
 	s.breaker = bucket.NewBreaker(s.driver)
-	s.Bucket = bucket.NewClient(s.breaker)
+	// The breaker comes last, so that it also stops hedges, and requests that have waited their turn.
+	s.Bucket = bucket.NewClient(paced(location, s.breaker))
 	return s, nil
 }
 
