@@ -62,7 +62,9 @@ func (w *world) script(fates ...fault.Fault) {
 // put must succeed, and returns how long it took.
 func (w *world) put(ctx context.Context) time.Duration {
 	began := time.Now()
-	assert.NoError(w.t, w.client.Put(ctx, "k", nil))
+	if err := w.client.Put(ctx, "k", nil); err != nil {
+		w.t.Error(err) // it may run in any goroutine
+	}
 	return time.Since(began)
 }
 

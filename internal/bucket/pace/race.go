@@ -48,7 +48,8 @@ type result[T any] struct {
 	size  int64
 }
 
-// run makes the first attempt in the caller's goroutine, so that the usual request starts none. It returns when all have ended.
+// run makes the first attempt in the caller's goroutine, so that the usual request starts none.
+// It returns only when all have ended, so that none is sent after the caller has closed the store.
 func (r *race[T]) run(ctx context.Context) result[T] {
 	ctx, r.cancel = context.WithCancel(ctx)
 	defer r.cancel()

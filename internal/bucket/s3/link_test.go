@@ -176,8 +176,9 @@ func TestLargeObjectsThatShareASlowLinkAreSentOnce(t *testing.T) {
 
 		together(transfers, func() {
 			object, err := c.Get(t.Context(), strconv.Itoa(size))
-			assert.NoError(t, err)
-			assert.Len(t, object.Body, size)
+			if assert.NoError(t, err) {
+				assert.Len(t, object.Body, size)
+			}
 		})
 		require.EqualValues(t, transfers, l.requests.Load())
 	})
