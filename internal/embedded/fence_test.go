@@ -251,7 +251,7 @@ func TestTrapDeletesAreNotFenced(t *testing.T) {
 				writer := zombie.Cell("a")
 				checkpointed := rig.Go(func() error { return writer.Checkpoint(w.Ctx) })
 				require.True(w.T, rig.Pending(checkpointed))
-				time.Sleep(5 * time.Second) // its hedges come to the same stall
+				time.Sleep(2 * time.Second) // its hedges come to the same stall
 				// Only the checkpoint wakes. The lease would stop it, and the collector has deletes of its own.
 				p.Hold(func(fault.Request) bool { return true })
 
