@@ -11,8 +11,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/cell/commitlog"
 	"github.com/picketdb/picket/internal/cell/machine"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -28,10 +30,11 @@ func openAlone(t *testing.T, client bucket.Client) *Cell {
 	require.NoError(t, catalog.CreateCells(t.Context(), client, catalog.Start{Cell: info}))
 	clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
 	require.NoError(t, err)
-	holder := &lease.Holder{ID: "writer", Duration: time.Minute, Bucket: client, Clock: clock}
+	logger := slog.New(slog.DiscardHandler)
+	holder := lease.NewHolder(lease.Config{ID: "writer", Lease: time.Minute, Format: codec.Format, Bucket: client, Clock: clock, Logger: logger})
+	t.Cleanup(func() { require.NoError(t, holder.Resign(context.Background())) })
 	held, err := holder.Acquire(t.Context(), info.LeaseKey())
 	require.NoError(t, err)
-	logger := slog.New(slog.DiscardHandler)
 	env := tables.NewEnv(tables.Resources{
 		Bucket: client, Disk: vfs.NewMem(), DiskBytes: 1 << 20, MemoryBytes: 1 << 20, Comparer: mvcc.Comparer, Logger: logger,
 		TableBucket: func(context.Context, string) (bucket.Client, string, error) { return client, "", nil },
@@ -39,6 +42,7 @@ func openAlone(t *testing.T, client bucket.Client) *Cell {
 	t.Cleanup(env.Close)
 	c, err := Open(t.Context(), Config{
 		Holder: holder, Tables: env, Retention: time.Hour, CheckpointBytes: 1 << 20, Logger: logger, Hooks: NoHooks,
+		CheckpointSlots: func() int { return 1000 }, Budget: commitlog.NewBudget(1 << 30),
 		Admit: func(context.Context) error { return nil },
 	}, info, held)
 	require.NoError(t, err)

@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -14,10 +13,9 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/fault"
-	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
-	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
@@ -253,60 +251,9 @@ func TestReplicasDoNotRunFarAheadOfTheBucket(t *testing.T) {
 	runReplicated(t, 3, nil, func(h replicated) {
 		resume := h.stall("/log/", h.primary)
 		h.put(rig.Data{"a": "1"})
-		time.Sleep(replica.MaxLag + time.Second)
+		time.Sleep(cluster.DefaultMaxLag + time.Second)
 		time.AfterFunc(time.Second, resume)
 		require.GreaterOrEqual(h.t, h.put(rig.Data{"a": "2"}), time.Second)
-	})
-}
-
-func TestTrapAPrimaryThatIsCutOffServesOnItsLongLease(t *testing.T) {
-	runReplicated(t, 3, nil, func(h replicated) {
-		h.put(rig.Data{"a": "old"})
-		deposed := h.primary.Member()
-		writer, err := deposed.LocalCells()[0].Serving()
-		require.NoError(h.t, err)
-		// It cannot reach the bucket to learn that it is deposed, nor to fall back.
-		defer h.stall("cell/", h.primary)()
-		h.isolate(h.primary)
-		h.Cut("client", h.primary.Name, true)
-		time.Sleep(1500 * time.Millisecond)
-		require.Contains(h.t, h.backups, h.members()[0])
-		h.put(rig.Data{"a": "new"})
-
-		_, err = writer.Get(h.t.Context(), []byte("a"), deposed.Clock().Now())
-		require.ErrorIs(h.t, err, replica.ErrLapsed)
-		require.ErrorIs(h.t, writer.Confirm(0), kv.ErrStopped)
-		ctx, cancel := context.WithTimeout(h.t.Context(), time.Second)
-		defer cancel()
-		_, err = deposed.Snapshot(ctx, kv.Read{At: kv.Now})
-		require.Error(h.t, err)
-	})
-}
-
-func TestTrapAPrimaryLeavesTheViewWhileABackupDeposesIt(t *testing.T) {
-	runReplicated(t, 3, nil, func(h replicated) {
-		resumeBackups, resumePrimary := h.stall("/manifest", h.backups...), h.stall("/manifest", h.primary)
-		h.isolate(h.primary)
-		time.Sleep(time.Second)
-		resumePrimary()
-		time.Sleep(time.Second)
-		resumeBackups()
-		time.Sleep(5 * time.Second)
-		held, err := lease.Read(h.t.Context(), h.World.Client, "cell/1/lease")
-		require.NoError(h.t, err)
-		require.Equal(h.t, h.primary.Name, held.Value.Node)
-		require.Nil(h.t, h.view())
-	})
-}
-
-func TestTrapARestartedBackupHasForgottenItsGrant(t *testing.T) {
-	runReplicated(t, 3, nil, func(h replicated) {
-		h.put(rig.Data{"a": "1"})
-		h.primary.Crash(false)
-		h.backups[0].Crash(true)
-		h.start(h.backups[0])
-		require.Greater(h.t, h.put(rig.Data{"b": "2"}), 10*time.Second, "it waits for the lease")
-		h.holds(rig.Data{"a": "1", "b": "2"})
 	})
 }
 
@@ -345,7 +292,7 @@ func TestTrapASlowReaderTakesALaterCommitForProofOfAnEarlierOne(t *testing.T) {
 			read := rig.Go(func() (err error) { got, err = rig.Read(h.t.Context(), reader.DB()); return err })
 			<-slow.Reached
 			resume()
-			time.Sleep(replica.MaxLag + time.Second)
+			time.Sleep(cluster.DefaultMaxLag + time.Second)
 			h.put(both("3"))
 			time.Sleep(time.Second)
 			slow.Resume()
@@ -389,9 +336,9 @@ func TestABackupWhoseSyncHangsIsReplaced(t *testing.T) {
 func TestATailIsNeverALargeBatchOnTopOfOthers(t *testing.T) {
 	runReplicated(t, 3, nil, func(h replicated) {
 		time.AfterFunc(2*time.Second, h.stall("/log/", h.primary))
-		value := strings.Repeat("v", 6<<20)
-		require.Less(h.t, h.put(rig.Data{"a": value}), time.Second)
-		require.Greater(h.t, h.put(rig.Data{"b": value, "c": value}), time.Second)
+		value := strings.Repeat("v", 7<<20)
+		require.Less(h.t, h.put(rig.Data{"a": value, "b": value, "c": value, "d": value}), time.Second)
+		require.Greater(h.t, h.put(rig.Data{"a": value, "b": value, "c": value, "d": value, "e": value, "f": value}), time.Second)
 	})
 }
 

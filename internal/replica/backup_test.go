@@ -15,7 +15,7 @@ import (
 
 // An answer that left before the sync could not carry the sync's failure.
 func TestABackupAnswersOnlyOnceItHasSynced(t *testing.T) {
-	for _, kind := range []pb.Order_Kind{pb.Order_APPEND, pb.Order_SEAL, pb.Order_SURRENDER} {
+	for _, kind := range []pb.Order_Kind{pb.Order_APPEND, pb.Order_SURRENDER} {
 		synctest.Test(t, func(t *testing.T) {
 			var armed atomic.Bool
 			folder := Folder{failNextSync(vfs.NewMem(), &armed), "/a"}

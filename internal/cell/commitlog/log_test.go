@@ -16,7 +16,6 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/cell/service"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
@@ -75,6 +74,7 @@ func inWorld(t *testing.T, view *wal.View, test func(t *testing.T, w *world)) {
 			Apply:         func(*string, wal.Position) error { return nil },
 			AppliedLocked: func(effects *string, _ Backlog) { w.applied = append(w.applied, *effects) },
 			MaxBacklog:    testBacklog,
+			Budget:        NewBudget(1 << 30),
 		}, Start{Next: wal.First, Last: w.now})
 		var running sync.WaitGroup
 		running.Go(w.Run)
@@ -285,7 +285,7 @@ func TestReplicasAcknowledgeNothingFarAheadOfTheBucket(t *testing.T) {
 		w.send("a")
 		w.sync(w.now)
 		time.Sleep(slotGap)
-		w.now = w.now.Add(replica.MaxLag)
+		w.now = w.now.Add(wal.Format1Lag)
 		w.send("b")
 		w.sync(w.now)
 		w.requireApplied("a")

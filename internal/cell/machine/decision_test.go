@@ -154,10 +154,10 @@ func TestDelivery(t *testing.T) {
 			decision, _ := c.resolve(x)
 			if tc.delivered {
 				require.Equal(t, kernel.Forgotten, decision.Outcome)
-				require.Empty(t, c.state.Overdue(hlc.Max))
+				require.Empty(t, c.state.Overdue(hlc.Max, true))
 			} else {
 				require.Equal(t, decisionAt(revision), decision, "it outlives the horizon")
-				require.Equal(t, []Unfinished{{ID: x.id(), At: revision, Participants: x.participants}}, c.state.Overdue(hlc.Max))
+				require.Equal(t, []Unfinished{{ID: x.id(), At: revision, Participants: x.participants}}, c.state.Overdue(hlc.Max, true))
 			}
 		})
 	}
@@ -190,7 +190,7 @@ func TestWhatIsOverdue(t *testing.T) {
 			c.commit(tx{n: 3, writes: "c"})
 			c.log(c.Guard("node", tc.guard))
 			befall()
-			require.Equal(t, tc.want, minted(c.state.Overdue(tc.before)))
+			require.Equal(t, tc.want, minted(c.state.Overdue(tc.before, true)))
 		})
 	}
 }

@@ -85,7 +85,7 @@ func TestACopyHasTheDecisionsAndNothingUnfinished(t *testing.T) {
 	c.reopen()
 	require.EqualValues(t, 125, c.state.Clock())
 	require.Equal(t, Horizon{Versions: 50, Decisions: 10}, c.state.Horizon())
-	require.Empty(t, c.state.Overdue(hlc.Max))
+	require.Empty(t, c.state.Overdue(hlc.Max, true))
 	require.Equal(t, "already at 120", describe(c.tryCommit(tx{n: 12, epoch: 1, home: "b"})))
 }
 

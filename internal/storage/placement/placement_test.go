@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -8,7 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/storage/lease"
 )
 
 func TestAJoiningNodeTakesItsShareAndNothingElseMoves(t *testing.T) {
@@ -28,29 +32,67 @@ func TestAJoiningNodeTakesItsShareAndNothingElseMoves(t *testing.T) {
 	}
 }
 
-func TestANodeIsLiveForThreeOfItsOwnIntervals(t *testing.T) {
+func newHolder(t *testing.T, c bucket.Client, node Node, duration time.Duration) *lease.Holder {
+	clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
+	require.NoError(t, err)
+	h := lease.NewHolder(lease.Config{Node: node.Name, ID: node.Name, Address: node.Address, Lease: duration, Format: codec.Format, Bucket: c, Clock: clock})
+	t.Cleanup(func() { require.NoError(t, h.Resign(context.Background())) })
+	return h
+}
+
+func TestANodeIsLiveWhileItsLeaseLasts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := bucket.NewClient(new(bucket.Memory))
-		quick, slow, self := Node{"a", "[::1]:2379", time.Second}, Node{"b", "b:2379", time.Minute}, Node{"c", "c:1", time.Second}
-		beat := func(n Node) Membership {
-			members, err := n.Beat(t.Context(), c, nil)
+		quick, slow, deposed, embedded := Node{"a", "[::1]:2379"}, Node{"b", "b:2379"}, Node{"c", "c:1"}, Node{"d", ""}
+		keys := map[Node]string{}
+		for node, duration := range map[Node]time.Duration{quick: 2 * time.Second, slow: time.Minute, deposed: time.Minute, embedded: time.Minute} {
+			h := newHolder(t, c, node, duration)
+			tenure, err := h.Tenure(t.Context())
+			require.NoError(t, err)
+			tenure.Lose(lease.ErrLost)
+			keys[node] = tenure.Key()
+		}
+		witness := newHolder(t, c, Node{}, time.Minute)
+		seen, err := witness.Examine(t.Context(), keys[deposed])
+		require.NoError(t, err)
+		require.NoError(t, witness.EndTenure(t.Context(), keys[deposed], seen, 0))
+		look := func() Membership {
+			members, err := Look(t.Context(), c, time.Now())
 			require.NoError(t, err)
 			return members
 		}
-		beat(quick)
-		beat(slow)
-		time.Sleep(2 * time.Second)
-		require.Equal(t, Membership{quick, slow, self}, beat(self))
-		time.Sleep(time.Second)
-		require.Equal(t, Membership{slow, self}, beat(self))
-		require.NoError(t, slow.Leave(t.Context(), c))
-		require.Equal(t, Membership{self}, beat(self))
+		require.Equal(t, Membership{quick, slow}, look())
+		time.Sleep(3 * time.Second)
+		require.Equal(t, Membership{slow}, look())
 
-		time.Sleep(2 * keepDead)
-		beat(self)
-		dead, err := Dead(t.Context(), c, time.Now())
+		time.Sleep(keepDead)
+		dead, err := DeadTenures(t.Context(), c, time.Now())
 		require.NoError(t, err)
 		require.Len(t, dead, 1)
-		require.Equal(t, quick.key(), dead[0].Key)
+		require.Equal(t, keys[quick], dead[0].Key)
+	})
+}
+
+func TestAnOldNodeIsLiveForThreeOfItsOwnIntervals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := bucket.NewClient(new(bucket.Memory))
+		quick, slow := Heartbeat{Node{"a", "[::1]:2379"}, time.Second}, Heartbeat{Node{"b", "b:2379"}, time.Minute}
+		require.NoError(t, c.Put(t.Context(), quick.key(), nil))
+		require.NoError(t, c.Put(t.Context(), slow.key(), nil))
+		require.NoError(t, Heartbeat{Node{"new", "c:1"}, time.Minute}.Write(t.Context(), c, nil))
+		look := func() Membership {
+			members, err := OldNodes(t.Context(), c, time.Now())
+			require.NoError(t, err)
+			return members
+		}
+		time.Sleep(2 * time.Second)
+		require.Equal(t, Membership{quick.Node, slow.Node}, look())
+		time.Sleep(time.Second)
+		require.Equal(t, Membership{slow.Node}, look())
+
+		time.Sleep(2 * keepDead)
+		dead, err := DeadHeartbeats(t.Context(), c, time.Now())
+		require.NoError(t, err)
+		require.Len(t, dead, 3)
 	})
 }
