@@ -30,7 +30,8 @@ func (s *Server) routes() *http.ServeMux {
 	return mux
 }
 
-// health answers in the form that etcd does.
+// health answers in the form that etcd does. With serializable=true it is about this node alone, so that a probe does not
+// restart a node for another's failure. etcd's other parameter, exclude, names alarms, of which there are none.
 func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), httpTimeout)
 	defer cancel()
@@ -39,7 +40,11 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 		Reason string `json:"reason"`
 	}{Health: "true"}
 	w.Header().Set("Content-Type", "application/json")
-	if err := s.Healthy(ctx); err != nil {
+	err := s.Ready()
+	if err == nil && r.URL.Query().Get("serializable") != "true" {
+		err = s.Healthy(ctx)
+	}
+	if err != nil {
 		answer.Health, answer.Reason = "false", err.Error()
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
