@@ -221,14 +221,14 @@ func (l *link) call(ctx context.Context, m message) ([]byte, error) {
 	l.last++
 	m.id, l.calls[l.last] = l.last, replies
 	l.mu.Unlock()
-	l.out.push(m)
+	if err := l.out.pushCall(ctx, l.life.Done(), m); err != nil {
+		l.deliver(message{id: m.id})
+		return nil, err
+	}
 
 	select {
 	case reply := <-replies:
-		if reply.kind != replyKind {
-			return nil, ErrOverloaded
-		}
-		return reply.body, nil
+		return reply.result()
 	case <-l.life.Done():
 		return nil, context.Cause(l.life)
 	case <-ctx.Done():

@@ -2,7 +2,8 @@ package peer
 
 import (
 	"context"
-	"math"
+	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/transport/budget"
 )
 
 // The one method is a stream of frames each way. A frame is any number of messages.
@@ -23,7 +25,14 @@ const (
 	// frameBytes ends a frame. A larger message has one to itself.
 	frameBytes = 1 << 20
 	maxFrame   = MaxMessage + frameBytes
+	// callBacklog is how much may be waiting to be sent to a node, before large calls wait to join it.
+	callBacklog = 16 << 20
 )
+
+// ErrRefused is an ErrOverloaded of a request that the server did not start.
+var ErrRefused = fmt.Errorf("%w, and has refused the request", ErrOverloaded)
+
+var errLinkEnded = errors.New("the connection has ended")
 
 type kind byte
 
@@ -32,6 +41,7 @@ const (
 	cancelKind     kind = 'X'
 	replyKind      kind = 'R'
 	overloadedKind kind = 'O'
+	refusedKind    kind = 'N' // a client that does not know it takes it for overloadedKind
 	pingKind       kind = 'P' // a server returns it
 )
 
@@ -51,11 +61,24 @@ func (m message) encode(e *codec.Encoder) {
 	e.Bytes(m.body)
 }
 
+// result is what a call returns when the server has answered it with m.
+func (m message) result() ([]byte, error) {
+	switch m.kind {
+	case replyKind:
+		return m.body, nil
+	case refusedKind:
+		return nil, ErrRefused
+	default:
+		return nil, ErrOverloaded
+	}
+}
+
 // decodeFrame visits each message up to the first that is malformed.
 func decodeFrame(frame []byte, visit func(message)) error {
 	d := codec.NewDecoder(frame)
 	for d.More() {
-		m := message{kind(d.Byte()), d.Uint(math.MaxUint64), Class(d.Uint(uint64(classes - 1))), time.Duration(d.Int()), d.Bytes()}
+		m := decodeHeader(d)
+		m.body = d.Bytes()
 		if d.Err() == nil {
 			visit(m)
 		}
@@ -86,6 +109,39 @@ func newOutbox() *outbox { return &outbox{ready: wait.NewSignal()} }
 func (o *outbox) push(m message) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.add(m)
+}
+
+// pushCall is push, but a large call first waits for room. The outbox keeps a copy of a call whose caller has
+// given up, so it would otherwise grow for as long as a node reads more slowly than it is sent to.
+func (o *outbox) pushCall(ctx context.Context, linkEnded <-chan struct{}, m message) error {
+	if len(m.body) <= budget.Small {
+		o.push(m)
+		return nil
+	}
+	for {
+		sent := o.sent.Next()
+		o.mu.Lock()
+		room := o.queued.Load() < callBacklog
+		if room {
+			o.add(m)
+		}
+		o.mu.Unlock()
+		if room {
+			return nil
+		}
+		select {
+		case <-sent:
+		case <-linkEnded:
+			return fmt.Errorf("%w: %w", ErrNotSent, errLinkEnded)
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ErrNotSent, context.Cause(ctx))
+		}
+	}
+}
+
+// add is called with mu held.
+func (o *outbox) add(m message) {
 	if len(o.frames) == 0 || len(o.frames[len(o.frames)-1])+len(m.body) > frameBytes {
 		o.frames = append(o.frames, nil)
 	}
@@ -107,8 +163,16 @@ func (o *outbox) drain(ctx context.Context, send func(*wrapperspb.BytesValue) er
 			if err := send(wrapperspb.Bytes(frame)); err != nil {
 				return err
 			}
+			size := len(frame)
 			frames[i] = nil
-			o.queued.Add(-int64(len(frame)))
+			// gRPC takes one frame of any size without waiting, and the next only when that has nearly left.
+			// So an empty one keeps a large one in the count for as long as it is in memory.
+			if size > pieceBytes {
+				if err := send(wrapperspb.Bytes(nil)); err != nil {
+					return err
+				}
+			}
+			o.queued.Add(-int64(size))
 			o.sent.Wake()
 		}
 	}

@@ -2,25 +2,30 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/transport/budget"
 )
 
-// What a server takes on. Beyond it, a call gets ErrOverloaded.
+// What a server takes on. Beyond it, a call gets ErrRefused, or ErrOverloaded if it is its reply that has no room.
 const (
 	// A watch is a call for each of its cells, and with replicas a delivery lasts for half a second.
 	classCalls, idleCalls = 4096, 32_768
 	classBytes            = 2 * MaxMessage
 	// Above streamBacklog of replies that its client has not read, a stream is no longer read either.
 	streamBacklog, serverBacklog = 16 << 20, 128 << 20
+	// Above maxBacklog for all streams, even one that has read all of its own gets no large reply.
+	maxBacklog = 2 * serverBacklog
 	// A reply this small is never dropped, so a commit's verdict is not.
 	smallReply = 16 << 10
 
@@ -37,9 +42,44 @@ func ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{grpc.MaxRecvMsgSize(maxFrame), grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window)}
 }
 
+// clientWindow is what a client can send on each stream before the node has found room for it.
+const clientWindow = 128 << 10
+
+// ClientServerOptions are ServerOptions for a server with thousands of callers, which may stop reading at any time.
+func ClientServerOptions() []grpc.ServerOption {
+	return append(ServerOptions(),
+		grpc.StaticStreamWindowSize(clientWindow),
+		// Only closing its connection frees what gRPC has queued for a client that is frozen or cut off.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: sendTimeout / 2, Timeout: sendTimeout / 2}),
+	)
+}
+
+// A capacity is one class's part of a server.
+type capacity struct {
+	calls *semaphore.Weighted
+	bytes *budget.Budget
+}
+
+// admit never waits, since all that is behind the call on its stream would wait too.
+func (c capacity) admit(size int) (*budget.Share, error) {
+	if !c.calls.TryAcquire(1) {
+		return nil, budget.ErrFull
+	}
+	share, err := c.bytes.Try(size)
+	if err != nil {
+		c.calls.Release(1)
+	}
+	return share, err
+}
+
+func (c capacity) release(share *budget.Share) {
+	share.Release()
+	c.calls.Release(1)
+}
+
 type server struct {
 	handler Handler
-	classes [classes]struct{ calls, bytes *semaphore.Weighted }
+	classes [classes]capacity
 
 	mu      sync.Mutex
 	streams map[*outbox]struct{} // only counted and summed, so their order has no effect
@@ -48,10 +88,15 @@ type server struct {
 // Register has a gRPC server pass calls to handler.
 func Register(registrar grpc.ServiceRegistrar, handler Handler) { register(registrar, handler) }
 
+// RegisterWithin is Register for a server whose reads and commits share a budget with other protocols.
+func RegisterWithin(registrar grpc.ServiceRegistrar, handler Handler, work *budget.Budget) {
+	register(registrar, handler).classes[Work].bytes = work
+}
+
 func register(registrar grpc.ServiceRegistrar, handler Handler) *server {
 	s := &server{handler: handler, streams: map[*outbox]struct{}{}}
 	for i := range s.classes {
-		s.classes[i].calls, s.classes[i].bytes = semaphore.NewWeighted(classCalls), semaphore.NewWeighted(classBytes)
+		s.classes[i] = capacity{calls: semaphore.NewWeighted(classCalls), bytes: budget.New(classBytes)}
 	}
 	s.classes[Idle].calls, s.classes[Delivery].calls = semaphore.NewWeighted(idleCalls), semaphore.NewWeighted(idleCalls)
 	method := exchange
@@ -74,7 +119,7 @@ func (s *server) admit(out *outbox) (leave func(), ok bool) {
 	}, true
 }
 
-// reply drops a large one while too many wait to be read. A stream that has read all of its own always gets it.
+// reply drops a large one while too many wait to be read. A stream that has read all of its own is the last to lose one.
 func (s *server) reply(out *outbox, m message) {
 	if len(m.body) > smallReply {
 		s.mu.Lock()
@@ -83,7 +128,7 @@ func (s *server) reply(out *outbox, m message) {
 		for other := range s.streams {
 			total += other.queued.Load()
 		}
-		if own := out.queued.Load(); own > streamBacklog || own > smallReply && total > serverBacklog {
+		if own := out.queued.Load(); own > streamBacklog || own > smallReply && total > serverBacklog || total > maxBacklog {
 			m.kind, m.body = overloadedKind, nil
 		}
 	}
@@ -94,14 +139,19 @@ func (s *server) reply(out *outbox, m message) {
 type session struct {
 	*server
 	ctx     context.Context
+	in      incoming
 	out     *outbox
 	cancels sync.Map // by id
 }
 
 func (s *server) serve(stream grpc.ServerStream) error {
+	frames, err := budget.StreamOf(stream.Context())
+	if err != nil {
+		return err
+	}
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)
-	ss := &session{server: s, ctx: ctx, out: newOutbox()}
+	ss := &session{server: s, ctx: ctx, in: incoming{source: frames}, out: newOutbox()}
 	leave, ok := s.admit(ss.out)
 	if !ok {
 		return status.Error(codes.ResourceExhausted, "the node has too many clients")
@@ -118,7 +168,10 @@ func (s *server) serve(stream grpc.ServerStream) error {
 	}()
 	go func() {
 		for ctx.Err() == nil {
-			if err := receive(stream, ss.take); err != nil {
+			err := ss.take()
+			if errors.Is(err, budget.ErrFull) || errors.Is(err, budget.ErrSlow) {
+				end(status.Error(codes.ResourceExhausted, err.Error()))
+			} else if err != nil {
 				end(status.Errorf(codes.InvalidArgument, "read a frame: %v", err))
 			}
 		}
@@ -127,15 +180,20 @@ func (s *server) serve(stream grpc.ServerStream) error {
 	return context.Cause(ctx)
 }
 
-func (ss *session) take(m message) {
+// take reads one message, and acts on it. An error ends the stream.
+func (ss *session) take() error {
+	m, size, err := ss.in.next()
+	if err != nil {
+		return err
+	}
 	for ss.out.queued.Load() > streamBacklog {
 		if sent := ss.out.sent.Next(); ss.out.queued.Load() > streamBacklog && wait.For(ss.ctx, sent) != nil {
-			return
+			return context.Cause(ss.ctx)
 		}
 	}
 	switch m.kind {
 	case callKind:
-		ss.start(m)
+		return ss.takeCall(m, size)
 	case cancelKind:
 		if cancel, ok := ss.cancels.Load(m.id); ok {
 			cancel.(context.CancelFunc)()
@@ -143,33 +201,43 @@ func (ss *session) take(m message) {
 	default:
 		ss.out.push(message{kind: pingKind})
 	}
+	return ss.in.skip(size)
 }
 
-func (ss *session) start(m message) {
-	class, size := ss.classes[m.class], int64(len(m.body))
-	admitted := class.calls.TryAcquire(1)
-	if admitted && !class.bytes.TryAcquire(size) {
-		class.calls.Release(1)
-		admitted = false
+// takeCall reads a call's body only if there is room for it.
+func (ss *session) takeCall(m message, size int) error {
+	class := ss.classes[m.class]
+	share, err := class.admit(size)
+	if err != nil {
+		// The refusal comes after the body, or the client would queue a second copy behind the first.
+		err = ss.in.skip(size)
+		ss.out.push(message{kind: refusedKind, id: m.id})
+		return err
 	}
-	if !admitted {
-		ss.out.push(message{kind: overloadedKind, id: m.id})
-		return
+	m.body, err = budget.Receive(share, func() ([]byte, error) { return ss.in.body(size) })
+	if err != nil {
+		class.release(share)
+		return err
 	}
+	ss.start(m, share)
+	return nil
+}
+
+func (ss *session) start(m message, share *budget.Share) {
 	if m.timeout == 0 {
 		m.timeout = 24 * time.Hour
 	}
 	ctx, cancel := context.WithTimeout(ss.ctx, m.timeout)
 	ss.cancels.Store(m.id, cancel)
-	// A call that waits must not keep the whole frame alive.
-	m.body = append([]byte(nil), m.body...)
 	go func() {
-		defer class.calls.Release(1)
-		defer class.bytes.Release(size)
+		defer ss.classes[m.class].release(share)
 		defer ss.cancels.Delete(m.id)
 		defer cancel()
 		wait.GrowStack()
-		reply := ss.handler(ctx, m.body)
+		// The handler has decoded the body by the time that it waits, and one copy is enough.
+		body := m.body
+		m.body = nil
+		reply := ss.handler(ctx, body)
 		if ss.ctx.Err() == nil {
 			ss.reply(ss.out, message{kind: replyKind, id: m.id, body: reply})
 		}

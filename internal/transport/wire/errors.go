@@ -22,7 +22,7 @@ var (
 
 // MayHaveArrived reports whether a call that failed may yet take effect. Only the network's own refusals say that it cannot.
 func MayHaveArrived(err error) bool {
-	return !errors.Is(err, peer.ErrNotSent) && !errors.Is(err, peer.ErrTooLarge)
+	return !errors.Is(err, peer.ErrNotSent) && !errors.Is(err, peer.ErrTooLarge) && !errors.Is(err, peer.ErrRefused)
 }
 
 // kinds are the errors that keep their identity on the way. Their names are part of the protocol.
