@@ -27,6 +27,7 @@ import (
 	"github.com/picketdb/picket/internal/cluster/journal"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/transport/budget"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 )
@@ -167,11 +168,12 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 
 // serve leaves the server fit to be closed, also if it fails.
 func (s *Server) serve(ctx context.Context, config Config) (err error) {
-	etcd := etcdapi.New(s.Member, etcdapi.Config{ProgressInterval: config.ProgressInterval, TLS: config.TLS != nil})
+	requests := budget.New(etcdapi.RequestBytes)
+	etcd := etcdapi.New(s.Member, etcdapi.Config{ProgressInterval: config.ProgressInterval, TLS: config.TLS != nil, Requests: requests})
 	s.peers = grpc.NewServer(peer.ServerOptions()...)
-	s.clients = grpc.NewServer(append(peer.ServerOptions(), etcd.ServerOptions()...)...)
+	s.clients = grpc.NewServer(append(peer.ClientServerOptions(), etcd.ServerOptions()...)...)
 	peer.Register(s.peers, wire.Handler(s.ServePeer))
-	peer.Register(s.clients, wire.Handler(s.ServeClient))
+	peer.RegisterWithin(s.clients, wire.Handler(s.ServeClient), requests)
 	etcd.Register(s.clients)
 
 	mux := s.routes()

@@ -28,6 +28,7 @@ import (
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/transport/budget"
 	"github.com/picketdb/picket/internal/transport/wire"
 )
 
@@ -36,6 +37,8 @@ const (
 	maxCalls, maxWaiting = 4096, 16_384
 	// warmWorkers take calls while any is free, which saves growing a new stack for each.
 	warmWorkers = 512
+	// RequestBytes is a node's budget for its clients' large requests. It has room for the largest message.
+	RequestBytes = 128 << 20
 	// DefaultProgressInterval is etcd's.
 	DefaultProgressInterval = 10 * time.Minute
 )
@@ -46,6 +49,8 @@ type Config struct {
 	ProgressInterval time.Duration
 	// TLS says which scheme the members' URLs have.
 	TLS bool
+	// Requests is the node's budget for its clients. The API makes one of its own if it is nil.
+	Requests *budget.Budget
 }
 
 // An API is all of etcd's services.
@@ -64,6 +69,9 @@ type API struct {
 	hub            *hub
 	counts         *lru.Cache[countKey, countMark]
 	calls, waiting *semaphore.Weighted
+	// replies is the bytes of large responses to unary calls, and sending those of large messages of streams.
+	replies, sending *semaphore.Weighted
+	leadership       *leadership
 	// shown is about the highest revision that has been in a header.
 	shown atomic.Int64
 }
@@ -71,6 +79,12 @@ type API struct {
 // New makes no request.
 func New(member *cluster.Member, config Config) *API {
 	a := &API{config: config, member: member, calls: semaphore.NewWeighted(maxCalls), waiting: semaphore.NewWeighted(maxWaiting)}
+	if config.Requests == nil {
+		a.config.Requests = budget.New(RequestBytes)
+	}
+	a.replies = semaphore.NewWeighted(replyBytes)
+	a.sending = semaphore.NewWeighted(sendingBytes)
+	a.leadership = newLeadership(member)
 	a.hub = newHub(member)
 	a.counts, _ = lru.New[countKey, countMark](rememberedCounts) // the only error is for a size below one
 	return a
@@ -90,7 +104,7 @@ func (a *API) ServerOptions() []grpc.ServerOption {
 			return a.serve(stream.Context(), info.FullMethod, true, func(ctx context.Context) error {
 				// Only returning from here frees a Send to a client that does not read.
 				result := make(chan error, 1)
-				go func() { result <- handle(server, boundStream{stream, ctx}) }()
+				go func() { result <- handle(server, a.bind(ctx, stream, info.FullMethod)) }()
 				select {
 				case err := <-result:
 					return err
@@ -101,19 +115,13 @@ func (a *API) ServerOptions() []grpc.ServerOption {
 		}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.NumStreamWorkers(warmWorkers),
-		grpc.ForceServerCodecV2(wire.GuardedCodec()),
+		grpc.ForceServerCodecV2(serverCodec),
 	}
 }
 
-type boundStream struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (s boundStream) Context() context.Context { return s.ctx }
-
 // Register adds the services to a server that was made with ServerOptions.
-func (a *API) Register(s *grpc.Server) {
+func (a *API) Register(server *grpc.Server) {
+	s := meteredRegistrar{server, a}
 	pb.RegisterKVServer(s, a)
 	pb.RegisterWatchServer(s, a)
 	pb.RegisterLeaseServer(s, a)
@@ -122,12 +130,17 @@ func (a *API) Register(s *grpc.Server) {
 	pb.RegisterAuthServer(s, a)
 	v3lockpb.RegisterLockServer(s, a)
 	v3electionpb.RegisterElectionServer(s, a)
-	grpc_health_v1.RegisterHealthServer(s, health{member: a.member})
+	grpc_health_v1.RegisterHealthServer(server, health{member: a.member})
+}
+
+// isEtcd is false for the methods of the other services on the same server.
+func isEtcd(method string) bool {
+	return !strings.HasPrefix(method, "/picket.") && !strings.HasPrefix(method, "/grpc.health.")
 }
 
 // serve admits a call of one of etcd's services, and gives its error the form that etcd's clients know.
 func (a *API) serve(ctx context.Context, method string, stream bool, handle func(context.Context) error) error {
-	if strings.HasPrefix(method, "/picket.") || strings.HasPrefix(method, "/grpc.health.") {
+	if !isEtcd(method) {
 		return handle(ctx)
 	}
 	if err := unsupported(method); err != nil {
@@ -143,19 +156,34 @@ func (a *API) serve(ctx context.Context, method string, stream bool, handle func
 	defer places.Release(1)
 
 	a.member.AwaitStart(ctx)
+	needsLeader := method == pb.Watch_Watch_FullMethodName && requiresLeader(ctx)
+	if needsLeader {
+		if err := a.leadership.check(ctx); err != nil {
+			return err
+		}
+	}
 	admitted, done, err := a.member.BeginClient(ctx)
 	if err != nil {
+		if !needsLeader && requiresLeader(ctx) && !stopping(err) {
+			return rpctypes.ErrGRPCNoLeader
+		}
 		return toStatus(err)
 	}
 	defer done()
 	if long {
 		var stop context.CancelFunc
-		admitted, stop = a.whileReady(admitted)
+		if needsLeader {
+			admitted, stop = a.leadership.whileLed(admitted)
+		} else {
+			admitted, stop = a.whileReady(admitted)
+		}
 		defer stop()
 	}
 	switch err = handle(admitted); {
 	case err != nil && ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
+	case err != nil && errors.Is(context.Cause(admitted), rpctypes.ErrGRPCNoLeader):
+		return rpctypes.ErrGRPCNoLeader
 	case err != nil && admitted.Err() != nil && !errors.Is(err, kernel.ErrUnknown):
 		// On etcd's own "no leader" a client would give its watches up, where on this it moves them.
 		return toStatus(cmp.Or(a.member.Ready(), wire.ErrUnready))

@@ -35,11 +35,12 @@ func AddGateway(ctx context.Context, mux *http.ServeMux, conn *grpc.ClientConn) 
 	} {
 		err = errors.Join(err, register(ctx, gateway, conn))
 	}
+	metered := meterBodies(gateway)
 	handler := http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A stream answers while its requests are still coming. Where that cannot be, it reads them first.
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		r.URL.Path = strings.Replace(r.URL.Path, "/v3beta/", "/v3/", 1)
-		gateway.ServeHTTP(w, r)
+		metered.ServeHTTP(w, r)
 	}), maxJSON)
 	mux.Handle("/v3/", handler)
 	mux.Handle("/v3beta/", handler)

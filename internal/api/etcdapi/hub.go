@@ -29,9 +29,11 @@ var allKeys = keyspace.Span(span.Span{})
 type hub struct {
 	member   *cluster.Member
 	advanced wait.Broadcast
+	backlog  backlog
 
-	mu      sync.Mutex // guards what follows, and the streams and watchers
-	streams int
+	mu sync.Mutex // guards what follows, and the streams and watchers
+	// streams are in the order of their opening.
+	streams []*watchStream
 	stop    func()
 	// through is how far it has handed events out, and revision the last that a client may know of at or below that.
 	through, revision hlc.Timestamp
@@ -47,7 +49,7 @@ type group struct {
 	// watchers are in an order that follows from who joined and left, so that a run can be replayed. Each knows its position.
 	watchers []*watcher
 	// matched gathers the span's events while a page is being delivered.
-	matched events
+	matched *events
 }
 
 func (g *group) add(w *watcher) {
@@ -66,19 +68,19 @@ func (g *group) remove(w *watcher) {
 }
 
 func newHub(member *cluster.Member) *hub {
-	return &hub{member: member, groups: map[[2]string]*group{}, tree: adt.NewIntervalTree()}
+	return &hub{member: member, backlog: newBacklog(), groups: map[[2]string]*group{}, tree: adt.NewIntervalTree()}
 }
 
 // open is called for each stream.
-func (h *hub) open(ctx context.Context) (leave func(), err error) {
+func (h *hub) open(ctx context.Context, s *watchStream) (leave func(), err error) {
 	latest, err := h.member.Latest(ctx)
 	if err != nil {
 		return nil, err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.streams++
-	if h.streams == 1 {
+	h.streams = append(h.streams, s)
+	if len(h.streams) == 1 {
 		life, cancel := context.WithCancel(context.Background())
 		h.through = latest
 		h.revision = latest
@@ -89,8 +91,8 @@ func (h *hub) open(ctx context.Context) (leave func(), err error) {
 	return func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.streams--
-		if h.streams == 0 {
+		h.streams = slices.DeleteFunc(h.streams, func(other *watchStream) bool { return other == s })
+		if len(h.streams) == 0 {
 			h.stop()
 		}
 	}, nil
@@ -172,15 +174,15 @@ func (h *hub) deliver(page kv.History) {
 	}
 	for _, g := range touched {
 		for _, w := range slices.Backward(g.watchers) {
-			if w.stream.crowded() {
-				// Its client is not reading. It goes on from the history later, and holds up no other.
+			if !w.stream.hasRoomFor(g.matched) {
+				// Its client is not reading, or too many others are not. It goes on from the history later, and holds up no other.
 				h.drop(w)
 				w.stream.fallBehind(w)
 			} else {
 				w.stream.pushEvents(w, g.matched, h.revision)
 			}
 		}
-		g.matched = events{}
+		g.matched = new(events)
 	}
 	// This comes last, since drop takes it for what a watcher has been given.
 	h.through = max(h.through, page.Through)
@@ -198,7 +200,7 @@ func (h *hub) join(w *watcher) bool {
 	key, keys := interval(w.keys)
 	g := h.groups[key]
 	if g == nil {
-		g = new(group)
+		g = &group{matched: new(events)}
 		h.groups[key] = g
 		h.tree.Insert(keys, g)
 	}

@@ -65,7 +65,7 @@ func (a *API) past(ctx context.Context, revision int64) (kv.Snapshot, error) {
 }
 
 func (a *API) doRange(t *tx, r *pb.RangeRequest) (_ *pb.RangeResponse, err error) {
-	s := &selection{RangeRequest: r, own: t.Snapshot().Revision() + 1}
+	s := &selection{RangeRequest: r, own: t.Snapshot().Revision() + 1, tx: t}
 	q := kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !s.needsValues()}
 	switch snapshot := t.Snapshot(); {
 	case r.GetRevision() > 0:

@@ -16,6 +16,7 @@ type selection struct {
 	*pb.RangeRequest
 	// own is about what the transaction's own revision will be.
 	own   hlc.Timestamp
+	tx    *tx
 	items []kv.Item
 	size  int
 	count int64
@@ -66,7 +67,7 @@ func (s *selection) add(item kv.Item) error {
 	if s.size > 2*maxResponse {
 		return errResponseTooLarge
 	}
-	return nil
+	return s.tx.makeRoom(s.tx.returned + s.size)
 }
 
 func (s *selection) sort() {

@@ -5,6 +5,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/picketdb/picket/internal/base/hlc"
@@ -19,13 +20,15 @@ type tx struct {
 	readOnly bool
 	// returned is the bytes of keys and values in its response.
 	returned int
+	// reply is what the response may take of the node's memory.
+	reply *replyShare
 	// afterwards fill the response in with the transaction's revision, and the one before it.
 	afterwards []func(own, before hlc.Timestamp)
 }
 
 // readAt returns a tx that only reads, at a revision that clients may be shown.
 func (a *API) readAt(ctx context.Context, revision hlc.Timestamp) *tx {
-	return &tx{Tx: kv.ReadOnlyTx(ctx, a.member.At(revision)), readOnly: true}
+	return &tx{Tx: kv.ReadOnlyTx(ctx, a.member.At(revision)), readOnly: true, reply: replyShareOf(ctx)}
 }
 
 func toKeyValue(item kv.Item) *mvccpb.KeyValue {
@@ -48,7 +51,18 @@ func (t *tx) show(item kv.Item) (*mvccpb.KeyValue, error) {
 	if t.returned > maxResponse {
 		return nil, errResponseTooLarge
 	}
-	return pair, nil
+	return pair, t.makeRoom(t.returned)
+}
+
+// makeRoom fails unless the node has room for a response of that size.
+func (t *tx) makeRoom(size int) error {
+	switch {
+	case t.reply.growTo(size):
+		return nil
+	case t.readOnly:
+		return errNoRoomForReply
+	}
+	return rpctypes.ErrGRPCRequestTooManyRequests
 }
 
 // innerHeader is that of an operation in a Txn. It has the Txn's revision only if something has changed by then.
@@ -92,7 +106,7 @@ func answer[R interface{ GetHeader() *pb.ResponseHeader }](ctx context.Context, 
 
 // update runs a request that may write, and returns the header for its response.
 func (a *API) update(ctx context.Context, fn func(*tx) error) (*pb.ResponseHeader, error) {
-	t := new(tx)
+	t := &tx{reply: replyShareOf(ctx)}
 	revision, err := t.Run(ctx, a.member, func() error {
 		t.returned = 0
 		t.afterwards = nil

@@ -54,6 +54,7 @@ type watchStream struct {
 	*API
 	outbox
 	ctx  context.Context
+	end  context.CancelCauseFunc
 	work wait.Signal
 
 	watchers map[int64]*watcher
@@ -67,13 +68,13 @@ type watchStream struct {
 func (a *API) Watch(stream pb.Watch_WatchServer) error {
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)
-	leave, err := a.hub.open(ctx)
+	s := &watchStream{API: a, ctx: wait.Plain(ctx), end: end, work: wait.NewSignal(), watchers: map[int64]*watcher{}}
+	s.ready = wait.NewSignal()
+	leave, err := a.hub.open(ctx, s)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	s := &watchStream{API: a, ctx: wait.Plain(ctx), work: wait.NewSignal(), watchers: map[int64]*watcher{}}
-	s.ready = wait.NewSignal()
 	defer s.close()
 
 	// A client that has sent its last request goes on getting events. Only returning from here makes a Send return.
@@ -102,6 +103,9 @@ func (s *watchStream) close() {
 		s.hub.drop(w)
 	}
 	s.watchers = nil
+	for len(s.queue) > 0 {
+		s.pop()
+	}
 }
 
 func (s *watchStream) handle(r *pb.WatchRequest) error {
@@ -225,6 +229,11 @@ func (s *watchStream) catchUp(w *watcher) error {
 	if err := s.awaitRoom(); err != nil {
 		return err
 	}
+	done, err := s.hub.beginPage(s.ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
 	s.hub.mu.Lock()
 	after, through := w.after, s.hub.through
 	s.hub.mu.Unlock()
@@ -245,7 +254,7 @@ func (s *watchStream) catchUp(w *watcher) error {
 		kept := s.member.Clock().Physical().Add(-time.Duration(s.member.Catalog.Retention))
 		s.cancel(w, &pb.WatchResponse{Header: s.header(0), CompactRevision: int64(max(kept, after+1) + 1)})
 	default:
-		var e events
+		e := new(events)
 		for _, item := range page.Writes {
 			e.add(item)
 		}

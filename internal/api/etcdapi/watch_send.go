@@ -3,6 +3,7 @@ package etcdapi
 import (
 	"errors"
 	"slices"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -22,10 +23,13 @@ const (
 
 // An outbox is the responses of a stream that are still to be sent.
 type outbox struct {
-	ready  wait.Signal
-	sent   wait.Broadcast
+	ready wait.Signal
+	sent  wait.Broadcast
+	// The first in the queue stays there while it is being sent.
 	queue  []outgoing
 	queued int
+	// moved is when the first in the queue became that.
+	moved time.Time
 }
 
 type outgoing struct {
@@ -33,27 +37,54 @@ type outgoing struct {
 	// The events of a watcher are made as they are sent.
 	watcher *watcher
 	after   hlc.Timestamp
-	events
+	events  *events
+}
+
+func (out outgoing) size() int {
+	if out.events == nil {
+		return responseSize
+	}
+	return responseSize + out.events.size
 }
 
 // events may be shared, and are not changed once they are.
 type events struct {
 	items []kv.Item
 	size  int
+	// holders is how many outboxes have them. The hub's mutex guards it.
+	holders int
 }
 
 func (e *events) add(item kv.Item) { e.items, e.size = append(e.items, item), e.size+itemSize(item) }
 
 func (o *outbox) crowded() bool { return o.queued > streamBacklog }
 
-func (o *outbox) push(out outgoing) {
-	out.size += responseSize
-	o.queue, o.queued = append(o.queue, out), o.queued+out.size
-	o.ready.Raise()
+// push is called with the hub's mutex held. A stream that has closed takes nothing, since nothing would free it.
+func (s *watchStream) push(out outgoing) {
+	if s.watchers == nil {
+		return
+	}
+	if len(s.queue) == 0 {
+		s.moved = time.Now()
+	}
+	s.queue = append(s.queue, out)
+	s.queued += out.size()
+	s.hub.backlog.add(out.events)
+	s.ready.Raise()
+}
+
+// pop is called with the hub's mutex held.
+func (s *watchStream) pop() {
+	out := s.queue[0]
+	s.queue[0] = outgoing{}
+	s.queue = s.queue[1:]
+	s.queued -= out.size()
+	s.moved = time.Now()
+	s.hub.backlog.remove(out.events)
 }
 
 // pushEvents does nothing if the watcher wants none of them.
-func (s *watchStream) pushEvents(w *watcher, e events, through hlc.Timestamp) {
+func (s *watchStream) pushEvents(w *watcher, e *events, through hlc.Timestamp) {
 	if slices.ContainsFunc(e.items, func(item kv.Item) bool { return w.wants(item, w.after) }) {
 		w.busy = true
 		s.push(outgoing{&pb.WatchResponse{Header: s.header(through), WatchId: w.id}, w, w.after, e})
@@ -79,28 +110,37 @@ func (s *watchStream) send(stream pb.Watch_WatchServer) error {
 		if err := wait.For(s.ctx, s.ready); err != nil {
 			return err
 		}
-		s.hub.mu.Lock()
-		queue := s.queue
-		s.queue = nil
-		s.hub.mu.Unlock()
-		for i, out := range queue {
+		for out, ok := s.first(); ok; out, ok = s.first() {
 			if err := s.sendOne(stream, out); err != nil {
 				return err
 			}
-			queue[i] = outgoing{}
 			s.hub.mu.Lock()
-			s.queued -= out.size
+			// Closing the stream empties the queue.
+			if len(s.queue) > 0 {
+				s.pop()
+			}
 			s.hub.mu.Unlock()
 			s.sent.Wake()
 		}
 	}
 }
 
+func (s *watchStream) first() (outgoing, bool) {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	if len(s.queue) == 0 {
+		return outgoing{}, false
+	}
+	return s.queue[0], true
+}
+
 // sendOne sends a long response in parts: between revisions, or anywhere to a watcher that takes fragments.
 func (s *watchStream) sendOne(stream pb.Watch_WatchServer, out outgoing) error {
+	if out.events == nil {
+		return stream.Send(out.response)
+	}
 	response, size := out.response, 0
-	for len(out.items) > 0 {
-		next := out.items[:min(len(out.items), parallelPrevs)]
+	for next := range slices.Chunk(out.events.items, parallelPrevs) {
 		wanted := slices.DeleteFunc(slices.Clone(next), func(item kv.Item) bool { return !out.watcher.wants(item, out.after) })
 		events, err := s.toEvents(out.watcher, wanted)
 		if err != nil {
@@ -123,7 +163,6 @@ func (s *watchStream) sendOne(stream pb.Watch_WatchServer, out outgoing) error {
 				return errResponseTooLarge
 			}
 		}
-		out.items = out.items[len(next):]
 	}
 	return stream.Send(response)
 }
