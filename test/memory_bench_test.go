@@ -132,7 +132,7 @@ func floodStalledNode(b *testing.B, cells int, prepare func(flood) func() putter
 	b.ReportMetric(float64(refused.Load()), "refused")
 	b.ReportMetric(float64(failed.Load()), "failed")
 	b.ReportMetric(0, "ns/op")
-	require.NoError(b, readErr)
+	require.NoError(b, readErr, "a small read, with a peak of %.0f MB", peakMB(b, n))
 }
 
 // readSmall reads a key in both protocols.
