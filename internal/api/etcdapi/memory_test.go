@@ -46,6 +46,7 @@ func TestALargePutWithoutRoomIsRefusedAndSmallRequestsPass(t *testing.T) {
 		require.NoError(h.t, err)
 		refused := rig.Go(func() error { return put("refused", largeValue) })
 		synctest.Wait()
+		require.Less(h.t, s.written.Load(), int64(valueSize), "most of it stays with the client")
 		began := time.Now()
 		require.NoError(h.t, put("small", ""))
 		require.Less(h.t, time.Since(began), time.Second)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -23,6 +24,18 @@ type served struct {
 	*etcdapi.API
 	conn *grpc.ClientConn
 	kv   pb.KVClient
+	// written is the bytes that conn has sent.
+	written *atomic.Int64
+}
+
+type countingConn struct {
+	net.Conn
+	written *atomic.Int64
+}
+
+func (c countingConn) Write(data []byte) (int, error) {
+	c.written.Add(int64(len(data)))
+	return c.Conn.Write(data)
 }
 
 func (h harness) serve(m *sim.Machine, requests *budget.Budget) served {
@@ -31,12 +44,16 @@ func (h harness) serve(m *sim.Machine, requests *budget.Budget) served {
 	api.Register(server)
 	go server.Serve(listener) //nolint:errcheck // a failure shows in the calls
 	h.t.Cleanup(server.Stop)
+	written := new(atomic.Int64)
 	conn, err := grpc.NewClient("passthrough:///node", grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			conn, err := listener.DialContext(ctx)
+			return countingConn{conn, written}, err
+		}),
 		grpc.WithStaticStreamWindowSize(64<<10), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	require.NoError(h.t, err)
 	h.t.Cleanup(func() { require.NoError(h.t, conn.Close()) })
-	return served{api, conn, pb.NewKVClient(conn)}
+	return served{api, conn, pb.NewKVClient(conn), written}
 }
 
 // watch returns once the watch has been created.
