@@ -374,9 +374,10 @@ func TestTrapTheRevealedMarkIsLostAtFailover(t *testing.T) {
 		require.Equal(h.t, revision, shown)
 
 		// A round that cannot complete shows a revision that no commit has. Only n1 has heard of it when it dies.
-		for _, other := range three[1:] {
-			h.Cut("n1", other, true)
-		}
+		resume := h.stall("@n1@", h.Machines[1:]...) // n1 drops its witnesses before they can depose it
+		h.isolate(h.Machines[0])
+		time.Sleep(1800 * time.Millisecond)
+		resume()
 		look(h.Machines[0])
 		require.Greater(h.t, shown, revision)
 		h.Machines[0].Crash(false)

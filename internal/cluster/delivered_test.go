@@ -12,6 +12,8 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/fault"
+	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/placement"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
@@ -62,14 +64,24 @@ func TestTrapAStaleCoordinatorMarksACommitDelivered(t *testing.T) {
 		})
 
 		want := rig.Data{"a": "the home's part", "k": "v", "z": "v"}
-		committed := rig.Go(func() error { return rig.Put(t.Context(), db, want) })
+		now := stale.Member().Clock().Now()
+		request := kv.Request{ID: kernel.ID{Domain: stale.Member().Catalog.Domain(), Coordinator: "client", Minted: int64(now)}, Age: now, Snapshot: now}
+		for _, key := range []string{"a", "k", "z"} {
+			request.Writes = append(request.Writes, kv.Write{Key: []byte(key), Value: []byte(want[key])})
+		}
+		attempt := func(m *sim.Machine) error {
+			_, err := m.Member().Attempt(t.Context(), request)
+			return err
+		}
+		first := rig.Go(func() error { return attempt(stale) })
 		time.Sleep(50 * time.Millisecond)
 		require.NoError(t, stale.Member().Split(t.Context(), []byte("g"))) // cell 1 becomes 3, with "a", and 4, with "k"
 		time.Sleep(300 * time.Millisecond)
-		stale.Pause()
+		h.Cut(other.Name, stale.Name, true) // the first coordinator does not hear that its stage is done
 		endSlowStage()
-		require.NoError(t, <-committed) // the client has sent it again, to another node
-		stale.Resume()
+		require.NoError(t, attempt(other)) // the client has sent it again, to another node
+		h.Cut(other.Name, stale.Name, false)
+		require.NoError(t, <-first)
 		time.Sleep(time.Second)
 
 		// Cell 4 is out of service for longer than a delivered commit is remembered.

@@ -29,7 +29,7 @@ func TestTrapAnEmbeddedWriterAndANodeEachKeepSomeCells(t *testing.T) {
 			mended := time.Now().Add(5 * time.Second)
 			p.SetPlan(func(r fault.Request) (f fault.Fault) {
 				if rig.Is(bucket.KindPut, log)(r) && time.Now().Before(mended) {
-					f.Fate = fault.NeverSend
+					return rig.Denied
 				}
 				return f
 			})
@@ -79,7 +79,7 @@ func TestAnEmbeddedWriterYieldsWhileItBacksOff(t *testing.T) {
 		embedded := p.DB()
 		p.SetPlan(func(r fault.Request) (f fault.Fault) {
 			if rig.Is(bucket.KindPut, "cell/2/log/")(r) {
-				f.Fate = fault.NeverSend
+				return rig.Denied
 			}
 			return f
 		})

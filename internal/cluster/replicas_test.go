@@ -88,7 +88,7 @@ func (h replicated) bucketHolds(want rig.Data) {
 }
 
 // stall holds up the machines' PUTs of some keys.
-func (h replicated) stall(part string, machines ...*sim.Machine) (resume func()) {
+func (h harness) stall(part string, machines ...*sim.Machine) (resume func()) {
 	resumed := make(chan struct{})
 	for _, m := range machines {
 		m.Intercept(func(r fault.Request) {
@@ -103,7 +103,7 @@ func (h replicated) stall(part string, machines ...*sim.Machine) (resume func())
 	return sync.OnceFunc(func() { close(resumed) })
 }
 
-func (h replicated) isolate(m *sim.Machine) {
+func (h harness) isolate(m *sim.Machine) {
 	for _, other := range h.Machines {
 		h.Cut(m.Name, other.Name, true)
 		h.Cut(other.Name, m.Name, true)

@@ -182,7 +182,7 @@ func TestAStageIsKeptWhileItsHomeIsOutOfReach(t *testing.T) {
 		h.commit()
 		p.SetPlan(func(r fault.Request) fault.Fault {
 			if rig.Is(bucket.KindPut, "cell/1/")(r) {
-				return fault.Fault{Fate: fault.NeverSend}
+				return rig.Denied
 			}
 			return fault.Fault{}
 		})

@@ -207,15 +207,15 @@ func TestCollectionTakesOnlyWhatNothingNeeds(t *testing.T) {
 		for _, key := range append(old, "cell/1/tables/notes.txt", "cell/x/log/notes.txt") {
 			require.NoError(t, w.Client.Put(w.Ctx, key, []byte("x")))
 		}
-		orphans := w.Keys("cell/1/tables/0")
-		require.Len(t, orphans, 2)
+		orphans := append(w.Keys("cell/1/tables/0"), w.Keys(lease.TenurePrefix)...)
+		require.Len(t, orphans, 3)
 		time.Sleep(2 * time.Hour)
 
 		before := w.Keys("")
 		freed, err := garbage.Collect(w.Ctx, w.Client)
 		require.NoError(t, err)
 		require.ElementsMatch(t, before, append(append(w.Keys(""), orphans...), old[1]))
-		require.Equal(t, 3, freed.Objects)
+		require.Equal(t, 4, freed.Objects)
 
 		w.Memory.Skew += 24 * time.Hour
 		_, err = garbage.Collect(w.Ctx, w.Client)
@@ -271,5 +271,17 @@ func TestTrapAChildCommitsBelowASnapshotThatItsParentServed(t *testing.T) {
 		revision, err := slow.Commit(w.Ctx, slow.Request("", rig.Data{"k": "v"}))
 		require.NoError(t, err)
 		require.Greater(t, revision, snapshot.Revision())
+	})
+}
+
+func TestTrapANodeLeaseIsCollectedWhileACellNamesIt(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		dead := w.Process("dead")
+		dead.Node().Put(rig.Data{"a": "v"})
+		dead.Crash()
+		time.Sleep(3 * time.Hour)
+		_, err := garbage.Collect(w.Ctx, w.Client)
+		require.NoError(t, err)
+		require.Len(t, w.Keys(lease.TenurePrefix), 1, "it has the only record of the cell's ceiling")
 	})
 }

@@ -186,6 +186,9 @@ func (p *Process) Crash() {
 	p.SetPlan(func(fault.Request) fault.Fault { return fault.Fault{Fate: fault.NeverSend} })
 }
 
+// Denied is the fault of a request that no retry mends, so that a cell stops at once and does not wait for the bucket.
+var Denied = fault.Fault{Fate: fault.NeverSend, Err: bucket.Final(fault.ErrInjected)}
+
 // A Stall holds requests up.
 type Stall struct {
 	// Reached is closed when the first is held.
