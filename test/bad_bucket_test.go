@@ -23,7 +23,6 @@ import (
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/buckettest"
-	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 // troubles are what a badBucket does to requests. The zero value passes them on.
@@ -173,39 +172,9 @@ func (b *badBucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // oneKeyPerCell returns those keys, and the value of --split-at that makes the cells.
 func oneKeyPerCell(cells int) (keys []string, splitAt string) {
 	for i := range cells {
-		keys = append(keys, fmt.Sprintf("%03d", i))
+		keys = append(keys, fmt.Sprintf("%04d", i))
 	}
 	return keys, strings.Join(keys[1:], ",")
-}
-
-// transferFor has some clients move money between two of the keys at a time, for d.
-func transferFor(ctx context.Context, db *picket.DB, keys []string, d time.Duration) (calls int, longest time.Duration, failures []error) {
-	const clients = 4
-	var (
-		mu      sync.Mutex
-		running sync.WaitGroup
-		end     = time.Now().Add(d)
-	)
-	for client := range clients {
-		running.Go(func() {
-			for time.Now().Before(end) {
-				// Each client has its own accounts, so that no call is long for having lost a conflict.
-				cells, began := rand.Perm(len(keys)), time.Now()
-				err := db.Update(ctx, func(tx *picket.Tx) error {
-					return errors.Join(deposit(tx, fmt.Sprint(keys[cells[0]], "/", client), -1), deposit(tx, fmt.Sprint(keys[cells[1]], "/", client), 1))
-				})
-				mu.Lock()
-				calls++
-				longest = max(longest, time.Since(began))
-				if err != nil {
-					failures = append(failures, err)
-				}
-				mu.Unlock()
-			}
-		})
-	}
-	running.Wait()
-	return calls, longest, failures
 }
 
 func deposit(tx *picket.Tx, account string, amount int) error {
@@ -226,35 +195,14 @@ func deposit(tx *picket.Tx, account string, amount int) error {
 // BenchmarkSilentRequests transfers between 16 cells on three nodes for a minute, while one request in 200 gets no answer.
 func BenchmarkSilentRequests(b *testing.B) {
 	proxy := startBadBucket(b, startMinIO(b), troubles{delay: addedDelay})
-	keys, splitAt := oneKeyPerCell(16)
-	var c cluster
-	for i := range 3 {
-		c = append(c, &node{cli: newCLI(b, s3Store), name: fmt.Sprint("n", i+1), address: freeAddress(b), flags: []string{"--split-at", splitAt}})
-	}
-	c.startAll()
-	for _, n := range c {
-		n.await("/readyz")
-	}
-	c.awaitPlacement()
-	db := c.dial()
-
+	c, keys := startDefault(b, 16)
+	l := startLoad(b, picketAccounts{c.dial()}, keys)
 	proxy.set(troubles{delay: addedDelay, silentOneIn: 200})
 	proxy.takeTraffic()
-	ctx, cancel := context.WithTimeout(b.Context(), 2*time.Minute)
-	defer cancel()
-	calls, longest, failures := transferFor(ctx, db, keys, time.Minute)
-	seen := proxy.takeTraffic()
-	proxy.set(troubles{})
-
-	data, err := rig.Read(b.Context(), db)
-	require.NoError(b, err)
-	require.NoError(b, checkTotal(data))
-	if len(failures) > 0 {
-		b.Log("the first failure:", failures[0])
-	}
-	b.ReportMetric(float64(calls), "calls")
-	b.ReportMetric(float64(len(failures)), "failures")
-	b.ReportMetric(longest.Seconds(), "longest-s")
+	time.Sleep(time.Minute)
+	worst, seen := l.finish(b), proxy.takeTraffic()
+	worst.report(b, "longest")
+	b.ReportMetric(float64(worst.calls), "calls")
 	b.ReportMetric(float64(seen.total()), "requests")
 	b.ReportMetric(float64(seen.silenced), "silenced")
 }

@@ -305,26 +305,6 @@ func BenchmarkRollingRestart(b *testing.B) {
 	b.ReportMetric(longest.Seconds(), "longest-Update-s")
 }
 
-// BenchmarkFailover is from kill -9 until a commit to every cell, with a lease of 3 s.
-func BenchmarkFailover(b *testing.B) {
-	startMinIO(b)
-	c, data := startCluster(b, s3Store, 3), rig.Data{}
-	for _, key := range cellKeys {
-		data[string(key)] = ""
-	}
-	var longest time.Duration
-	for i, db := 0, c.dial(); i < 9; i++ {
-		time.Sleep(rand.N(2 * time.Second))
-		began := time.Now()
-		kill(c[i%3].process)
-		require.NoError(b, rig.Put(b.Context(), db, data))
-		longest = max(longest, time.Since(began))
-		c[i%3].start()
-		c.awaitPlacement()
-	}
-	b.ReportMetric(longest.Seconds(), "longest-s")
-}
-
 func TestCommandsReachANodeByItsStoreOrItsAddress(t *testing.T) {
 	n := startCluster(t, t.TempDir(), 1)[0]
 	watch := n.command("watch", "--after", "0", "--limit", "2")

@@ -29,11 +29,11 @@ spec:
 `
 
 type kubectl struct {
-	t                  *testing.T
+	t                  testing.TB
 	path, home, server string
 }
 
-func startAPIServer(t *testing.T, c cluster) kubectl {
+func startAPIServer(t testing.TB, c cluster) kubectl {
 	dir, address := t.TempDir(), freeAddress(t)
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	require.NoError(t, err)

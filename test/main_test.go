@@ -55,12 +55,13 @@ func build(name, dir, path string) func() (string, error) {
 type cli struct {
 	tb           testing.TB
 	store, cache string
+	program      string
 }
 
-func newCLI(tb testing.TB, store string) cli { return cli{tb, store, tb.TempDir()} }
+func newCLI(tb testing.TB, store string) cli { return cli{tb, store, tb.TempDir(), binary} }
 
 func (c cli) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(c.tb.Context(), binary, args...)
+	cmd := exec.CommandContext(c.tb.Context(), c.program, args...)
 	cmd.Env = append(os.Environ(), "PICKET_STORE="+c.store, "PICKET_CACHE_DIR="+c.cache)
 	return cmd
 }

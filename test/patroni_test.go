@@ -36,12 +36,12 @@ postgresql:
 `
 
 type patroni struct {
-	t                       *testing.T
+	t                       testing.TB
 	api, postgres, dir, bin string
 	process                 *exec.Cmd
 }
 
-func startPatroni(t *testing.T, name string, c cluster) *patroni {
+func startPatroni(t testing.TB, name string, c cluster) *patroni {
 	dir := postgresDir(t)
 	p := &patroni{t: t, api: freeAddress(t), postgres: freeAddress(t), dir: dir, bin: postgresBin(t)}
 	settings := filepath.Join(dir, "patroni.yml")

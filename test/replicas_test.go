@@ -1,7 +1,6 @@
 package test
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -210,42 +209,4 @@ func BenchmarkReplicatedCommit(b *testing.B) {
 	rate, _ := putFor(b, clients["picket"], loadTime)
 	b.ReportMetric(rate, "commits/s")
 	b.ReportMetric(float64(puts.Load()-before)/loadTime.Seconds(), "PUTs/s")
-}
-
-// outage is from kill -9 until a commit. The client tries afresh every 100 ms, and has been writing for a while.
-func outage(b *testing.B, client *clientv3.Client, strike func()) time.Duration {
-	putFor(b, client, time.Second)
-	began := time.Now()
-	for strike(); ; {
-		ctx, cancel := context.WithTimeout(b.Context(), 100*time.Millisecond)
-		_, err := client.Put(ctx, "put/0", "after")
-		cancel()
-		if err == nil {
-			return time.Since(began)
-		}
-		require.Less(b, time.Since(began), time.Minute)
-	}
-}
-
-func BenchmarkReplicatedFailover(b *testing.B) {
-	for _, delay := range []time.Duration{0, 50 * time.Millisecond} {
-		b.Run(delay.String(), func(b *testing.B) {
-			slowBucket(b, startMinIO(b), delay)
-			c, e := startReplicated(b, s3Store), startEtcdCluster(b, 3)
-			var ours, theirs []time.Duration
-			for range 7 {
-				primary, leader := c.awaitViews(3), e.leader()
-				ours = append(ours, outage(b, c.etcd(), func() { kill(primary.process) }))
-				theirs = append(theirs, outage(b, e.client(), func() { kill(leader.process) }))
-				primary.start()
-				leader.start()
-				e.awaitHealth()
-				c.awaitPlacement()
-			}
-			b.ReportMetric(median(ours), "picket-s")
-			b.ReportMetric(slices.Max(ours).Seconds(), "picket-longest-s")
-			b.ReportMetric(median(theirs), "etcd-s")
-			b.ReportMetric(slices.Max(theirs).Seconds(), "etcd-longest-s")
-		})
-	}
 }

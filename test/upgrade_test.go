@@ -1,0 +1,88 @@
+package test
+
+import (
+	"bytes"
+	"errors"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/internal/testing/rig"
+)
+
+// format1Release is the commit of the release that wrote format 1.
+const format1Release = "fcc01b7"
+
+// buildFormat1 builds that release's command from the repository's history.
+func buildFormat1(tb testing.TB) string {
+	archive, err := exec.Command("git", "-C", "..", "archive", format1Release).Output()
+	if err != nil {
+		skip(tb, "the checkout's history lacks the release "+format1Release)
+	}
+	source := tb.TempDir()
+	unpack := exec.Command("tar", "-x", "-C", source)
+	unpack.Stdin = bytes.NewReader(archive)
+	require.NoError(tb, unpack.Run())
+	program, err := build("picket-"+format1Release, source, "./cmd/picket")()
+	require.NoError(tb, err)
+	return program
+}
+
+// rollingUpgrade replaces the nodes of the old release one at a time, under load, and returns the worst delays.
+func rollingUpgrade(tb testing.TB, old string, flags ...string) delays {
+	startBadBucket(tb, startMinIO(tb), troubles{delay: addedDelay})
+	c, keys := planDefault(tb, 16, flags...)
+	for _, n := range c {
+		n.program = old
+		n.start()
+	}
+	c[0].await("/readyz")
+	c.awaitPlacement()
+	oldCommand := c[0].cli
+	l := startLoad(tb, picketAccounts{c.dial()}, keys)
+	for _, n := range c {
+		time.Sleep(time.Second)
+		require.Contains(tb, oldCommand.run("status"), n.name, "the old release can use the store while it has a node there")
+		n.stop()
+		n.program = binary
+		n.start()
+		n.await("/health")
+		c.awaitPlacement()
+	}
+	await(tb, func() error {
+		if oldCommand.command("status").Run() == nil {
+			return errors.New("the old release still opens the store")
+		}
+		return nil
+	})
+	time.Sleep(time.Second)
+	seen := l.finish(tb)
+	const refusal = "object format has format 2, and this build reads up to 1"
+	require.Contains(tb, oldCommand.fail("status"), refusal)
+	require.Contains(tb, oldCommand.fail("serve", "--name", "old", "--listen", freeAddress(tb)), refusal)
+
+	kill(c[0].process)
+	c[1:].awaitPlacement()
+	data, err := rig.Read(tb.Context(), c[1:].dial())
+	require.NoError(tb, err)
+	require.NotEmpty(tb, data)
+	require.NoError(tb, checkTotal(data))
+	require.Contains(tb, c[1].run("check"), ": ok")
+	return seen
+}
+
+func TestAClusterOfTheLastReleaseIsUpgradedANodeAtATime(t *testing.T) {
+	old := buildFormat1(t)
+	for _, replicas := range []string{"1", "3"} {
+		t.Run("replicas-"+replicas, func(t *testing.T) { rollingUpgrade(t, old, "--replicas", replicas, "--heartbeat", "1s") })
+	}
+}
+
+func BenchmarkRollingUpgrade(b *testing.B) {
+	old := buildFormat1(b)
+	for _, replicas := range []string{"1", "3"} {
+		b.Run("replicas-"+replicas, func(b *testing.B) { rollingUpgrade(b, old, "--replicas", replicas).report(b, "longest") })
+	}
+}
