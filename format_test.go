@@ -77,5 +77,8 @@ func TestAStoreOfFormat1Opens(t *testing.T) {
 		put(w.T, db, fixtureData)
 		require.NoError(w.T, db.Close())
 		require.Equal(w.T, fixtureData, w.Read())
+		settings, err := catalog.ReadSettings(w.Ctx, w.Client)
+		require.NoError(w.T, err)
+		require.Equal(w.T, 2, settings.Format, "a writer that has every cell raises the format")
 	})
 }

@@ -68,7 +68,7 @@ func failover(b *testing.B, cells int, replicas string, how strikes) {
 		victims.startAll()
 		// Picket's nodes wait for two heartbeats before they hand cells back.
 		etcd.add(etcdFailover(b, e, keys, how.of(round)))
-		c.awaitPlacement()
+		c.awaitShares(cells)
 	}
 	l.finish(b)
 	ofThree.report(b, "of-three")

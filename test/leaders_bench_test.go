@@ -46,7 +46,9 @@ func BenchmarkLeadersThroughFailovers(b *testing.B) {
 	for _, replicas := range []string{"1", "3"} {
 		b.Run("replicas-"+replicas, func(b *testing.B) {
 			startBadBucket(b, startMinIO(b), troubles{delay: addedDelay})
-			c, _ := startDefault(b, 12, "--replicas", replicas, "--split-at", "/registry/d,/registry/l,/registry/m,/service")
+			c, _ := planDefault(b, 12, "--replicas", replicas, "--split-at", "/registry/d,/registry/l,/registry/m,/service")
+			c.startAll()
+			c.awaitShares(16)
 			holder := startControllerManager(b, startAPIServer(b, c))
 			primary := startPatroni(b, "first", c)
 			primary.awaitRole("primary")
@@ -66,8 +68,7 @@ func BenchmarkLeadersThroughFailovers(b *testing.B) {
 				time.Sleep(25 * time.Second)
 				kill(victim.process)
 				victim.start()
-				victim.await("/readyz")
-				c.awaitPlacement()
+				c.awaitShares(16)
 				require.Equal(b, first, leaders(), "round %d", round)
 			}
 		})

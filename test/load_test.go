@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/storage/placement"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
@@ -23,11 +25,27 @@ import (
 func startDefault(tb testing.TB, cells int, flags ...string) (c cluster, keys []string) {
 	c, keys = planDefault(tb, cells, flags...)
 	c.startAll()
+	c.awaitShares(cells)
+	return c, keys
+}
+
+// awaitShares is awaitPlacement by the nodes' own counts. With many cells, to ask the bucket would be a load of its own.
+func (c cluster) awaitShares(cells int) {
+	var members placement.Membership
+	for _, n := range c {
+		members = append(members, placement.Node{Name: n.name})
+	}
+	shares := map[string]int{}
+	for cell := range uint64(cells) {
+		shares[members.Candidate(cell+1).Name]++
+	}
 	for _, n := range c {
 		n.await("/readyz")
+		require.Eventually(n.tb, func() bool {
+			return strings.Contains(n.metrics(), fmt.Sprintf("picket_cells_held %d\n", shares[n.name]))
+		}, 3*time.Minute, 250*time.Millisecond)
 	}
-	c.awaitPlacement()
-	return c, keys
+	c[0].await("/health")
 }
 
 func planDefault(tb testing.TB, cells int, flags ...string) (c cluster, keys []string) {

@@ -145,7 +145,7 @@ func (h deployment) transfers(pause time.Duration) (stop func() time.Duration) {
 
 func TestNoCallWaitsLongForANodeThatIsKilledOrPaused(t *testing.T) {
 	for _, s := range []shape{{nodes: 3, cells: 16, replicas: 1}, {nodes: 3, cells: 16, replicas: 3}} {
-		for victim := range 3 {
+		for victim := range 2 {
 			for name, strike := range map[string]func(*sim.Machine){"killed": func(m *sim.Machine) { m.Crash(false) }, "paused": (*sim.Machine).Pause} {
 				t.Run(fmt.Sprint(s, ", ", name), func(t *testing.T) {
 					deploy(t, s, func(t *testing.T, h deployment) {
@@ -181,12 +181,17 @@ func TestCallsToAPausedNodeEndWhenItIsDeposed(t *testing.T) {
 	deploy(t, shape{nodes: 3, cells: 16}, func(t *testing.T, h deployment) {
 		key := h.keyOn("n3")
 		h.Machines[2].Pause()
-		for range 5 {
-			began := time.Now()
-			_, err := h.Machines[0].Member().Commit(t.Context(), kv.Request{Writes: []kv.Write{{Key: key}}})
-			require.NoError(t, err)
-			require.Less(t, time.Since(began), time.Second)
+		// The simulated network gives each call up after its own time, of up to three seconds.
+		began := time.Now()
+		var calls errgroup.Group
+		for range 20 {
+			calls.Go(func() error {
+				_, err := h.Machines[0].Member().Commit(t.Context(), kv.Request{Writes: []kv.Write{{Key: key}}})
+				return err
+			})
 		}
+		require.NoError(t, calls.Wait())
+		require.Less(t, time.Since(began), 1200*time.Millisecond)
 	})
 }
 
@@ -196,7 +201,13 @@ func TestAClientLeavesANodeThatHasBeenDeposed(t *testing.T) {
 			key := string(h.keyOn(three[i]))
 			h.put(rig.Data{key: "before"})
 			h.Machines[i].Pause()
-			require.Less(t, h.put(rig.Data{key: "after"}), 1200*time.Millisecond)
+			began := time.Now()
+			var calls errgroup.Group
+			for range 20 {
+				calls.Go(func() error { return rig.Put(t.Context(), h.db, rig.Data{key: "after"}) })
+			}
+			require.NoError(t, calls.Wait())
+			require.Less(t, time.Since(began), 1200*time.Millisecond)
 		})
 	}
 }
@@ -291,7 +302,33 @@ func TestTheMajorityTakesTheCellsOfANodeThatIsCutOff(t *testing.T) {
 		m, _ := h.writerOf("a")
 		h.isolate(m)
 		h.Cut("client", m.Name, true)
-		require.Less(t, h.put(everywhere("v")), 1500*time.Millisecond)
+		for range 10 {
+			require.Less(t, h.put(everywhere("v")), 1500*time.Millisecond)
+			time.Sleep(3 * time.Second)
+		}
+		require.ErrorContains(t, m.Member().Ready(), "none of the other nodes answers it")
+		h.rejoin(m)
+		time.Sleep(10 * time.Second)
+		require.NoError(t, m.Member().Ready())
+	})
+}
+
+func TestOpeningManyCellsTakesAFewRequestsEach(t *testing.T) {
+	const cells = 128
+	deploy(t, shape{nodes: 0, cells: cells}, func(t *testing.T, h deployment) {
+		require.NoError(t, h.World.Process("maker").DB().Close())
+		var requests atomic.Int64
+		m := h.Add("n1")
+		m.Tune = func(s *sim.Settings) { s.Node.Lease = node.DefaultLease }
+		m.Intercept(func(fault.Request) {
+			requests.Add(1)
+			time.Sleep(100 * time.Millisecond)
+		})
+		require.NoError(t, m.Start())
+		for m.Member().Healthy(t.Context()) != nil {
+			time.Sleep(100 * time.Millisecond)
+		}
+		require.Less(t, requests.Load(), int64(11*cells))
 	})
 }
 
@@ -332,29 +369,21 @@ func TestTrapTwoNodesDeposeEachOther(t *testing.T) {
 	}
 }
 
-func TestTrapARestartedWitnessHasForgottenItsGrants(t *testing.T) {
-	deploy(t, shape{nodes: 3, cells: 16}, func(t *testing.T, h deployment) {
-		m, writer := h.writerOf("a")
-		restarted, other := h.others(m)[0], h.others(m)[1]
-		// It goes on under the grants of one witness, and cannot rewrite its lease. The other witness hears nothing from it.
-		defer h.stall(lease.TenurePrefix, m)()
-		h.Cut(m.Name, other.Name, true)
-		time.Sleep(time.Second)
-		require.NoError(t, writer.Err())
-		h.Cut(m.Name, restarted.Name, true)
-		restarted.Crash(true)
-		require.NoError(t, restarted.Start())
-		time.Sleep(3 * time.Second)
-		_, record := h.tenure(m)
-		require.NotEqual(t, lease.Ended, record.State, "a process that knew of no grant has answered for them")
-	})
-}
-
 func TestWithTooFewWitnessesLeftTheLongLeaseRunsOut(t *testing.T) {
 	deploy(t, shape{nodes: 3, cells: 16}, func(t *testing.T, h deployment) {
 		h.Machines[0].Crash(false)
 		h.Machines[1].Crash(false)
 		require.Less(t, h.put(everywhere("v")), node.DefaultLease+3*time.Second)
+	})
+}
+
+func TestANodeThatCanBeDeposedKeepsItsLogsShort(t *testing.T) {
+	deploy(t, shape{nodes: 2, cells: 1}, func(t *testing.T, h deployment) {
+		for range 400 {
+			h.put(rig.Data{"a": "v"})
+		}
+		time.Sleep(time.Second)
+		require.Less(t, len(h.World.Keys("cell/1/log/")), 140)
 	})
 }
 

@@ -71,7 +71,7 @@ func TestTransfersGoOnWhileTheBucketIsAway(t *testing.T) {
 				before, stop := h.leases(), h.transfers(400*time.Millisecond)
 				time.Sleep(time.Second)
 				end := begin(h)
-				time.Sleep(5 * time.Minute)
+				time.Sleep(80 * time.Second) // longer than the lease, and than a delivery is tried for
 				require.Less(t, h.Waiting(peer.Delivery), int64(20), "deliveries pile up")
 				end()
 				time.Sleep(20 * time.Second)

@@ -1,9 +1,10 @@
 package cluster_test
 
 import (
+	"fmt"
+	"os"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -15,24 +16,11 @@ import (
 	"github.com/picketdb/picket/internal/testing/sim"
 )
 
-// A fillable disk takes no more writes while it is full.
-type fillable struct {
-	vfs.FS
-	full *atomic.Bool
-}
-
-func (f fillable) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if f.full.Load() {
-		return nil, syscall.ENOSPC
-	}
-	return f.FS.Create(name, category)
-}
-
 func fillsUp(name string, full *atomic.Bool) func(*sim.Settings) {
 	return func(s *sim.Settings) {
 		s.Node.CheckpointBytes = 1 << 10
 		if s.Node.Name == name {
-			s.Node.Disk = fillable{vfs.NewMem(), full}
+			s.Node.Disk = sim.CacheDisk{FS: vfs.NewMem(), Full: full}
 		}
 	}
 }
@@ -70,5 +58,36 @@ func TestTheOnlyNodeStaysThoughItsDiskIsFull(t *testing.T) {
 			_, err := tx.Get([]byte("b"))
 			return err
 		}))
+	})
+}
+
+func TestANodeWhoseCacheIsClearedMakesItsFoldersAgain(t *testing.T) {
+	cache := t.TempDir()
+	onDisk := func(s *sim.Settings) {
+		s.Node.CheckpointBytes = 1 << 10
+		s.Node.Lease = time.Hour
+		s.Node.Disk = nil
+		s.Node.CacheDir = cache
+	}
+	deploy(t, shape{nodes: 0, cells: 2}, func(t *testing.T, h deployment) {
+		h.World.Another() // a store in memory keeps no folder
+		m := h.Add("n1")
+		m.Tune = onDisk
+		require.NoError(t, m.Start())
+		time.Sleep(time.Second)
+		h.db = h.dial()
+		want := rig.Data{}
+		for i := range 20 {
+			if i == 5 {
+				require.NoError(t, os.RemoveAll(cache))
+			}
+			key := fmt.Sprint("a", i)
+			want[key] = strings.Repeat("v", 2<<10)
+			require.Less(t, h.put(rig.Data{key: want[key]}), 2500*time.Millisecond)
+			time.Sleep(200 * time.Millisecond)
+		}
+		got, err := rig.Read(t.Context(), h.db)
+		require.NoError(t, err)
+		require.Equal(t, want, got)
 	})
 }

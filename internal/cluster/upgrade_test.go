@@ -12,36 +12,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket/internal/base/codec"
-	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/wal"
-	"github.com/picketdb/picket/internal/testing/rig"
 )
 
 // oldStore has format 1, and a node of that release which keeps writing its heartbeat until stopOld.
 func oldStore(t *testing.T, scenario func(t *testing.T, h deployment, stopOld func())) {
 	deploy(t, shape{nodes: 0, cells: 16}, func(t *testing.T, h deployment) {
-		require.NoError(t, h.World.Process("maker").DB().Close())
-		settings, err := bucket.ReadText[catalog.Settings](t.Context(), h.World.Client, "format")
-		require.NoError(t, err)
-		settings.Value.Format = 0
-		_, err = bucket.SwapText(t.Context(), h.World.Client, "format", settings.Value, settings.Version)
-		require.NoError(t, err)
-		for i := range keys {
-			key := fmt.Sprintf("cell/%d/lease", i+1)
-			require.NoError(t, h.World.Client.Delete(t.Context(), key))
-			require.NoError(t, lease.Create(t.Context(), h.World.Client, key, h.lastCeiling()))
-		}
+		require.NoError(t, h.CreateInFormat1(0))
 		scenario(t, h, h.beatAsOld())
 	})
-}
-
-func (deployment) lastCeiling() hlc.Timestamp {
-	return hlc.At(time.Now().Add(rig.Skew + time.Millisecond))
 }
 
 func (h deployment) beatAsOld() (stop func()) {

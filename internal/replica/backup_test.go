@@ -2,6 +2,8 @@ package replica
 
 import (
 	"log/slog"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -30,4 +32,27 @@ func TestABackupAnswersOnlyOnceItHasSynced(t *testing.T) {
 			require.ErrorIs(t, err, syscall.EIO, kind)
 		})
 	}
+}
+
+func TestAReplicaFileThatIsDeletedIsWrittenAgain(t *testing.T) {
+	config := Config{Quorum: Quorum{Replicas: 3}, Folder: Folder{vfs.Default, filepath.Join(t.TempDir(), "a")}, Logger: slog.New(slog.DiscardHandler)}
+	n, err := Open(config)
+	require.NoError(t, err)
+	store := func(b Batch) {
+		order := newOrder(pb.Order_APPEND, 1, first, n.diskID)
+		order.Batches = tail{b}.messages()
+		_, err := n.Serve(t.Context(), &pb.Replicate{Orders: []*pb.Order{order}})
+		require.NoError(t, err)
+	}
+	store(batch(1))
+	require.NoError(t, os.RemoveAll(config.Folder.Dir))
+	n.Mend()
+	store(batch(2))
+	require.NoError(t, n.Close())
+
+	restarted, err := Open(config)
+	require.NoError(t, err)
+	require.Equal(t, n.diskID, restarted.diskID)
+	require.Equal(t, tail{batch(1), batch(2)}, restarted.disk.shares[1].batches)
+	require.NoError(t, restarted.Close())
 }

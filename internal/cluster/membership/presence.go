@@ -99,12 +99,21 @@ func (p *Presence) CheckFit(ctx context.Context) error {
 
 func (p *Presence) hasReadyPeer() bool { return len(p.Roster.snapshot().answering) > 0 }
 
+// checkInTouch is for a node that has lost its lease. If that was for being cut off from the others, it would take
+// its cells back, out of their reach: see TestTheMajorityTakesTheCellsOfANodeThatIsCutOff.
+func (p *Presence) checkInTouch() error {
+	if len(p.Roster.LastSeen()) > 1 && !p.hasReadyPeer() {
+		return errors.New("it has lost its lease, and none of the other nodes answers it: check the network between them")
+	}
+	return nil
+}
+
 // Run is for a node that has passed CheckFit. It returns, with the node out of the
 // membership, when ctx ends or the database has gone from the store.
 func (p *Presence) Run(ctx context.Context) {
 	began := time.Now()
 	err := p.participate(ctx)
-	for ctx.Err() == nil {
+	for lost := false; ctx.Err() == nil; {
 		p.exclude(err)
 		if p.Host.Emptied().Err() != nil {
 			return
@@ -112,6 +121,7 @@ func (p *Presence) Run(ctx context.Context) {
 		p.Host.Logger.Warn("this node is out of the cluster", "error", err)
 		pause := p.Heartbeat
 		if errors.Is(err, lease.ErrLost) {
+			lost = true
 			pause -= time.Since(began) // whatever cost it the lease may be over
 		}
 		if err := wait.Sleep(ctx, pause); err != nil {
@@ -119,7 +129,11 @@ func (p *Presence) Run(ctx context.Context) {
 		}
 		began = time.Now()
 		err = p.CheckFit(ctx)
+		if err == nil && lost {
+			err = p.checkInTouch()
+		}
 		if err == nil {
+			lost = false
 			err = p.participate(ctx)
 		}
 	}

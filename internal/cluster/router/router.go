@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cluster/rpc"
@@ -49,7 +51,7 @@ type Router struct {
 
 // New returns a router that knows no address yet.
 func New(config Config) *Router {
-	r := &Router{table: &table{config: config, routes: map[uint64]*route{}, suspected: map[string]time.Time{}}, layout: config.Layout, link: config.Link}
+	r := &Router{table: &table{config: config, routes: map[uint64]*route{}, suspected: map[string]time.Time{}, lookups: rate.NewLimiter(lookupRate, lookupRate)}, layout: config.Layout, link: config.Link}
 	r.search = host.Search{
 		Patience: config.Failover + failoverMargin,
 		Stopping: config.Tasks.Context().Done(),
@@ -79,7 +81,9 @@ func (r *Router) Lose(address string) {
 
 // look follows the route to a cell that this node does not serve.
 func (r *Router) look(info catalog.Cell, own error) host.Lead {
-	address, routed, doubt := r.find(info)
+	// A cell that this node is about to try for needs no lookup. The try shows who has it.
+	trying := own == kv.ErrNotCellWriter && r.config.Candidate(info.ID) == r.config.Self //nolint:errorlint // any other has a holder
+	address, routed, doubt := r.find(info, !trying)
 	if doubt != nil {
 		return host.Lead{Err: explain(own, doubt), News: routed}
 	}

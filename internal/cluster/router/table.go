@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -23,7 +25,9 @@ const (
 	// For suspectSpan after a node has gone silent, its cells are looked up only every suspectLookup.
 	// Their successors will announce themselves, and need the bucket more.
 	suspectSpan, suspectLookup = 5 * time.Second, time.Second
-	lookupTimeout              = 5 * time.Second
+	// lookupRate is for all routes together, in a second. With many cells out of service, more would keep their takeovers from the bucket.
+	lookupRate    = 32
+	lookupTimeout = 5 * time.Second
 )
 
 var errNoWriter, errDeposed = errors.New("no node holds its lease"), errors.New("its writer has been deposed")
@@ -31,7 +35,8 @@ var errNoWriter, errDeposed = errors.New("no node holds its lease"), errors.New(
 // table is where this node believes the other cells' writers are. The leases are the truth, and a
 // wrong belief costs only time, since a node refuses a request for a cell that it does not serve.
 type table struct {
-	config Config
+	config  Config
+	lookups *rate.Limiter
 
 	mu        sync.Mutex
 	routes    map[uint64]*route    // by cell
@@ -113,15 +118,15 @@ func (t *table) Address(cell uint64) (address string, doubt error) {
 	return r.address, r.doubt
 }
 
-// find returns an address to try. For a route in doubt it starts a lookup, and returns a channel that is closed when there is news.
-func (t *table) find(info catalog.Cell) (address string, changed <-chan struct{}, doubt error) {
+// find returns an address to try. For a route in doubt it may start a lookup, and returns a channel that is closed when there is news.
+func (t *table) find(info catalog.Cell, mayLookUp bool) (address string, changed <-chan struct{}, doubt error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.to(info.ID)
 	if r.doubt == nil {
 		return r.address, nil, nil
 	}
-	if !r.lookingUp {
+	if mayLookUp && !r.lookingUp {
 		if time.Since(r.lastLookup) > forgetFailures {
 			r.backoff.Reset()
 		}
@@ -136,17 +141,24 @@ func (t *table) find(info catalog.Cell) (address string, changed <-chan struct{}
 	return "", r.changed.Next(), r.doubt
 }
 
+// stillInDoubt ends the lookup of a route that a node has told of meanwhile.
+func (t *table) stillInDoubt(r *route) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r.lookingUp = r.doubt != nil
+	return r.lookingUp
+}
+
 // lookUp reads a cell's lease after a pause, and corrects the route by it.
 func (t *table) lookUp(info catalog.Cell, r *route, pause time.Duration) {
 	ctx := t.config.Tasks.Context()
 	if err := wait.Sleep(ctx, pause); err != nil {
 		return
 	}
-	t.mu.Lock()
-	r.lookingUp = r.doubt != nil // a node may have told of the cell meanwhile
-	needed := r.lookingUp
-	t.mu.Unlock()
-	if !needed {
+	if !t.stillInDoubt(r) {
+		return
+	}
+	if err := t.lookups.Wait(ctx); err != nil || !t.stillInDoubt(r) {
 		return
 	}
 	t.config.OnLookup()

@@ -101,7 +101,7 @@ func (h *Holder) provenDead(holder string) (short hlc.Timestamp, dead bool) {
 //
 // To find it run out is not enough. A renewal may be on its way, and land after the cell has been
 // taken. Its holder would then go on serving: see TestTrapARenewalLandsAfterTheCellHasBeenTaken.
-func (h *Holder) outlast(ctx context.Context, key string) (ceiling hlc.Timestamp, remaining time.Duration, _ error) {
+func (h *Holder) outlast(ctx context.Context, key string) (_ hlc.Timestamp, remaining time.Duration, _ error) {
 	v := h.verdicts
 	if ceiling, ended := v.ceilings.Get(key); ended {
 		return ceiling, 0, nil

@@ -61,3 +61,22 @@ func TestACeilingWhoseSyncFailedCoversNothing(t *testing.T) {
 	}
 	require.NoError(t, f.Close(true))
 }
+
+func TestAFolderThatIsClearedIsMadeAgainWithItsProofOfDeath(t *testing.T) {
+	root := t.TempDir()
+	f := open(t, root)
+	const used = hlc.Timestamp(1 << 40)
+	require.NoError(t, f.Cover(used))
+	require.NoError(t, os.RemoveAll(root))
+	require.NoError(t, f.Mend())
+	require.DirExists(t, f.Tables())
+
+	other := open(t, root)
+	_, dead := other.Dead(f.holder)
+	require.False(t, dead)
+	require.NoError(t, f.Close(false))
+	ceiling, dead := other.Dead(f.holder)
+	require.True(t, dead)
+	require.Equal(t, used.Add(reach), ceiling)
+	require.NoError(t, other.Close(true))
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -77,4 +78,18 @@ func (m *Machine) DamageReplica() {
 	_, _ = f.ReadAt(b, at) // a file in memory fails only past its end, which is a flip too
 	_, _ = f.WriteAt([]byte{b[0] ^ 1}, at)
 	_, _ = f.Sync(), f.Close()
+}
+
+// A CacheDisk takes no new file while it is full.
+type CacheDisk struct {
+	vfs.FS
+	Full *atomic.Bool
+}
+
+// Create implements vfs.FS.
+func (d CacheDisk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if d.Full.Load() {
+		return nil, syscall.ENOSPC
+	}
+	return d.FS.Create(name, category)
 }

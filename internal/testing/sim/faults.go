@@ -11,6 +11,7 @@ import (
 
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/fault"
+	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
@@ -61,6 +62,27 @@ var faults = []disruption{
 	{"is cut off from the other nodes", func(s *simulation, m *Machine, _ *dice) func() {
 		s.isolate(m, true)
 		return func() { s.isolate(m, false) }
+	}},
+	{"is cut off from the nodes until it is deposed, and has its bucket hang so that it cannot find out", func(s *simulation, m *Machine, d *dice) func() {
+		hanging, end := context.WithCancel(s.ctx)
+		m.Intercept(func(fault.Request) { <-hanging.Done() })
+		s.isolate(m, true)
+		s.later(d.between(500*time.Millisecond, 2*time.Second), func() { s.isolate(m, false) })
+		return end
+	}},
+	{"loses one witness, and is cut off from another as that restarts", func(s *simulation, m *Machine, d *dice) func() {
+		deaf, restarting := oneOf(d, s.all()...), oneOf(d, s.all()...)
+		m.refused.Store(new(rig.Is(bucket.KindPut, lease.TenurePrefix)))
+		s.Cut(m.Name, deaf.Name, true)
+		s.later(d.between(0, time.Second), func() { s.strike(false, restarting) })
+		return func() {
+			m.refused.Store(nil)
+			s.Cut(m.Name, deaf.Name, false)
+		}
+	}},
+	{"has a cache disk that is full", func(_ *simulation, m *Machine, _ *dice) func() {
+		m.cacheFull.Store(true)
+		return func() { m.cacheFull.Store(false) }
 	}},
 	{"is cut off from the bucket", func(_ *simulation, m *Machine, _ *dice) func() {
 		m.FailBucket(100)
@@ -124,13 +146,6 @@ var replicaFaults = []disruption{
 		}
 		m.Crash(true)
 		return func() { left.Store(0) }
-	}},
-	{"is cut off from the nodes until it is deposed, and has its bucket hang so that it cannot find out", func(s *simulation, m *Machine, d *dice) func() {
-		hanging, end := context.WithCancel(s.ctx)
-		m.Intercept(func(fault.Request) { <-hanging.Done() })
-		s.isolate(m, true)
-		s.later(d.between(500*time.Millisecond, 2*time.Second), func() { s.isolate(m, false) })
-		return end
 	}},
 	{"has its log hang while it loses a backup, and then crashes", func(s *simulation, m *Machine, d *dice) func() {
 		hanging, end := context.WithCancel(s.ctx)

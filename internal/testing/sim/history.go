@@ -201,6 +201,18 @@ func (h *history) render() (string, []byte) {
 }
 
 // tally counts how the operations ended.
+// logged counts the entries of the nodes' logs that have some text.
+func (h *history) logged(text string) (n int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, l := range h.lines {
+		if entry, ok := l.text.(logEntry); ok && strings.Contains(string(entry), text) {
+			n++
+		}
+	}
+	return n
+}
+
 func (h *history) tally(counts map[string]int) {
 	for _, o := range h.operations {
 		switch {

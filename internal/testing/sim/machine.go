@@ -35,6 +35,7 @@ type Machine struct {
 	slowLogs  atomic.Bool                              // some of its PUTs to a log take seconds
 	refused   atomic.Pointer[func(fault.Request) bool] // the requests that all fail
 	halted    atomic.Bool
+	cacheFull atomic.Bool
 	intercept atomic.Pointer[func(fault.Request)]
 
 	mu      sync.Mutex

@@ -24,7 +24,9 @@ type mix struct {
 	BucketLatency time.Duration
 	LateReplies   bool
 
-	Lease, Heartbeat, ReaderGrace time.Duration
+	Lease, Heartbeat, ReaderGrace, MaxLag time.Duration
+	// Format1 is how long a process of that format's release keeps the store from being raised, or 0 for a new store.
+	Format1 time.Duration
 	// Retention is 0 for the default, which outlasts the run.
 	Retention       time.Duration
 	CheckpointBytes int
@@ -53,7 +55,8 @@ func drawMix(d *dice) mix {
 		BadClocks:       d.percent(25),
 		BucketLatency:   oneOf(d, 3*time.Millisecond, 20*time.Millisecond, 20*time.Millisecond, 60*time.Millisecond),
 		LateReplies:     d.percent(30),
-		Lease:           oneOf(d, 2*time.Second, 2*time.Second, 4*time.Second),
+		Lease:           oneOf(d, 2*time.Second, 4*time.Second, 8*time.Second), // under a long one, only the grants stop a node that is deposed
+		MaxLag:          oneOf(d, time.Second, 5*time.Second, 10*time.Second),
 		Heartbeat:       oneOf(d, time.Second, time.Second, 2*time.Second),
 		ReaderGrace:     oneOf(d, 0, time.Second, 2*time.Second),
 		CheckpointBytes: oneOf(d, 1<<10, 8<<10, 1<<20),
@@ -69,6 +72,9 @@ func drawMix(d *dice) mix {
 	}
 	m.Upload = m.Directory && d.percent(50)
 	m.Damage = d.percent(30) || m.Upload
+	if d.percent(20) {
+		m.Format1 = d.between(time.Second, 20*time.Second)
+	}
 	if d.percent(25) {
 		m.Retention = d.between(2*time.Second, 12*time.Second)
 	}
@@ -99,9 +105,6 @@ func (m *mix) drawCluster(d *dice) {
 	case roll < 50:
 		m.Quorum = oneOf(d, twoOfThree, twoOfThree, twoOfThree, threeOfThree, threeOfThree, threeOfFive)
 		m.Nodes, m.Resender = m.Quorum.Replicas+d.below(2), false
-		if d.percent(50) {
-			m.Lease = 8 * time.Second // it outlasts a takeover, so that only the grants stop a deposed primary
-		}
 	case roll < 57:
 		// A cell must be busy for a minute before it splits, and the faults begin about then.
 		m.Splitting.Load, m.Nodes, m.Apps, m.BadClocks = 1, 2, 0, false

@@ -15,6 +15,8 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/testing/replay"
 	"github.com/picketdb/picket/internal/testing/rig"
@@ -65,7 +67,9 @@ func Run(t *testing.T, seed uint64) (result replay.Result, history string) {
 
 func (s *simulation) run() error {
 	defer s.Close()
-	s.startMachines()
+	if err := s.startMachines(); err != nil {
+		return err
+	}
 
 	working, stopWork := context.WithCancel(s.ctx)
 	watching, stopWatching := context.WithCancel(s.ctx)
@@ -121,7 +125,7 @@ func (s *simulation) audit() error {
 	return s.checkDamage(truth, untouched)
 }
 
-func (s *simulation) startMachines() {
+func (s *simulation) startMachines() error {
 	s.Cluster.Quorum, s.network.sockets = s.mix.Quorum, s.Sockets
 	s.bucketLatency, s.lateReplies = s.BucketLatency, s.LateReplies
 	s.spareDisks.Store(int64(s.mix.Quorum.Write - 1))
@@ -130,6 +134,11 @@ func (s *simulation) startMachines() {
 	}
 	for range maxBackups {
 		s.spare = append(s.spare, s.World.Another())
+	}
+	if s.Format1 > 0 {
+		if err := s.CreateInFormat1(s.Format1); err != nil {
+			return err
+		}
 	}
 	for i := range s.Apps {
 		s.addApp(fmt.Sprint("app", i+1))
@@ -150,12 +159,15 @@ func (s *simulation) startMachines() {
 	for _, m := range s.Machines {
 		m.Supervise()
 	}
+	return nil
 }
 
 func (s *simulation) tune(m *Machine, c *Settings) {
 	c.Node.Logger = s.history.logger(m.Name)
 	c.Node.Lease, c.Node.ReaderGrace, c.Node.CheckpointBytes = s.Lease, s.ReaderGrace, s.CheckpointBytes
 	c.Cluster.Heartbeat, c.Cluster.Splitting = s.Heartbeat, s.Splitting
+	c.Cluster.MaxLag = s.MaxLag
+	c.Node.Disk = CacheDisk{vfs.NewMem(), &m.cacheFull}
 	if s.Retention != 0 {
 		c.Node.Retention = &s.Retention
 	}
@@ -185,6 +197,8 @@ func (s *simulation) startActors(ctx context.Context, group *sync.WaitGroup) {
 func (s *simulation) counts() map[string]int {
 	counts := map[string]int{"lists by readers": len(s.listings), "copies and branches": len(s.backups)}
 	s.history.tally(counts)
+	counts["nodes deposed"] = s.history.logged("deposed a silent node")
+	counts["formats raised"] = s.history.logged("raised the store's format")
 	splits := max(0, s.cells-len(borders)-1)
 	switch {
 	case s.Splitting.Size > 0:

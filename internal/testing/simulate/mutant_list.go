@@ -1,7 +1,12 @@
 package main
 
+import "slices"
+
 // mutants are the product with one rule broken. In each, the variable "broken" is true while that mutant is on.
-var mutants = []mutant{
+var mutants = slices.Concat(dataMutants, failoverMutants, bucketMutants, loadMutants)
+
+// dataMutants break the rules that keep commits whole and in order.
+var dataMutants = []mutant{
 	// Who may write.
 	{
 		name: "seals are collected", test: "internal/embedded.TestTrapCollectingASealRevivesTheZombie",
@@ -9,8 +14,7 @@ var mutants = []mutant{
 	},
 	{
 		name: "a successor does not wait for the ceiling", test: "internal/embedded.TestTrapSuccessorWithASlowClockCommitsBelowAServedSnapshot",
-		file: "internal/storage/lease/holder.go", rule: "h.Clock.WaitPast(ctx, stored.Value.Floor)",
-		with: "h.Clock.WaitPast(ctx, either(broken, 0, stored.Value.Floor))",
+		file: "internal/storage/lease/lease.go", rule: "WaitPast(ctx, l.floor)", with: "WaitPast(ctx, either(broken, 0, l.floor))",
 	},
 	{
 		name: "memory answers a read outside the window", test: "internal/embedded.TestAWriterServesNothingOutsideItsWindow",
@@ -153,7 +157,8 @@ var mutants = []mutant{
 	},
 	{
 		name: "a view is left before the bucket has its tail", test: "internal/cluster.TestTrapChangingTheViewLosesWhatOnlyTheOldMembersHold",
-		file: "internal/replica/primary.go", rule: "p.Flush(io)", with: "either(broken, func(context.Context) error { return nil }, p.Flush)(io)",
+		file: "internal/replica/primary.go", rule: "p.life, p.end = context.WithCancel(n.life)",
+		with: "p.life, p.end = context.WithCancel(n.life); if broken { p.Flush = func(context.Context) error { return nil } }",
 	},
 	{
 		name: "a cell reports its tail as stored", test: "internal/cell/commitlog.TestTheLogIsCompleteOnlyBelowWhatTheBucketLacks",
