@@ -42,7 +42,7 @@ func SplitAt(keys ...[]byte) Option {
 func WithName(name string) Option { return func(c *node.Config) { c.Name = name } }
 
 // WithLease sets how long a writer that has vanished keeps the next one waiting. It is from a second
-// to an hour, and 30 seconds by default. A shorter lease is renewed more often, at one request for each cell.
+// to an hour, and 30 seconds by default. A shorter lease is renewed more often, at one request each time.
 func WithLease(d time.Duration) Option { return func(c *node.Config) { c.Lease = d } }
 
 // WithLeaseWait makes Open wait up to d for another writer to go.

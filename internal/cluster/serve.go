@@ -35,6 +35,8 @@ func (m *Member) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {
 		return m.presence.Greeter.Answer(p.GetHello())
 	case p.GetReport() != nil:
 		return m.reporter.answer()
+	case p.GetPingBucket() != nil:
+		return m.servePing(ctx)
 	}
 	reply, err := m.serveCells(ctx, p)
 	if err != nil {
@@ -42,6 +44,14 @@ func (m *Member) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {
 	}
 	m.link.Stamp(reply)
 	return reply
+}
+
+// servePing tells a peer whether this node could take its cells.
+func (m *Member) servePing(ctx context.Context) *pb.Reply {
+	if err := errors.Join(m.Ready(), m.presence.PingBucket(ctx)); err != nil {
+		return wire.Failure(err)
+	}
+	return new(pb.Reply)
 }
 
 // serveCells answers a peer's request to the cells that this node writes.

@@ -91,3 +91,12 @@ func TestANodeWhoseCacheIsClearedMakesItsFoldersAgain(t *testing.T) {
 		require.Equal(t, want, got)
 	})
 }
+
+func TestANodeThatAloneCannotReachTheBucketYields(t *testing.T) {
+	deploy(t, shape{nodes: 3, cells: 16}, func(t *testing.T, h deployment) {
+		m, _ := h.writerOf("b")
+		m.FailBucket(100)
+		require.Less(t, h.put(rig.Data{"b": "v"}), 7*time.Second)
+		require.ErrorContains(t, m.Member().Ready(), "the bucket does not answer this node")
+	})
+}

@@ -165,6 +165,7 @@ func (p *Presence) participate(ctx context.Context) error {
 	var group sync.WaitGroup
 	group.Go(func() { p.HoldCells(holding, tenure, residue) })
 	group.Go(func() { leave(p.watchPeers(staying, tenure)) })
+	group.Go(func() { p.watchBucket(staying, tenure) })
 	p.keepLooking(staying, tenure)
 
 	why := context.Cause(staying)

@@ -162,6 +162,14 @@ var failoverMutants = []mutant{
 		file: "internal/cluster/membership/health.go", rule: "|| !hasPeer", with: "|| !broken && !hasPeer",
 	},
 	{
+		name: "a node that is cut off from the bucket keeps its cells", test: "internal/cluster.TestANodeThatAloneCannotReachTheBucketYields",
+		file: "internal/cluster/membership/reach.go", rule: "if cutOff &&", with: "if !broken && cutOff &&",
+	},
+	{
+		name: "a node yields though no other reaches the bucket", test: "internal/cluster.TestWithNoReplicasWritesWaitForTheBucketAndReadsGoOn",
+		file: "internal/cluster/membership/reach.go", rule: "return reaches.Load()", with: "return broken || reaches.Load()",
+	},
+	{
 		name: "a cleared cache is not made again", test: "internal/cluster.TestANodeWhoseCacheIsClearedMakesItsFoldersAgain",
 		file: "internal/storage/tables/disk.go", rule: "\tif errors.Is(err, fs.ErrNotExist) {", with: "\tif !broken && errors.Is(err, fs.ErrNotExist) {",
 	},

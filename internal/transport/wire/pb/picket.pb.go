@@ -368,7 +368,7 @@ type Peer struct {
 	Clock int64                  `protobuf:"varint,1,opt,name=clock,proto3" json:"clock,omitempty"`
 	// The sender's commit-wait mark: a timestamp that needs no more commit wait.
 	Mark int64 `protobuf:"varint,2,opt,name=mark,proto3" json:"mark,omitempty"`
-	// The cell whose writer it is for, unless it is a hello, a confirm or a report.
+	// The cell whose writer it is for, unless it is a hello, a confirm, a report or a ping.
 	Cell uint64 `protobuf:"varint,3,opt,name=cell,proto3" json:"cell,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
@@ -388,6 +388,7 @@ type Peer struct {
 	//	*Peer_Countdown
 	//	*Peer_Split
 	//	*Peer_Report
+	//	*Peer_PingBucket
 	Body isPeer_Body `protobuf_oneof:"body"`
 	// With a confirm: a revision that clients may have been shown.
 	Revealed int64 `protobuf:"varint,18,opt,name=revealed,proto3" json:"revealed,omitempty"`
@@ -601,6 +602,15 @@ func (x *Peer) GetReport() *Empty {
 	return nil
 }
 
+func (x *Peer) GetPingBucket() *Empty {
+	if x != nil {
+		if x, ok := x.Body.(*Peer_PingBucket); ok {
+			return x.PingBucket
+		}
+	}
+	return nil
+}
+
 func (x *Peer) GetRevealed() int64 {
 	if x != nil {
 		return x.Revealed
@@ -690,6 +700,11 @@ type Peer_Report struct {
 	Report *Empty `protobuf:"bytes,20,opt,name=report,proto3,oneof"`
 }
 
+type Peer_PingBucket struct {
+	// Fail unless this node is ready, and the bucket answers it.
+	PingBucket *Empty `protobuf:"bytes,23,opt,name=ping_bucket,json=pingBucket,proto3,oneof"`
+}
+
 func (*Peer_Hello) isPeer_Body() {}
 
 func (*Peer_Confirm) isPeer_Body() {}
@@ -721,6 +736,8 @@ func (*Peer_Countdown) isPeer_Body() {}
 func (*Peer_Split) isPeer_Body() {}
 
 func (*Peer_Report) isPeer_Body() {}
+
+func (*Peer_PingBucket) isPeer_Body() {}
 
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -2883,7 +2900,7 @@ const file_picket_proto_rawDesc = "" +
 	"\x05split\x18\r \x01(\fH\x00R\x05split\x12.\n" +
 	"\ahistory\x18\x0e \x01(\v2\x12.picket.v1.HistoryH\x00R\ahistory\x12.\n" +
 	"\awitness\x18\x0f \x01(\v2\x12.picket.v1.WitnessH\x00R\awitnessB\x06\n" +
-	"\x04body\"\xaf\x06\n" +
+	"\x04body\"\xe4\x06\n" +
 	"\x04Peer\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x12\n" +
 	"\x04mark\x18\x02 \x01(\x03R\x04mark\x12\x12\n" +
@@ -2904,7 +2921,9 @@ const file_picket_proto_rawDesc = "" +
 	"\x05claim\x18\x10 \x01(\v2\x10.picket.v1.ClaimH\x00R\x05claim\x124\n" +
 	"\tcountdown\x18\x11 \x01(\v2\x14.picket.v1.CountdownH\x00R\tcountdown\x12\x16\n" +
 	"\x05split\x18\x13 \x01(\fH\x00R\x05split\x12*\n" +
-	"\x06report\x18\x14 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06report\x12\x1a\n" +
+	"\x06report\x18\x14 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06report\x123\n" +
+	"\vping_bucket\x18\x17 \x01(\v2\x10.picket.v1.EmptyH\x00R\n" +
+	"pingBucket\x12\x1a\n" +
 	"\brevealed\x18\x12 \x01(\x03R\brevealed\x12\x14\n" +
 	"\x05cells\x18\x15 \x01(\rR\x05cells\x12\x1d\n" +
 	"\n" +
@@ -3157,39 +3176,40 @@ var file_picket_proto_depIdxs = []int32{
 	15, // 23: picket.v1.Peer.claim:type_name -> picket.v1.Claim
 	18, // 24: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
 	5,  // 25: picket.v1.Peer.report:type_name -> picket.v1.Empty
-	4,  // 26: picket.v1.Reply.error:type_name -> picket.v1.Error
-	11, // 27: picket.v1.Reply.items:type_name -> picket.v1.Item
-	7,  // 28: picket.v1.Reply.rest:type_name -> picket.v1.Span
-	20, // 29: picket.v1.Reply.held:type_name -> picket.v1.Hold
-	21, // 30: picket.v1.Reply.hello:type_name -> picket.v1.Hello
-	26, // 31: picket.v1.Reply.routes:type_name -> picket.v1.Routes
-	19, // 32: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
-	31, // 33: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
-	25, // 34: picket.v1.Reply.testimony:type_name -> picket.v1.Testimony
-	7,  // 35: picket.v1.Scan.span:type_name -> picket.v1.Span
-	7,  // 36: picket.v1.History.span:type_name -> picket.v1.Span
-	12, // 37: picket.v1.Work.id:type_name -> picket.v1.ID
-	7,  // 38: picket.v1.Work.reads:type_name -> picket.v1.Span
-	13, // 39: picket.v1.Work.writes:type_name -> picket.v1.Write
-	14, // 40: picket.v1.Claim.work:type_name -> picket.v1.Work
-	14, // 41: picket.v1.Decide.work:type_name -> picket.v1.Work
-	12, // 42: picket.v1.Apply.id:type_name -> picket.v1.ID
-	20, // 43: picket.v1.Hello.held:type_name -> picket.v1.Hold
-	23, // 44: picket.v1.Witness.beat:type_name -> picket.v1.Beat
-	24, // 45: picket.v1.Beat.pulse:type_name -> picket.v1.Pulse
-	24, // 46: picket.v1.Testimony.pulse:type_name -> picket.v1.Pulse
-	27, // 47: picket.v1.Routes.cells:type_name -> picket.v1.Route
-	7,  // 48: picket.v1.Route.span:type_name -> picket.v1.Span
-	29, // 49: picket.v1.Replicate.orders:type_name -> picket.v1.Order
-	0,  // 50: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
-	30, // 51: picket.v1.Order.batches:type_name -> picket.v1.Batch
-	32, // 52: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
-	30, // 53: picket.v1.Answer.batches:type_name -> picket.v1.Batch
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	5,  // 26: picket.v1.Peer.ping_bucket:type_name -> picket.v1.Empty
+	4,  // 27: picket.v1.Reply.error:type_name -> picket.v1.Error
+	11, // 28: picket.v1.Reply.items:type_name -> picket.v1.Item
+	7,  // 29: picket.v1.Reply.rest:type_name -> picket.v1.Span
+	20, // 30: picket.v1.Reply.held:type_name -> picket.v1.Hold
+	21, // 31: picket.v1.Reply.hello:type_name -> picket.v1.Hello
+	26, // 32: picket.v1.Reply.routes:type_name -> picket.v1.Routes
+	19, // 33: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
+	31, // 34: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
+	25, // 35: picket.v1.Reply.testimony:type_name -> picket.v1.Testimony
+	7,  // 36: picket.v1.Scan.span:type_name -> picket.v1.Span
+	7,  // 37: picket.v1.History.span:type_name -> picket.v1.Span
+	12, // 38: picket.v1.Work.id:type_name -> picket.v1.ID
+	7,  // 39: picket.v1.Work.reads:type_name -> picket.v1.Span
+	13, // 40: picket.v1.Work.writes:type_name -> picket.v1.Write
+	14, // 41: picket.v1.Claim.work:type_name -> picket.v1.Work
+	14, // 42: picket.v1.Decide.work:type_name -> picket.v1.Work
+	12, // 43: picket.v1.Apply.id:type_name -> picket.v1.ID
+	20, // 44: picket.v1.Hello.held:type_name -> picket.v1.Hold
+	23, // 45: picket.v1.Witness.beat:type_name -> picket.v1.Beat
+	24, // 46: picket.v1.Beat.pulse:type_name -> picket.v1.Pulse
+	24, // 47: picket.v1.Testimony.pulse:type_name -> picket.v1.Pulse
+	27, // 48: picket.v1.Routes.cells:type_name -> picket.v1.Route
+	7,  // 49: picket.v1.Route.span:type_name -> picket.v1.Span
+	29, // 50: picket.v1.Replicate.orders:type_name -> picket.v1.Order
+	0,  // 51: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
+	30, // 52: picket.v1.Order.batches:type_name -> picket.v1.Batch
+	32, // 53: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
+	30, // 54: picket.v1.Answer.batches:type_name -> picket.v1.Batch
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_picket_proto_init() }
@@ -3230,6 +3250,7 @@ func file_picket_proto_init() {
 		(*Peer_Countdown)(nil),
 		(*Peer_Split)(nil),
 		(*Peer_Report)(nil),
+		(*Peer_PingBucket)(nil),
 	}
 	file_picket_proto_msgTypes[12].OneofWrappers = []any{}
 	file_picket_proto_msgTypes[21].OneofWrappers = []any{
