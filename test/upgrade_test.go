@@ -38,8 +38,7 @@ func rollingUpgrade(tb testing.TB, old string, flags ...string) delays {
 		n.program = old
 		n.start()
 	}
-	c[0].await("/readyz")
-	c.awaitPlacement()
+	c.awaitShares(len(keys))
 	oldCommand := c[0].cli
 	l := startLoad(tb, picketAccounts{c.dial()}, keys)
 	for _, n := range c {
@@ -49,7 +48,7 @@ func rollingUpgrade(tb testing.TB, old string, flags ...string) delays {
 		n.program = binary
 		n.start()
 		n.await("/health")
-		c.awaitPlacement()
+		c.awaitShares(len(keys))
 	}
 	await(tb, func() error {
 		if oldCommand.command("status").Run() == nil {
@@ -64,7 +63,7 @@ func rollingUpgrade(tb testing.TB, old string, flags ...string) delays {
 	require.Contains(tb, oldCommand.fail("serve", "--name", "old", "--listen", freeAddress(tb)), refusal)
 
 	kill(c[0].process)
-	c[1:].awaitPlacement()
+	c[1:].awaitShares(len(keys))
 	data, err := rig.Read(tb.Context(), c[1:].dial())
 	require.NoError(tb, err)
 	require.NotEmpty(tb, data)

@@ -41,12 +41,15 @@ func (c *Cell) resolve(ctx context.Context, id kernel.ID) (decision kernel.Decis
 	return decision, newest, err
 }
 
-// deliveryLag is how far behind the bucket may be for an Apply to wait for it. Otherwise an outage of the bucket
-// would use up the calls that free locks: see TestTransfersGoOnWhileTheBucketIsAway.
-const deliveryLag = 2 * time.Second
+const (
+	// A commit's first Apply waits until the bucket is firstDelivery behind, and no longer. Otherwise an outage of
+	// the bucket would use up the calls that free locks: see TestTransfersGoOnWhileTheBucketIsAway.
+	firstDelivery = 2 * time.Second
+	// Recovery delivers it again, with more patience, unless the bucket is laterDelivery behind.
+	laterDelivery = 5 * time.Second
+)
 
-// Lagging reports that the bucket is too far behind for commits to count as delivered.
-func (c *Cell) Lagging() bool { return c.log.Lag() > deliveryLag }
+func (c *Cell) lagging() bool { return c.log.Lag() > laterDelivery }
 
 // Apply ends a stage as its home decided. Its locks go at once, and the record waits for others to share its batch.
 // It is logged even if there is no such stage: only a write shows that this is no deposed writer, unaware of a stage
@@ -54,7 +57,8 @@ func (c *Cell) Lagging() bool { return c.log.Lag() > deliveryLag }
 func (c *Cell) Apply(ctx context.Context, id kernel.ID, decision kernel.Decision) error {
 	r := machine.ApplyRecord(id, decision)
 	c.clock.Observe(r.Commits())
-	if c.Lagging() && !c.hasStage(id) {
+	repeated := !c.hasStage(id)
+	if repeated && c.lagging() {
 		return kernel.ErrPostponed // a commit that is delivered again and again would fill the tail
 	}
 	b, err := c.sequencer.order(ctx, func(*machine.Machine, hlc.Timestamp) *machine.Record { return r })
@@ -66,7 +70,10 @@ func (c *Cell) Apply(ctx context.Context, id kernel.ID, decision kernel.Decision
 	}
 	// The home keeps a commit as undelivered until this returns, which tells readers of
 	// the bucket to look for its stages: see TestTrapTheBucketHasPartOfACommit.
-	ctx, cancel := context.WithTimeoutCause(ctx, deliveryLag-c.log.Lag(), kernel.ErrPostponed)
+	if repeated {
+		return c.log.AwaitStored(ctx, r.At())
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, firstDelivery-c.log.Lag(), kernel.ErrPostponed)
 	defer cancel()
 	return c.log.AwaitStored(ctx, r.At())
 }
@@ -104,7 +111,7 @@ type Unfinished = machine.Unfinished
 // Unfinished returns the cell's stages and undelivered commits, once they are
 // durable: those from before a time, and those whose coordinator has been replaced. While the bucket lags, it leaves out the commits.
 func (c *Cell) Unfinished(ctx context.Context, before hlc.Timestamp) ([]Unfinished, error) {
-	withCommits := !c.Lagging()
+	withCommits := !c.lagging()
 	var (
 		overdue []Unfinished
 		newest  *batch

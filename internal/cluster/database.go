@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
@@ -104,9 +105,20 @@ func (m *Member) Split(ctx context.Context, border []byte) error {
 	return m.splitter.split(ctx, border)
 }
 
-// Healthy returns nil if this member is ready, and every cell has a writer that answers it.
+// Sound returns nil unless this member is stopping, or something is wrong that lies with it alone.
+func (m *Member) Sound() error {
+	if m.presence.Admission.Stopping() {
+		return m.Ready()
+	}
+	return errors.Join(context.Cause(m.Emptied()), m.presence.Health.Sickness())
+}
+
+// Healthy returns nil if this member is ready, its commits are not held up, and every cell has a writer that answers it.
 func (m *Member) Healthy(ctx context.Context) error {
 	if err := m.Ready(); err != nil {
+		return err
+	}
+	if err := m.presence.CheckCommits(); err != nil {
 		return err
 	}
 	return m.commitWait.CheckWriters(ctx)

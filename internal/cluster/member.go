@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -28,6 +29,9 @@ import (
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
 )
+
+// slowStop is how long a node takes to stop before it says why.
+const slowStop = 5 * time.Second
 
 // A Member is one node of a cluster. It keeps no state of its own: it wires its parts together, starts them and stops them.
 type Member struct {
@@ -155,8 +159,16 @@ func (m *Member) Close() error {
 	if cells := waitingCells(m.Layout); len(cells) > 0 {
 		m.Logger.Warn("keep this node's cache directory: it may have commits that the store lacks", "cells_waiting", cells)
 	}
+	slow := time.AfterFunc(slowStop, func() {
+		m.Logger.Warn("still stopping: the bucket gets about a minute to take the last commits and the cells, and a second signal stops the node at once")
+	})
+	defer slow.Stop()
 	m.Drain()
 	m.holding.Close()
 	m.tasks.Close()
-	return m.Named(errors.Join(closeFailures(m.Layout), m.replicas.Close(), m.link.Network.Close(), m.Free()))
+	failures := closeFailures(m.Layout)
+	if failures != nil && m.config.Quorum.Replicas > 1 {
+		failures = fmt.Errorf("not every cell was handed over, so keep this node's cache directory, which may have commits that the store lacks: %w", failures)
+	}
+	return m.Named(errors.Join(failures, m.replicas.Close(), m.link.Network.Close(), m.Free()))
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
@@ -72,7 +73,7 @@ func TestTransfersGoOnWhileTheBucketIsAway(t *testing.T) {
 				time.Sleep(time.Second)
 				end := begin(h)
 				time.Sleep(80 * time.Second) // longer than the lease, and than a delivery is tried for
-				require.Less(t, h.Waiting(peer.Delivery), int64(20), "deliveries pile up")
+				assert.Less(t, h.Waiting(peer.Delivery), int64(20), "deliveries pile up")
 				end()
 				time.Sleep(20 * time.Second)
 				require.Less(t, stop(), 500*time.Millisecond)
@@ -143,6 +144,8 @@ func TestWithNoReplicasWritesWaitForTheBucketAndReadsGoOn(t *testing.T) {
 					require.Equal(t, "1", h.get("a"))
 				}
 				require.True(t, rig.Pending(write))
+				m, _ := h.writerOf("a")
+				assert.ErrorContains(t, m.Member().Healthy(t.Context()), "a commit has waited for the bucket")
 				end()
 				require.NoError(t, <-write)
 				require.Equal(t, before, h.leases())

@@ -81,6 +81,7 @@ func TestTheFormatIsRaisedOnceNoOldNodeIsLeft(t *testing.T) {
 		}
 		require.Len(t, h.World.Keys("nodes/"), 1)
 		require.Equal(t, time.Minute, lag())
+		require.Equal(t, 2, h.envelope(log.ManifestKey()), "an old reader that is still open would assume less")
 		h.db = h.dial()
 		h.put(everywhere("v"))
 	})

@@ -43,7 +43,7 @@ func Open(ctx context.Context, config node.Config) (*Node, error) {
 	n.yielder = newYielder(n.Holder)
 	err = n.takeAll(ctx)
 	if err == nil {
-		n.Upgrade(ctx)
+		n.Upgrade(ctx, false)
 	}
 	// A mover gives out no revision, and the original of a backup that it moves may go on giving out its own.
 	if err == nil && n.Departure == "" {
@@ -61,7 +61,7 @@ func Open(ctx context.Context, config node.Config) (*Node, error) {
 	n.holding.Go(func() { n.WatchStore(n.life) })
 	n.holding.Go(func() {
 		for n.Holder.KeepsFormat1() && wait.Sleep(n.life, n.Lease) == nil {
-			n.Upgrade(n.life)
+			n.Upgrade(n.life, false)
 		}
 	})
 	return n, nil

@@ -187,9 +187,9 @@ func (h *Host) Free() error {
 	return h.CloseWriter(h.Holder.Resigned())
 }
 
-// Upgrade raises the store's format if it is old, and no process of its release is left. It logs a failure.
-func (h *Host) Upgrade(ctx context.Context) {
-	if err := upgrade.Try(ctx, h.Holder); err != nil && ctx.Err() == nil {
+// Upgrade is upgrade.Try, and logs a failure.
+func (h *Host) Upgrade(ctx context.Context, oldAbout bool) {
+	if err := upgrade.Try(ctx, h.Holder, oldAbout); err != nil && ctx.Err() == nil {
 		h.Logger.Warn("the store keeps its format for now", "error", err)
 	}
 }

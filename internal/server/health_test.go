@@ -32,6 +32,10 @@ func TestSerializableHealthIsOfTheNodeAlone(t *testing.T) {
 
 		c.Machines[0].FailBucket(100)
 		time.Sleep(10 * time.Second)
+		require.Equal(t, http.StatusServiceUnavailable, health(""))
+		require.Equal(t, http.StatusOK, health("serializable=true"), "a node that is restarted now could not start")
+
+		<-c.Machines[0].Stop()
 		require.Equal(t, http.StatusServiceUnavailable, health("serializable=true"))
 	})
 }

@@ -31,7 +31,7 @@ func (s *Server) routes() *http.ServeMux {
 }
 
 // health answers in the form that etcd does. With serializable=true it is about this node alone, so that a probe does not
-// restart a node for another's failure. etcd's other parameter, exclude, names alarms, of which there are none.
+// restart a node for another's failure, or the bucket's. etcd's other parameter, exclude, names alarms, of which there are none.
 func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), httpTimeout)
 	defer cancel()
@@ -40,7 +40,7 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 		Reason string `json:"reason"`
 	}{Health: "true"}
 	w.Header().Set("Content-Type", "application/json")
-	err := s.Ready()
+	err := s.Sound()
 	if err == nil && r.URL.Query().Get("serializable") != "true" {
 		err = s.Healthy(ctx)
 	}

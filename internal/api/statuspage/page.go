@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/cluster/journal"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
+	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
 	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/tools/inspect"
@@ -131,6 +132,9 @@ func (f facts) report(address string) *cluster.Report {
 
 func (f facts) cell(c inspect.CellStatus) cellRow {
 	duration := time.Duration(c.Lease.Duration)
+	if tenure, ok := lease.ParseName(c.Lease.Tenure); ok {
+		duration = tenure.Duration
+	}
 	left := min(duration, c.Remaining-f.now.Sub(f.read))
 	row := cellRow{
 		ID: c.ID, Epoch: c.Epoch, From: showKey(c.Span.Start), Below: showKey(c.Span.End), View: "the bucket acknowledges",

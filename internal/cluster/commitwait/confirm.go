@@ -56,3 +56,13 @@ func localFailure(layout *host.Layout) error {
 	}
 	return nil
 }
+
+// awaitedLease returns which lease keeps this node from a cell that it should hold, and for how long, if one does.
+func awaitedLease(layout *host.Layout) error {
+	for _, local := range layout.LocalCells() {
+		if _, err := local.Get(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -250,6 +250,9 @@ func (r *rounds) explanation() string {
 		failure = r.failures[slices.Min(slices.Collect(maps.Keys(r.failures)))]
 	}
 	if failure == nil {
+		failure = awaitedLease(r.layout)
+	}
+	if failure == nil {
 		return ""
 	}
 	return ": " + failure.Error()

@@ -47,9 +47,7 @@ func (h *oldHeartbeat) remove() {
 	}
 }
 
-// upgrade makes no request while an old node is known to be about.
+// upgrade looks at the format also while an old node is about, since another node may have raised it just before that came.
 func (p *Presence) upgrade(ctx context.Context) {
-	if len(p.Roster.snapshot().listed.old) == 0 && !p.Greeter.heardOldNode(p.Heartbeat) {
-		p.Host.Upgrade(ctx)
-	}
+	p.Host.Upgrade(ctx, len(p.Roster.snapshot().listed.old) > 0 || p.Greeter.heardOldNode(p.Heartbeat))
 }

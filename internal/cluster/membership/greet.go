@@ -75,6 +75,7 @@ func (g *Greeter) Answer(h *pb.Hello) *pb.Reply {
 	g.learn(h.GetAddress(), h.GetHeld())
 	if h.GetLookAgain() {
 		g.roster.LookAgain()
+		g.roster.revised.Wake() // a cell that is free need not wait for the listing
 	}
 	// A command that asks for the lags has no name.
 	if h.GetName() != "" && h.GetFormat() < codec.Format {
@@ -101,11 +102,16 @@ func (g *Greeter) greetAll(ctx context.Context) []greeting {
 		mu        sync.Mutex
 		greetings []greeting
 		answering = map[string]bool{}
+		inTouch   atomic.Bool
 	)
 	g.roster.EachPeer(ctx, func(ctx context.Context, address string) {
 		best := g.measure(ctx, address)
 		// An old lease may name another address of this very process.
-		if !best.GetReady() || best.GetHolder() == g.holderID {
+		if best.Hello == nil || best.GetHolder() == g.holderID {
+			return
+		}
+		inTouch.Store(true)
+		if !best.GetReady() {
 			return
 		}
 		g.learn(address, best.GetHeld())
@@ -114,7 +120,10 @@ func (g *Greeter) greetAll(ctx context.Context) []greeting {
 		greetings = append(greetings, best)
 		answering[address] = true
 	})
-	g.roster.update(func(k *knowledge) { k.answering = answering })
+	g.roster.update(func(k *knowledge) {
+		k.answering = answering
+		k.inTouch = inTouch.Load()
+	})
 	return greetings
 }
 

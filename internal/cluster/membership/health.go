@@ -20,6 +20,8 @@ type Health struct {
 	// fault is the last that a cell has had of the disk, until a test of the disk has passed.
 	fault    error
 	repeated bool
+	// sickness is why the last check failed.
+	sickness error
 }
 
 func newHealth(env *tables.Env) *Health { return &Health{tables: env, faulted: wait.NewSignal()} }
@@ -40,6 +42,7 @@ func (h *Health) NoteFault(err error, repeated bool) {
 func (h *Health) check(hasPeer bool) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.sickness = nil
 	if h.fault == nil || !hasPeer {
 		return nil
 	}
@@ -52,5 +55,13 @@ func (h *Health) check(hasPeer bool) error {
 		return nil
 	}
 	h.repeated = false
-	return fmt.Errorf("its cache disk is full or failing, so it leaves its cells to other nodes: %w", err)
+	h.sickness = fmt.Errorf("its cache disk is full or failing, so it leaves its cells to other nodes until that takes a file of 8 MiB: %w", err)
+	return h.sickness
+}
+
+// Sickness returns nil unless the node is out of the membership for its disk.
+func (h *Health) Sickness() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.sickness
 }

@@ -99,11 +99,11 @@ func (p *Presence) CheckFit(ctx context.Context) error {
 
 func (p *Presence) hasReadyPeer() bool { return len(p.Roster.snapshot().answering) > 0 }
 
-// checkInTouch is for a node that has lost its lease. If that was for being cut off from the others, it would take
+// checkInTouch is for a node that has been deposed. If that was for being cut off from the others, it would take
 // its cells back, out of their reach: see TestTheMajorityTakesTheCellsOfANodeThatIsCutOff.
 func (p *Presence) checkInTouch() error {
-	if len(p.Roster.LastSeen()) > 1 && !p.hasReadyPeer() {
-		return errors.New("it has lost its lease, and none of the other nodes answers it: check the network between them")
+	if known := p.Roster.snapshot(); len(known.seen) > 1 && !known.inTouch {
+		return errors.New("it has been deposed, and none of the other nodes answers it: check the network between them")
 	}
 	return nil
 }
@@ -113,27 +113,31 @@ func (p *Presence) checkInTouch() error {
 func (p *Presence) Run(ctx context.Context) {
 	began := time.Now()
 	err := p.participate(ctx)
-	for lost := false; ctx.Err() == nil; {
+	for deposed := false; ctx.Err() == nil; {
 		p.exclude(err)
 		if p.Host.Emptied().Err() != nil {
 			return
 		}
 		p.Host.Logger.Warn("this node is out of the cluster", "error", err)
 		pause := p.Heartbeat
+		deposed = deposed || errors.Is(err, lease.ErrDeposed)
 		if errors.Is(err, lease.ErrLost) {
-			lost = true
 			pause -= time.Since(began) // whatever cost it the lease may be over
 		}
 		if err := wait.Sleep(ctx, pause); err != nil {
 			return
 		}
 		began = time.Now()
-		err = p.CheckFit(ctx)
-		if err == nil && lost {
+		// Its last lease keeps its cells from the others, whether or not it is fit to come back.
+		err = p.Host.Holder.Resign(ctx)
+		if err == nil {
+			err = p.CheckFit(ctx)
+		}
+		if err == nil && deposed {
 			err = p.checkInTouch()
 		}
 		if err == nil {
-			lost = false
+			deposed = false
 			err = p.participate(ctx)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	// Once a commit has waited for stalledAfter, the node finds out whether it alone cannot reach the bucket.
+	// Once a slot or a renewal has waited for stalledAfter, the node finds out whether it alone cannot reach the bucket.
 	stalledAfter = 2 * time.Second
 	// pingTimeout leaves a peer time to answer within the peerTimeout.
 	pingTimeout = 800 * time.Millisecond
@@ -23,32 +24,52 @@ const (
 
 var errCutOff = fmt.Errorf("%w: the bucket does not answer this node, and does answer others", lease.ErrLost)
 
-// watchBucket gives up the tenure of a node that is cut off from the bucket, and its peers then depose it. It would
-// otherwise keep its cells from taking writes until its lease had run out: see TestANodeThatAloneCannotReachTheBucketYields.
+// watchBucket tells the operator when the bucket goes away and comes back. If it is away for this node alone, the
+// node gives up its tenure, and its peers depose it. It would otherwise keep its cells from taking
+// writes until its lease had run out: see TestANodeThatAloneCannotReachTheBucketYields.
 func (p *Presence) watchBucket(ctx context.Context, tenure *lease.Tenure) {
+	var awaySince time.Time
 	for wait.Sleep(ctx, stalledAfter/2) == nil {
-		if !p.stalled() {
+		waited := max(p.longestOf(lagOf), tenure.Unrenewed())
+		if waited < stalledAfter {
+			if !awaySince.IsZero() {
+				p.Host.Logger.Info("the bucket is back, and has caught up", "after", time.Since(awaySince).Round(time.Second))
+			}
+			awaySince = time.Time{}
 			continue
 		}
-		cutOff := p.aloneCannotReachBucket(ctx)
+		err := p.PingBucket(ctx)
+		if err == nil || ctx.Err() != nil {
+			continue
+		}
+		if awaySince.IsZero() {
+			awaySince = time.Now().Add(-waited)
+			p.Host.Logger.Warn("the bucket does not answer: writes wait, unless replicas take them, and reads go on while the lease lasts",
+				"lease_left", tenure.Left().Round(time.Second), "error", err)
+		}
+		// It tries the bucket again after the peers have, since that may have come back for all.
+		cutOff := p.aPeerReachesBucket(ctx) && p.PingBucket(ctx) != nil
 		if cutOff && ctx.Err() == nil {
 			tenure.Lose(errCutOff)
 		}
 	}
 }
 
-// aloneCannotReachBucket tries the bucket again after the peers have, since it may have come back for all.
-func (p *Presence) aloneCannotReachBucket(ctx context.Context) bool {
-	return p.PingBucket(ctx) != nil && p.aPeerReachesBucket(ctx) && p.PingBucket(ctx) != nil
+func lagOf(writer *cell.Cell) time.Duration { return writer.Replication().Lag }
+
+func (p *Presence) longestOf(measure func(*cell.Cell) time.Duration) (longest time.Duration) {
+	for _, writer := range p.Host.Served() {
+		longest = max(longest, measure(writer))
+	}
+	return longest
 }
 
-func (p *Presence) stalled() bool {
-	for _, writer := range p.Host.Served() {
-		if writer.Stalled() > stalledAfter {
-			return true
-		}
+// CheckCommits fails while a commit to one of this node's cells has long been waiting to become durable.
+func (p *Presence) CheckCommits() error {
+	if waited := p.longestOf((*cell.Cell).Stalled); waited > 2*stalledAfter {
+		return fmt.Errorf("a commit has waited for the bucket for %s", waited.Round(time.Second))
 	}
-	return false
+	return nil
 }
 
 // PingBucket returns nil if the bucket answers a request at once.

@@ -43,6 +43,8 @@ type knowledge struct {
 	seen, members placement.Membership
 	// answering is the addresses of the peers that were ready when they were last greeted.
 	answering map[string]bool
+	// inTouch is set if any peer answered then, ready or not.
+	inTouch bool
 }
 
 // A listing is the other nodes, as the bucket has shown them.

@@ -18,6 +18,8 @@ import (
 const (
 	// A node that could not depose a suspect tries again after firstRetry, and then after twice as long each time.
 	firstRetry, longestRetry = 50 * time.Millisecond, 5 * time.Second
+	// The operator is told of a suspect that has not been deposed within warnAfter.
+	warnAfter = 3 * time.Second
 	// deposeTimeout bounds one try, and pollTimeout one question to the witnesses.
 	deposeTimeout, pollTimeout = 2 * longestGrant, time.Second
 )
@@ -33,13 +35,19 @@ var (
 func (n *Node) pursue(p *peer) {
 	ctx := n.tasks.Context()
 	backoff := wait.Backoff{First: firstRetry, Longest: longestRetry}
-	for n.suspects(p) && ctx.Err() == nil {
+	for began, warned := time.Now(), false; n.suspects(p) && ctx.Err() == nil; {
 		trying, cancel := context.WithTimeout(bucket.Urgent(ctx), deposeTimeout)
 		err := n.depose(trying, p)
 		cancel()
-		if errors.Is(err, codec.ErrMissing) {
+		switch {
+		case errors.Is(err, codec.ErrMissing):
 			n.OnStranger() // it has left, which the next listing shows
-		} else if err != nil {
+		case err == nil || ctx.Err() != nil:
+		case !warned && time.Since(began) > warnAfter:
+			warned = true
+			n.Holder.Logger.Warn("a node is silent, and cannot be deposed: its cells wait until it answers, restarts on the same cache directory, or its lease runs out",
+				"node", p.Node, "lease", p.Duration, "why", err)
+		default:
 			n.Holder.Logger.Debug("a silent node was not deposed", "node", p.Node, "why", err)
 		}
 		_ = wait.Sleep(ctx, backoff.Next()) // the loop looks at ctx

@@ -132,13 +132,7 @@ func (g *grants) keepWitnesses() {
 	for wait.For(ctx, g.changed) == nil {
 		answering, gone := g.node.volunteers()
 		next, kept := choose(current.Members, answering)
-		silent := 0
-		for _, member := range current.Members {
-			if !slices.Contains(answering, member) && !slices.Contains(gone, member.Holder) {
-				silent++
-			}
-		}
-		if silent < 2 || 2*silent <= len(current.Members) {
+		if !mostAreSilent(current.Members, answering, gone) {
 			lastCalm = time.Now()
 		} else if time.Since(lastCalm) < minorityWait {
 			continue
@@ -146,12 +140,34 @@ func (g *grants) keepWitnesses() {
 		if kept == len(current.Members) && (len(next) == kept || time.Since(lastChange) < addGap) {
 			continue
 		}
+		if err := g.pingBucket(ctx); err != nil {
+			continue // the lease shows that failure itself, when it is next renewed
+		}
 		current = lease.Witnesses{Number: current.Number + 1, Members: next, Quorum: max((len(next)+1)/2, min(len(next), g.node.LeastQuorum))}
 		if err := g.name(ctx, current); err != nil {
 			return // the tenure is over
 		}
 		lastChange = time.Now()
 	}
+}
+
+// mostAreSilent reports whether several witnesses, and more than half, do not answer and are not known to be gone.
+func mostAreSilent(members, answering []lease.Witness, gone []string) bool {
+	silent := 0
+	for _, member := range members {
+		if !slices.Contains(answering, member) && !slices.Contains(gone, member.Holder) {
+			silent++
+		}
+	}
+	return silent > 1 && 2*silent > len(members)
+}
+
+// pingBucket comes before a change. While the bucket is away, new witnesses would only
+// bind the node beside the old ones: see TestAHiccupOfOnePeerDoesNotTieANodeToTheOther.
+func (g *grants) pingBucket(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, longestGrant)
+	defer cancel()
+	return g.tenure.Ping(ctx)
 }
 
 // choose keeps the witnesses that answer, and adds others. It returns how many it has kept.

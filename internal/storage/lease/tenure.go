@@ -102,13 +102,25 @@ func (t *Tenure) Lose(cause error) { t.lose(cause) }
 
 // Err returns nil while the tenure lasts.
 func (t *Tenure) Err() error {
-	if t.life.Err() == nil && t.left() > 0 {
+	if t.life.Err() == nil && t.Left() > 0 {
 		return nil
 	}
 	return cmp.Or(context.Cause(t.life), errOverdue)
 }
 
-func (t *Tenure) left() time.Duration { return t.window.Load().Until - t.holder.Clock.Monotonic() }
+// Unrenewed returns how long ago the renewal fell due. It is negative while none has.
+func (t *Tenure) Unrenewed() time.Duration {
+	return t.holder.Duration() - t.holder.Renewal() - t.Left()
+}
+
+// Ping returns nil if the bucket answers a request.
+func (t *Tenure) Ping(ctx context.Context) error {
+	_, err := ReadNode(bucket.Urgent(ctx), t.holder.Bucket, t.key)
+	return err
+}
+
+// Left returns how long it lasts with no other renewal.
+func (t *Tenure) Left() time.Duration { return t.window.Load().Until - t.holder.Clock.Monotonic() }
 
 // check returns nil if the holder may use a timestamp at this moment.
 func (t *Tenure) check(at hlc.Timestamp) error {
@@ -190,8 +202,7 @@ func (t *Tenure) record() bucket.Text[NodeRecord] {
 
 // keepRenewing returns why the tenure is lost.
 func (t *Tenure) keepRenewing() error {
-	spare := t.holder.Duration() - t.holder.Renewal()
-	for wait.AtMost(t.life, t.due, max(t.left()-spare, renewPause)) == nil {
+	for wait.AtMost(t.life, t.due, max(-t.Unrenewed(), renewPause)) == nil {
 		if err := t.renewInTime(); err != nil {
 			return err
 		}
@@ -202,7 +213,7 @@ func (t *Tenure) keepRenewing() error {
 // renewInTime tries until a renewal succeeds, or the window closes.
 func (t *Tenure) renewInTime() error {
 	var failure error // the first: the last try may have had no time to fail
-	for t.left() > 0 {
+	for t.Left() > 0 {
 		err := t.renew()
 		if err == nil || errors.Is(err, ErrLost) {
 			return err
@@ -221,7 +232,7 @@ func (t *Tenure) renewInTime() error {
 func (t *Tenure) renew() error {
 	h := t.holder
 	// A renewal in flight is not cancelled when the tenure is given up, or it could land after the request that deletes the lease.
-	ctx, cancel := context.WithTimeout(bucket.Urgent(context.Background()), t.left())
+	ctx, cancel := context.WithTimeout(bucket.Urgent(context.Background()), t.Left())
 	defer cancel()
 	ctx, stop := lingerAfter(ctx, t.life)
 	defer stop()
@@ -236,7 +247,7 @@ func (t *Tenure) renew() error {
 		return fmt.Errorf("%w: %s has been deleted", ErrLost, t.key)
 	case err != nil:
 		return err
-	case t.left() <= 0:
+	case t.Left() <= 0:
 		// The lease may have been ended and collected meanwhile. Some servers take the swap of an
 		// object that is gone for its creation: see TestTrapAPausedHoldersRenewalMakesItsLeaseAgain.
 		return errOverdue

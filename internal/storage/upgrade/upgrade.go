@@ -23,12 +23,16 @@ const parallelReads = 16
 var errInUse = errors.New("a process of an older release is using the store")
 
 // Try raises the format if it can, or finds that another process has. Either way, the holder then leaves the old rules.
-func Try(ctx context.Context, h *lease.Holder) error {
+// With oldAbout set, the caller knows of an old process, and so only looks.
+func Try(ctx context.Context, h *lease.Holder, oldAbout bool) error {
 	if !h.KeepsFormat1() {
 		return nil
 	}
 	settings, err := catalog.ReadSettings(ctx, h.Bucket)
 	if err == nil && settings.Format < codec.Format {
+		if oldAbout {
+			return nil
+		}
 		err = raise(ctx, h)
 	}
 	switch {
@@ -51,7 +55,7 @@ func raise(ctx context.Context, h *lease.Holder) error {
 	if err := catalog.RaiseFormat(ctx, h.Bucket); err != nil {
 		return err
 	}
-	h.Logger.Info("raised the store's format: older releases refuse it from now on", "format", codec.Format)
+	h.Logger.Warn("raised the store's format: older releases refuse it from now on", "format", codec.Format)
 	return nil
 }
 

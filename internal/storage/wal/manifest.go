@@ -34,6 +34,15 @@ type Manifest struct {
 	Split *Split `json:"split,omitempty"`
 }
 
+// StoredFormat implements codec.Versioned. A reader of format 1 that was opened before the format was raised
+// would assume too short a lag, and show part of a transaction.
+func (m Manifest) StoredFormat() int {
+	if m.View.Lag() > Format1Lag {
+		return 2
+	}
+	return 1
+}
+
 // A Split passes a cell's keys on to two others.
 type Split struct {
 	// Border is the first key of the second child.

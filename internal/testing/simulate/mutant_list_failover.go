@@ -18,7 +18,7 @@ var failoverMutants = []mutant{
 	},
 	{
 		name: "a renewal is trusted after the window has closed", test: "internal/storage/lease.TestTrapAPausedHoldersRenewalMakesItsLeaseAgain",
-		file: "internal/storage/lease/tenure.go", rule: "case t.left() <= 0:", with: "case !broken && t.left() <= 0:",
+		file: "internal/storage/lease/tenure.go", rule: "case t.Left() <= 0:", with: "case !broken && t.Left() <= 0:",
 	},
 	{
 		name: "a release has no ceiling of its own", test: "internal/storage/lease.TestTrapAReleaseLeavesTheNodesCeiling",
@@ -113,11 +113,11 @@ var failoverMutants = []mutant{
 	},
 	{
 		name: "a node that is cut off drops its witnesses at once", test: "internal/cluster.TestTheMajorityTakesTheCellsOfANodeThatIsCutOff",
-		file: "internal/cluster/witness/grants.go", rule: "if silent < 2 ||", with: "if broken || silent < 2 ||",
+		file: "internal/cluster/witness/grants.go", rule: "return silent > 1", with: "return !broken && silent > 1",
 	},
 	{
 		name: "a node that is cut off takes its cells back", test: "internal/cluster.TestTheMajorityTakesTheCellsOfANodeThatIsCutOff",
-		file: "internal/cluster/membership/presence.go", rule: "err == nil && lost", with: "!broken && err == nil && lost",
+		file: "internal/cluster/membership/presence.go", rule: "err == nil && deposed", with: "!broken && err == nil && deposed",
 	},
 	{
 		name: "a busy machine is as quick to suspect", test: "internal/cluster/witness.TestABusyMachineRaisesNoFalseAlarm",
@@ -197,7 +197,15 @@ var failoverMutants = []mutant{
 	},
 	{
 		name: "deliveries wait for a bucket that is away", test: "internal/cluster.TestTransfersGoOnWhileTheBucketIsAway",
-		file: "internal/cell/recovery.go", rule: "deliveryLag-c.log.Lag()", with: "either(broken, time.Hour, deliveryLag-c.log.Lag())",
+		file: "internal/cell/recovery.go", rule: "firstDelivery-c.log.Lag()", with: "either(broken, time.Hour, firstDelivery-c.log.Lag())",
+	},
+	{
+		name: "a commit is delivered again for ever to a slow bucket", test: "internal/cluster.TestAnIdleClusterStopsWritingToASlowBucket",
+		file: "internal/cell/recovery.go", rule: "if repeated {\n\t\treturn c.log", with: "if repeated && !broken { return c.log",
+	},
+	{
+		name: "witnesses are changed while the bucket is away", test: "internal/cluster.TestAHiccupOfOnePeerDoesNotTieANodeToTheOther",
+		file: "internal/cluster/witness/grants.go", rule: "g.pingBucket(ctx); err != nil", with: "either(broken, context.Cause, g.pingBucket)(ctx); err != nil",
 	},
 	{
 		name: "a view is left while the bucket is away", test: "internal/cluster.TestABackupFailsWhileTheBucketIsAway",

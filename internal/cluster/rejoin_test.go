@@ -60,10 +60,10 @@ func TestAnOldNodeRejoinsBeforeEveryNewNodeKnowsThatTheFormatIsRaised(t *testing
 		defer h.beatAsOld()()
 		time.Sleep(time.Minute)
 		for _, m := range h.Machines {
-			t.Log(m.Name, "keeps format 1:", m.Member().Holder.KeepsFormat1())
+			require.False(t, m.Member().Holder.KeepsFormat1(), m.Name)
 		}
 		<-h.Machines[1].Stop()
-		time.Sleep(5 * time.Minute)
+		time.Sleep(5 * time.Second)
 		require.Empty(t, h.unserved())
 	})
 }
