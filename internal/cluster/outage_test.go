@@ -145,8 +145,9 @@ func TestWithNoReplicasWritesWaitForTheBucketAndReadsGoOn(t *testing.T) {
 				}
 				require.True(t, rig.Pending(write))
 				m, _ := h.writerOf("a")
-				assert.ErrorContains(t, m.Member().Healthy(t.Context()), "a commit has waited for the bucket")
+				health := m.Member().Healthy(t.Context())
 				end()
+				require.ErrorContains(t, health, "a commit has waited for the bucket")
 				require.NoError(t, <-write)
 				require.Equal(t, before, h.leases())
 			})

@@ -67,7 +67,7 @@ func (p *policy) Take(ctx context.Context) (*cell.Cell, error) {
 		return nil, nil
 	}
 	if err := p.member.opening.Acquire(ctx, 1); err != nil {
-		return nil, nil //nolint:nilerr // the node is leaving, and no longer wants the cell
+		return nil, nil // the node is leaving, and no longer wants the cell
 	}
 	defer p.member.opening.Release(1)
 	writer, err := p.open(ctx)

@@ -147,7 +147,7 @@ func (l *Lease) Release(ctx context.Context) error {
 	l.lose(errReleased)
 	l.renewing.Wait()
 	if t.Err() != nil && l.stored.Value.Format >= format2 {
-		return nil //nolint:nilerr // the end of the tenure frees all its leases with one request
+		return nil // the end of the tenure frees all its leases with one request
 	}
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
