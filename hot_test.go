@@ -79,7 +79,8 @@ func loseAWriteUnder(w *rig.World, pause time.Duration, then func(*picket.Tx, []
 	mended := time.Now().Add(6 * time.Second)
 	p.SetPlan(func(r fault.Request) (verdict fault.Fault) {
 		if rig.Is(bucket.KindPut, "cell/1/log/0000000001/000000000002")(r) && time.Now().Before(mended) {
-			verdict = fault.Fault{Delay: 100 * time.Millisecond, Fate: fault.NeverSend}
+			verdict = rig.Denied
+			verdict.Delay = 3 * time.Second
 		}
 		return verdict
 	})

@@ -305,7 +305,7 @@ func TestOpenRefusesWhatItCannotUse(t *testing.T) {
 
 	format, err := os.ReadFile(filepath.Join(dir, "db", "format"))
 	require.NoError(t, err)
-	format = bytes.Replace(format, []byte(`"format": 1`), []byte(`"format": 99`), 1)
+	format = bytes.Replace(format, []byte(`"format": 2`), []byte(`"format": 99`), 1)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "db", "format"), format, 0o600))
 	_, err = open("db")
 	require.ErrorIs(t, err, picket.ErrNewerFormat)

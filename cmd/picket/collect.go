@@ -14,7 +14,7 @@ func (a *app) collectCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "collect",
 		Short: "Delete the objects that nothing needs",
-		Long: `Delete the data of cells that have been split, the uploads of writers that died, and dead heartbeats.
+		Long: `Delete the data of cells that have been split, the uploads of writers that died, and their node leases.
 A process that stays up does this by itself. It takes no lease, and is safe at any time.`,
 		Args: exactly(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {

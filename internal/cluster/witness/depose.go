@@ -142,7 +142,8 @@ func (n *Node) poll(ctx context.Context, w lease.Witnesses, request *pb.Witness)
 		})
 	}
 	for i := 0; i < len(w.Members) && len(answers) < w.Blockers(); i++ {
-		if answer := <-results; answer != nil {
+		answer := <-results
+		if answer != nil {
 			answers = append(answers, answer)
 		}
 	}
