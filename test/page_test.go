@@ -4,7 +4,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,6 +14,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/internal/storage/lease"
 )
 
 var screenshot = flag.String("screenshot", "", "write the status page during a failover to this `file`")
@@ -84,20 +85,20 @@ func TestTheStatusPageFollowsAFailover(t *testing.T) {
 	page.await("#keys .writer", `^(writer, epoch \d+\s+lease [1-6] s\s*){6}$`)
 	page.await("#nodes", `(?s)(n\d\s.*ready\s+[-+]\d+\.\d ms\s+\$[1-9].*){3}`)
 
-	kill(c[1].process)
+	c[1:].killAll() // each is the other's witness, so their cells wait for the lease
 	page.await("#keys .silent", `not serving, epoch \d+\s+lease \d s`)
 	page.await("#verdict", `[1-5] of 6 cells out of service`)
 	page.await("#nodes", `n2\s+\S+\s+not answering`)
 	page.await("#verdict", "Every cell is served")
-	page.await("#events", `n[13] took cell \d, at epoch [2-9]`)
+	page.await("#events", `n1 took cell \d, at epoch [2-9]`)
 	b.awaitTransfers(t)
 	b.close(t)
 	require.Equal(t, 3, evaluate[int](page, `[...document.querySelectorAll("path")].filter(p => p.getBBox().height > 0).length`))
 
 	// A node refuses such a name, so it comes from the store.
 	c[0].run("split", "<script>alert(1)</script>")
-	heartbeat := filepath.Join(store, "nodes", "<script>alert(2)@"+url.QueryEscape(freeAddress(t))+"@1m0s")
-	require.NoError(t, os.WriteFile(heartbeat, nil, 0o600))
+	tenure := lease.Name{ID: "1", Node: "<script>alert(2)", Address: freeAddress(t), Duration: time.Minute}
+	require.NoError(t, os.WriteFile(filepath.Join(store, tenure.Key()), nil, 0o600))
 	page.await("#keys code", `<script>alert\(1\)</script>`)
 	page.await("#nodes", `<script>alert\(2\)`)
 	require.Equal(t, 1, evaluate[int](page, `document.scripts.length`))
@@ -111,18 +112,14 @@ func TestTheStatusPageFollowsAFailover(t *testing.T) {
 }
 
 func TestTheStatusPageShowsViewsChange(t *testing.T) {
-	flags := []string{"--lease", "30s", "--replicas", "3"}
-	if *screenshot != "" {
-		flags = append(flags, "--heartbeat", "5s") // the dead node stays in the membership for longer
-	}
-	c := startCluster(t, t.TempDir(), 3, flags...)
+	c := startCluster(t, t.TempDir(), 3, "--lease", "30s", "--replicas", "3")
 	b, page := openBank(t.Context(), c.dial()), openTab(t, c[0].address)
 	page.await("#keys .backup", `^(backup\s*){12}$`)
 	if *screenshot != "" {
 		time.Sleep(45 * time.Second) // for the plots to fill
 	}
 	kill(c[1].process)
-	page.await("#events", `deposed the silent primary of cell \d`)
+	page.await("#events", `deposed the silent node n2`)
 	page.await("#keys", `(view \d+\.\d+: 2 of n[13], n[13]; lag.\d\.\d.s\s*){6}`)
 	if *screenshot != "" {
 		time.Sleep(3 * time.Second)

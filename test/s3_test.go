@@ -72,7 +72,7 @@ func TestAWrongBucketOrSecretIsNamed(t *testing.T) {
 
 func TestAServerThatGoesAwayAndComesBack(t *testing.T) {
 	server := startMinIO(t)
-	db, err := picket.Open(t.Context(), s3Store, picket.WithCacheDir(t.TempDir()), picket.WithLease(time.Minute))
+	db, err := picket.Open(t.Context(), s3Store, picket.WithCacheDir(t.TempDir()), picket.WithLease(5*time.Second))
 	require.NoError(t, err)
 	require.NoError(t, rig.Put(t.Context(), db, rig.Data{"before": ""}))
 

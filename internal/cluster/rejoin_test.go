@@ -174,3 +174,12 @@ func TestNodesRejoinAfterAnOutageThoughTheirRenewalsLandLate(t *testing.T) {
 		})
 	}
 }
+
+func TestADamagedNodeLeaseKeepsNoOtherNodeOut(t *testing.T) {
+	deploy(t, shape{nodes: 1, cells: 16}, func(t *testing.T, h deployment) {
+		damaged := lease.Name{ID: "1", Node: "gone", Address: "gone:2379", Duration: time.Hour}
+		require.NoError(t, h.World.Client.Put(t.Context(), damaged.Key(), []byte("?")))
+		require.NoError(t, h.StartAll("n2"))
+		require.NoError(t, h.Machines[1].Member().Ready())
+	})
+}

@@ -75,14 +75,17 @@ func (p *Presence) look(ctx context.Context, now time.Time) error {
 	for _, name := range names {
 		key := name.Key()
 		// A lease that has been ended looks fresh in a listing, so each is read once.
+		var err error
 		if !p.examined[key] && key != p.Witness.Tenure() {
 			_, err = holder.Examine(ctx, key)
 		}
-		if errors.Is(err, codec.ErrMissing) {
-			err = nil
+		switch {
+		case errors.Is(err, codec.ErrMissing):
 			continue
-		}
-		if err != nil {
+		case errors.Is(err, codec.ErrDamaged):
+			// That keeps only its own cells from being taken.
+			p.Host.Logger.Warn("a node's lease cannot be read", "error", err)
+		case err != nil:
 			return err
 		}
 		examined[key] = true

@@ -50,7 +50,8 @@ func Look(ctx context.Context, c bucket.Client, now time.Time) (Membership, erro
 	}
 	for _, name := range names {
 		stored, err := lease.ReadNode(ctx, c, name.Key())
-		if err != nil && !errors.Is(err, codec.ErrMissing) {
+		// One that is missing has left since the listing, and one that is damaged says nothing.
+		if err != nil && !errors.Is(err, codec.ErrDamaged) {
 			return nil, err
 		}
 		if stored.Value.State == lease.Active {
