@@ -231,6 +231,28 @@ func TestTrapChangingTheViewLosesWhatOnlyTheOldMembersHold(t *testing.T) {
 	})
 }
 
+func TestNoViewIsFormedOfBackupsThatHaveJustDied(t *testing.T) {
+	// A link notices only at its next check, so the backups die at each phase of that.
+	for phase := time.Duration(0); phase < 250*time.Millisecond; phase += 50 * time.Millisecond {
+		runReplicated(t, 3, nil, func(h replicated) {
+			time.Sleep(phase)
+			old := h.view()
+			for _, backup := range h.backups {
+				backup.Crash(false)
+			}
+			put := rig.Go(func() error { return rig.Put(h.t.Context(), h.db, rig.Data{"a": "1"}) })
+			for range 100 {
+				if view := h.view(); view != nil {
+					require.Equal(h.t, old, view)
+				}
+				time.Sleep(5 * time.Millisecond)
+			}
+			require.NoError(h.t, <-put)
+			require.Nil(h.t, h.view())
+		})
+	}
+}
+
 func TestTrapACheckpointHoldsWhatTheLogLacks(t *testing.T) {
 	runReplicated(t, 3, nil, func(h replicated) {
 		writer, err := h.primary.Member().LocalCells()[0].Serving()

@@ -127,7 +127,10 @@ func (p *Primary) Run(serving, io context.Context) error {
 			ID: id, Generation: p.Generation, Members: members, WriteQuorum: p.node.Writes(),
 			MaxLag: codec.Duration(p.node.MaxLag()), Reported: true,
 		})
-		if err := p.hold(serving, io, v); err != nil || serving.Err() != nil {
+		v.callRoll(serving)
+		if why := context.Cause(v.sound); why != nil {
+			p.logger.Debug("a view did not form", "view", id, "why", why)
+		} else if err := p.hold(serving, io, v); err != nil || serving.Err() != nil {
 			return err
 		}
 		failed := v.sound.Err() != nil

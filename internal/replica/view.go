@@ -55,6 +55,24 @@ func (p *Primary) startView(described wal.View) *view {
 	return v
 }
 
+// callRoll fails the view unless each member answers now. A link may not yet know that its node has died, and under
+// a view of dead members nothing commits and no successor can take over: see TestNoViewIsFormedOfBackupsThatHaveJustDied.
+func (v *view) callRoll(serving context.Context) {
+	ctx, cancel := context.WithTimeout(v.sound, checkTimeout)
+	defer cancel()
+	defer context.AfterFunc(serving, cancel)()
+	for _, tr := range v.trackers {
+		reply, err := v.primary.node.call(ctx, tr.Address)
+		if err == nil && reply.GetDisk() != tr.Disk {
+			err = errOtherDisk
+		}
+		if err != nil {
+			tr.fail(err)
+			return
+		}
+	}
+}
+
 // synced returns how far a write quorum has the log. The caller holds the primary's mu.
 func (v *view) synced() hlc.Timestamp {
 	all := make([]hlc.Timestamp, 0, MaxReplicas)

@@ -212,6 +212,10 @@ var failoverMutants = []mutant{
 		file: "internal/replica/primary.go", rule: "\tp.awaitBucket(serving)", with: "\tif !broken { p.awaitBucket(serving) }",
 	},
 	{
+		name: "a view is formed of members that have not answered", test: "internal/cluster.TestNoViewIsFormedOfBackupsThatHaveJustDied",
+		file: "internal/replica/primary.go", rule: "v.callRoll(serving)", with: "if !broken { v.callRoll(serving) }",
+	},
+	{
 		name: "etcd's leases run while the database is out", test: "internal/cluster.TestNoLeaseEndsBecauseTheDatabaseWasOutOfService",
 		file: "internal/expiry/deadlines.go", rule: "if served &&", with: "if broken || served &&",
 	},
