@@ -298,19 +298,27 @@ func TestTrapANodeDropsItsWitnessesWhileItIsDeposed(t *testing.T) {
 }
 
 func TestTheMajorityTakesTheCellsOfANodeThatIsCutOff(t *testing.T) {
-	deploy(t, shape{nodes: 3, cells: 16}, func(t *testing.T, h deployment) {
-		m, _ := h.writerOf("a")
-		h.isolate(m)
-		h.Cut("client", m.Name, true)
-		for range 10 {
-			require.Less(t, h.put(everywhere("v")), 1500*time.Millisecond)
-			time.Sleep(3 * time.Second)
-		}
-		require.ErrorContains(t, m.Member().Ready(), "none of the other nodes answers it")
-		h.rejoin(m)
-		time.Sleep(10 * time.Second)
-		require.NoError(t, m.Member().Ready())
-	})
+	for _, betweenCuts := range []time.Duration{0, 200 * time.Millisecond} {
+		deploy(t, shape{nodes: 3, cells: 16}, func(t *testing.T, h deployment) {
+			m, _ := h.writerOf("a")
+			// The others are slow to reach its lease, so it would win a race to drop them.
+			resume := h.stall("@"+m.Name+"@", h.others(m)...)
+			h.Cut(m.Name, h.others(m)[0].Name, true)
+			h.Cut(h.others(m)[0].Name, m.Name, true)
+			time.Sleep(betweenCuts)
+			h.isolate(m)
+			h.Cut("client", m.Name, true)
+			time.AfterFunc(700*time.Millisecond, resume)
+			for range 10 {
+				require.Less(t, h.put(everywhere("v")), 2*time.Second)
+				time.Sleep(3 * time.Second)
+			}
+			require.ErrorContains(t, m.Member().Ready(), "none of the other nodes answers it")
+			h.rejoin(m)
+			time.Sleep(10 * time.Second)
+			require.NoError(t, m.Member().Ready())
+		})
+	}
 }
 
 func TestOpeningManyCellsTakesAFewRequestsEach(t *testing.T) {
@@ -335,7 +343,11 @@ func TestOpeningManyCellsTakesAFewRequestsEach(t *testing.T) {
 func TestANodeThatOnePeerCannotHearIsNotDeposed(t *testing.T) {
 	deploy(t, shape{nodes: 3, cells: 16}, func(t *testing.T, h deployment) {
 		before := h.leases()
+		// Meanwhile the lease of n1 still names n2, which may therefore close it.
+		resume := h.stall("@n1@", h.Machines[0])
 		h.Cut("n1", "n2", true)
+		time.Sleep(3 * time.Second)
+		resume()
 		time.Sleep(time.Minute)
 		require.Equal(t, before, h.leases())
 	})

@@ -128,11 +128,17 @@ func (g *grants) keepWitnesses() {
 		current lease.Witnesses
 		// lastChange is when the lease was last written, and lastCalm when most of its witnesses last answered.
 		lastChange, lastCalm time.Time
+		// dropped are the witnesses that the last change removed.
+		dropped []lease.Witness
 	)
 	for wait.For(ctx, g.changed) == nil {
-		answering, gone := g.node.volunteers()
+		answering, leaving := g.node.volunteers()
 		next, kept := choose(current.Members, answering)
-		if !mostAreSilent(current.Members, answering, gone) {
+		// Links seldom fail at the same instant, so those that have only just been dropped still count.
+		if time.Since(lastChange) >= minorityWait {
+			dropped = nil
+		}
+		if !mostAreSilent(slices.Concat(current.Members, dropped), answering, leaving) {
 			lastCalm = time.Now()
 		} else if time.Since(lastCalm) < minorityWait {
 			continue
@@ -143,6 +149,7 @@ func (g *grants) keepWitnesses() {
 		if err := g.pingBucket(ctx); err != nil {
 			continue // the lease shows that failure itself, when it is next renewed
 		}
+		dropped = slices.DeleteFunc(slices.Clone(current.Members), func(w lease.Witness) bool { return slices.Contains(next, w) })
 		current = lease.Witnesses{Number: current.Number + 1, Members: next, Quorum: max((len(next)+1)/2, min(len(next), g.node.LeastQuorum))}
 		if err := g.name(ctx, current); err != nil {
 			return // the tenure is over
@@ -151,11 +158,12 @@ func (g *grants) keepWitnesses() {
 	}
 }
 
-// mostAreSilent reports whether several witnesses, and more than half, do not answer and are not known to be gone.
-func mostAreSilent(members, answering []lease.Witness, gone []string) bool {
+// mostAreSilent reports whether several witnesses, and more than half, do not answer and have not said that they are leaving.
+// One that refuses connections counts too, since a firewall between nodes can look like that.
+func mostAreSilent(members, answering []lease.Witness, leaving []string) bool {
 	silent := 0
 	for _, member := range members {
-		if !slices.Contains(answering, member) && !slices.Contains(gone, member.Holder) {
+		if !slices.Contains(answering, member) && !slices.Contains(leaving, member.Holder) {
 			silent++
 		}
 	}

@@ -189,8 +189,8 @@ func (n *Node) seconds(tenure string) bool {
 }
 
 // volunteers returns the members that answer this node's beats, in the order of their
-// processes' ids. It also returns the processes that are known to be gone, or leaving.
-func (n *Node) volunteers() (answering []lease.Witness, gone []string) {
+// processes' ids. It also returns the processes that have said that they are leaving.
+func (n *Node) volunteers() (answering []lease.Witness, leaving []string) {
 	own := n.strain.grant()
 	n.peers.mu.Lock()
 	defer n.peers.mu.Unlock()
@@ -198,12 +198,12 @@ func (n *Node) volunteers() (answering []lease.Witness, gone []string) {
 	for _, p := range n.peers.byKey {
 		switch {
 		case p.holder == "":
-		case p.outsider || p.refused >= refusals:
-			gone = append(gone, p.holder)
+		case p.outsider:
+			leaving = append(leaving, p.holder)
 		case !p.suspected && !p.silent(p.granted, now, own, patienceShare):
 			answering = append(answering, lease.Witness{Holder: p.holder, Address: p.Address})
 		}
 	}
 	slices.SortFunc(answering, func(a, b lease.Witness) int { return strings.Compare(a.Holder, b.Holder) })
-	return slices.Compact(answering), gone
+	return slices.Compact(answering), leaving
 }

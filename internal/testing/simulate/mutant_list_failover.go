@@ -116,6 +116,10 @@ var failoverMutants = []mutant{
 		file: "internal/cluster/witness/grants.go", rule: "return silent > 1", with: "return !broken && silent > 1",
 	},
 	{
+		name: "a node that is cut off drops its witnesses one by one", test: "internal/cluster.TestTheMajorityTakesTheCellsOfANodeThatIsCutOff",
+		file: "internal/cluster/witness/grants.go", rule: "if time.Since(lastChange) >= minorityWait {", with: "if broken || time.Since(lastChange) >= minorityWait {",
+	},
+	{
 		name: "a node that is cut off takes its cells back", test: "internal/cluster.TestTheMajorityTakesTheCellsOfANodeThatIsCutOff",
 		file: "internal/cluster/membership/presence.go", rule: "err == nil && deposed", with: "!broken && err == nil && deposed",
 	},
