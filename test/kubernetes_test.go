@@ -33,7 +33,7 @@ type kubectl struct {
 	path, home, server string
 }
 
-func startAPIServer(t testing.TB, c cluster) kubectl {
+func startAPIServer(t testing.TB, endpoints []string) kubectl {
 	dir, address := t.TempDir(), freeAddress(t)
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	require.NoError(t, err)
@@ -42,7 +42,7 @@ func startAPIServer(t testing.TB, c cluster) kubectl {
 	require.NoError(t, os.WriteFile(tokens, []byte("token,admin,1,system:masters\n"), 0o600))
 	host, port, err := net.SplitHostPort(address)
 	require.NoError(t, err)
-	background(t, exec.Command(program(t, "kube-apiserver"), "--etcd-servers", "http://"+strings.Join(c.addresses(), ",http://"),
+	background(t, exec.Command(program(t, "kube-apiserver"), "--etcd-servers", "http://"+strings.Join(endpoints, ",http://"),
 		"--bind-address", host, "--advertise-address", host, "--endpoint-reconciler-type", "none", "--secure-port", port, "--cert-dir", dir,
 		"--token-auth-file", tokens, "--service-cluster-ip-range", "10.0.0.0/24", "--etcd-compaction-interval", "5s",
 		"--service-account-issuer", "test", "--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile))
@@ -70,7 +70,7 @@ func (k kubectl) run(args, stdin string) string {
 func TestKubernetesRunsOnABucketAndOutlivesANode(t *testing.T) {
 	startMinIO(t)
 	c := startCluster(t, s3Store, 3, "--split-at", "/registry/configmaps/default/item-2,/registry/d,/registry/f,/registry/p,/registry/s")
-	k := startAPIServer(t, c)
+	k := startAPIServer(t, c.addresses())
 	k.run("create --validate=false -f -", widgets)
 	k.run("wait --for condition=established crd/widgets.example.com", "")
 	await(t, func() error { return k.command("get widgets").Run() })

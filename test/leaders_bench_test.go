@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -41,37 +42,54 @@ current-context: test
 	}
 }
 
-// BenchmarkLeadersThroughFailovers requires Kubernetes' controllers and Patroni to keep their leaders, while each node in turn is killed or paused.
+// BenchmarkLeadersThroughFailovers requires Kubernetes' controllers and Patroni to keep their leaders, while the nodes
+// that hold their keys are struck: one of three, and then one of the last two.
 func BenchmarkLeadersThroughFailovers(b *testing.B) {
 	for _, replicas := range []string{"1", "3"} {
-		b.Run("replicas-"+replicas, func(b *testing.B) {
-			startBadBucket(b, startMinIO(b), troubles{delay: addedDelay})
-			c, _ := planDefault(b, 12, "--replicas", replicas, "--split-at", "/registry/d,/registry/l,/registry/m,/service")
-			c.startAll()
-			c.awaitShares(16)
-			holder := startControllerManager(b, startAPIServer(b, c))
-			primary := startPatroni(b, "first", c)
-			primary.awaitRole("primary")
-			startPatroni(b, "second", c).awaitRole("replica")
-			leaders := func() []string {
-				key, err := c.etcd().Get(b.Context(), "/service/shop/leader")
-				require.NoError(b, err)
-				require.Len(b, key.Kvs, 1)
-				require.NoError(b, primary.sql("create temporary table writable ()"))
-				return []string{holder(), fmt.Sprint(key.Kvs[0].CreateRevision), primary.startTime()}
-			}
-			first := leaders()
-			for round := range 6 {
-				victim := c[round%3]
-				victim.signal(slices.Concat(killed, paused).of(round))
-				// That is longer than either leader lasts with no renewal.
-				time.Sleep(25 * time.Second)
-				kill(victim.process)
-				victim.start()
-				c.awaitShares(16)
-				require.Equal(b, first, leaders(), "round %d", round)
-			}
-		})
+		b.Run("killed-replicas-"+replicas, func(b *testing.B) { keepLeaders(b, replicas, syscall.SIGKILL) })
+		b.Run("paused-replicas-"+replicas, func(b *testing.B) { keepLeaders(b, replicas, syscall.SIGSTOP) })
+	}
+}
+
+func keepLeaders(b *testing.B, replicas string, strike syscall.Signal) {
+	startBadBucket(b, startMinIO(b), troubles{delay: addedDelay})
+	c, _ := planDefault(b, 12, "--replicas", replicas, "--split-at", "/registry/d,/registry/l,/registry/m,/service")
+	c.startAll()
+	c.awaitShares(16)
+	const kubernetesLeases, patroniKeys = 2, 4 // their cells, in the order of the keys
+	writers := c.writers()
+	spared := slices.IndexFunc(c, func(n *node) bool { return n.name != writers[kubernetesLeases] && n.name != writers[patroniKeys] })
+	victims := slices.Delete(slices.Clone(c), spared, spared+1)
+
+	endpoints := c.addresses()
+	if strike == syscall.SIGSTOP {
+		// kube-apiserver goes on sending requests to a paused server for 40 s, and nothing that the others do can stop it.
+		endpoints = []string{c[spared].address}
+	}
+	holder := startControllerManager(b, startAPIServer(b, endpoints))
+	primary := startPatroni(b, "first", c)
+	primary.awaitRole("primary")
+	startPatroni(b, "second", c).awaitRole("replica")
+	leaders := func() []string {
+		key, err := c.etcd().Get(b.Context(), "/service/shop/leader")
+		require.NoError(b, err)
+		require.Len(b, key.Kvs, 1)
+		require.NoError(b, primary.sql("create temporary table writable ()"))
+		return []string{holder(), fmt.Sprint(key.Kvs[0].CreateRevision), primary.startTime()}
+	}
+
+	first := leaders()
+	for round := range 2 {
+		for _, victim := range victims {
+			victim.signal(strike)
+			// That is longer than either leader lasts with no renewal.
+			time.Sleep(22 * time.Second)
+		}
+		victims.killAll()
+		victims.startAll()
+		c.awaitShares(16)
+		require.Equal(b, first, leaders(), "round %d", round)
+		slices.Reverse(victims)
 	}
 }
 
