@@ -41,6 +41,7 @@ type Cell struct {
 	onMint func(hlc.Timestamp)
 
 	lease       *lease.Lease
+	residue     Residue
 	primary     *replica.Primary // nil with no replicas
 	service     *service.Service
 	lsm         *lsm
@@ -118,10 +119,24 @@ func (c *Cell) Confirm(t hlc.Timestamp) error {
 	return c.service.Check(t)
 }
 
-// Reveal raises the cell's revealed mark to t, and returns the mark. It counts only if a Confirm follows.
-func (c *Cell) Reveal(t hlc.Timestamp) (mark hlc.Timestamp) {
-	c.sequencer.locked(func(m *machine.Machine) { mark = m.Reveal(t) })
-	return mark
+// Stopped reports whether Done is closed.
+func (c *Cell) Stopped() bool { return c.service.Halted() }
+
+// Authority returns what Confirm asks for as long as the cell has not stopped. It can be compared with another cell's.
+func (c *Cell) Authority() authority.Authority {
+	return writerAuthority{c.lease.Authority(), c.residue}
+}
+
+type writerAuthority struct {
+	lease   authority.Authority
+	residue Residue
+}
+
+func (a writerAuthority) Check(t hlc.Timestamp) error {
+	if err := a.lease.Check(t); err != nil {
+		return err
+	}
+	return a.residue.Check(t)
 }
 
 // Complete returns a timestamp up to which the bucket has every record that the cell will ever have.

@@ -50,10 +50,14 @@ type Hooks struct {
 	OnMint func(hlc.Timestamp)
 	// OnDurable hears of each batch, and whether replicas had it before the bucket.
 	OnDurable func(byReplicas bool)
+	// OnReveal hears of each revision that etcd's clients may be shown, before any is.
+	OnReveal func(hlc.Timestamp)
+	// OnStop is called when the cell has stopped, and before it gives a successor any ceiling.
+	OnStop func()
 }
 
 // NoHooks do nothing.
-var NoHooks = Hooks{func(hlc.Timestamp) {}, func(bool) {}}
+var NoHooks = Hooks{OnMint: func(hlc.Timestamp) {}, OnDurable: func(bool) {}, OnReveal: func(hlc.Timestamp) {}, OnStop: func() {}}
 
 // A Residue is a writer's share of the revisions. The zero Residue is that of a
 // process that holds every cell, and needs no lease.
@@ -87,7 +91,7 @@ func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lea
 // assemble makes a cell's parts, and joins them. Some call back to one that is made later, but none runs before start.
 func assemble(t *takeover, held *lease.Lease) *Cell {
 	config, image := t.config, t.image
-	c := &Cell{info: t.info, epoch: t.term.Manifest().Epoch, clock: config.Holder.Clock, onMint: config.OnMint, lease: held}
+	c := &Cell{info: t.info, epoch: t.term.Manifest().Epoch, clock: config.Holder.Clock, onMint: config.OnMint, lease: held, residue: config.Residue}
 	c.clock.Observe(image.State.Clock())
 	c.opened = c.clock.Now()
 	c.primary = config.Replicas.Lead(replica.Writer{
@@ -98,7 +102,7 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 		Flush:      func(ctx context.Context) error { return c.log.Flush(ctx) },
 		OnSynced:   func() { c.log.ReplicasChanged() },
 	})
-	c.service = service.Start(c.info.ID, authority.All{held, config.Residue})
+	c.service = service.Start(c.info.ID, authority.All{held, config.Residue}, config.OnStop)
 	c.lsm = &lsm{LSM: image.LSM, gaps: image.State.Gaps(), cell: c.info.ID, service: c.service}
 	c.sequencer = &sequencer{
 		service: c.service,
@@ -108,7 +112,7 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 		machine: machine.New(c.info.ID, image.State, config.Tables.Spare),
 	}
 	// Its predecessor revealed nothing above the ceiling, which the clock has passed: see TestTrapTheRevealedMarkIsLostAtFailover.
-	c.Reveal(c.opened)
+	config.OnReveal(c.opened)
 
 	c.log = commitlog.New(commitlog.Env[machine.Effects]{
 		Lock:    &c.sequencer.mu,
@@ -120,6 +124,7 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 		OnDurable: config.OnDurable,
 		Apply:     c.lsm.apply,
 		AppliedLocked: func(effects *machine.Effects, backlog commitlog.Backlog) {
+			config.OnReveal(effects.Reveals())
 			c.sequencer.appliedLocked(effects)
 			c.checkpoints.NoteBacklog(backlog)
 		},

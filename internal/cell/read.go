@@ -63,7 +63,15 @@ func (c *Cell) Scan(ctx context.Context, q kv.Query, at hlc.Timestamp) (kv.Page,
 	if err := c.settle(ctx, q.Span, at); err != nil {
 		return kv.Page{}, err
 	}
-	return read(ctx, c, at, at, func(db *pebble.DB) (kv.Page, error) { return mvcc.Scan(db, q, at) })
+	return read(ctx, c, at, at, func(db *pebble.DB) (kv.Page, error) {
+		bookmark := c.sequencer.bookmark()
+		defer c.sequencer.release(bookmark)
+		page, found, err := mvcc.ScanAround(db, q, at, c.sequencer.findVacancy)
+		if err == nil && len(found) > 0 {
+			c.sequencer.noteVacancies(found)
+		}
+		return page, err
+	})
 }
 
 // History returns a page of the writes in keys above after. Like any read at through, which comes

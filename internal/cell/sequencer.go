@@ -10,6 +10,7 @@ import (
 	"github.com/picketdb/picket/internal/cell/commitlog"
 	"github.com/picketdb/picket/internal/cell/machine"
 	"github.com/picketdb/picket/internal/cell/service"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 type (
@@ -161,6 +162,20 @@ func (s *sequencer) confirmRead(oldest, newest hlc.Timestamp) error {
 		return err
 	}
 	return s.machine.State().Horizon().Admit(oldest)
+}
+
+func (s *sequencer) findVacancy(rest span.Span, reverse bool) (mvcc.Vacancy, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.machine.FindVacancy(rest, reverse)
+}
+
+func (s *sequencer) noteVacancies(found []mvcc.Vacancy) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, v := range found {
+		s.machine.NoteVacancy(v)
+	}
 }
 
 // raiseHorizon returns where the horizon is, once that is durable.

@@ -47,6 +47,7 @@ func (t *takeover) run(ctx context.Context, generation uint64) (err error) {
 	if err != nil {
 		return cmp.Or(admission.Wait(), t.term.Explain(ctx, err))
 	}
+	t.image.State.KeepFormat1While(t.config.Holder.KeepsFormat1)
 	err = t.fence(ctx, tail)
 	if err != nil {
 		err = t.term.Explain(ctx, err)

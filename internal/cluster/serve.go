@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/picketdb/picket/internal/base/codec"
-	"github.com/picketdb/picket/internal/cluster/commitwait"
 	"github.com/picketdb/picket/internal/cluster/rpc"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/wire"
@@ -60,7 +59,7 @@ func (m *Member) serveCells(ctx context.Context, p *pb.Peer) (*pb.Reply, error) 
 		return nil, err
 	}
 	if p.GetConfirm() != 0 {
-		return commitwait.Confirm(m.Layout, wire.Timestamp(p.GetConfirm()), wire.Timestamp(p.GetRevealed())), nil
+		return m.commitWait.Confirm(p), nil
 	}
 
 	local := m.LocalCell(p.GetCell())

@@ -18,6 +18,7 @@ type Layout struct {
 	current  atomic.Pointer[layoutVersion]
 	adopted  wait.Broadcast
 	adopting sync.Mutex
+	changes  atomic.Uint64
 }
 
 // A layoutVersion never changes.
@@ -62,6 +63,12 @@ func (l *Layout) Served() iter.Seq2[catalog.Cell, *cell.Cell] {
 	}
 }
 
+// Changes rises after each change of the cells, of a LocalCell's instance, or of whether that has stopped.
+func (l *Layout) Changes() uint64 { return l.changes.Load() }
+
+// NoteChange is what an instance calls when it has stopped.
+func (l *Layout) NoteChange() { l.changes.Add(1) }
+
 // NextLayout is closed when the cells next change. Take it before looking at them.
 func (l *Layout) NextLayout() <-chan struct{} { return l.adopted.Next() }
 
@@ -77,7 +84,7 @@ func (l *Layout) Adopt(cells catalog.Cells) {
 	for _, info := range cells {
 		local := old.byID[info.ID]
 		if local == nil {
-			local = newLocalCell(info)
+			local = newLocalCell(info, l.NoteChange)
 		}
 		if invariant.Enabled {
 			same := local.Info.Span.Covers(info.Span) && info.Span.Covers(local.Info.Span)
@@ -88,6 +95,7 @@ func (l *Layout) Adopt(cells catalog.Cells) {
 	}
 	// The children come first, so that a request which is sent on from their parent finds them.
 	l.current.Store(next)
+	l.NoteChange()
 	for _, local := range old.locals {
 		if l.Retired(local) {
 			local.retire()

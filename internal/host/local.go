@@ -21,15 +21,16 @@ type LocalCell struct {
 	// life ends when the process learns of the cell's children.
 	life   context.Context
 	retire context.CancelFunc
+	onSet  func()
 
 	mu     sync.Mutex
 	writer *cell.Cell
 	err    error
 }
 
-func newLocalCell(info catalog.Cell) *LocalCell {
+func newLocalCell(info catalog.Cell, onSet func()) *LocalCell {
 	life, retire := context.WithCancel(context.Background())
-	return &LocalCell{Info: info, life: life, retire: retire}
+	return &LocalCell{Info: info, life: life, retire: retire, onSet: onSet}
 }
 
 // Set records the open instance, or else why there is none.
@@ -42,6 +43,7 @@ func (l *LocalCell) Set(writer *cell.Cell, err error) {
 	}
 	l.writer = writer
 	l.err = err
+	l.onSet()
 	l.Changed.Wake()
 }
 

@@ -40,7 +40,7 @@ func NewPager(snapshot Snapshot, q Query, paging Paging) Pager {
 
 // Next returns the next item. At the end it returns one that is not Live.
 func (p *Pager) Next(ctx context.Context) (Item, error) {
-	// A page may be empty and not the last, since deleted keys count toward its Limit.
+	// A page may be empty and not the last, since it passes only so many deleted keys.
 	for len(p.items) == 0 {
 		if p.exhausted || p.query.Span.Empty() {
 			return Item{}, nil

@@ -13,7 +13,7 @@ type Query struct {
 	KeysOnly bool
 	// CountOnly asks for the page's Count in place of its Items.
 	CountOnly bool
-	// Limit is the most keys to look at, live or not.
+	// Limit is the most live keys in a page.
 	Limit int
 }
 

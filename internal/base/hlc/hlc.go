@@ -135,3 +135,19 @@ func (c *Clock) WaitPast(ctx context.Context, t Timestamp) error {
 func (c *Clock) Pace(ctx context.Context) error {
 	return c.WaitPast(ctx, c.Last().Add(-maxLead))
 }
+
+// A HighWater is the highest of some timestamps. The zero value is ready, and it is safe for concurrent use.
+type HighWater struct{ highest atomic.Int64 }
+
+// Load returns the highest so far.
+func (h *HighWater) Load() Timestamp { return Timestamp(h.highest.Load()) }
+
+// Raise takes t, and returns the highest so far.
+func (h *HighWater) Raise(t Timestamp) Timestamp {
+	for {
+		old := h.Load()
+		if t <= old || h.highest.CompareAndSwap(int64(old), int64(t)) {
+			return max(old, t)
+		}
+	}
+}

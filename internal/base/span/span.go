@@ -97,6 +97,14 @@ func (set Set) from(key []byte) Set {
 	return set[sort.Search(len(set), func(i int) bool { return set[i].EndsAfter(key) }):]
 }
 
+// Holding returns the span that has key, if one does.
+func (set Set) Holding(key []byte) (Span, bool) {
+	if rest := set.from(key); len(rest) > 0 && rest[0].Contains(key) {
+		return rest[0], true
+	}
+	return Span{}, false
+}
+
 // Touches reports whether the set and s, which is not Empty, share a key.
 func (set Set) Touches(s Span) bool {
 	rest := set.from(s.Start)

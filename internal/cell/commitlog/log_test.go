@@ -63,7 +63,7 @@ const testBacklog = 10
 
 func inWorld(t *testing.T, view *wal.View, test func(t *testing.T, w *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, service: service.Start(1, authority.All{}), puts: map[uint64]*put{}, now: 100}
+		w := &world{t: t, service: service.Start(1, authority.All{}, func() {}), puts: map[uint64]*put{}, now: 100}
 		w.replicas.view = view
 		w.Log = New(Env[string]{
 			Lock:          &w.mu,

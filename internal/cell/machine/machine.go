@@ -31,14 +31,12 @@ type Machine struct {
 	state  *State
 	recent *recent
 	claims claims
-	// revealed is at or above every revision that this cell has decided and acknowledged, or been told was shown.
-	revealed hlc.Timestamp
-	audit    audit
+	audit  audit
 }
 
-// New takes over a state of which the LSM has everything. hotBytes says how much memory the keys in use may take.
-func New(cell uint64, state *State, hotBytes func() int64) *Machine {
-	return &Machine{cell: cell, state: state, recent: newRecent(newHot(hotBytes)), claims: newClaims()}
+// New takes over a state of which the LSM has everything. memory says how many bytes its caches may take.
+func New(cell uint64, state *State, memory func() int64) *Machine {
+	return &Machine{cell: cell, state: state, recent: newRecent(memory), claims: newClaims()}
 }
 
 // Effects are what one batch of records does to the LSM. The zero value is ready.
@@ -61,6 +59,9 @@ func (e *Effects) Finish(next wal.Position) (*pebble.Batch, error) {
 	e.rows = nil // a bookmark may keep e for long
 	return rows, markPosition(rows, next, e.last)
 }
+
+// Reveals returns what the revealed mark must rise to once the batch is durable, and before it is acknowledged.
+func (e *Effects) Reveals() hlc.Timestamp { return e.reveals }
 
 // Keys returns those that the batch writes, sorted. They are good until Applied.
 func (e *Effects) Keys() []string {
@@ -104,14 +105,7 @@ func (m *Machine) Applied(e *Effects) {
 	if invariant.Enabled {
 		m.audit.checkApplied(e)
 	}
-	m.Reveal(e.reveals)
 	m.recent.markApplied(e)
-}
-
-// Reveal raises the revealed mark to t, and returns the mark.
-func (m *Machine) Reveal(t hlc.Timestamp) hlc.Timestamp {
-	m.revealed = max(m.revealed, t)
-	return m.revealed
 }
 
 // State returns the state after the last record, durable or not. The caller only reads it.

@@ -19,6 +19,8 @@ type recent struct {
 	applied   []*Effects // oldest first; only the first one's entries are gone
 	// hot takes over the writes that go, if their keys have been written before.
 	hot *hot
+	// vacancies lose each key as it is written.
+	vacancies vacancies
 	// lastDecided is the latest that any transaction was minted whose decision the LSM has.
 	// It leaves out those of earlier writers until knowsLastDecided is set.
 	lastDecided      int64
@@ -37,8 +39,14 @@ type recentWrite struct {
 	decided bool
 }
 
-func newRecent(hot *hot) *recent {
-	return &recent{decisions: map[kernel.ID]kernel.Decision{}, applied: []*Effects{{}}, hot: hot}
+// newRecent shares some memory out between the hot keys and the vacancies.
+func newRecent(memory func() int64) *recent {
+	return &recent{
+		decisions: map[kernel.ID]kernel.Decision{},
+		applied:   []*Effects{{}},
+		hot:       newHot(func() int64 { return memory() * 7 / 8 }),
+		vacancies: vacancies{limit: func() int64 { return memory() / 8 }},
+	}
 }
 
 func (w *recent) addWrite(e *Effects, change mvcc.Change, revision hlc.Timestamp, r *Record) {
@@ -61,6 +69,7 @@ func (w *recent) addWrite(e *Effects, change mvcc.Change, revision hlc.Timestamp
 	}
 	e.keys = append(e.keys, key)
 	w.hot.items.Remove(key)
+	w.vacancies.occupy(change.Key)
 }
 
 func (w *recent) addDecision(e *Effects, id kernel.ID, decision kernel.Decision) {
@@ -177,5 +186,8 @@ func (m *Machine) Warm(item kv.Item) {
 	}
 }
 
-// Shrink gives up hot keys if there is less memory for them than there was.
-func (m *Machine) Shrink() { m.recent.hot.shrink() }
+// Shrink gives up hot keys and vacancies if there is less memory for them than there was.
+func (m *Machine) Shrink() {
+	m.recent.hot.shrink()
+	m.recent.vacancies.shrink()
+}

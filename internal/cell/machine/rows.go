@@ -112,6 +112,7 @@ func LoadState(rows Rows) (*State, wal.Position, error) {
 		applied:     map[string]hlc.Timestamp{},
 		gaps:        gaps,
 		clock:       clock,
+		format1:     func() bool { return false },
 	}
 	for _, value := range standing {
 		d := codec.NewDecoder(value)

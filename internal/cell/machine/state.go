@@ -23,6 +23,7 @@ type State struct {
 	horizon     Horizon
 	gaps        Gaps
 	clock       hlc.Timestamp // the highest in any record
+	format1     func() bool
 }
 
 // A stage is a staged record, and its lock on what it reads and writes.
@@ -30,6 +31,10 @@ type stage struct {
 	record *Record
 	lock   Lock
 }
+
+// KeepFormat1While has versions stored as the release of format 1 reads them, for as long as
+// that may come to open the tables: see TestLargeValuesStayWholeWhileTheStoreHasFormat1.
+func (s *State) KeepFormat1While(format1 func() bool) { s.format1 = format1 }
 
 // Clock returns the timestamp of the last record.
 func (s *State) Clock() hlc.Timestamp { return s.clock }
@@ -86,7 +91,7 @@ func (s *State) step(r *Record, batch *pebble.Batch) (changes []mvcc.Change, rev
 	}
 	for _, change := range changes {
 		if change.Effective() {
-			err = errors.Join(err, change.Apply(batch, revision))
+			err = errors.Join(err, change.Apply(batch, revision, s.format1()))
 		}
 	}
 	return changes, revision, err

@@ -19,14 +19,15 @@ var ErrClosing = errors.New("it is closing")
 type Service struct {
 	cell      uint64
 	authority authority.Authority
+	onHalt    func()
 
 	life, io      context.Context
 	halt, abortIO context.CancelCauseFunc
 }
 
-// Start begins a cell's service under an authority.
-func Start(cell uint64, a authority.Authority) *Service {
-	s := &Service{cell: cell, authority: a}
+// Start begins a cell's service under an authority. Each Halt calls onHalt before it returns.
+func Start(cell uint64, a authority.Authority, onHalt func()) *Service {
+	s := &Service{cell: cell, authority: a, onHalt: onHalt}
 	s.life, s.halt = context.WithCancelCause(context.Background())
 	s.io, s.abortIO = context.WithCancelCause(context.Background())
 	return s
@@ -39,7 +40,10 @@ func (s *Service) Life() context.Context { return s.life }
 func (s *Service) IO() context.Context { return s.io }
 
 // Halt ends the service. The first cause stands.
-func (s *Service) Halt(cause error) { s.halt(cause) }
+func (s *Service) Halt(cause error) {
+	s.halt(cause)
+	s.onHalt()
+}
 
 // AbortIO gives up on the requests to the bucket.
 func (s *Service) AbortIO(cause error) { s.abortIO(cause) }

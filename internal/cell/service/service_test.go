@@ -17,7 +17,7 @@ func (a *answer) Check(hlc.Timestamp) error { return a.err }
 
 func TestALapseSuspendsTheServiceAndAnyOtherRefusalEndsIt(t *testing.T) {
 	a := &answer{authority.LapseError("no grants")}
-	s := Start(7, a)
+	s := Start(7, a, func() {})
 	require.ErrorIs(t, s.Check(1), kv.ErrStopped)
 	a.err = nil
 	require.NoError(t, s.Check(1))

@@ -1,6 +1,7 @@
 package commitwait
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ import (
 // that has been wanted meanwhile. So any number of commits share one round.
 type rounds struct {
 	mark   *Mark
+	own    *own
 	layout *host.Layout
 	routes Routes
 	peers  Peers
@@ -33,11 +35,11 @@ type rounds struct {
 	mu   sync.Mutex // guards what follows
 	want demand
 	// revealed is the highest of the writers' revealed marks that this node has heard of.
-	revealed  hlc.Timestamp
-	confirmed map[uint64]hlc.Timestamp // by cell
-	asking    map[string]bool          // the addresses with a request in flight
-	locating  map[uint64]bool          // the cells whose writers are being looked for
-	failures  map[string]error         // by address, what that node reported in its last round
+	revealed hlc.Timestamp
+	tally    tally
+	asking   map[string]bool  // the addresses with a request in flight
+	locating map[uint64]bool  // the cells whose writers are being looked for
+	failures map[string]error // by address, what that node reported in its last round
 }
 
 // A demand is what the requests that wait need of the writers.
@@ -50,17 +52,18 @@ type demand struct {
 	reveal hlc.Timestamp
 }
 
-func newRounds(config Config) *rounds {
+func newRounds(config Config, o *own) *rounds {
 	return &rounds{
-		mark:      config.Mark,
-		layout:    config.Layout,
-		routes:    config.Routes,
-		peers:     config.Peers,
-		tasks:     config.Tasks,
-		confirmed: map[uint64]hlc.Timestamp{},
-		asking:    map[string]bool{},
-		locating:  map[uint64]bool{},
-		failures:  map[string]error{},
+		own:      o,
+		mark:     config.Mark,
+		layout:   config.Layout,
+		routes:   config.Routes,
+		peers:    config.Peers,
+		tasks:    config.Tasks,
+		tally:    tally{layout: config.Layout, routes: config.Routes, answers: map[string]*answer{}},
+		asking:   map[string]bool{},
+		locating: map[uint64]bool{},
+		failures: map[string]error{},
 	}
 }
 
@@ -81,7 +84,7 @@ func (r *rounds) requestOfAny(t hlc.Timestamp) bool {
 	r.want.safe = max(r.want.safe, t)
 	r.want.ofAny = max(r.want.ofAny, t)
 	r.advance()
-	return r.confirmedByAny() >= t
+	return r.tally.byAny >= t
 }
 
 // requestOfAll has every writer confirm t, and reports whether all have, with the highest of their revealed marks.
@@ -92,61 +95,43 @@ func (r *rounds) requestOfAll(t hlc.Timestamp, lastTry bool) (revealed hlc.Times
 	r.want.safe = max(r.want.safe, t)
 	r.want.ofAll = max(r.want.ofAll, t)
 	r.advance()
-	complete = r.confirmedByAll() >= t
+	complete = r.tally.byAll() >= t
 	if !complete && lastTry {
 		r.want.reveal = max(r.want.reveal, t)
 	}
 	return r.revealed, complete
 }
 
-// confirmedByAll is called with mu held. A cell that has been split confirms
-// nothing more, so a layout that is out of date can only make the result too low.
-func (r *rounds) confirmedByAll() hlc.Timestamp {
-	least := hlc.Max
-	for _, info := range r.layout.Cells() {
-		least = min(least, r.confirmed[info.ID])
-	}
-	return least
-}
-
-// confirmedByAny is called with mu held.
-func (r *rounds) confirmedByAny() (most hlc.Timestamp) {
-	for _, t := range r.confirmed {
-		most = max(most, t)
-	}
-	return most
-}
-
 // satisfied reports whether no request has a use for another round. The caller holds mu.
 func (r *rounds) satisfied() bool {
 	return r.mark.remaining(r.want.safe) == 0 &&
-		r.confirmedByAny() >= r.want.ofAny &&
-		(r.confirmedByAll() >= r.want.ofAll || r.mark.remainingByClock(r.want.ofAll) == 0)
+		r.tally.byAny >= r.want.ofAny &&
+		(r.tally.byAll() >= r.want.ofAll || r.mark.remainingByClock(r.want.ofAll) == 0)
 }
 
-// advance asks each cell that has not confirmed what is wanted. The caller holds mu.
+// advance asks each writer that has not confirmed what is wanted. The caller holds mu.
 func (r *rounds) advance() {
 	if r.satisfied() {
 		return
 	}
-	for _, local := range r.layout.LocalCells() {
-		id := local.Info.ID
-		if r.confirmed[id] >= r.want.safe {
-			continue
-		}
-		own, ok := confirmLocal(local, r.want.safe, r.want.reveal)
-		if ok {
-			r.confirmed[id] = r.want.safe
-			r.revealed = max(r.revealed, own.revealed)
-			continue
-		}
-		if address, doubt := r.routes.Address(id); doubt == nil {
-			r.ask(address)
-		} else {
-			r.locate(local.Info)
+	h, revealed := r.own.confirm(r.want.safe, r.want.reveal)
+	r.tally.record(self, h, r.want.safe)
+	if len(h.held) > 0 {
+		r.revealed = max(r.revealed, revealed)
+	}
+	r.mark.Raise(r.tally.byAll())
+	for _, a := range r.tally.counted {
+		if a.confirmed < r.want.safe {
+			r.ask(a.address)
 		}
 	}
-	r.mark.Raise(r.confirmedByAll())
+	for _, info := range r.tally.loose {
+		if address, doubt := r.routes.Address(info.ID); doubt == nil {
+			r.ask(address)
+		} else {
+			r.locate(info)
+		}
+	}
 }
 
 // inBackground runs work without mu, and then what it returns with mu. After that it starts what is still needed.
@@ -172,20 +157,36 @@ func (r *rounds) ask(address string) {
 	}
 	r.asking[address] = true
 	t := r.want.safe
-	request := &pb.Peer{Body: &pb.Peer_Confirm{Confirm: int64(t)}, Revealed: int64(r.want.reveal)}
+	h := cmp.Or(r.tally.holding(address), new(holding))
+	request := &pb.Peer{Body: &pb.Peer_Confirm{Confirm: int64(t)}, Revealed: int64(r.want.reveal), KnownDigest: h.digest}
 	r.inBackground(func(ctx context.Context) func() {
 		reply, err := r.peers.Send(ctx, address, peer.Urgent, request)
-		r.routes.Learn(address, reply.GetHeld())
-		held := map[uint64]bool{}
-		for _, hold := range reply.GetHeld() {
-			held[hold.GetCell()] = true
+		if h.digest == 0 || h.digest != reply.GetHeldDigest() {
+			h = &holding{held: reply.GetHeld(), digest: reply.GetHeldDigest()}
 		}
 		return func() {
 			delete(r.asking, address)
 			r.recordReply(address, reply)
-			r.recordHeld(address, t, held, err)
+			changed := r.tally.record(address, h, t)
+			if changed || len(r.tally.loose) > 0 {
+				r.correctRoutes(address, cmp.Or(err, kv.ErrNotCellWriter))
+			}
 		}
 	})
+}
+
+// correctRoutes has them lead to a peer for just the cells that it has named. The caller holds mu.
+func (r *rounds) correctRoutes(address string, why error) {
+	a := r.tally.answers[address]
+	r.routes.Learn(address, a.holding.held)
+	for _, info := range r.layout.Cells() {
+		if !a.cells[info.ID] {
+			r.routes.Doubt(info.ID, address, why)
+		}
+	}
+	if len(a.cells) == 0 {
+		r.tally.forget(address)
+	}
 }
 
 // recordReply takes a nil reply for one that did not come. The caller holds mu.
@@ -195,22 +196,6 @@ func (r *rounds) recordReply(address string, reply *pb.Reply) {
 		r.failures[address] = failure
 	}
 	r.revealed = max(r.revealed, wire.Timestamp(reply.GetRevision()))
-}
-
-// recordHeld counts t as confirmed only for the cells that the peer has listed. An answer alone proves nothing of a cell's
-// present writer: see TestTrapANodeThatHasHandedACellOverStillAnswers. The caller holds mu.
-func (r *rounds) recordHeld(address string, t hlc.Timestamp, held map[uint64]bool, sendErr error) {
-	why := sendErr
-	if why == nil {
-		why = kv.ErrNotCellWriter
-	}
-	for _, info := range r.layout.Cells() {
-		if held[info.ID] {
-			r.confirmed[info.ID] = max(r.confirmed[info.ID], t)
-		} else {
-			r.routes.Doubt(info.ID, address, why)
-		}
-	}
 }
 
 // locate looks for the writer of a cell whose route is in doubt. The caller holds mu.
@@ -233,7 +218,8 @@ func (r *rounds) checkConfirmed(t hlc.Timestamp) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, info := range r.layout.Cells() {
-		if r.confirmed[info.ID] < t && t > r.mark.Load() {
+		a := r.tally.answerFor(info.ID)
+		if (a == nil || a.confirmed < t) && t > r.mark.Load() {
 			address, _ := r.routes.Address(info.ID)
 			return fmt.Errorf("cell %d has no writer that answers (the last known is at %q)", info.ID, address)
 		}

@@ -20,6 +20,8 @@ type Routes interface {
 	coordinator.Router
 	// Address returns a cell's last known address, and why it is in doubt. It does not wait.
 	Address(cell uint64) (address string, doubt error)
+	// Version changes whenever Address may have another answer.
+	Version() uint64
 	// Learn takes a node's own word for what it serves.
 	Learn(address string, held []*pb.Hold)
 	// Doubt notes that an address did not answer for a cell.
@@ -51,6 +53,7 @@ type Waiter struct {
 	emptied context.Context
 	// patience is how long to wait for any writer at all.
 	patience time.Duration
+	own      *own
 	rounds   *rounds
 }
 
@@ -58,13 +61,15 @@ var errNoAnswer = errors.New("no cell's writer has answered")
 
 // New makes no request.
 func New(config Config) *Waiter {
+	o := &own{clock: config.Mark.clock, layout: config.Layout}
 	return &Waiter{
 		clock:    config.Mark.clock,
 		mark:     config.Mark,
 		layout:   config.Layout,
 		emptied:  config.Emptied,
 		patience: config.Routes.Patience(),
-		rounds:   newRounds(config),
+		own:      o,
+		rounds:   newRounds(config, o),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -37,6 +38,8 @@ var errNoWriter, errDeposed = errors.New("no node holds its lease"), errors.New(
 type table struct {
 	config  Config
 	lookups *rate.Limiter
+	// version rises with each change of an address or a doubt, under the same hold of mu.
+	version atomic.Uint64
 
 	mu        sync.Mutex
 	routes    map[uint64]*route    // by cell
@@ -71,6 +74,9 @@ func (t *table) Learn(address string, held []*pb.Hold) {
 	for _, hold := range held {
 		r := t.to(hold.GetCell())
 		if hold.GetGeneration() >= r.generation && address != t.config.Self.Address {
+			if r.address != address || r.doubt != nil {
+				t.version.Add(1)
+			}
 			r.address = address
 			r.generation = hold.GetGeneration()
 			r.doubt = nil
@@ -86,6 +92,7 @@ func (t *table) Doubt(cell uint64, address string, why error) {
 	r := t.to(cell)
 	if r.address == address && r.doubt == nil {
 		r.doubt = why
+		t.version.Add(1)
 	}
 }
 
@@ -95,6 +102,7 @@ func (t *table) doubtAll(address string, why error) {
 	for _, r := range t.routes {
 		if r.address == address {
 			r.doubt = why
+			t.version.Add(1)
 		}
 	}
 }
@@ -117,6 +125,9 @@ func (t *table) Address(cell uint64) (address string, doubt error) {
 	r := t.to(cell)
 	return r.address, r.doubt
 }
+
+// Version changes whenever Address may have another answer.
+func (t *table) Version() uint64 { return t.version.Load() }
 
 // find returns an address to try. For a route in doubt it may start a lookup, and returns a channel that is closed when there is news.
 func (t *table) find(info catalog.Cell, mayLookUp bool) (address string, changed <-chan struct{}, doubt error) {
@@ -176,6 +187,7 @@ func (t *table) lookUp(info catalog.Cell, r *route, pause time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer r.changed.Wake()
+	t.version.Add(1)
 	r.lookingUp = false
 	if err == nil {
 		if record.Generation < r.generation {

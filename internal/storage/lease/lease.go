@@ -136,6 +136,18 @@ func (l *Lease) Check(t hlc.Timestamp) error {
 	return l.tenure.check(t)
 }
 
+// Authority returns one that answers as the lease does until it is released. Leases that last just as long as one tenure return equal ones.
+func (l *Lease) Authority() authority.Authority {
+	if l.window.Load() != nil {
+		return l
+	}
+	return tenureAuthority{l.tenure}
+}
+
+type tenureAuthority struct{ tenure *Tenure }
+
+func (a tenureAuthority) Check(t hlc.Timestamp) error { return a.tenure.check(t) }
+
 // Err is Check for a caller that uses no timestamp, and asks whether a request is worth a try.
 func (l *Lease) Err() error {
 	return cmp.Or(l.Check(0), l.tenure.checkGrants(l.tenure.holder.Clock.Last()))

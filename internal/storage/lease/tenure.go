@@ -48,7 +48,7 @@ type Tenure struct {
 	window atomic.Pointer[authority.Window]
 	// grants answers for the witnesses, once there may be any.
 	grants atomic.Pointer[authority.Authority]
-	used   highWater // of the timestamps that Check has allowed; kept only to assert invariants
+	used   hlc.HighWater // of the timestamps that Check has allowed; kept only to assert invariants
 
 	// due brings the next renewal forward, and written wakes after each.
 	due     wait.Signal
@@ -57,18 +57,6 @@ type Tenure struct {
 	mu        sync.Mutex
 	stored    bucket.Text[NodeRecord]
 	witnesses Witnesses // what each renewal writes
-}
-
-// A highWater is the highest of some timestamps.
-type highWater struct{ atomic.Int64 }
-
-func (h *highWater) raise(t hlc.Timestamp) {
-	for {
-		old := h.Load()
-		if int64(t) <= old || h.CompareAndSwap(old, int64(t)) {
-			return
-		}
-	}
 }
 
 func begin(ctx context.Context, h *Holder) (*Tenure, error) {
@@ -134,7 +122,7 @@ func (t *Tenure) check(at hlc.Timestamp) error {
 		return err
 	}
 	if invariant.Enabled {
-		t.used.raise(at)
+		t.used.Raise(at)
 	}
 	if t.holder.Machine == nil {
 		return nil
@@ -292,7 +280,7 @@ func (t *Tenure) end(ctx context.Context) error {
 	}
 	ceiling := h.Clock.Now()
 	if invariant.Enabled {
-		invariant.Check(int64(ceiling) >= t.used.Load(), "%s ends at %d, below a timestamp that was used", t.key, ceiling)
+		invariant.Check(ceiling >= t.used.Load(), "%s ends at %d, below a timestamp that was used", t.key, ceiling)
 	}
 	return h.EndTenure(ctx, t.key, t.record(), ceiling)
 }

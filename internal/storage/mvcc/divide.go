@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -47,7 +48,7 @@ func Middle(db *pebble.DB, s span.Span) (key []byte, size int64, err error) {
 	var ends [][]byte
 	for _, table := range slices.Concat(levels...) {
 		for _, stored := range [][]byte{table.Smallest.UserKey, table.Largest.UserKey} {
-			if prefix, _, err := cut(stored); err == nil && bytes.Compare(prefix, versions.LowerBound) > 0 && bytes.Compare(prefix, versions.UpperBound) < 0 {
+			if prefix, _, _, err := cut(stored); err == nil && bytes.Compare(prefix, versions.LowerBound) > 0 && bytes.Compare(prefix, versions.UpperBound) < 0 {
 				ends = append(ends, prefix)
 			}
 		}
@@ -68,7 +69,7 @@ func Middle(db *pebble.DB, s span.Span) (key []byte, size int64, err error) {
 func Rewind(db *pebble.DB, to hlc.Timestamp) error {
 	batch := new(pebble.Batch)
 	err := walkIndex(db, to, hlc.Max, func(revision hlc.Timestamp, key []byte) (bool, error) {
-		err := errors.Join(batch.Delete(versionKey(key, revision), nil), batch.Delete(indexKey(revision, key), nil))
+		err := errors.Join(deleteVersion(batch, key, revision, math.MaxInt64), batch.Delete(indexKey(revision, key), nil))
 		if err == nil && batch.Len() >= sweepBytes {
 			err, batch = db.Apply(batch, pebble.NoSync), new(pebble.Batch)
 		}

@@ -1,6 +1,7 @@
 // Package mvcc keeps every version of every key in Pebble.
 //
 //	v <escaped key> 00 01 <inverted revision>   a version; the newest sorts first
+//	  ... h, and then ... v                     a version with a large value: its head, and the value
 //	r <revision> <key>                          the same versions by revision
 //	w                                           about how many bytes were swept since the last compaction
 //
@@ -25,6 +26,19 @@ const (
 	wasteKey     = "w"
 
 	revisionSize = 8
+
+	// A value of more than maxInline bytes is stored apart from its head, under the next key. Pebble keeps the values of all
+	// but the first of a prefix's keys in blocks of their own, so a count reads none of them: see TestACountReadsNoLargeValue.
+	maxInline = 256
+)
+
+// A part is how much of a version one of Pebble's keys holds. The letters are stored, after the revision.
+type part byte
+
+const (
+	whole     part = 0
+	headPart  part = 'h'
+	valuePart part = 'v'
 )
 
 // In a key, a zero byte is written as 00 ff. So 00 01 ends it, and order is kept.
@@ -55,12 +69,12 @@ func split(key []byte) int {
 	return len(key)
 }
 
-// prefixOf returns what all versions of key start with, and has room for a revision.
+// prefixOf returns what all versions of key start with, and has room for a revision and a part.
 func prefixOf(key []byte) []byte {
 	if bytes.Contains(key, zero) {
 		key = bytes.ReplaceAll(key, zero, escapedZero)
 	}
-	prefix := make([]byte, 0, 1+len(key)+len(terminator)+revisionSize)
+	prefix := make([]byte, 0, 1+len(key)+len(terminator)+revisionSize+1)
 	return append(append(append(prefix, versionSpace), key...), terminator...)
 }
 
@@ -80,12 +94,16 @@ func versionKey(key []byte, revision hlc.Timestamp) []byte {
 }
 
 // cut takes a version's key apart.
-func cut(stored []byte) (prefix []byte, revision hlc.Timestamp, err error) {
+func cut(stored []byte) (prefix []byte, revision hlc.Timestamp, p part, err error) {
 	n := split(stored)
-	if len(stored) != n+revisionSize {
-		return nil, 0, errMalformedKey
+	switch suffix := stored[n:]; {
+	case len(suffix) == revisionSize:
+	case len(suffix) == revisionSize+1 && (part(suffix[revisionSize]) == headPart || part(suffix[revisionSize]) == valuePart):
+		p = part(suffix[revisionSize])
+	default:
+		return nil, 0, 0, errMalformedKey
 	}
-	return stored[:n:n], hlc.Timestamp(^binary.BigEndian.Uint64(stored[n:])), nil
+	return stored[:n:n], hlc.Timestamp(^binary.BigEndian.Uint64(stored[n:])), p, nil
 }
 
 // userKey returns a fresh copy of the key that prefix stands for.

@@ -20,12 +20,12 @@ func FuzzStoredKeys(f *testing.F) {
 		}
 		require.Equal(t, want, bytes.Compare(versionKey(a, hlc.Timestamp(x)), versionKey(b, hlc.Timestamp(y))))
 
-		prefix, revision, err := cut(versionKey(a, hlc.Timestamp(x)))
+		prefix, revision, _, err := cut(versionKey(a, hlc.Timestamp(x)))
 		require.NoError(t, err)
 		require.Equal(t, string(a), string(userKey(prefix)))
 		require.EqualValues(t, x, revision)
 
-		if item, err := decodeVersion(revision, b); err == nil {
+		if item, err := decodeVersion(revision, whole, b); err == nil {
 			require.True(t, bytes.HasSuffix(b, item.Value))
 		}
 	})

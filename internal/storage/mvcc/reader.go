@@ -3,6 +3,7 @@ package mvcc
 import (
 	"bytes"
 	"errors"
+	"math"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -24,14 +25,15 @@ func ReadVersions(r pebble.Reader, fn func(*Versions) error) error {
 
 // Latest describes the newest version of key.
 func (v *Versions) Latest(key []byte) (kv.Head, error) {
-	item, err := seek(v.points, key, hlc.Max)
+	item, err := seek(v.points, key, hlc.Max, headOnly)
 	return item.Head, err
 }
 
 // ChangedSince returns a key in s that has a version above a revision, or nil.
 func (v *Versions) ChangedSince(s span.Span, since hlc.Timestamp) ([]byte, error) {
 	if !s.IsPoint() {
-		return changedSince(v.reader, s, since)
+		key, _, err := findChange(v.reader, s, since, math.MaxInt)
+		return key, err
 	}
 	head, err := v.Latest(s.Start)
 	if head.Revision > since {

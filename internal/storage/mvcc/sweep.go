@@ -73,10 +73,10 @@ func sweepEntry(batch *pebble.Batch, keys span.Span, stored, entry []byte) (free
 		return int64(batch.Len() - before), err // the index is inherited whole
 	}
 	if prior != 0 {
-		err = errors.Join(err, batch.Delete(versionKey(key, prior), nil))
+		err = errors.Join(err, deleteVersion(batch, key, prior, priorSize))
 	}
 	if deleted {
-		err = errors.Join(err, batch.Delete(versionKey(key, revision), nil))
+		err = errors.Join(err, deleteVersion(batch, key, revision, 0))
 	}
 	return priorSize + int64(batch.Len()-before), err
 }

@@ -27,22 +27,40 @@ func (c Change) Expected() bool {
 // Head describes the version that c makes at revision.
 func (c Change) Head(revision hlc.Timestamp) kv.Head { return c.HeadAfter(c.Prior, revision) }
 
-// Apply adds the version, and its entry in the index, to a batch.
-func (c Change) Apply(batch *pebble.Batch, revision hlc.Timestamp) error {
+// Apply adds the version, and its entry in the index, to a batch. With format1 set, that format's release can read them.
+func (c Change) Apply(batch *pebble.Batch, revision hlc.Timestamp, format1 bool) (err error) {
 	head := c.Head(revision)
-	header := make(codec.Encoder, 0, 32)
+	header := make(codec.Encoder, 0, 48)
 	header.Int(head.Count)
 	header.Int(int64(head.Created))
 	header.Uint(c.Lease)
 	key := versionKey(c.Key, revision)
-	set := batch.SetDeferred(len(key), len(header)+len(c.Value))
-	copy(set.Key, key)
-	copy(set.Value[copy(set.Value, header):], c.Value)
-	err := set.Finish()
+	if format1 || len(c.Value) <= maxInline {
+		set := batch.SetDeferred(len(key), len(header)+len(c.Value))
+		copy(set.Key, key)
+		copy(set.Value, header)
+		copy(set.Value[len(header):], c.Value)
+		err = set.Finish()
+	} else {
+		header.Int(head.Size)
+		err = batch.Set(append(key, byte(headPart)), header, nil)
+		err = errors.Join(err, batch.Set(append(key, byte(valuePart)), c.Value, nil))
+	}
 
 	entry := header[:0]
 	entry.Int(head.Count)
 	entry.Int(int64(c.Prior.Revision))
 	entry.Int(c.Prior.Size)
 	return errors.Join(err, batch.Set(indexKey(revision, c.Key), entry, nil))
+}
+
+// deleteVersion removes a version whose value has at most size bytes. A large one may be stored in either form.
+func deleteVersion(batch *pebble.Batch, key []byte, revision hlc.Timestamp, size int64) error {
+	stored := versionKey(key, revision)
+	err := batch.Delete(stored, nil)
+	if size > maxInline {
+		err = errors.Join(err, batch.Delete(append(stored, byte(headPart)), nil))
+		err = errors.Join(err, batch.Delete(append(stored, byte(valuePart)), nil))
+	}
+	return err
 }

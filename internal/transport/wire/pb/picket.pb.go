@@ -10,11 +10,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -395,7 +396,9 @@ type Peer struct {
 	// How many cells the sender knows of. They only ever split, so more is later.
 	Cells uint32 `protobuf:"varint,21,opt,name=cells,proto3" json:"cells,omitempty"`
 	// With a delivered: the participants that have applied the commit.
-	AppliedBy     [][]byte `protobuf:"bytes,22,rep,name=applied_by,json=appliedBy,proto3" json:"applied_by,omitempty"`
+	AppliedBy [][]byte `protobuf:"bytes,22,rep,name=applied_by,json=appliedBy,proto3" json:"applied_by,omitempty"`
+	// With a confirm: the held_digest of the last reply.
+	KnownDigest   uint64 `protobuf:"fixed64,24,opt,name=known_digest,json=knownDigest,proto3" json:"known_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -632,6 +635,13 @@ func (x *Peer) GetAppliedBy() [][]byte {
 	return nil
 }
 
+func (x *Peer) GetKnownDigest() uint64 {
+	if x != nil {
+		return x.KnownDigest
+	}
+	return 0
+}
+
 type isPeer_Body interface {
 	isPeer_Body()
 }
@@ -761,8 +771,10 @@ type Reply struct {
 	// What a node shows on the status page, as JSON.
 	Report []byte `protobuf:"bytes,15,opt,name=report,proto3" json:"report,omitempty"`
 	// With a page of history: it passes a time of which a cell has lost commits.
-	CrossesGap    bool       `protobuf:"varint,16,opt,name=crosses_gap,json=crossesGap,proto3" json:"crosses_gap,omitempty"`
-	Testimony     *Testimony `protobuf:"bytes,17,opt,name=testimony,proto3" json:"testimony,omitempty"`
+	CrossesGap bool       `protobuf:"varint,16,opt,name=crosses_gap,json=crossesGap,proto3" json:"crosses_gap,omitempty"`
+	Testimony  *Testimony `protobuf:"bytes,17,opt,name=testimony,proto3" json:"testimony,omitempty"`
+	// Stands for the cells that have confirmed. They are left out of held if the request knew it.
+	HeldDigest    uint64 `protobuf:"fixed64,18,opt,name=held_digest,json=heldDigest,proto3" json:"held_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -914,6 +926,13 @@ func (x *Reply) GetTestimony() *Testimony {
 		return x.Testimony
 	}
 	return nil
+}
+
+func (x *Reply) GetHeldDigest() uint64 {
+	if x != nil {
+		return x.HeldDigest
+	}
+	return 0
 }
 
 type Error struct {
@@ -2900,7 +2919,7 @@ const file_picket_proto_rawDesc = "" +
 	"\x05split\x18\r \x01(\fH\x00R\x05split\x12.\n" +
 	"\ahistory\x18\x0e \x01(\v2\x12.picket.v1.HistoryH\x00R\ahistory\x12.\n" +
 	"\awitness\x18\x0f \x01(\v2\x12.picket.v1.WitnessH\x00R\awitnessB\x06\n" +
-	"\x04body\"\xe4\x06\n" +
+	"\x04body\"\x87\a\n" +
 	"\x04Peer\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x12\n" +
 	"\x04mark\x18\x02 \x01(\x03R\x04mark\x12\x12\n" +
@@ -2927,8 +2946,9 @@ const file_picket_proto_rawDesc = "" +
 	"\brevealed\x18\x12 \x01(\x03R\brevealed\x12\x14\n" +
 	"\x05cells\x18\x15 \x01(\rR\x05cells\x12\x1d\n" +
 	"\n" +
-	"applied_by\x18\x16 \x03(\fR\tappliedByB\x06\n" +
-	"\x04body\"\xd5\x04\n" +
+	"applied_by\x18\x16 \x03(\fR\tappliedBy\x12!\n" +
+	"\fknown_digest\x18\x18 \x01(\x06R\vknownDigestB\x06\n" +
+	"\x04body\"\xf6\x04\n" +
 	"\x05Reply\x12&\n" +
 	"\x05error\x18\x01 \x01(\v2\x10.picket.v1.ErrorR\x05error\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x03R\x05clock\x12\x12\n" +
@@ -2950,7 +2970,9 @@ const file_picket_proto_rawDesc = "" +
 	"\x06report\x18\x0f \x01(\fR\x06report\x12\x1f\n" +
 	"\vcrosses_gap\x18\x10 \x01(\bR\n" +
 	"crossesGap\x122\n" +
-	"\ttestimony\x18\x11 \x01(\v2\x14.picket.v1.TestimonyR\ttestimony\"7\n" +
+	"\ttestimony\x18\x11 \x01(\v2\x14.picket.v1.TestimonyR\ttestimony\x12\x1f\n" +
+	"\vheld_digest\x18\x12 \x01(\x06R\n" +
+	"heldDigest\"7\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\"\a\n" +
