@@ -59,8 +59,8 @@ func WithCacheDir(dir string) Option { return func(c *node.Config) { c.CacheDir 
 // WithDiskCache bounds the tables in the cache directory, in bytes. The default is 2 GiB, and the least 16 MiB.
 func WithDiskCache(size int64) Option { return func(c *node.Config) { c.DiskCache = size } }
 
-// WithMemoryCache bounds the tables' blocks in memory, in bytes. The default is 64 MiB, and the least 1 MiB.
-// A second cache, of the keys that are most in use, takes up to half that size on top.
+// WithMemoryCache sets the memory, in bytes, that is shared by the write buffers, the tables' blocks and the keys most in use.
+// It is taken only as it is needed, and each open cell takes 512 KiB on top. The default is 384 MiB, and the least 1 MiB.
 func WithMemoryCache(size int64) Option { return func(c *node.Config) { c.MemoryCache = size } }
 
 // WithTLS makes [Dial] connect by TLS. A client certificate goes in the same settings.

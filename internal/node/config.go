@@ -32,7 +32,7 @@ const (
 	DefaultMaxOffset   = 250 * time.Millisecond
 	DefaultRetention   = 24 * time.Hour
 	DefaultDiskCache   = 2 << 30
-	DefaultMemoryCache = 64 << 20
+	DefaultMemoryCache = 384 << 20
 
 	defaultCheckpointBytes = 32 << 20
 	defaultReaderGrace     = 15 * time.Minute

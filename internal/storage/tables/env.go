@@ -10,8 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -23,13 +21,10 @@ import (
 )
 
 const (
-	memTableSize = 8 << 20
 	// A table is read whole into memory for upload.
 	tableSize       = 8 << 20
 	parallelUploads = 4
 	openTables      = 1000
-	// maxLSMs is how many can be open before their memtables cut into the block cache.
-	maxLSMs = 1024
 )
 
 // Resources are what an Env may use.
@@ -41,7 +36,7 @@ type Resources struct {
 	Disk      vfs.FS
 	Dir       string
 	DiskBytes int64
-	// MemoryBytes is the block cache. Each LSM's memtables come on top of it.
+	// MemoryBytes is shared by the block cache, the memtables and the owners' caches. Each open LSM takes 512 KiB on top.
 	MemoryBytes int64
 	Comparer    *pebble.Comparer
 	Logger      *slog.Logger
@@ -50,41 +45,25 @@ type Resources struct {
 // An Env is the caches that a process's LSMs share.
 type Env struct {
 	Resources
+	*memory
 	disk    *disk
-	blocks  *pebble.Cache
 	files   *pebble.FileCache
 	uploads *semaphore.Weighted
-
-	mu        sync.Mutex // held while these change
-	lsms      atomic.Int64
-	unreserve func()
 }
 
 // NewEnv makes the caches.
 func NewEnv(r Resources) *Env {
-	e := &Env{
+	return &Env{
 		Resources: r,
+		memory:    newMemory(r.MemoryBytes),
 		disk:      newDisk(r.Disk, r.Dir, r.DiskBytes, r.Logger),
-		blocks:    pebble.NewCache(r.MemoryBytes + maxLSMs*memTableSize),
 		files:     pebble.NewFileCache(4, openTables),
 		uploads:   semaphore.NewWeighted(parallelUploads),
-		unreserve: func() {},
 	}
-	e.countLSMs(0)
-	return e
 }
 
-// countLSMs keeps the block cache at its size as LSMs come and go. Pebble charges memtables
-// to it and cannot resize it, so it has room for all, and the share of those that are not open is reserved.
-func (e *Env) countLSMs(more int64) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.unreserve()
-	e.unreserve = e.blocks.Reserve(max(0, maxLSMs-int(e.lsms.Add(more))) * memTableSize)
-}
-
-// Spare is the memory that an LSM's owner may take for a cache of its own. Together they get half of MemoryBytes.
-func (e *Env) Spare() int64 { return e.MemoryBytes / 2 / max(1, e.lsms.Load()) }
+// Spare is the memory that an LSM's owner may take for a cache of its own. Together they get half as much as the block cache.
+func (e *Env) Spare() int64 { return e.ownerShare / max(1, e.lsms.Load()) }
 
 // TestDisk returns nil if the local disk takes a table.
 func (e *Env) TestDisk() error {
@@ -97,7 +76,6 @@ func (e *Env) TestDisk() error {
 
 // Close frees the caches, once every LSM is closed.
 func (e *Env) Close() {
-	e.unreserve()
 	e.files.Unref()
 	e.blocks.Unref()
 }

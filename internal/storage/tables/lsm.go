@@ -22,6 +22,7 @@ var errClosed = errors.New("the tables are closed")
 type LSM struct {
 	fs   *tableFS
 	db   *pebble.DB
+	mem  *memTables
 	base atomic.Pointer[Checkpoint] // the one that it was opened from or last published
 
 	users sync.RWMutex // read-locked while db is in use, since Pebble panics once closed
@@ -32,16 +33,15 @@ type LSM struct {
 func (e *Env) Open(base *Checkpoint, folder string, epoch uint64) (*LSM, error) {
 	fs := &tableFS{FS: vfs.NewMem(), env: e, prefix: folder + subfolder, epoch: epoch, tables: map[string]*table{}}
 	fs.ctx, fs.fail = context.WithCancelCause(context.Background())
-	s := &LSM{fs: fs}
+	s := &LSM{fs: fs, mem: newMemTables(e.memory)}
 	s.base.Store(base)
-	e.countLSMs(1)
 	compactions := newScheduler(fs)
 	err := base.restore(fs)
 	if err == nil {
 		s.db, err = pebble.Open(liveDir, e.pebbleOptions(fs, compactions, epoch == 0))
 	}
 	if err != nil {
-		e.countLSMs(-1)
+		s.mem.allowance.close()
 		fs.fail(fmt.Errorf("open checkpoint %q: %w", base.Key, err))
 		return nil, errors.Join(s.Err(), fs.RemoveAll(liveDir))
 	}
@@ -97,9 +97,9 @@ func Read[T any](ctx context.Context, s *LSM, fn func(*pebble.DB) (T, error)) (T
 	return result, err
 }
 
-// Apply writes a batch to the memtable.
+// Apply writes a batch to the memtable. Unlike a write under Use, it keeps to the memory budget.
 func (s *LSM) Apply(batch *pebble.Batch) error {
-	return s.Use(func(db *pebble.DB) error { return db.Apply(batch, pebble.NoSync) })
+	return s.Use(func(db *pebble.DB) error { return s.mem.apply(s.fs.ctx, db, batch) })
 }
 
 // Size returns the bytes in the live tables.
@@ -150,12 +150,13 @@ func (s *LSM) HoldCompactions() (release func()) {
 // Flush turns the memtables into staged tables.
 func (s *LSM) Flush(ctx context.Context) error {
 	return s.Use(func(db *pebble.DB) error {
-		flushed, err := db.AsyncFlush()
+		flushed, err := s.mem.startFlush(ctx, db)
 		if err != nil {
 			return err
 		}
 		select {
 		case <-flushed:
+			return s.mem.measure(ctx, db)
 		case <-s.Failed():
 		case <-ctx.Done():
 		}
@@ -174,6 +175,6 @@ func (s *LSM) Close() error {
 	s.Abort(errClosed)
 	s.users.Lock()
 	defer s.users.Unlock()
-	defer s.fs.env.countLSMs(-1)
+	defer s.mem.allowance.close()
 	return errors.Join(s.db.Close(), s.fs.RemoveAll(liveDir))
 }
