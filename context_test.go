@@ -46,8 +46,8 @@ func TestTheCauseOfACancellationIsNotTakenForAVerdict(t *testing.T) {
 // openCold leaves key "500" in a part of a table that has not been read.
 func openCold(w *rig.World) (*rig.Process, *picket.DB) {
 	db, data := w.Process("first").DB(), rig.Data{}
-	for i := range 1000 {
-		data[fmt.Sprintf("%03d", i)] = noise(i, 2000)
+	for i := range 8000 {
+		data[fmt.Sprintf("%03d", i)] = noise(i, 250)
 	}
 	put(w.T, db, data)
 	require.NoError(w.T, db.Close())

@@ -18,8 +18,10 @@ import (
 	"github.com/picketdb/picket"
 )
 
-func randomValue() []byte {
-	value := make([]byte, 256)
+func randomValue() []byte { return randomBytes(256) }
+
+func randomBytes(size int) []byte {
+	value := make([]byte, size)
 	for i := range value {
 		value[i] = byte(rand.Uint32())
 	}

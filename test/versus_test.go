@@ -1,7 +1,6 @@
 package test
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
 	"os/exec"
@@ -11,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -31,6 +31,8 @@ var (
 type contender struct {
 	name  string
 	store bench.Store
+	// servers are its processes, unless it is embedded.
+	servers []*exec.Cmd
 }
 
 func work(w bench.Work, clients int) bench.Load {
@@ -45,10 +47,21 @@ func fill(b *testing.B, load bench.Load, sides ...contender) {
 	}
 }
 
-func middle[T cmp.Ordered](results []bench.Result, of func(bench.Result) T) T {
-	values := make([]T, len(results))
-	for i, r := range results {
-		values[i] = of(r)
+// A turn is one side's run of a load.
+type turn struct {
+	bench.Result
+	// processor is what its servers took.
+	processor time.Duration
+}
+
+func (t turn) p99() float64 { return 1000 * t.P99.Seconds() }
+
+func (t turn) microsecondsEach() float64 { return 1e6 * t.processor.Seconds() / float64(t.Operations) }
+
+func middle(turns []turn, of func(turn) float64) float64 {
+	values := make([]float64, len(turns))
+	for i, t := range turns {
+		values[i] = of(t)
 	}
 	slices.Sort(values)
 	return values[len(values)/2]
@@ -57,51 +70,89 @@ func middle[T cmp.Ordered](results []bench.Result, of func(bench.Result) T) T {
 // versus has the sides take turns. It reports their medians, and the first one's rate over each other's.
 func versus(b *testing.B, load bench.Load, sides ...contender) {
 	b.Run(fmt.Sprint(load.Work, "-", load.Clients), func(b *testing.B) {
-		results := make([][]bench.Result, len(sides))
+		turns := make([][]turn, len(sides))
 		for range *rounds {
 			for i, s := range sides {
+				before := processorTime(b, s.servers...)
 				result, err := load.Run(b.Context(), s.store)
 				require.NoError(b, err, s.name)
-				results[i] = append(results[i], result)
 				time.Sleep(time.Second) // for what it does in the background
+				turns[i] = append(turns[i], turn{result, processorTime(b, s.servers...) - before})
 			}
 		}
 		b.ReportMetric(0, "ns/op")
 		for i, s := range sides {
-			b.ReportMetric(middle(results[i], bench.Result.Rate), s.name+"/s")
-			b.ReportMetric(1000*middle(results[i], func(r bench.Result) time.Duration { return r.P99 }).Seconds(), s.name+"-p99-ms")
+			b.ReportMetric(middle(turns[i], turn.Rate), s.name+"/s")
+			b.ReportMetric(middle(turns[i], turn.p99), s.name+"-p99-ms")
+			if len(s.servers) > 0 {
+				b.ReportMetric(middle(turns[i], turn.microsecondsEach), s.name+"-cpu-µs")
+			}
 			if i > 0 {
-				b.ReportMetric(middle(results[0], bench.Result.Rate)/middle(results[i], bench.Result.Rate), "x-"+s.name)
+				b.ReportMetric(middle(turns[0], turn.Rate)/middle(turns[i], turn.Rate), "x-"+s.name)
 			}
 		}
 	})
 }
 
-func overEtcdsProtocol(b *testing.B, name string, endpoints ...string) contender {
+// processorTime returns what the processes have used so far.
+func processorTime(b *testing.B, processes ...*exec.Cmd) (total time.Duration) {
+	for _, cmd := range processes {
+		process, err := procfs.NewProc(cmd.Process.Pid)
+		require.NoError(b, err)
+		stat, err := process.Stat()
+		require.NoError(b, err)
+		total += time.Duration(stat.CPUTime() * float64(time.Second))
+	}
+	return total
+}
+
+func overEtcdsProtocol(b *testing.B, name string, endpoints []string, servers ...*exec.Cmd) contender {
 	client, err := bench.DialEtcd(b.Context(), endpoints, nil)
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, client.Close()) })
-	return contender{name, client}
+	return contender{name, client, servers}
+}
+
+func picketSide(b *testing.B, c cluster) contender {
+	var servers []*exec.Cmd
+	for _, n := range c {
+		servers = append(servers, n.process)
+	}
+	return overEtcdsProtocol(b, "picket", c.addresses(), servers...)
+}
+
+func etcdSide(b *testing.B, members int) contender {
+	c := startEtcdCluster(b, members)
+	var servers []*exec.Cmd
+	for _, m := range c {
+		servers = append(servers, m.process)
+	}
+	return overEtcdsProtocol(b, "etcd", c.client().Endpoints(), servers...)
 }
 
 func idleSide(b *testing.B) contender {
 	path, err := buildIdle()
 	require.NoError(b, err)
 	address := freeAddress(b)
-	background(b, exec.Command(path, address))
-	return overEtcdsProtocol(b, "idle", address)
+	server := exec.Command(path, address)
+	background(b, server)
+	return overEtcdsProtocol(b, "idle", []string{address}, server)
 }
 
-func etcdSide(b *testing.B, members int) contender {
-	return overEtcdsProtocol(b, "etcd", startEtcdCluster(b, members).client().Endpoints()...)
+func singleKeyLoads() []bench.Load {
+	return []bench.Load{work(bench.Put, 1), work(bench.Put, 64), work(bench.Put, 512), work(bench.Get, 64)}
 }
 
+// BenchmarkVersusOneEtcd has one cell, as a new database does, and then two for the pairs.
 func BenchmarkVersusOneEtcd(b *testing.B) {
-	sides := []contender{overEtcdsProtocol(b, "picket", startNode(b, b.TempDir()).addresses()...), etcdSide(b, 1), idleSide(b)}
+	c := startNode(b, b.TempDir())
+	sides := []contender{picketSide(b, c), etcdSide(b, 1), idleSide(b)}
 	fill(b, bench.Default, sides...)
-	for _, load := range []bench.Load{work(bench.Put, 1), work(bench.Put, 64), work(bench.Put, 512), work(bench.Get, 64)} {
+	for _, load := range singleKeyLoads() {
 		versus(b, load, sides...)
 	}
+	c[0].run("split", bench.Default.Prefix+"8")
+	versus(b, work(bench.Pair, 64), sides[:2]...)
 }
 
 // BenchmarkVersusThreeEtcds has two cells, which are on different nodes. The clients use all three.
@@ -109,10 +160,11 @@ func BenchmarkVersusThreeEtcds(b *testing.B) {
 	startMinIO(b)
 	c := startReplicated(b, s3Store, "--split-at", bench.Default.Prefix+"8")
 	require.Len(b, slices.Compact(c.writers()), 2)
-	sides := []contender{overEtcdsProtocol(b, "picket", c.addresses()...), etcdSide(b, 3)}
+	sides := []contender{picketSide(b, c), etcdSide(b, 3)}
 	fill(b, bench.Default, sides...)
-	versus(b, work(bench.Put, 512), sides...)
-	versus(b, work(bench.Pair, 64), sides...)
+	for _, load := range append(singleKeyLoads(), work(bench.Pair, 64)) {
+		versus(b, load, sides...)
+	}
 }
 
 func openEmbedded(b *testing.B, store string, options ...picket.Option) bench.DB {
@@ -124,7 +176,7 @@ func openEmbedded(b *testing.B, store string, options ...picket.Option) bench.DB
 
 func BenchmarkVersusEmbeddedWrites(b *testing.B) {
 	load := work(bench.Update, 64)
-	sides := []contender{{"picket", openEmbedded(b, b.TempDir())}, {"badger", openBadger(b)}, {"bbolt", openBolt(b, load.Clients)}}
+	sides := []contender{{name: "picket", store: openEmbedded(b, b.TempDir())}, {name: "badger", store: openBadger(b)}, {name: "bbolt", store: openBolt(b, load.Clients)}}
 	fill(b, load, sides...)
 	versus(b, load, sides...)
 }
@@ -134,10 +186,10 @@ func BenchmarkVersusEmbeddedReads(b *testing.B) {
 	load, store, plain := work(bench.Get, 1), b.TempDir(), openPebble(b)
 	load.Keys = 100_000
 	filled := openEmbedded(b, store)
-	fill(b, load, contender{"picket", filled}, contender{"pebble", plain})
+	fill(b, load, contender{name: "picket", store: filled}, contender{name: "pebble", store: plain})
 	require.NoError(b, filled.Close())
 	require.NoError(b, plain.db.Compact(b.Context(), []byte{0}, []byte{0xff}, false))
-	versus(b, load, contender{"picket", openEmbedded(b, store)}, contender{"pebble", plain})
+	versus(b, load, contender{name: "picket", store: openEmbedded(b, store)}, contender{name: "pebble", store: plain})
 }
 
 // onSlowBucket takes 20 ms for each request.
@@ -156,8 +208,8 @@ func BenchmarkVersusOneCommitPerPUT(b *testing.B) {
 	load := work(bench.Counter, 256)
 	load.Keys = 2
 	db, _ := onSlowBucket(b)
-	fill(b, load, contender{"picket", db})
-	versus(b, load, contender{"picket", db})
+	fill(b, load, contender{name: "picket", store: db})
+	versus(b, load, contender{name: "picket", store: db})
 }
 
 func cpuSeconds(b *testing.B) float64 {

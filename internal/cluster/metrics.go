@@ -12,6 +12,7 @@ import (
 	"github.com/picketdb/picket/internal/cluster/membership"
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/storage/tables"
 )
 
 // Metrics are one member's, in a registry of their own.
@@ -22,7 +23,7 @@ type Metrics struct {
 	byReplicas, byBucket         prometheus.Counter
 }
 
-func newMetrics(layout *host.Layout, clockSync *membership.ClockSync) *Metrics {
+func newMetrics(layout *host.Layout, caches *tables.Env, clockSync *membership.ClockSync) *Metrics {
 	registry := prometheus.NewRegistry()
 	with := promauto.With(registry)
 	overCells := func(name, help string, count func(*cell.Cell) int) {
@@ -40,6 +41,16 @@ func newMetrics(layout *host.Layout, clockSync *membership.ClockSync) *Metrics {
 		func() float64 { return float64(len(waitingCells(layout))) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_clock_offset_seconds", Help: "How far this node's clock was ahead of the cluster's median, when last measured."},
 		func() float64 { return clockSync.Ahead().Seconds() })
+	with.NewCounterFunc(prometheus.CounterOpts{Name: "picket_block_cache_hits_total", Help: "Blocks of tables that were found in memory."},
+		func() float64 {
+			hits, _ := caches.BlockReads()
+			return float64(hits)
+		})
+	with.NewCounterFunc(prometheus.CounterOpts{Name: "picket_block_cache_misses_total", Help: "Blocks of tables that were read from the disk or the bucket."},
+		func() float64 {
+			_, misses := caches.BlockReads()
+			return float64(misses)
+		})
 	registry.MustRegister(viewCollector{layout})
 	batches := with.NewCounterVec(prometheus.CounterOpts{
 		Name: "picket_batches_acknowledged_total", Help: "Batches of this node's cells, by which made them durable first: replicas or the bucket.",

@@ -27,7 +27,7 @@ func New(store *node.Store, network peer.Network, config Config) (*Member, error
 	roster := membership.NewRoster(store.Emptied(), placement.Node{Name: store.Name, Address: config.Address})
 	clockSync := membership.NewClockSync(store.Clock(), config.MaxOffset)
 	m := &Member{
-		Metrics:    newMetrics(layout, clockSync),
+		Metrics:    newMetrics(layout, store.Tables, clockSync),
 		Journal:    cmp.Or(config.Journal, new(journal.Journal)),
 		config:     config,
 		layoutSync: &layoutSync{Layout: layout, bucket: store.Bucket, logger: store.Logger, timeout: config.Heartbeat, outdated: wait.NewSignal()},

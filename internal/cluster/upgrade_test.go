@@ -3,20 +3,26 @@ package cluster_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/cell/checkpoint"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
@@ -111,5 +117,38 @@ func TestTrapAnOldNodeRejoinsAfterTheFormatIsRaised(t *testing.T) {
 		members, err := h.Machines[1].Member().Membership()
 		require.NoError(t, err)
 		require.Len(t, members, 1)
+	})
+}
+
+func TestLargeValuesStayWholeWhileTheStoreHasFormat1(t *testing.T) {
+	oldStore(t, func(t *testing.T, h deployment, stopOld func()) {
+		require.NoError(t, h.StartAll("n1", "n2"))
+		time.Sleep(time.Minute)
+		key := h.keyOn("n1")
+		// parts writes a large value, and returns under how many of Pebble's keys its cell has versions of it.
+		parts := func() (parts int) {
+			member := h.Machines[0].Member()
+			now := member.Clock().Now()
+			_, err := member.Commit(t.Context(), kv.Request{Age: now, Snapshot: now, Writes: []kv.Write{{Key: key, Value: make([]byte, 1000)}}})
+			require.NoError(t, err)
+			info := member.Cells().Holding(key)
+			writer, err := member.LocalCell(info.ID).Serving()
+			require.NoError(t, err)
+			require.NoError(t, writer.Checkpoint(t.Context()))
+			manifest, err := wal.New(h.World.Client, info.Folder()).Manifest(t.Context())
+			require.NoError(t, err)
+			image, err := checkpoint.OpenImage(t.Context(), member.Tables, info, manifest, 0)
+			require.NoError(t, err)
+			require.NoError(t, errors.Join(image.LSM.Use(func(db *pebble.DB) error {
+				values, err := mvcc.Rows{DB: db}.Values(span.Prefix(append([]byte("v"), key...)))
+				parts = len(values)
+				return err
+			}), image.LSM.Close()))
+			return parts
+		}
+		require.Equal(t, 1, parts())
+		stopOld()
+		time.Sleep(10 * time.Second)
+		require.Equal(t, 3, parts())
 	})
 }

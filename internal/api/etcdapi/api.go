@@ -67,6 +67,7 @@ type API struct {
 	config         Config
 	member         *cluster.Member
 	hub            *hub
+	previous       *previous
 	counts         *lru.Cache[countKey, countMark]
 	calls, waiting *semaphore.Weighted
 	// replies is the bytes of large responses to unary calls, and sending those of large messages of streams.
@@ -86,6 +87,7 @@ func New(member *cluster.Member, config Config) *API {
 	a.sending = semaphore.NewWeighted(sendingBytes)
 	a.leadership = newLeadership(member)
 	a.hub = newHub(member)
+	a.previous = newPrevious(member)
 	a.counts, _ = lru.New[countKey, countMark](rememberedCounts) // the only error is for a size below one
 	return a
 }

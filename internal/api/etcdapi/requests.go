@@ -6,12 +6,14 @@ import (
 	"io"
 	"slices"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/budget"
 	"github.com/picketdb/picket/internal/transport/peer"
 )
@@ -78,7 +80,17 @@ func nextRequest(ctx context.Context, limit int64) (budget.Stream, int, error) {
 
 func decode(data mem.BufferSlice, request any) error {
 	defer data.Free()
-	if err := serverCodec.Unmarshal(data, request); err != nil {
+	var err error
+	if _, isTxn := request.(*pb.TxnRequest); isTxn {
+		err = checkEncodedTxn(data)
+	}
+	if err == nil {
+		err = serverCodec.Unmarshal(data, request)
+	}
+	switch {
+	case errors.Is(err, kv.ErrTooLarge):
+		return rpctypes.ErrGRPCRequestTooLarge
+	case err != nil:
 		return status.Errorf(codes.Internal, "grpc: failed to unmarshal the received message: %v", err)
 	}
 	return nil

@@ -1,13 +1,11 @@
 package etcdapi
 
 import (
-	"errors"
 	"slices"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
@@ -167,26 +165,22 @@ func (s *watchStream) sendOne(stream pb.Watch_WatchServer, out outgoing) error {
 	return stream.Send(response)
 }
 
-func (s *watchStream) toEvents(w *watcher, items []kv.Item) ([]*mvccpb.Event, error) {
+func (s *watchStream) toEvents(w *watcher, items []kv.Item) (_ []*mvccpb.Event, err error) {
 	events := make([]*mvccpb.Event, len(items))
-	var group errgroup.Group
+	var reads [parallelPrevs]*previousRead
 	for i, item := range items {
 		events[i] = &mvccpb.Event{Kv: toKeyValue(item)}
 		if !item.Live() {
 			events[i].Type = mvccpb.Event_DELETE
 		}
-		if !w.GetPrevKv() || item.Count == 1 {
-			continue
+		if w.GetPrevKv() && item.Count != 1 {
+			reads[i] = s.previous.start(item)
 		}
-		group.Go(func() error {
-			prev, err := s.member.At(item.Revision-1).Get(s.ctx, item.Key)
-			if err == nil {
-				events[i].PrevKv = toKeyValue(prev)
-			} else if errors.Is(err, kv.ErrTooOld) {
-				return nil // as in etcd, one that has been compacted is left out
-			}
-			return err
-		})
 	}
-	return events, group.Wait()
+	for i, read := range reads {
+		if read != nil && err == nil {
+			events[i].PrevKv, err = read.await(s.ctx)
+		}
+	}
+	return events, err
 }

@@ -105,17 +105,15 @@ func (s *Sweeper) holdsBelow(h machine.Horizon) (found bool, err error) {
 	return found, err
 }
 
-func (s *Sweeper) removeBelow(ctx context.Context, h machine.Horizon) (err error) {
-	for more := true; more && err == nil; {
-		err = s.LSM.Use(func(db *pebble.DB) (err error) {
-			more, err = mvcc.Sweep(db, s.Keys, h.Versions)
-			if err != nil {
+func (s *Sweeper) removeBelow(ctx context.Context, h machine.Horizon) error {
+	return s.LSM.Rewrite(func(r pebble.Reader, apply func(*pebble.Batch) error) error {
+		return mvcc.Sweep(r, s.Keys, h.Versions, func(batch *pebble.Batch) error {
+			if err := apply(batch); err != nil {
 				return err
 			}
 			return context.Cause(ctx)
 		})
-	}
-	return err
+	})
 }
 
 func (s *Sweeper) reclaim(ctx context.Context) error {

@@ -1,6 +1,7 @@
 package mvcc
 
 import (
+	"bytes"
 	"context"
 	"errors"
 
@@ -11,8 +12,8 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 )
 
-// sweepBytes bounds the batch of one Sweep.
-const sweepBytes = 1 << 20
+// sweepBytes bounds one batch of deletes. A larger one would make a small memtable grow.
+const sweepBytes = 16 << 10
 
 func indexThrough(horizon hlc.Timestamp) *pebble.IterOptions {
 	return &pebble.IterOptions{LowerBound: []byte{indexSpace}, UpperBound: indexKey(horizon+1, nil)}
@@ -27,34 +28,45 @@ func Unswept(r pebble.Reader, horizon hlc.Timestamp) (found bool, err error) {
 	return found, err
 }
 
-// Sweep removes some of the versions that no snapshot at or above horizon can see,
-// and reports whether there are more. It goes in revision order, so a delete's own
-// version goes no sooner than all that it hides.
-func Sweep(db *pebble.DB, keys span.Span, horizon hlc.Timestamp) (more bool, err error) {
-	waste, err := Waste(db)
-	if err != nil {
-		return false, err
-	}
-	var batch pebble.Batch
-	err = Iterate(db, indexThrough(horizon), func(it *pebble.Iterator) error {
-		for more = it.First(); more && batch.Len() < sweepBytes; more = it.Next() {
-			freed, err := sweepEntry(&batch, keys, it.Key(), it.Value())
-			if err != nil {
-				return err
-			}
+// Sweep removes the versions that no snapshot at or above horizon can see, in batches that it gives to apply. It goes in
+// revision order, so a delete's own version goes no sooner than all that it hides, and it may be stopped after any batch.
+func Sweep(r pebble.Reader, keys span.Span, horizon hlc.Timestamp, apply func(*pebble.Batch) error) error {
+	waste, err := Waste(r)
+	// Each batch starts where the last has ended. From the start of the index, it would pass all the deletes so far.
+	for rest := indexThrough(horizon); rest.LowerBound != nil && err == nil; {
+		var batch pebble.Batch
+		err = Iterate(r, rest, func(it *pebble.Iterator) error {
+			freed, next, err := sweepSome(&batch, keys, it)
 			waste += freed
+			rest = &pebble.IterOptions{LowerBound: next, UpperBound: rest.UpperBound}
+			return err
+		})
+		if err != nil || batch.Empty() {
+			return err
 		}
-		return nil
-	})
-	if err != nil || batch.Empty() {
-		return false, err
+		var total codec.Encoder
+		total.Int(waste)
+		err = batch.Set([]byte(wasteKey), total, nil)
+		if err == nil {
+			err = apply(&batch)
+		}
 	}
-	var total codec.Encoder
-	total.Int(waste)
-	if err := batch.Set([]byte(wasteKey), total, nil); err != nil {
-		return false, err
+	return err
+}
+
+// sweepSome fills one batch, and returns the entry of the index that comes next, if any does.
+func sweepSome(batch *pebble.Batch, keys span.Span, it *pebble.Iterator) (freed int64, next []byte, err error) {
+	for ok := it.First(); ok; ok = it.Next() {
+		if batch.Len() >= sweepBytes {
+			return freed, bytes.Clone(it.Key()), nil
+		}
+		n, err := sweepEntry(batch, keys, it.Key(), it.Value())
+		if err != nil {
+			return 0, nil, err
+		}
+		freed += n
 	}
-	return more, db.Apply(&batch, pebble.NoSync)
+	return freed, nil, nil
 }
 
 func sweepEntry(batch *pebble.Batch, keys span.Span, stored, entry []byte) (freed int64, err error) {

@@ -65,6 +65,12 @@ func NewEnv(r Resources) *Env {
 // Spare is the memory that an LSM's owner may take for a cache of its own. Together they get half as much as the block cache.
 func (e *Env) Spare() int64 { return e.ownerShare / max(1, e.lsms.Load()) }
 
+// BlockReads returns how many blocks of tables have been found in memory, and how many have not.
+func (e *Env) BlockReads() (hits, misses int64) {
+	m := e.blocks.Metrics()
+	return m.Hits, m.Misses
+}
+
 // TestDisk returns nil if the local disk takes a table.
 func (e *Env) TestDisk() error {
 	path, err := e.disk.write(make([]byte, tableSize))

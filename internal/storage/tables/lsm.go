@@ -102,6 +102,19 @@ func (s *LSM) Apply(batch *pebble.Batch) error {
 	return s.Use(func(db *pebble.DB) error { return s.mem.apply(s.fs.ctx, db, batch) })
 }
 
+// Rewrite is Use for a caller that writes as it reads. It is given an Apply, since the LSM's own must not be called under Use.
+func (s *LSM) Rewrite(fn func(r pebble.Reader, apply func(*pebble.Batch) error) error) error {
+	return s.Use(func(db *pebble.DB) error {
+		return fn(db, func(batch *pebble.Batch) error {
+			// What has been read since a fault is not to be trusted.
+			if err := s.Err(); err != nil {
+				return err
+			}
+			return s.mem.apply(s.fs.ctx, db, batch)
+		})
+	})
+}
+
 // Size returns the bytes in the live tables.
 func (s *LSM) Size() int64 {
 	var size int64

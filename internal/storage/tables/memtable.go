@@ -96,7 +96,7 @@ func (t *memTables) startFlush(ctx context.Context, db *pebble.DB) (<-chan struc
 	return t.flushed, err
 }
 
-// measure accounts for growth from writes that went straight to Pebble, as a sweep's do. It comes after a flush.
+// measure accounts for growth from writes that went straight to Pebble, as a copy's do. It comes after a flush.
 func (t *memTables) measure(ctx context.Context, db *pebble.DB) error {
 	if err := wait.For(ctx, t.turn); err != nil {
 		return err

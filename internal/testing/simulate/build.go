@@ -20,8 +20,14 @@ const (
 	runLimit = 5 * time.Minute
 )
 
-// smallTables gives a cell several tables with the little data that a seed can afford. Only such a cell splits by size.
-var smallTables = replay.Edit{File: "internal/storage/tables/env.go", Old: "tableSize       = 8 << 20", New: "tableSize = 32 << 10"}
+// smallSizes bring the product's thresholds down to the little data that a seed can afford.
+var smallSizes = []replay.Edit{
+	// Only a cell with several tables splits by size.
+	{File: "internal/storage/tables/env.go", Old: "tableSize       = 8 << 20", New: "tableSize = 32 << 10"},
+	{File: "internal/storage/mvcc/keys.go", Old: "maxInline = 256", New: "maxInline = 3"},
+	{File: "internal/storage/mvcc/vacancy.go", Old: "minVacancy = 16", New: "minVacancy = 2"},
+	{File: "internal/storage/mvcc/history.go", Old: "headStart = 16", New: "headStart = 0"},
+}
 
 // A workshop builds test binaries under an overlay, in a temporary directory.
 type workshop struct {
@@ -42,7 +48,7 @@ func newWorkshop(ctx context.Context) (*workshop, error) {
 	if w.root, err = os.Getwd(); err != nil {
 		return nil, err
 	}
-	if err := w.overlay.Apply(w.root, smallTables); err != nil {
+	if err := w.overlay.Apply(w.root, smallSizes...); err != nil {
 		return nil, err
 	}
 	w.dir, err = os.MkdirTemp("", "picket-simulate")

@@ -1,0 +1,40 @@
+package picket_test
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/testing/rig"
+)
+
+func TestACountReadsNoLargeValue(t *testing.T) {
+	const keys, size = 12_000, 4000
+	rig.Run(t, nil, func(w *rig.World) {
+		first := w.Process("first").Node()
+		for batch := range 12 {
+			data := rig.Data{}
+			for i := batch; i < keys; i += 12 {
+				data[fmt.Sprintf("%05d", i)] = noise(i, size)
+			}
+			first.Put(data)
+		}
+		require.NoError(t, first.Close())
+
+		p := w.Process("cold")
+		n := p.Node()
+		synctest.Wait()
+		p.TakeCounts()
+		snapshot, err := n.Snapshot(w.Ctx, kv.Read{At: kv.Now})
+		require.NoError(t, err)
+		count, err := kv.Count(w.Ctx, snapshot, span.Span{})
+		require.NoError(t, err)
+		require.EqualValues(t, keys, count)
+		// Each table costs the chunk with its index, and those with its keys.
+		require.Less(t, p.TakeCounts().BytesRead, keys*size/8)
+	})
+}
