@@ -63,6 +63,10 @@ func WithDiskCache(size int64) Option { return func(c *node.Config) { c.DiskCach
 // It is taken only as it is needed, and each open cell takes 512 KiB on top. The default is 384 MiB, and the least 1 MiB.
 func WithMemoryCache(size int64) Option { return func(c *node.Config) { c.MemoryCache = size } }
 
+// WithPutBudget sets how many PUTs a second the logs of all cells make together, from 1 to 1,000,000. The default is 200.
+// Past it, commits wait to share a PUT. It does not apply to a directory, and delays no commit while no other PUT is in flight.
+func WithPutBudget(perSecond int) Option { return func(c *node.Config) { c.PutBudget = perSecond } }
+
 // WithTLS makes [Dial] connect by TLS. A client certificate goes in the same settings.
 func WithTLS(config *tls.Config) Option { return func(c *node.Config) { c.TLS = config } }
 

@@ -313,6 +313,7 @@ func TestOpenRefusesWhatItCannotUse(t *testing.T) {
 	for want, option := range map[string]picket.Option{
 		"the lease is 0s": picket.WithLease(0), "the name": picket.WithName("a/b"), "a border": picket.SplitAt(nil),
 		"the retention": picket.WithRetention(0), "the disk cache": picket.WithDiskCache(1), "there is no database": picket.ReadOnly(),
+		"the PUT budget is 0 a second": picket.WithPutBudget(0), "must be from 1 to 1000000": picket.WithPutBudget(1_000_001),
 	} {
 		_, err := open("absent", option)
 		require.ErrorContains(t, err, want)

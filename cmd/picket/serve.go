@@ -78,6 +78,8 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 	flags.IntVar(&f.Cluster.Quorum.Write, "write-quorum", 0, "how many of the replicas must have a commit (default: a majority)")
 	flags.DurationVar(&f.Cluster.MaxLag, "max-lag", cluster.DefaultMaxLag,
 		"with replicas, how far the store may fall behind before writes wait, from 1s to 1h; it adds to --lease, and so to the wait after all nodes are lost")
+	flags.IntVar(&a.config.PutBudget, "put-budget", node.DefaultPutBudget,
+		"log PUTs a second, for all of this node's cells together; it does not apply to a directory, and delays no commit while no other PUT is in flight")
 	flags.DurationVar(&f.retention, "retention", node.DefaultRetention, "how long past revisions can be read; if given, it is stored with the database")
 	flags.DurationVar(&f.ProgressInterval, "watch-progress-notify-interval", etcdapi.DefaultProgressInterval,
 		"how often an idle etcd watch that asks for it is told how far it has come")

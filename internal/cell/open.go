@@ -33,6 +33,8 @@ type Config struct {
 	CheckpointSlots func() int
 	// Budget is that of all the process's logs.
 	Budget *commitlog.Budget
+	// Pacer spaces the PUTs of all those logs, unless it is nil.
+	Pacer *commitlog.Pacer
 	// ReaderGrace is how long a table outlives its last checkpoint, for readers that are using it. A shorter retention shortens it.
 	ReaderGrace time.Duration
 	Logger      *slog.Logger
@@ -130,6 +132,7 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 		},
 		MaxBacklog: backlogLimit * config.CheckpointBytes,
 		Budget:     config.Budget,
+		Pacer:      config.Pacer,
 	}, commitlog.Start{Next: image.Next, Last: image.State.Clock(), Backlog: t.backlog})
 	c.sequencer.log = c.log
 

@@ -92,7 +92,14 @@ func (c *Cell) Delivered(ctx context.Context, id kernel.ID, participants []strin
 
 // Guard refuses, from now on, new stages and new decisions from a coordinator's epochs below epoch.
 func (c *Cell) Guard(ctx context.Context, coordinator string, epoch uint32) error {
-	b, err := c.sequencer.order(ctx, func(m *machine.Machine, _ hlc.Timestamp) *machine.Record { return m.Guard(coordinator, epoch) })
+	b, err := c.sequencer.order(ctx, func(m *machine.Machine, _ hlc.Timestamp) *machine.Record {
+		r := m.Guard(coordinator, epoch)
+		if r != nil {
+			// A guard goes to every cell at once, and a crashed run's locks wait for it: see TestAGuardWaitsForNoTurn.
+			c.log.ExemptLocked()
+		}
+		return r
+	})
 	if err != nil {
 		return err
 	}

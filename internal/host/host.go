@@ -50,6 +50,7 @@ type Host struct {
 	renewing    *semaphore.Weighted // held while the coordinator takes a new epoch
 	commits     wait.Activity
 	budget      *commitlog.Budget
+	pacer       *commitlog.Pacer // nil for a directory, whose writes are not billed
 	losses      losses
 }
 
@@ -65,6 +66,9 @@ func LeaseConfig(store *node.Store) lease.Config {
 func New(store *node.Store, layout *Layout, holder *lease.Holder, router coordinator.Router) *Host {
 	h := &Host{
 		Store: store, Holder: holder, Layout: layout, router: router, renewing: semaphore.NewWeighted(1), budget: commitlog.NewBudget(logBytes),
+	}
+	if !store.InDirectory() {
+		h.pacer = commitlog.NewPacer(store.PutBudget)
 	}
 	// A cell that gave up on the bucket could not be opened again before that is back, and would serve no read meanwhile.
 	store.WaitForBucket(holder.Duration())
@@ -103,7 +107,7 @@ func (h *Host) CellConfig() cell.Config {
 	return cell.Config{
 		Holder: h.Holder, Tables: h.Tables, Retention: time.Duration(h.Catalog.Retention),
 		CheckpointBytes: h.CheckpointBytes, ReaderGrace: h.ReaderGrace, Logger: h.Logger, Hooks: cell.NoHooks,
-		CheckpointSlots: func() int { return CheckpointSlots }, Budget: h.budget,
+		CheckpointSlots: func() int { return CheckpointSlots }, Budget: h.budget, Pacer: h.pacer,
 		Admit: func(ctx context.Context) error { return catalog.Stay(ctx, h.Bucket, h.Catalog.Database, h.Departure) },
 	}
 }

@@ -33,6 +33,7 @@ const (
 	DefaultRetention   = 24 * time.Hour
 	DefaultDiskCache   = 2 << 30
 	DefaultMemoryCache = 384 << 20
+	DefaultPutBudget   = 200
 
 	defaultCheckpointBytes = 32 << 20
 	defaultReaderGrace     = 15 * time.Minute
@@ -44,6 +45,7 @@ const (
 	minRetention   = time.Second
 	minDiskCache   = 16 << 20
 	minMemoryCache = 1 << 20
+	maxPutBudget   = 1_000_000
 )
 
 // Config says how to open a store. Start from NewConfig.
@@ -63,6 +65,8 @@ type Config struct {
 	ReaderGrace            time.Duration
 	ReadOnly               bool
 	Logger                 *slog.Logger
+	// PutBudget is how many PUTs a second the logs of all its cells make together, unless the store is a directory.
+	PutBudget int
 	// OnCreate, if set, is called when opening has made the database.
 	OnCreate func()
 	// Existing refuses an empty store, as ReadOnly does.
@@ -85,7 +89,7 @@ type Config struct {
 // NewConfig returns the defaults.
 func NewConfig(store string) Config {
 	return Config{
-		Store: store, Lease: DefaultLease, DiskCache: DefaultDiskCache, MemoryCache: DefaultMemoryCache,
+		Store: store, Lease: DefaultLease, DiskCache: DefaultDiskCache, MemoryCache: DefaultMemoryCache, PutBudget: DefaultPutBudget,
 		CheckpointBytes: defaultCheckpointBytes, ReaderGrace: defaultReaderGrace, Logger: slog.New(slog.DiscardHandler), Clock: hlc.System(),
 	}
 }
@@ -128,6 +132,8 @@ func (c *Config) validate() error {
 		return fmt.Errorf("the disk cache is %d bytes, and must be at least %d MiB", c.DiskCache, minDiskCache>>20)
 	case c.MemoryCache < minMemoryCache:
 		return fmt.Errorf("the memory cache is %d bytes, and must be at least %d MiB", c.MemoryCache, minMemoryCache>>20)
+	case c.PutBudget < 1 || c.PutBudget > maxPutBudget:
+		return fmt.Errorf("the PUT budget is %d a second, and must be from 1 to %d", c.PutBudget, maxPutBudget)
 	case c.Logger == nil:
 		return errors.New("the logger is nil")
 	case len(c.Borders) >= catalog.MaxCells:

@@ -206,6 +206,9 @@ func (s *Store) WaitForBucket(d time.Duration) {
 	}
 }
 
+// InDirectory reports whether the store is a directory.
+func (s *Store) InDirectory() bool { return s.inDirectory }
+
 // Clock returns the process's clock.
 func (s *Store) Clock() *hlc.Clock { return s.clock }
 

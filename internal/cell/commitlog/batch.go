@@ -19,6 +19,7 @@ type Batch[E any] struct {
 	opened      time.Time     // when the first came
 	crowded     bool          // a record came while another batch was in flight
 	urgent      atomic.Bool   // someone is waiting for it in Hurry
+	exempt      bool          // it waits for no turn
 
 	sent bool
 	// next is the first slot that may have records which come after it.

@@ -39,6 +39,7 @@ type Env[E any] struct {
 	// MaxBacklog is how many bytes of backlog may pile up before the log is full.
 	MaxBacklog int
 	Budget     *Budget
+	Pacer      *Pacer
 }
 
 // Replicas keep the batches that the bucket lacks. No method blocks.
@@ -86,6 +87,7 @@ type Log[E any] struct {
 	lastCut time.Time
 	durable hlc.Timestamp // the end of the last batch that is
 	uploads uploads
+	place   place
 	// replay is the first slot that may have records which are not applied.
 	replay  wal.Position
 	backlog Backlog
@@ -197,14 +199,15 @@ func (l *Log[E]) Checkpointed(covered Backlog) {
 	l.room.Wake()
 }
 
-// Stalled returns the age of the oldest batch that has been sent and is not durable, or 0.
+// Stalled returns the age of the oldest batch that has been sent and is not durable, or 0. It leaves
+// out the wait for a turn, or a node that keeps to its budget would pass for one whose bucket is away.
 func (l *Log[E]) Stalled() time.Duration {
 	l.env.Lock.Lock()
 	defer l.env.Lock.Unlock()
-	if len(l.flight) == 0 {
+	if len(l.flight) == 0 || l.waitsOnlyForTurn() {
 		return 0
 	}
-	return time.Since(l.flight[0].opened)
+	return min(time.Since(l.flight[0].opened), time.Since(l.place.resumed))
 }
 
 // Err returns the log's first failure, or nil.

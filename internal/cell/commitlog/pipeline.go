@@ -68,31 +68,69 @@ func (l *Log[E]) sendDue(sent queues[E]) (next time.Time, ok bool) {
 	if l.env.Service.Halted() {
 		return next, false
 	}
-	now := time.Now()
-	replicated := l.env.Replicas.View() != nil
-	next, ok = l.batchDue(replicated)
-	if ok && !next.After(now) {
-		sent.batches <- l.cut(replicated)
+	if l.env.Replicas.View() == nil {
+		return l.sendToBucket(sent)
+	}
+	next, ok = l.batchDue(true)
+	if ok && !next.After(time.Now()) {
+		sent.batches <- l.cut(true)
 		ok = false
 	}
-	switch due, filled := l.uploads.due(replicated, l.durable); {
-	case !filled:
-	case !due.After(now):
-		sent.slots <- l.upload()
-	case !ok || due.Before(next):
+	due, waits := l.sendSlot(sent)
+	if waits && (!ok || due.Before(next)) {
 		return due, true
 	}
 	return next, ok
+}
+
+// sendToBucket is sendDue while no replicas acknowledge. The turn comes before the cut, so the batch grows while it waits.
+func (l *Log[E]) sendToBucket(sent queues[E]) (next time.Time, ok bool) {
+	// A view that has just ended may have left batches in the slot, and its change waits for those.
+	_, leftOver := l.uploads.due(false, l.durable)
+	next, ok = l.batchDue(false)
+	switch {
+	case ok && !next.After(time.Now()):
+		// A full batch cannot grow, so its wait would save no PUT.
+		again, granted := l.takeTurn(leftOver || l.open.exempt || len(l.open.records) >= batchBytes)
+		if !granted {
+			return again, true
+		}
+		sent.batches <- l.cut(false)
+		sent.slots <- l.upload()
+		return next, false
+	case leftOver:
+		l.skipTurn()
+		sent.slots <- l.upload()
+	default:
+		l.leaveQueue()
+	}
+	return next, ok
+}
+
+// sendSlot uploads the slot in which replicated batches gather, or returns when to try again, if there is such a time.
+func (l *Log[E]) sendSlot(sent queues[E]) (next time.Time, ok bool) {
+	next, ok = l.uploads.due(true, l.durable)
+	if !ok || next.After(time.Now()) {
+		l.leaveQueue()
+		return next, ok
+	}
+	again, granted := l.takeTurn(l.uploads.pressing())
+	if granted {
+		sent.slots <- l.upload()
+	}
+	return again, !granted
 }
 
 // sendLast ends the log. Nothing is appended once the service has ended, so the open batch is the last.
 func (l *Log[E]) sendLast(sent queues[E]) {
 	l.env.Lock.Lock()
 	defer l.env.Lock.Unlock()
+	l.leaveQueue()
 	if len(l.open.records) > 0 && l.env.Service.Closing() {
 		sent.batches <- l.cut(false)
 	}
 	if !l.uploads.filling.empty() && l.err == nil {
+		l.skipTurn() // a split or a successor is waiting
 		sent.slots <- l.upload()
 	}
 	l.env.Budget.free(len(l.open.records))

@@ -75,7 +75,7 @@ func (u *uploads) due(replicated bool, durable hlc.Timestamp) (due time.Time, ok
 	switch {
 	case s.empty() || len(u.sent) >= flightSlots:
 		return due, false
-	case !replicated || s.bytes >= batchBytes || u.wanted >= s.first:
+	case !replicated || u.pressing():
 		return due, true
 	}
 	due = s.opened.Add(slotGap)
@@ -83,6 +83,11 @@ func (u *uploads) due(replicated bool, durable hlc.Timestamp) (due time.Time, ok
 		due = overdue
 	}
 	return due, true
+}
+
+// pressing reports whether the slot that is filling should wait for nothing: it is full, or a Flush needs it.
+func (u *uploads) pressing() bool {
+	return u.filling.bytes >= batchBytes || u.wanted >= u.filling.first
 }
 
 // send ends the slot that is filling.
@@ -108,11 +113,15 @@ func (u *uploads) store(s *slot) {
 	u.bytes -= s.bytes
 }
 
-// upload starts the PUT of the slot that is filling. The caller holds the lock.
+// upload starts the PUT of the slot that is filling. The caller holds the lock, and has taken or skipped a turn.
 func (l *Log[E]) upload() *slot {
 	s := l.uploads.send()
 	durable := l.uploads.reached.Slot
-	go func() { s.put <- l.env.Put(l.env.Service.IO(), s.at, durable, s.batches...) }()
+	go func() {
+		err := l.env.Put(l.env.Service.IO(), s.at, durable, s.batches...)
+		l.env.Pacer.finish()
+		s.put <- err
+	}()
 	return s
 }
 

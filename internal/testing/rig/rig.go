@@ -36,6 +36,8 @@ type World struct {
 	// store is its URL, and others are the worlds that its processes can reach, by theirs.
 	store  string
 	others *sync.Map
+	// OnS3 has Another name the worlds as prefixes of a bucket on S3, so that processes do not take them for directories.
+	OnS3 bool
 }
 
 // NewWorld is for a test that makes its own bubble. With no T, it gives only the processes' Config.
@@ -70,21 +72,25 @@ func Run(t *testing.T, borders []string, scenario func(w *World)) {
 }
 
 // Another returns a world with an empty bucket, which the processes of this one can reach, and the other way round.
-// Each is named by a directory that is never made. The first call comes before any Process.
+// Each is named by a directory that is never made, unless OnS3 is set. The first call comes before any Process.
 func (w *World) Another() *World {
 	if w.others == nil {
 		w.others = new(sync.Map)
 		w.takeName()
 	}
 	other := NewWorld(w.Ctx, nil)
-	other.T, other.others = w.T, w.others
+	other.T, other.others, other.OnS3 = w.T, w.others, w.OnS3
 	other.takeName()
 	return other
 }
 
 func (w *World) takeName() {
+	parent := "/worlds/"
+	if w.OnS3 {
+		parent = "s3://worlds/"
+	}
 	for n, taken := 1, true; taken; n++ {
-		w.store = fmt.Sprint("/worlds/", n)
+		w.store = fmt.Sprint(parent, n)
 		_, taken = w.others.LoadOrStore(w.store, w)
 	}
 }

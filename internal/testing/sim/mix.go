@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/cluster"
+	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/replica"
 )
 
@@ -31,6 +32,8 @@ type mix struct {
 	Retention       time.Duration
 	CheckpointBytes int
 	Splitting       cluster.Splitting
+	// PutBudget is 0 where the processes take the store for a directory, to which none applies.
+	PutBudget int
 
 	// The watches begin after Unwatched.
 	Unwatched time.Duration
@@ -89,6 +92,9 @@ func drawMix(d *dice) mix {
 		m.Apps, m.Rest = 1+d.below(2), m.Rest/2
 	} else {
 		m.drawCluster(d)
+	}
+	if !m.Directory && d.percent(40) {
+		m.PutBudget = oneOf(d, 1, 1, 5, 20, node.DefaultPutBudget)
 	}
 	return m
 }

@@ -132,6 +132,7 @@ func (s *simulation) startMachines() error {
 	if s.Directory {
 		s.useDirectory()
 	}
+	s.World.OnS3 = s.PutBudget > 0
 	for range maxBackups {
 		s.spare = append(s.spare, s.World.Another())
 	}
@@ -168,6 +169,9 @@ func (s *simulation) tune(m *Machine, c *Settings) {
 	c.Cluster.Heartbeat, c.Cluster.Splitting = s.Heartbeat, s.Splitting
 	c.Cluster.MaxLag = s.MaxLag
 	c.Node.Disk = CacheDisk{vfs.NewMem(), &m.cacheFull}
+	if s.PutBudget > 0 {
+		c.Node.PutBudget = s.PutBudget
+	}
 	if s.Retention != 0 {
 		c.Node.Retention = &s.Retention
 	}
