@@ -62,27 +62,33 @@ type world struct {
 const testBacklog = 10
 
 func inWorld(t *testing.T, view *wal.View, test func(t *testing.T, w *world)) {
-	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, service: service.Start(1, authority.All{}, func() {}), puts: map[uint64]*put{}, now: 100}
-		w.replicas.view = view
-		w.Log = New(Env[string]{
-			Lock:          &w.mu,
-			Service:       w.service,
-			Put:           w.put,
-			Replicas:      &w.replicas,
-			OnDurable:     func(bool) {},
-			Apply:         func(*string, wal.Position) error { return nil },
-			AppliedLocked: func(effects *string, _ Backlog) { w.applied = append(w.applied, *effects) },
-			MaxBacklog:    testBacklog,
-			Budget:        NewBudget(1 << 30),
-		}, Start{Next: wal.First, Last: w.now})
-		var running sync.WaitGroup
-		running.Go(w.Run)
-		defer running.Wait()
-		defer w.service.AbortIO(context.Canceled)
-		defer w.service.Halt(context.Canceled)
-		test(t, w)
+	synctest.Test(t, func(t *testing.T) { test(t, startWorld(t, view, nil)) })
+}
+
+// startWorld runs a log until the test ends.
+func startWorld(t *testing.T, view *wal.View, pacer *Pacer) *world {
+	w := &world{t: t, service: service.Start(1, authority.All{}, func() {}), puts: map[uint64]*put{}, now: 100}
+	w.replicas.view = view
+	w.Log = New(Env[string]{
+		Lock:          &w.mu,
+		Service:       w.service,
+		Put:           w.put,
+		Replicas:      &w.replicas,
+		OnDurable:     func(bool) {},
+		Apply:         func(*string, wal.Position) error { return nil },
+		AppliedLocked: func(effects *string, _ Backlog) { w.applied = append(w.applied, *effects) },
+		MaxBacklog:    testBacklog,
+		Budget:        NewBudget(1 << 30),
+		Pacer:         pacer,
+	}, Start{Next: wal.First, Last: w.now})
+	var running sync.WaitGroup
+	running.Go(w.Run)
+	t.Cleanup(func() {
+		w.service.Halt(context.Canceled)
+		w.service.AbortIO(context.Canceled)
+		running.Wait()
 	})
+	return w
 }
 
 func (w *world) put(ctx context.Context, at wal.Position, durable uint64, batches ...[]byte) error {
