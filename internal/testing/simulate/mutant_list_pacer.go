@@ -54,8 +54,8 @@ var pacerMutants = []mutant{
 	},
 	{
 		name: "a flush waits for the pacer", test: "internal/cell/commitlog.TestSomePutsNeedNoTurn",
-		file: "internal/cell/commitlog/turn.go", rule: "l.skipTurn()\n\t\treturn again, true",
-		with: "if broken && l.uploads.wanted > 0 { return again, false }; l.skipTurn()\n\t\treturn again, true",
+		file: "internal/cell/commitlog/turn.go", rule: "first := l.uploads",
+		with: "exempt = exempt && (!broken || l.uploads.wanted == 0); first := l.uploads",
 	},
 	{
 		name: "a full batch waits for the pacer", test: "internal/cell/commitlog.TestSomePutsNeedNoTurn",
