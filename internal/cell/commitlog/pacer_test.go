@@ -196,6 +196,7 @@ func TestTheWaitForATurnIsNoStall(t *testing.T) {
 			require.Zero(t, w.Stalled())
 			time.Sleep(3 * time.Second)
 			require.Equal(t, 2*time.Second, w.Stalled(), "its own PUT hangs")
+			p.asking(3)
 			w.hurry("b")
 			time.Sleep(3 * time.Second)
 			require.Equal(t, 5*time.Second, w.Stalled(), "a later turn does not hide that")
