@@ -2,11 +2,15 @@ package picket_test
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/testing/rig"
@@ -37,4 +41,41 @@ func TestACountReadsNoLargeValue(t *testing.T) {
 		// Each table costs the chunk with its index, and those with its keys.
 		require.Less(t, p.TakeCounts().BytesRead, keys*size/8)
 	})
+}
+
+// A countingClock sees each check of a lease.
+type countingClock struct {
+	hlc.Source
+	looks *atomic.Int64
+}
+
+func (c countingClock) Monotonic() time.Duration {
+	c.looks.Add(1)
+	return c.Source.Monotonic()
+}
+
+func TestAViewDoesNotAskEachCell(t *testing.T) {
+	looksFor := func(cells int) (looks int64) {
+		var borders []string
+		for i := 1; i < cells; i++ {
+			borders = append(borders, fmt.Sprintf("k%03d", i))
+		}
+		rig.Run(t, borders, func(w *rig.World) {
+			p, counter := w.Process("writer"), new(atomic.Int64)
+			p.Config.Clock = countingClock{p.Config.Clock, counter}
+			db := p.DB()
+			put(t, db, rig.Data{"k": "v"})
+			synctest.Wait()
+			before := counter.Load()
+			for range 100 {
+				require.NoError(t, db.View(w.Ctx, func(tx *picket.Tx) error {
+					_, err := tx.Get([]byte("k"))
+					return err
+				}))
+			}
+			looks = counter.Load() - before
+		})
+		return looks
+	}
+	require.InEpsilon(t, looksFor(2), looksFor(64), 0.2)
 }

@@ -24,7 +24,7 @@ func BenchmarkPutBudget(b *testing.B) {
 	n := &node{cli: newCLI(b, s3Store), name: "n1", address: freeAddress(b), flags: flags}
 	n.start()
 	n.await("/health")
-	clients := overEtcdsProtocol(b, "picket", n.address)
+	clients := picketSide(b, cluster{n})
 
 	proxy.takeTraffic()
 	result, err := load.Run(b.Context(), clients.store)

@@ -21,7 +21,7 @@ import (
 )
 
 // ballast is never touched, so it takes no memory itself. It keeps a small heap from being collected many times a second.
-const ballast = 32 << 20
+const ballast = 96 << 20
 
 // serveFlags are those that do not go straight into the settings.
 type serveFlags struct {

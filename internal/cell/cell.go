@@ -122,23 +122,6 @@ func (c *Cell) Confirm(t hlc.Timestamp) error {
 // Stopped reports whether Done is closed.
 func (c *Cell) Stopped() bool { return c.service.Halted() }
 
-// Authority returns what Confirm asks for as long as the cell has not stopped. It can be compared with another cell's.
-func (c *Cell) Authority() authority.Authority {
-	return writerAuthority{c.lease.Authority(), c.residue}
-}
-
-type writerAuthority struct {
-	lease   authority.Authority
-	residue Residue
-}
-
-func (a writerAuthority) Check(t hlc.Timestamp) error {
-	if err := a.lease.Check(t); err != nil {
-		return err
-	}
-	return a.residue.Check(t)
-}
-
 // Complete returns a timestamp up to which the bucket has every record that the cell will ever have.
 func (c *Cell) Complete() hlc.Timestamp { return c.sequencer.complete() }
 

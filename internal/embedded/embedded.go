@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/picketdb/picket/internal/base/authority"
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
@@ -27,6 +29,7 @@ const patience = 10 * time.Second
 type Node struct {
 	*host.Host
 	yielder *yielder
+	serving atomic.Pointer[serving]
 	life    context.Context
 	end     context.CancelFunc
 	holding sync.WaitGroup
@@ -125,16 +128,33 @@ func (n *Node) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) 
 	return snapshot, nil
 }
 
+// A serving says that every cell served, under one authority, when the layout had had so many changes.
+type serving struct {
+	authority authority.Authority
+	changes   uint64
+}
+
 // awaitWriters returns once every cell serves, but for those that cannot be read: the others stay of use.
+// While nothing changes, it does not ask each of them: see TestAViewDoesNotAskEachCell.
 func (n *Node) awaitWriters(ctx context.Context) error {
+	changes := n.Changes()
+	if s := n.serving.Load(); s != nil && s.changes == changes && s.authority.Check(0) == nil {
+		return nil
+	}
+	var writers []*cell.Cell
 	for _, info := range n.Cells() {
-		_, err := n.Reach(ctx, info)
-		if errors.Is(err, kv.ErrRerouted) {
+		writer, err := n.Writer(ctx, info)
+		switch {
+		case err == nil:
+			writers = append(writers, writer)
+		case errors.Is(err, kv.ErrRerouted):
 			return n.awaitWriters(ctx)
-		}
-		if err != nil && !codec.IsUnreadable(err) {
+		case !codec.IsUnreadable(err):
 			return err
 		}
+	}
+	if shared := cell.SharedAuthority(writers); shared != nil && len(writers) > 0 {
+		n.serving.Store(&serving{shared, changes})
 	}
 	return nil
 }

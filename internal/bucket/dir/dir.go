@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -49,6 +50,9 @@ type Driver struct {
 	locks   *locks
 	notes   *notes
 	mending *semaphore.Weighted // held while a folder is written afresh
+	bulk    *semaphore.Weighted // held while an object is written in pieces
+	// deleting keeps a collector, which has many requests in flight, from taking every core.
+	deleting stripes
 
 	made   sync.Map    // the folders that makeFolder and makeDraftFolder have finished with
 	tidied atomic.Bool // whether a Put has set out to remove old drafts
@@ -72,12 +76,14 @@ func Open(files disk.FS, directory string, create bool) (*Driver, error) {
 		return nil, err
 	}
 	return &Driver{
-		files:   files,
-		path:    directory,
-		root:    root,
-		locks:   newLocks(files, root, directory),
-		notes:   &notes{root: root},
-		mending: semaphore.NewWeighted(1),
+		files:    files,
+		path:     directory,
+		root:     root,
+		locks:    newLocks(files, root, directory),
+		notes:    &notes{root: root},
+		mending:  semaphore.NewWeighted(1),
+		bulk:     semaphore.NewWeighted(1),
+		deleting: newStripes(root),
 	}, nil
 }
 
@@ -85,20 +91,25 @@ func Open(files disk.FS, directory string, create bool) (*Driver, error) {
 func (d *Driver) Place() (string, error) { return d.root.Identity() }
 
 // Close implements bucket.Driver.
-func (d *Driver) Close() error { return errors.Join(d.root.Close(), d.locks.close()) }
+func (d *Driver) Close() error {
+	return errors.Join(d.root.Close(), d.locks.close(), d.deleting.close())
+}
 
 // Delete implements bucket.Bucket. It does not sync: an object that a power cut brings back is collected again.
 func (d *Driver) Delete(ctx context.Context, key string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	// The packed body goes first. A file hides it, and if the file went first, a reader could see a body that had lost.
-	if _, _, ok := pack.Of(key); ok {
-		if err := d.explain(d.deletePacked(ctx, key), nil); err != nil {
+	if _, _, packable := pack.Of(key); !packable {
+		return d.explain(d.root.Remove(key), nil)
+	}
+	return d.explain(d.deleting.in(ctx, path.Dir(key), func(folder disk.Root) error {
+		// The packed body goes first. A file hides it, and if the file went first, a reader could see a body that had lost.
+		if err := unlessMissing(d.deletePacked(ctx, folder, key)); err != nil {
 			return err
 		}
-	}
-	return d.explain(d.root.Remove(key), nil)
+		return folder.Remove(path.Base(key))
+	}), nil)
 }
 
 // explain turns a file system's error into the interface's. A missing file becomes ifMissing, unless the

@@ -118,18 +118,17 @@ func (d *Driver) syncPack(folder string, p openPack) error {
 }
 
 // deletePacked also removes a pack with its last object. It returns fs.ErrNotExist if there is no pack.
-func (d *Driver) deletePacked(ctx context.Context, key string) error {
+func (d *Driver) deletePacked(ctx context.Context, folder disk.Root, key string) error {
 	name, place, _ := pack.Of(key)
-	p, err := loadPack(d.root, name, os.O_RDWR)
+	p, err := loadPack(folder, path.Base(name), os.O_RDWR)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(p.Erase(place), p.file.Close()); err != nil {
-		return err
-	}
+	err = p.Erase(place)
 	// The first look takes no lock, so most deletes hold up no commit. The second
 	// does, or the pack could be removed with an object that has just been added.
-	if empty, err := d.isEmptyPack(name); !empty {
+	empty := p.Empty()
+	if err := errors.Join(err, p.file.Close()); err != nil || !empty {
 		return err
 	}
 	return d.locks.with(ctx, path.Dir(key), func(disk.Root) error {

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/picketdb/picket/internal/bucket"
@@ -18,6 +20,8 @@ const (
 	draftFolder = ".drafts"
 	// A draft this old was left by a crash. If its writer is alive after all, removing it only fails that Put.
 	draftLifetime = time.Hour
+	// An object of more than pieceBytes that no commit waits for is synced in pieces, and one such object at a time.
+	pieceBytes = 512 << 10
 )
 
 // Put implements bucket.Bucket.
@@ -26,7 +30,7 @@ func (d *Driver) Put(ctx context.Context, key string, body []byte, cond bucket.C
 		return bucket.Absent, err
 	}
 	err := d.put(ctx, key, body, cond)
-	if err == nil {
+	if err == nil && d.mayHaveNote(path.Dir(key), cond) {
 		// The body may have gone into a pack whose name an earlier, failed sync has
 		// dropped (TestASlotIsDurableInAPackWhoseNameWasDropped).
 		_, err = d.mend(ctx, path.Dir(key))
@@ -35,6 +39,15 @@ func (d *Driver) Put(ctx context.Context, key string, body []byte, cond bucket.C
 		return bucket.Absent, d.explain(err, bucket.Final(err))
 	}
 	return bucket.VersionOf(body), nil
+}
+
+// mayHaveNote spares a commit the walk down to its folder, which takes a dozen system calls. It goes by path, as the folder's lock does.
+func (d *Driver) mayHaveNote(folder string, cond bucket.Condition) bool {
+	if _, unwritten := d.notes.unwritten.Load(folder); unwritten || cond != bucket.Passing {
+		return true
+	}
+	_, err := d.files.Stat(filepath.Join(d.path, folder, noteName))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // put syncs the body, then names it, and then syncs the name. If the name came first,
@@ -53,8 +66,16 @@ func (d *Driver) put(ctx context.Context, key string, body []byte, cond bucket.C
 	if packable && cond == bucket.Passing && len(body) <= pack.MaxBody {
 		return d.putPacked(ctx, key, body)
 	}
+	withDraft := d.withDraft
+	if cond != bucket.Passing && len(body) > pieceBytes {
+		if err := d.bulk.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer d.bulk.Release(1)
+		withDraft = d.withDraftInPieces
+	}
 	version, guarded := cond.Requires()
-	return d.withDraft(body, func(draft string) error {
+	return withDraft(body, func(draft string) error {
 		return d.changeFolder(path.Dir(key), func() error {
 			switch {
 			case !guarded:
@@ -71,11 +92,20 @@ func (d *Driver) put(ctx context.Context, key string, body []byte, cond bucket.C
 
 // withDraft calls place with the name of a synced file that holds body, and removes that name afterwards.
 func (d *Driver) withDraft(body []byte, place func(draft string) error) error {
+	return d.withDraftOf([][]byte{body}, place)
+}
+
+// withDraftInPieces is for a table. A commit's sync waits for all that the disk has been given before it, so it should be given little at a time.
+func (d *Driver) withDraftInPieces(body []byte, place func(draft string) error) error {
+	return d.withDraftOf(slices.Collect(slices.Chunk(body, pieceBytes)), place)
+}
+
+func (d *Driver) withDraftOf(pieces [][]byte, place func(draft string) error) error {
 	if err := d.makeDraftFolder(); err != nil {
 		return err
 	}
 	draft := path.Join(draftFolder, rand.Text())
-	err := d.writeDraft(draft, body)
+	err := d.writeDraft(draft, pieces)
 	if err == nil {
 		err = place(draft)
 	}
@@ -87,14 +117,16 @@ func (d *Driver) withDraft(body []byte, place func(draft string) error) error {
 }
 
 // writeDraft leaves no note if its sync fails, since nobody else will ever see the draft.
-func (d *Driver) writeDraft(name string, body []byte) error {
+func (d *Driver) writeDraft(name string, pieces [][]byte) error {
 	file, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(body)
-	if err == nil {
-		err = unsynced(file.Sync())
+	for i := 0; i < len(pieces) && err == nil; i++ {
+		_, err = file.Write(pieces[i])
+		if err == nil {
+			err = unsynced(file.Sync())
+		}
 	}
 	return errors.Join(err, file.Close())
 }

@@ -25,7 +25,7 @@ func (osFS) Stat(name string) (fs.FileInfo, error)      { return os.Stat(name) }
 func (osFS) SameFile(a, b fs.FileInfo) bool             { return os.SameFile(a, b) }
 
 func (osFS) TryLock(name string, perm fs.FileMode) (io.Closer, bool, error) {
-	lock := flock.New(name, flock.SetPermissions(perm))
+	lock := flock.New(name, flock.SetPermissions(perm), flock.SetFlag(os.O_CREATE|os.O_RDONLY|nonblocking))
 	ok, err := lock.TryLock()
 	if !ok {
 		return nil, false, err
@@ -54,7 +54,7 @@ func wrapFile(file *os.File, err error) (File, error) {
 }
 
 func (r osRoot) OpenFile(name string, flag int, perm fs.FileMode) (File, error) {
-	return wrapFile(r.Root.OpenFile(name, flag, perm))
+	return wrapFile(r.Root.OpenFile(name, flag|nonblocking, perm))
 }
 
 func (r osRoot) OpenRoot(name string) (Root, error)         { return wrapRoot(r.Root.OpenRoot(name)) }

@@ -3,3 +3,5 @@
 package disk
 
 func (f osFile) SyncData() error { return f.Sync() }
+
+const nonblocking = 0

@@ -81,13 +81,14 @@ type Log[E any] struct {
 	room wait.Broadcast
 
 	// Under env.Lock:
-	open    *Batch[E]   // takes new records
-	flight  []*Batch[E] // sent and not yet applied, in order
-	newest  *Batch[E]   // holds the newest record
-	lastCut time.Time
-	durable hlc.Timestamp // the end of the last batch that is
-	uploads uploads
-	place   place
+	open     *Batch[E]   // takes new records
+	flight   []*Batch[E] // sent and not yet applied, in order
+	newest   *Batch[E]   // holds the newest record
+	lastCut  time.Time
+	lastSize int           // of the batch that was cut then
+	durable  hlc.Timestamp // the end of the last batch that is
+	uploads  uploads
+	place    place
 	// replay is the first slot that may have records which are not applied.
 	replay  wal.Position
 	backlog Backlog
@@ -127,6 +128,10 @@ func (l *Log[E]) AppendLocked(r Record) {
 	b := l.open
 	before := len(b.records)
 	first := before == 0
+	if first {
+		// Batches come in like sizes, and to grow by steps would copy each several times.
+		b.records = make(codec.Encoder, 0, min(l.lastSize+l.lastSize/4, 256<<10))
+	}
 	r.Encode(&b.records)
 	l.env.Budget.take(len(b.records) - before)
 	b.last = r.At()

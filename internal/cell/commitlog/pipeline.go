@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +16,8 @@ const (
 	replicaGap = 3 * time.Millisecond
 	// linger is how long records that nobody is in a hurry for wait for others to share their batch.
 	linger = 50 * time.Millisecond
+
+	maxYields = 8
 
 	batchBytes  = 4 << 20
 	flightSlots = 16
@@ -41,6 +44,7 @@ func (l *Log[E]) Run() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for !l.env.Service.Halted() {
+		l.gather()
 		next, ok := l.sendDue(sent)
 		timer.Stop()
 		if ok {
@@ -59,6 +63,22 @@ func (l *Log[E]) Run() {
 	l.env.Lock.Lock()
 	defer l.env.Lock.Unlock()
 	l.env.Budget.free(l.uploads.bytes)
+}
+
+// gather lets the requests that are ready to run join a batch that others have crowded. Each batch costs as much processor time
+// as several commits, so on a busy machine this makes all of them quicker. On an idle one it takes no time.
+func (l *Log[E]) gather() {
+	for size, yields := 0, 0; yields < maxYields; yields++ {
+		l.env.Lock.Lock()
+		before := size
+		size = len(l.open.records)
+		worthwhile := l.open.crowded && len(l.flight) == 0
+		l.env.Lock.Unlock()
+		if !worthwhile || size == before {
+			return
+		}
+		runtime.Gosched()
+	}
 }
 
 // sendDue returns when more will be due, if any will.
@@ -179,6 +199,7 @@ func (l *Log[E]) cut(replicated bool) *Batch[E] {
 		b.next = b.next.Next()
 	}
 	l.open = newBatch[E]()
+	l.lastSize = len(b.records)
 	l.lastCut = time.Now()
 	l.flight = append(l.flight, b)
 	l.uploads.add(b.first, b.last, b.records)

@@ -2,7 +2,6 @@ package commitwait
 
 import (
 	"errors"
-	"slices"
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
@@ -78,7 +77,7 @@ func (o *own) survey(t, reveal hlc.Timestamp) (*holding, hlc.Timestamp) {
 	}
 	// The mark is read after the list, since each cell raises it as it opens.
 	revealed := o.revealed.Raise(reveal)
-	h.authority = sharedAuthority(writers)
+	h.authority = cell.SharedAuthority(writers)
 	for i, writer := range writers {
 		if err := writer.Confirm(max(t, revealed)); err != nil {
 			h.authority = nil
@@ -89,18 +88,6 @@ func (o *own) survey(t, reveal hlc.Timestamp) (*holding, hlc.Timestamp) {
 	h.digest = digestOf(h.held)
 	o.last.Store(h)
 	return h, revealed
-}
-
-// sharedAuthority returns nil unless the writers all have the same.
-func sharedAuthority(writers []*cell.Cell) authority.Authority {
-	if len(writers) == 0 {
-		return authority.All{}
-	}
-	shared := writers[0].Authority()
-	if slices.ContainsFunc(writers, func(w *cell.Cell) bool { return w.Authority() != shared }) {
-		return nil
-	}
-	return shared
 }
 
 func digestOf(held []*pb.Hold) uint64 {

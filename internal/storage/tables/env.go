@@ -62,8 +62,12 @@ func NewEnv(r Resources) *Env {
 	}
 }
 
-// Spare is the memory that an LSM's owner may take for a cache of its own. Together they get half as much as the block cache.
-func (e *Env) Spare() int64 { return e.ownerShare / max(1, e.lsms.Load()) }
+// Spare is the memory that an LSM's owner may take for a cache of its own.
+// Together they get half as much as the block cache, and a quarter of what the memtables leave of their share.
+func (e *Env) Spare() int64 {
+	unused := max(0, e.tableShare-e.granted.Load())
+	return (e.ownerShare + unused/4) / max(1, e.lsms.Load())
+}
 
 // BlockReads returns how many blocks of tables have been found in memory, and how many have not.
 func (e *Env) BlockReads() (hits, misses int64) {

@@ -19,7 +19,7 @@ type memory struct {
 	lsms       atomic.Int64
 
 	mu      sync.Mutex
-	granted int64           // of tableShare, which a large batch can overdraw
+	granted atomic.Int64    // of tableShare, which a large batch can overdraw; it is read without mu too
 	sizes   map[int64]int64 // how many LSMs have an allowance of each size
 }
 
@@ -64,10 +64,10 @@ func (m *memory) credit(size int64) (undo func()) { return m.blocks.Reserve(-int
 // affords reports whether memtables may grow from one size to another. The first half of the share goes to whoever asks.
 // Beyond that, every LSM must be able to grow as far, or those that are busy first would leave the others nothing. The caller holds mu.
 func (m *memory) affords(from, to int64) bool {
-	if m.granted+footprint(to-from) <= m.tableShare/2 {
+	if m.granted.Load()+footprint(to-from) <= m.tableShare/2 {
 		return true
 	}
-	needed := m.granted
+	needed := m.granted.Load()
 	for size, lsms := range m.sizes {
 		needed += lsms * footprint(max(0, to-size))
 	}
@@ -97,7 +97,7 @@ func (a *allowance) overdraw(size int64) {
 // resize is called with the memory's mu held.
 func (a *allowance) resize(size int64) {
 	m := a.memory
-	m.granted += footprint(size - a.size)
+	m.granted.Add(footprint(size - a.size))
 	m.sizes[a.size]--
 	m.sizes[size]++
 	// The new credit comes first, so that no block is evicted in between.
@@ -111,7 +111,7 @@ func (a *allowance) close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.lsms.Add(-1)
-	m.granted -= footprint(a.size - minMemTableSize)
+	m.granted.Add(-footprint(a.size - minMemTableSize))
 	m.sizes[a.size]--
 	a.uncredit()
 }
