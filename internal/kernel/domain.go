@@ -72,6 +72,10 @@ func (d *Domain) Commit(ctx context.Context, t Transaction) (int64, error) {
 }
 
 func stage(ctx context.Context, stages []Stage) (Proposal, error) {
+	if len(stages) == 1 {
+		prepared, err := stages[0].Run(ctx)
+		return Proposal{Prepared: prepared, Participants: []string{stages[0].Participant}}, err
+	}
 	var (
 		mu       sync.Mutex
 		proposal Proposal

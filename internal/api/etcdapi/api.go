@@ -68,6 +68,7 @@ type API struct {
 	member         *cluster.Member
 	hub            *hub
 	previous       *previous
+	memo           memo
 	counts         *lru.Cache[countKey, countMark]
 	calls, waiting *semaphore.Weighted
 	// replies is the bytes of large responses to unary calls, and sending those of large messages of streams.

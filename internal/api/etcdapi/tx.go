@@ -28,7 +28,7 @@ type tx struct {
 
 // readAt returns a tx that only reads, at a revision that clients may be shown.
 func (a *API) readAt(ctx context.Context, revision hlc.Timestamp) *tx {
-	return &tx{Tx: kv.ReadOnlyTx(ctx, a.member.At(revision)), readOnly: true, reply: replyShareOf(ctx)}
+	return &tx{Tx: kv.ReadOnlyTx(ctx, memoSnapshot{a.member.At(revision), &a.memo}), readOnly: true, reply: replyShareOf(ctx)}
 }
 
 func toKeyValue(item kv.Item) *mvccpb.KeyValue {

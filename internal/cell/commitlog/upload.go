@@ -118,6 +118,7 @@ func (l *Log[E]) upload() *slot {
 	s := l.uploads.send()
 	durable := l.uploads.reached.Slot
 	go func() {
+		wait.GrowStack()
 		err := l.env.Put(l.env.Service.IO(), s.at, durable, s.batches...)
 		l.env.Pacer.finish()
 		s.put <- err

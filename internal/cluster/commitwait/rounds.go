@@ -137,6 +137,7 @@ func (r *rounds) advance() {
 // inBackground runs work without mu, and then what it returns with mu. After that it starts what is still needed.
 func (r *rounds) inBackground(work func(context.Context) (finish func())) {
 	r.tasks.Go(func() {
+		wait.GrowStack()
 		ctx, cancel := context.WithTimeout(r.tasks.Context(), max(r.mark.epsilon, time.Second))
 		defer cancel()
 		finish := work(ctx)

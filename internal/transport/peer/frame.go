@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,7 @@ const (
 	maxFrame   = MaxMessage + frameBytes
 	// callBacklog is how much may be waiting to be sent to a node, before large calls wait to join it.
 	callBacklog = 16 << 20
+	maxYields   = 4
 )
 
 // ErrRefused is an ErrOverloaded of a request that the server did not start.
@@ -152,9 +154,18 @@ func (o *outbox) add(m message) {
 	o.ready.Raise()
 }
 
+// gather lets the goroutines that are ready to run add their messages. A frame costs both ends as much as several messages.
+func (o *outbox) gather() {
+	for size, yields := int64(0), 0; yields < maxYields && o.queued.Load() != size; yields++ {
+		size = o.queued.Load()
+		runtime.Gosched()
+	}
+}
+
 // drain sends frames until that fails or ctx ends.
 func (o *outbox) drain(ctx context.Context, send func(*wrapperspb.BytesValue) error) error {
 	for wait.For(ctx, o.ready) == nil {
+		o.gather()
 		o.mu.Lock()
 		frames := o.frames
 		o.frames = nil
