@@ -81,6 +81,9 @@ func (r *Router) Lose(address string) {
 
 // look follows the route to a cell that this node does not serve.
 func (r *Router) look(info catalog.Cell, own error) host.Lead {
+	if address, doubt := r.Address(info.ID); doubt == nil {
+		return host.Lead{Writer: Remote{router: r, cell: info.ID, address: address}}
+	}
 	// A cell that this node is about to try for needs no lookup. The try shows who has it.
 	trying := own == kv.ErrNotCellWriter && r.config.Candidate(info.ID) == r.config.Self //nolint:errorlint // any other has a holder
 	address, routed, doubt := r.find(info, !trying)

@@ -104,6 +104,8 @@ type outbox struct {
 
 	mu     sync.Mutex
 	frames []codec.Encoder
+	// lastSize is that of the last frame. The next is likely to be alike, and to grow by steps would copy it several times.
+	lastSize int
 }
 
 func newOutbox() *outbox { return &outbox{ready: wait.NewSignal()} }
@@ -145,7 +147,7 @@ func (o *outbox) pushCall(ctx context.Context, linkEnded <-chan struct{}, m mess
 // add is called with mu held.
 func (o *outbox) add(m message) {
 	if len(o.frames) == 0 || len(o.frames[len(o.frames)-1])+len(m.body) > frameBytes {
-		o.frames = append(o.frames, nil)
+		o.frames = append(o.frames, make(codec.Encoder, 0, min(o.lastSize, pieceBytes)))
 	}
 	last := &o.frames[len(o.frames)-1]
 	before := len(*last)
@@ -169,6 +171,9 @@ func (o *outbox) drain(ctx context.Context, send func(*wrapperspb.BytesValue) er
 		o.mu.Lock()
 		frames := o.frames
 		o.frames = nil
+		if len(frames) > 0 {
+			o.lastSize = len(frames[0])
+		}
 		o.mu.Unlock()
 		for i, frame := range frames {
 			if err := send(wrapperspb.Bytes(frame)); err != nil {
