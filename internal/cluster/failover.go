@@ -78,7 +78,7 @@ const (
 // checkpointSlots is cell.Config's.
 func (m *Member) checkpointSlots() int {
 	if !m.witness.Witnessed() {
-		return host.CheckpointSlots
+		return m.CheckpointSlots()
 	}
 	nodes := max(1, len(m.presence.Roster.LastSeen()))
 	return min(max(replaySlots*nodes/len(m.Cells()), leastSlots), mostSlots)

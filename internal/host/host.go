@@ -32,8 +32,8 @@ const (
 
 	// logBytes is how much of all its cells' logs a process holds that the bucket lacks. Past that, writes wait.
 	logBytes = 128 << 20
-	// CheckpointSlots of log bring on a checkpoint, where no successor is standing by.
-	CheckpointSlots = 2048
+	// So many slots of log bring on a checkpoint, where no successor is standing by. A directory's are quicker to replay.
+	bucketSlots, directorySlots = 2048, 8192
 )
 
 // ErrStopping says why a process that is closing serves no request.
@@ -107,9 +107,17 @@ func (h *Host) CellConfig() cell.Config {
 	return cell.Config{
 		Holder: h.Holder, Tables: h.Tables, Retention: time.Duration(h.Catalog.Retention),
 		CheckpointBytes: h.CheckpointBytes, ReaderGrace: h.ReaderGrace, Logger: h.Logger, Hooks: cell.NoHooks,
-		CheckpointSlots: func() int { return CheckpointSlots }, Budget: h.budget, Pacer: h.pacer,
+		CheckpointSlots: h.CheckpointSlots, Budget: h.budget, Pacer: h.pacer,
 		Admit: func(ctx context.Context) error { return catalog.Stay(ctx, h.Bucket, h.Catalog.Database, h.Departure) },
 	}
+}
+
+// CheckpointSlots is cell.Config's, for a process with no witnesses.
+func (h *Host) CheckpointSlots() int {
+	if h.InDirectory() {
+		return directorySlots
+	}
+	return bucketSlots
 }
 
 // Commit implements kv.Transactor.

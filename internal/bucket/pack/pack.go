@@ -166,6 +166,9 @@ func (p *Pack) Write(place int, body []byte) error {
 	padded := body
 	if start+int64(len(body)) > p.size {
 		zeros := min(max(p.size, leastZeros), mostZeros)
+		if place == 0 {
+			zeros = mostZeros // the log has filled a pack before, and is likely to fill this one
+		}
 		padded = make([]byte, int64(len(body))+zeros)
 		copy(padded, body)
 	}
