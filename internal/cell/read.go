@@ -85,6 +85,13 @@ func (c *Cell) History(ctx context.Context, keys span.Span, after, through hlc.T
 	})
 }
 
+// Quiet is History for all keys that neither waits nor reads. It returns true only if the page would be empty.
+func (c *Cell) Quiet(after, through hlc.Timestamp) (quiet bool) {
+	c.clock.Observe(through)
+	c.sequencer.locked(func(m *machine.Machine) { quiet = c.service.Check(through) == nil && m.Quiet(after, through) })
+	return quiet
+}
+
 // Await returns once keys may have a write above after. It is a hint, and only History is the truth.
 func (c *Cell) Await(ctx context.Context, keys span.Span, after hlc.Timestamp) error {
 	// The watcher comes first, or a write that was applied just after the read would wake no one.

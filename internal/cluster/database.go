@@ -97,7 +97,8 @@ func (m *Member) History(ctx context.Context, keys span.Span, after hlc.Timestam
 	if err != nil {
 		return kv.History{}, err
 	}
-	return m.At(now.Revision()).History(ctx, keys, after)
+	quiet := m.quietCells(ctx, keys, after, now.Revision())
+	return m.At(now.Revision()).HistoryExcept(ctx, keys, after, quiet)
 }
 
 // Split makes a cell start at a user's stored key, unless one does. It returns once that cell serves.

@@ -62,6 +62,9 @@ func (m *Member) serveCells(ctx context.Context, p *pb.Peer) (*pb.Reply, error) 
 		return m.commitWait.Confirm(p), nil
 	}
 
+	if p.GetQuiet() != nil {
+		return m.serveQuiet(p.GetQuiet()), nil
+	}
 	local := m.LocalCell(p.GetCell())
 	if local == nil {
 		return nil, notWriterError{fmt.Sprintf("node %q knows of no such cell", m.Name)}

@@ -62,6 +62,11 @@ const parallelCells = 32
 
 // callAll is Call for every cell that holds part of a span, in parallel. A failure does not stop the others.
 func callAll(ctx context.Context, router Router, keys span.Span, fn func(catalog.Cell, Cell) error) error {
+	return callEach(ctx, router, router.Cells().Within(keys), keys, fn)
+}
+
+// callEach is callAll for some of those cells.
+func callEach(ctx context.Context, router Router, cells catalog.Cells, keys span.Span, fn func(catalog.Cell, Cell) error) error {
 	call := func(info catalog.Cell) error {
 		err := tell(ctx, router, info, func(c Cell) error { return fn(info, c) })
 		if rerouted(router, info, err) {
@@ -69,7 +74,6 @@ func callAll(ctx context.Context, router Router, keys span.Span, fn func(catalog
 		}
 		return err
 	}
-	cells := router.Cells().Within(keys)
 	if len(cells) == 1 {
 		return call(cells[0])
 	}

@@ -14,12 +14,18 @@ import (
 
 // History returns a page of the writes in a span that is not empty, above after and up to the snapshot.
 func (s Snapshot) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
+	return s.HistoryExcept(ctx, keys, after, nil)
+}
+
+// HistoryExcept is History that does not ask some cells, whose writers have said that they have nothing for it.
+func (s Snapshot) HistoryExcept(ctx context.Context, keys span.Span, after hlc.Timestamp, quiet map[uint64]bool) (kv.History, error) {
 	var (
 		mu      sync.Mutex
 		byStart = map[string]kv.History{}
-		pages   []kv.History
+		pages   = []kv.History{{Through: s.At}}
 	)
-	err := callAll(ctx, s.Router, keys, func(info catalog.Cell, c Cell) error {
+	cells := slices.DeleteFunc(slices.Clone(s.Router.Cells().Within(keys)), func(info catalog.Cell) bool { return quiet[info.ID] })
+	err := callEach(ctx, s.Router, cells, keys, func(info catalog.Cell, c Cell) error {
 		page, err := c.History(ctx, keys.Intersect(info.Span), after, s.At)
 		mu.Lock()
 		defer mu.Unlock()

@@ -170,11 +170,17 @@ func (h *Host) Outcome(ctx context.Context, id kernel.ID) (kernel.Decision, erro
 	return h.coordinator.Outcome(ctx, id)
 }
 
-// Await waits a while for a write in keys above after. Not for long, so that an idle watch does not fall behind the retention.
-func (h *Host) Await(ctx context.Context, keys span.Span, after hlc.Timestamp) {
-	ctx, cancel := context.WithTimeout(ctx, min(maxPoll, time.Duration(h.Catalog.Retention)/4))
+// Await waits a while for a write in keys above after. It reports whether there may be one.
+func (h *Host) Await(ctx context.Context, keys span.Span, after hlc.Timestamp) (woken bool) {
+	ctx, cancel := context.WithTimeout(ctx, h.PollInterval())
 	defer cancel()
 	coordinator.Await(ctx, h.router, keys, after)
+	return ctx.Err() == nil
+}
+
+// PollInterval is the longest that a watch waits. It is short, so that an idle one does not fall behind the retention.
+func (h *Host) PollInterval() time.Duration {
+	return min(maxPoll, time.Duration(h.Catalog.Retention)/4)
 }
 
 // Drain admits no more commits, and lets those that run finish. It returns false if it has been called before.

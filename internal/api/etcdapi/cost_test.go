@@ -238,3 +238,48 @@ func TestATxnThatIsTooLargeIsRefusedBeforeItIsDecoded(t *testing.T) {
 		})
 	}
 }
+
+func TestAWatchReadsOnlyTheCellsThatHaveChanged(t *testing.T) {
+	looksFor := func(cells int) (total int64) {
+		var borders []string
+		for i := 1; i < cells; i++ {
+			borders = append(borders, fmt.Sprintf("k%06d", i))
+		}
+		runAlone(t, borders, func(h harness, looks *atomic.Int64) {
+			h.fill("k", cells, "")
+			h.settle()
+			stream := h.watch(&pb.WatchCreateRequest{Key: []byte("k")})
+			h.put("k", "", 0)
+			<-stream.Responses
+			before := looks.Load()
+			for range 20 {
+				h.put("k", "", 0)
+				require.Len(t, (<-stream.Responses).GetEvents(), 1)
+			}
+			total = looks.Load() - before
+		})
+		return total
+	}
+	// A quiet cell checks its lease once for a page. To wait for it and read it takes six checks.
+	require.Less(t, looksFor(70)-looksFor(6), int64(2*64*20))
+}
+
+func TestAKeyIsFetchedOnceAtEachRevision(t *testing.T) {
+	runAlone(t, nil, func(h harness, _ *atomic.Int64) {
+		get := func(want string) func() {
+			return func() {
+				response, err := h.api.Range(h.ctx, &pb.RangeRequest{Key: []byte("k")})
+				require.NoError(t, err)
+				require.Equal(t, want, string(response.GetKvs()[0].GetValue()))
+			}
+		}
+		for _, letter := range []string{"a", "b"} {
+			value := strings.Repeat(letter, 20_000) // which is too large for the cell to keep in memory
+			h.put("k", value, 0)
+			h.settle()
+			require.Positive(t, h.blocks(get(value)))
+			get(value)()
+			require.Zero(t, h.blocks(get(value)))
+		}
+	})
+}

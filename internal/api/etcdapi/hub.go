@@ -14,6 +14,7 @@ import (
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cluster"
+	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -37,9 +38,8 @@ type hub struct {
 	stop    func()
 	// through is how far it has handed events out, and revision the last that a client may know of at or below that.
 	through, revision hlc.Timestamp
-	// wanted is how far a stream needs it to get, though nothing is written.
-	wanted hlc.Timestamp
-	wake   context.CancelFunc
+	// due brings on the next page. Each run has its own.
+	due    wait.Signal
 	groups map[[2]string]*group
 	tree   adt.IntervalTree
 }
@@ -84,9 +84,13 @@ func (h *hub) open(ctx context.Context, s *watchStream) (leave func(), err error
 		life, cancel := context.WithCancel(context.Background())
 		h.through = latest
 		h.revision = latest
-		h.wake = func() {}
+		due := wait.NewSignal()
+		h.due = due
 		h.stop = cancel
-		h.member.Go(func() { h.run(life) })
+		h.member.Go(func() { h.run(life, due) })
+		h.member.Go(func() {
+			h.member.EachCell(life, func(ctx context.Context, local *host.LocalCell) { h.listen(ctx, local.Info.Span, due) })
+		})
 	}
 	return func() {
 		h.mu.Lock()
@@ -98,34 +102,43 @@ func (h *hub) open(ctx context.Context, s *watchStream) (leave func(), err error
 	}, nil
 }
 
-func (h *hub) run(ctx context.Context) {
+// listen raises due when a cell has a write that has not been handed out. Its wait outlasts the pages of other cells' writes.
+func (h *hub) listen(ctx context.Context, cell span.Span, due wait.Signal) {
+	for keys := allKeys.Intersect(cell); !keys.Empty() && ctx.Err() == nil; {
+		woken := h.member.Await(ctx, keys, h.handedOut())
+		if woken {
+			advanced := h.advanced.Next()
+			due.Raise()
+			_ = wait.For(ctx, advanced) // the loop looks at ctx
+		}
+	}
+}
+
+func (h *hub) handedOut() hlc.Timestamp {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.through
+}
+
+func (h *hub) run(ctx context.Context, due wait.Signal) {
 	for pause := time.Duration(0); wait.Sleep(ctx, pause) == nil; {
+		_ = wait.AtMost(ctx, due, h.member.PollInterval()) // advance looks at ctx
 		err := h.advance(ctx)
 		if err == nil {
 			pause = hubGap
 			continue
 		}
 		pause = hubPause
+		due.Raise()
 		if ctx.Err() == nil {
 			h.member.Logger.Warn("watches are held up", "error", err)
 		}
 	}
 }
 
-// advance waits for the next page of history, and hands it out.
+// advance reads the next page of history, and hands it out.
 func (h *hub) advance(ctx context.Context) error {
-	waiting, wake := context.WithCancel(ctx)
-	defer wake()
-	h.mu.Lock()
-	after := h.through
-	if ctx.Err() == nil {
-		h.wake = wake
-	}
-	if h.wanted > after {
-		wake()
-	}
-	h.mu.Unlock()
-	h.member.Await(waiting, allKeys, after)
+	after := h.handedOut()
 	page, err := h.member.History(ctx, allKeys, after)
 	// A watcher may have joined from a revision that this node never read, and that a cell has since lost.
 	behind := errors.Is(err, kv.ErrTooOld) || page.CrossesGap
@@ -233,8 +246,7 @@ func (h *hub) reach(ctx context.Context) error {
 		if reached {
 			h.revision = max(h.revision, latest)
 		} else {
-			h.wanted = max(h.wanted, latest)
-			h.wake()
+			h.due.Raise()
 		}
 		h.mu.Unlock()
 		if reached {

@@ -31,12 +31,14 @@ type Machine struct {
 	state  *State
 	recent *recent
 	claims claims
-	audit  audit
+	// written is at or above every version's revision, and the end of every gap.
+	written hlc.Timestamp
+	audit   audit
 }
 
 // New takes over a state of which the LSM has everything. memory says how many bytes its caches may take.
 func New(cell uint64, state *State, memory func() int64) *Machine {
-	return &Machine{cell: cell, state: state, recent: newRecent(memory), claims: newClaims()}
+	return &Machine{cell: cell, state: state, recent: newRecent(memory), claims: newClaims(), written: state.clock}
 }
 
 // Effects are what one batch of records does to the LSM. The zero value is ready.
@@ -87,6 +89,7 @@ func (m *Machine) Append(r *Record, now hlc.Timestamp, e *Effects) error {
 	for _, change := range changes {
 		if change.Effective() {
 			m.recent.addWrite(e, change, revision, r)
+			m.written = max(m.written, revision)
 		}
 	}
 	if r.decides() {

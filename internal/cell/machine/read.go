@@ -64,3 +64,12 @@ func (m *Machine) visible(key []byte, at hlc.Timestamp) *kv.Item {
 	}
 	return item
 }
+
+// Quiet reports that no key has a version above after, nor can get one up to through, and that the history from
+// there is whole. As after PlanRead, every record that is appended from here on must be above through.
+func (m *Machine) Quiet(after, through hlc.Timestamp) bool {
+	if m.written > after || after < m.state.horizon.Versions {
+		return false
+	}
+	return m.PlanRead(span.Span{}, through, RangeRead).WaitFor == nil
+}

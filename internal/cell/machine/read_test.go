@@ -93,3 +93,24 @@ func TestMemoryHoldsWritesOnlyWhileAPinNeedsThem(t *testing.T) {
 	require.Zero(t, c.recent.writes.Len())
 	require.Empty(t, c.recent.decisions)
 }
+
+func TestWhenACellIsQuiet(t *testing.T) {
+	for _, tc := range []struct {
+		name           string
+		step           func(*stand)
+		after, through hlc.Timestamp
+		want           bool
+	}{
+		{"after its last write", func(c *stand) { c.commit(tx{n: 1, writes: "a"}) }, 110, 200, true},
+		{"not before it", func(c *stand) { c.commit(tx{n: 1, writes: "a"}) }, 109, 200, false},
+		{"not with a stage that may commit by then", func(c *stand) { c.stage(tx{n: 1, writes: "a"}) }, 150, 200, false},
+		{"not with a stage that has been applied", func(c *stand) { c.stage(tx{n: 1, writes: "a"}); c.applyStage(tx{n: 1}) }, 115, 200, false},
+		{"not below the horizon", func(c *stand) { c.raise(Horizon{Versions: 80}) }, 79, 200, false},
+	} {
+		underEachFate(t, tc.name, func(t *testing.T, c *stand, befall func()) {
+			tc.step(c)
+			befall()
+			require.Equal(t, tc.want, c.Quiet(tc.after, tc.through))
+		})
+	}
+}

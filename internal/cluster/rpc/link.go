@@ -65,6 +65,7 @@ func (l *Link) Receive(request *pb.Peer) error {
 		request.GetGet().GetAt(),
 		request.GetScan().GetAt(),
 		request.GetHistory().GetThrough(),
+		request.GetQuiet().GetThrough(),
 		request.GetStage().GetSnapshot(),
 		request.GetDecide().GetPrepared(),
 		request.GetDecide().GetWork().GetSnapshot(),

@@ -27,6 +27,7 @@ var smallSizes = []replay.Edit{
 	{File: "internal/storage/mvcc/keys.go", Old: "maxInline = 256", New: "maxInline = 3"},
 	{File: "internal/storage/mvcc/vacancy.go", Old: "minVacancy = 16", New: "minVacancy = 2"},
 	{File: "internal/storage/mvcc/history.go", Old: "headStart = 16", New: "headStart = 0"},
+	{File: "internal/cluster/quiet.go", Old: "fewCells = 4", New: "fewCells = 1"},
 }
 
 // A workshop builds test binaries under an overlay, in a temporary directory.

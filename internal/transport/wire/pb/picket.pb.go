@@ -369,7 +369,7 @@ type Peer struct {
 	Clock int64                  `protobuf:"varint,1,opt,name=clock,proto3" json:"clock,omitempty"`
 	// The sender's commit-wait mark: a timestamp that needs no more commit wait.
 	Mark int64 `protobuf:"varint,2,opt,name=mark,proto3" json:"mark,omitempty"`
-	// The cell whose writer it is for, unless it is a hello, a confirm, a report or a ping.
+	// The cell whose writer it is for, unless it is a hello, a confirm, a report, a ping or a quiet.
 	Cell uint64 `protobuf:"varint,3,opt,name=cell,proto3" json:"cell,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
@@ -390,6 +390,7 @@ type Peer struct {
 	//	*Peer_Split
 	//	*Peer_Report
 	//	*Peer_PingBucket
+	//	*Peer_Quiet
 	Body isPeer_Body `protobuf_oneof:"body"`
 	// With a confirm: a revision that clients may have been shown.
 	Revealed int64 `protobuf:"varint,18,opt,name=revealed,proto3" json:"revealed,omitempty"`
@@ -614,6 +615,15 @@ func (x *Peer) GetPingBucket() *Empty {
 	return nil
 }
 
+func (x *Peer) GetQuiet() *History {
+	if x != nil {
+		if x, ok := x.Body.(*Peer_Quiet); ok {
+			return x.Quiet
+		}
+	}
+	return nil
+}
+
 func (x *Peer) GetRevealed() int64 {
 	if x != nil {
 		return x.Revealed
@@ -715,6 +725,11 @@ type Peer_PingBucket struct {
 	PingBucket *Empty `protobuf:"bytes,23,opt,name=ping_bucket,json=pingBucket,proto3,oneof"`
 }
 
+type Peer_Quiet struct {
+	// Name the cells whose history is empty in that time. It has no span.
+	Quiet *History `protobuf:"bytes,25,opt,name=quiet,proto3,oneof"`
+}
+
 func (*Peer_Hello) isPeer_Body() {}
 
 func (*Peer_Confirm) isPeer_Body() {}
@@ -749,6 +764,8 @@ func (*Peer_Report) isPeer_Body() {}
 
 func (*Peer_PingBucket) isPeer_Body() {}
 
+func (*Peer_Quiet) isPeer_Body() {}
+
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Error    *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -774,7 +791,8 @@ type Reply struct {
 	CrossesGap bool       `protobuf:"varint,16,opt,name=crosses_gap,json=crossesGap,proto3" json:"crosses_gap,omitempty"`
 	Testimony  *Testimony `protobuf:"bytes,17,opt,name=testimony,proto3" json:"testimony,omitempty"`
 	// Stands for the cells that have confirmed. They are left out of held if the request knew it.
-	HeldDigest    uint64 `protobuf:"fixed64,18,opt,name=held_digest,json=heldDigest,proto3" json:"held_digest,omitempty"`
+	HeldDigest    uint64   `protobuf:"fixed64,18,opt,name=held_digest,json=heldDigest,proto3" json:"held_digest,omitempty"`
+	QuietCells    []uint64 `protobuf:"varint,19,rep,packed,name=quiet_cells,json=quietCells,proto3" json:"quiet_cells,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -933,6 +951,13 @@ func (x *Reply) GetHeldDigest() uint64 {
 		return x.HeldDigest
 	}
 	return 0
+}
+
+func (x *Reply) GetQuietCells() []uint64 {
+	if x != nil {
+		return x.QuietCells
+	}
+	return nil
 }
 
 type Error struct {
@@ -2919,7 +2944,7 @@ const file_picket_proto_rawDesc = "" +
 	"\x05split\x18\r \x01(\fH\x00R\x05split\x12.\n" +
 	"\ahistory\x18\x0e \x01(\v2\x12.picket.v1.HistoryH\x00R\ahistory\x12.\n" +
 	"\awitness\x18\x0f \x01(\v2\x12.picket.v1.WitnessH\x00R\awitnessB\x06\n" +
-	"\x04body\"\x87\a\n" +
+	"\x04body\"\xb3\a\n" +
 	"\x04Peer\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x12\n" +
 	"\x04mark\x18\x02 \x01(\x03R\x04mark\x12\x12\n" +
@@ -2942,13 +2967,14 @@ const file_picket_proto_rawDesc = "" +
 	"\x05split\x18\x13 \x01(\fH\x00R\x05split\x12*\n" +
 	"\x06report\x18\x14 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06report\x123\n" +
 	"\vping_bucket\x18\x17 \x01(\v2\x10.picket.v1.EmptyH\x00R\n" +
-	"pingBucket\x12\x1a\n" +
+	"pingBucket\x12*\n" +
+	"\x05quiet\x18\x19 \x01(\v2\x12.picket.v1.HistoryH\x00R\x05quiet\x12\x1a\n" +
 	"\brevealed\x18\x12 \x01(\x03R\brevealed\x12\x14\n" +
 	"\x05cells\x18\x15 \x01(\rR\x05cells\x12\x1d\n" +
 	"\n" +
 	"applied_by\x18\x16 \x03(\fR\tappliedBy\x12!\n" +
 	"\fknown_digest\x18\x18 \x01(\x06R\vknownDigestB\x06\n" +
-	"\x04body\"\xf6\x04\n" +
+	"\x04body\"\x97\x05\n" +
 	"\x05Reply\x12&\n" +
 	"\x05error\x18\x01 \x01(\v2\x10.picket.v1.ErrorR\x05error\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x03R\x05clock\x12\x12\n" +
@@ -2972,7 +2998,9 @@ const file_picket_proto_rawDesc = "" +
 	"crossesGap\x122\n" +
 	"\ttestimony\x18\x11 \x01(\v2\x14.picket.v1.TestimonyR\ttestimony\x12\x1f\n" +
 	"\vheld_digest\x18\x12 \x01(\x06R\n" +
-	"heldDigest\"7\n" +
+	"heldDigest\x12\x1f\n" +
+	"\vquiet_cells\x18\x13 \x03(\x04R\n" +
+	"quietCells\"7\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\"\a\n" +
@@ -3199,39 +3227,40 @@ var file_picket_proto_depIdxs = []int32{
 	18, // 24: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
 	5,  // 25: picket.v1.Peer.report:type_name -> picket.v1.Empty
 	5,  // 26: picket.v1.Peer.ping_bucket:type_name -> picket.v1.Empty
-	4,  // 27: picket.v1.Reply.error:type_name -> picket.v1.Error
-	11, // 28: picket.v1.Reply.items:type_name -> picket.v1.Item
-	7,  // 29: picket.v1.Reply.rest:type_name -> picket.v1.Span
-	20, // 30: picket.v1.Reply.held:type_name -> picket.v1.Hold
-	21, // 31: picket.v1.Reply.hello:type_name -> picket.v1.Hello
-	26, // 32: picket.v1.Reply.routes:type_name -> picket.v1.Routes
-	19, // 33: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
-	31, // 34: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
-	25, // 35: picket.v1.Reply.testimony:type_name -> picket.v1.Testimony
-	7,  // 36: picket.v1.Scan.span:type_name -> picket.v1.Span
-	7,  // 37: picket.v1.History.span:type_name -> picket.v1.Span
-	12, // 38: picket.v1.Work.id:type_name -> picket.v1.ID
-	7,  // 39: picket.v1.Work.reads:type_name -> picket.v1.Span
-	13, // 40: picket.v1.Work.writes:type_name -> picket.v1.Write
-	14, // 41: picket.v1.Claim.work:type_name -> picket.v1.Work
-	14, // 42: picket.v1.Decide.work:type_name -> picket.v1.Work
-	12, // 43: picket.v1.Apply.id:type_name -> picket.v1.ID
-	20, // 44: picket.v1.Hello.held:type_name -> picket.v1.Hold
-	23, // 45: picket.v1.Witness.beat:type_name -> picket.v1.Beat
-	24, // 46: picket.v1.Beat.pulse:type_name -> picket.v1.Pulse
-	24, // 47: picket.v1.Testimony.pulse:type_name -> picket.v1.Pulse
-	27, // 48: picket.v1.Routes.cells:type_name -> picket.v1.Route
-	7,  // 49: picket.v1.Route.span:type_name -> picket.v1.Span
-	29, // 50: picket.v1.Replicate.orders:type_name -> picket.v1.Order
-	0,  // 51: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
-	30, // 52: picket.v1.Order.batches:type_name -> picket.v1.Batch
-	32, // 53: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
-	30, // 54: picket.v1.Answer.batches:type_name -> picket.v1.Batch
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	10, // 27: picket.v1.Peer.quiet:type_name -> picket.v1.History
+	4,  // 28: picket.v1.Reply.error:type_name -> picket.v1.Error
+	11, // 29: picket.v1.Reply.items:type_name -> picket.v1.Item
+	7,  // 30: picket.v1.Reply.rest:type_name -> picket.v1.Span
+	20, // 31: picket.v1.Reply.held:type_name -> picket.v1.Hold
+	21, // 32: picket.v1.Reply.hello:type_name -> picket.v1.Hello
+	26, // 33: picket.v1.Reply.routes:type_name -> picket.v1.Routes
+	19, // 34: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
+	31, // 35: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
+	25, // 36: picket.v1.Reply.testimony:type_name -> picket.v1.Testimony
+	7,  // 37: picket.v1.Scan.span:type_name -> picket.v1.Span
+	7,  // 38: picket.v1.History.span:type_name -> picket.v1.Span
+	12, // 39: picket.v1.Work.id:type_name -> picket.v1.ID
+	7,  // 40: picket.v1.Work.reads:type_name -> picket.v1.Span
+	13, // 41: picket.v1.Work.writes:type_name -> picket.v1.Write
+	14, // 42: picket.v1.Claim.work:type_name -> picket.v1.Work
+	14, // 43: picket.v1.Decide.work:type_name -> picket.v1.Work
+	12, // 44: picket.v1.Apply.id:type_name -> picket.v1.ID
+	20, // 45: picket.v1.Hello.held:type_name -> picket.v1.Hold
+	23, // 46: picket.v1.Witness.beat:type_name -> picket.v1.Beat
+	24, // 47: picket.v1.Beat.pulse:type_name -> picket.v1.Pulse
+	24, // 48: picket.v1.Testimony.pulse:type_name -> picket.v1.Pulse
+	27, // 49: picket.v1.Routes.cells:type_name -> picket.v1.Route
+	7,  // 50: picket.v1.Route.span:type_name -> picket.v1.Span
+	29, // 51: picket.v1.Replicate.orders:type_name -> picket.v1.Order
+	0,  // 52: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
+	30, // 53: picket.v1.Order.batches:type_name -> picket.v1.Batch
+	32, // 54: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
+	30, // 55: picket.v1.Answer.batches:type_name -> picket.v1.Batch
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_picket_proto_init() }
@@ -3273,6 +3302,7 @@ func file_picket_proto_init() {
 		(*Peer_Split)(nil),
 		(*Peer_Report)(nil),
 		(*Peer_PingBucket)(nil),
+		(*Peer_Quiet)(nil),
 	}
 	file_picket_proto_msgTypes[12].OneofWrappers = []any{}
 	file_picket_proto_msgTypes[21].OneofWrappers = []any{
