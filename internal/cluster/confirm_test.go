@@ -15,8 +15,8 @@ import (
 
 // confirming returns how many cells a member names when a peer asks it to confirm its present time.
 func (h harness) confirming(m *cluster.Member) int {
-	now := int64(m.Clock().Now())
-	request := &pb.Peer{Clock: int64(m.Clock().Physical()), Body: &pb.Peer_Confirm{Confirm: min(now, int64(m.Clock().Physical()))}}
+	now := int64(m.Clock().Physical())
+	request := &pb.Peer{Clock: now, Body: &pb.Peer_Confirm{Confirm: now}}
 	return len(m.ServePeer(h.t.Context(), &pb.Request{Body: &pb.Request_Peer{Peer: request}}).GetHeld())
 }
 
@@ -33,7 +33,7 @@ func TestANodeConfirmsForNoCellThatHasStopped(t *testing.T) {
 				named = h.confirming(m)
 			}
 		})
-		require.NoError(t, m.Split(t.Context(), []byte{keys[1], 'm'}))
+		require.NoError(t, m.Split(h.t.Context(), []byte{keys[1], 'm'}))
 		require.Equal(t, len(keys)-1, named)
 	})
 }

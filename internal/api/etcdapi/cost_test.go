@@ -260,8 +260,8 @@ func TestAWatchReadsOnlyTheCellsThatHaveChanged(t *testing.T) {
 		})
 		return total
 	}
-	// A quiet cell checks its lease once for a page. To wait for it and read it takes six checks.
-	require.Less(t, looksFor(70)-looksFor(6), int64(2*64*20))
+	// A quiet cell checks its two leases once for a page. To wait for it and read it would take several times that.
+	require.Less(t, looksFor(70)-looksFor(6), int64(3*64*20))
 }
 
 func TestAKeyIsFetchedOnceAtEachRevision(t *testing.T) {

@@ -49,8 +49,10 @@ func newWorkshop(ctx context.Context) (*workshop, error) {
 	if w.root, err = os.Getwd(); err != nil {
 		return nil, err
 	}
-	if err := w.overlay.Apply(w.root, smallSizes...); err != nil {
-		return nil, err
+	for _, edit := range smallSizes {
+		if err := w.overlay.Apply(w.root, edit); err != nil {
+			return nil, err
+		}
 	}
 	w.dir, err = os.MkdirTemp("", "picket-simulate")
 	return w, err
