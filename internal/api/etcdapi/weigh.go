@@ -73,8 +73,8 @@ func weighPut(put []byte) int {
 }
 
 // fields yields those of a message, up to the first that is malformed. Only a string or a message comes with its value.
-func fields(message []byte) iter.Seq2[protowire.Number, []byte] {
-	return func(yield func(protowire.Number, []byte) bool) {
+func fields(message []byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
 		for len(message) > 0 {
 			number, kind, size := protowire.ConsumeField(message)
 			if size < 0 {
@@ -85,7 +85,7 @@ func fields(message []byte) iter.Seq2[protowire.Number, []byte] {
 				_, _, tag := protowire.ConsumeTag(message)
 				value, _ = protowire.ConsumeBytes(message[tag:])
 			}
-			if !yield(number, value) {
+			if !yield(int(number), value) {
 				return
 			}
 			message = message[size:]
