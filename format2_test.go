@@ -1,6 +1,7 @@
 package picket_test
 
 import (
+	"errors"
 	"flag"
 	"os"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -87,5 +89,33 @@ func TestAStoreOfFormat2Opens(t *testing.T) {
 		put(w.T, db, fixture2Data)
 		require.NoError(w.T, db.Close())
 		require.Equal(w.T, fixture2Data, w.Read())
+	})
+}
+
+const valuesFixture = "testdata/format2-values"
+
+func TestTablesOfFormat2Open(t *testing.T) {
+	// The second value is stored apart from its head, and the first is not.
+	data := rig.Data{"small": noise(1, 256), "large": noise(2, 257)}
+	if *remake2 {
+		rig.Run(t, nil, func(w *rig.World) {
+			n := w.Process("writer").Node()
+			n.Put(rig.Data{"large": noise(3, 1000), "deleted": noise(4, 1000)})
+			n.Put(data)
+			_, err := kv.Update(w.Ctx, n, func(tx *kv.Tx) error { return tx.Delete([]byte("deleted")) })
+			require.NoError(t, err)
+			n.Checkpoint()
+			require.NoError(t, errors.Join(n.Close(), os.RemoveAll(valuesFixture), os.CopyFS(valuesFixture, w.Save())))
+		})
+	}
+	rig.Run(t, nil, func(w *rig.World) {
+		time.Sleep(time.Minute) // as above
+		w.Load(os.DirFS(valuesFixture))
+		w.Check()
+		require.Equal(w.T, data, w.Read())
+		db := w.Process("writer").DB()
+		require.Equal(w.T, data, read(w.T, db))
+		put(w.T, db, data)
+		require.Equal(w.T, data, read(w.T, db))
 	})
 }
