@@ -25,7 +25,7 @@ import (
 )
 
 // openAlone returns the writer of a new cell that has every key. The caller closes it.
-func openAlone(t *testing.T, client bucket.Client) *Cell {
+func openAlone(t *testing.T, client bucket.Client, disk vfs.FS) *Cell {
 	var info catalog.Cell
 	require.NoError(t, catalog.CreateCells(t.Context(), client, catalog.Start{Cell: info}))
 	clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
@@ -36,12 +36,12 @@ func openAlone(t *testing.T, client bucket.Client) *Cell {
 	held, err := holder.Acquire(t.Context(), info.LeaseKey())
 	require.NoError(t, err)
 	env := tables.NewEnv(tables.Resources{
-		Bucket: client, Disk: vfs.NewMem(), DiskBytes: 1 << 20, MemoryBytes: 1 << 20, Comparer: mvcc.Comparer, Logger: logger,
+		Bucket: client, Disk: disk, DiskBytes: 1 << 20, MemoryBytes: 1 << 20, Comparer: mvcc.Comparer, Logger: logger,
 		TableBucket: func(context.Context, string) (bucket.Client, string, error) { return client, "", nil },
 	})
 	t.Cleanup(env.Close)
 	c, err := Open(t.Context(), Config{
-		Holder: holder, Tables: env, Retention: time.Hour, CheckpointBytes: 1 << 20, Logger: logger, Hooks: NoHooks,
+		Holder: holder, Tables: env, Retention: time.Hour, CheckpointBytes: 1 << 20, Logger: logger, Hooks: NoHooks, OnStop: func() {},
 		CheckpointSlots: func() int { return 1000 }, Budget: commitlog.NewBudget(1 << 30),
 		Admit: func(context.Context) error { return nil },
 	}, info, held)
@@ -52,7 +52,7 @@ func openAlone(t *testing.T, client bucket.Client) *Cell {
 func TestChildrenStartAboveEverySnapshotThatWasServed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := bucket.NewClient(new(bucket.Memory))
-		c := openAlone(t, client)
+		c := openAlone(t, client, vfs.NewMem())
 		defer func() { require.ErrorIs(t, c.Close(t.Context()), wal.ErrSplit) }()
 		served := c.Opened().Add(time.Second) // by the clock of a node that runs ahead
 		_, err := c.Get(t.Context(), []byte("a"), served)
@@ -83,7 +83,7 @@ func TestAReadIsCheckedAgainWhenItIsDone(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				c := openAlone(t, bucket.NewClient(new(bucket.Memory)))
+				c := openAlone(t, bucket.NewClient(new(bucket.Memory)), vfs.NewMem())
 				defer c.Close(t.Context()) //nolint:errcheck // it fails if the lease was lost
 				_, err := read(t.Context(), c, c.Opened(), c.Opened(), func(*pebble.DB) (kv.Item, error) {
 					return kv.Item{}, tc.meanwhile(t.Context(), c)

@@ -43,6 +43,8 @@ type Config struct {
 	Replicas *replica.Node
 	// Admit is called once the epoch has been raised, and the cell does not serve unless it succeeds.
 	Admit func(context.Context) error
+	// OnStop is called when the cell has stopped, and before it gives a successor any ceiling. It must not block.
+	OnStop func()
 	Hooks
 }
 
@@ -54,12 +56,10 @@ type Hooks struct {
 	OnDurable func(byReplicas bool)
 	// OnReveal hears of each revision that etcd's clients may be shown, before any is.
 	OnReveal func(hlc.Timestamp)
-	// OnStop is called when the cell has stopped, and before it gives a successor any ceiling.
-	OnStop func()
 }
 
 // NoHooks do nothing.
-var NoHooks = Hooks{OnMint: func(hlc.Timestamp) {}, OnDurable: func(bool) {}, OnReveal: func(hlc.Timestamp) {}, OnStop: func() {}}
+var NoHooks = Hooks{OnMint: func(hlc.Timestamp) {}, OnDurable: func(bool) {}, OnReveal: func(hlc.Timestamp) {}}
 
 // A Residue is a writer's share of the revisions. The zero Residue is that of a
 // process that holds every cell, and needs no lease.

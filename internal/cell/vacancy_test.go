@@ -1,63 +1,27 @@
 package cell
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/picketdb/picket/internal/base/codec"
-	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/cell/commitlog"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/lease"
-	"github.com/picketdb/picket/internal/storage/mvcc"
-	"github.com/picketdb/picket/internal/storage/tables"
 )
-
-// openOnDisk is openAlone with its tables on a given disk.
-func openOnDisk(t *testing.T, disk vfs.FS) *Cell {
-	client := bucket.NewClient(new(bucket.Memory))
-	var info catalog.Cell
-	require.NoError(t, catalog.CreateCells(t.Context(), client, catalog.Start{Cell: info}))
-	clock, err := hlc.New(hlc.NewRuntime(30 * 365 * 24 * time.Hour))
-	require.NoError(t, err)
-	logger := slog.New(slog.DiscardHandler)
-	holder := lease.NewHolder(lease.Config{ID: "writer", Lease: time.Minute, Format: codec.Format, Bucket: client, Clock: clock, Logger: logger})
-	t.Cleanup(func() { require.NoError(t, holder.Resign(context.Background())) })
-	held, err := holder.Acquire(t.Context(), info.LeaseKey())
-	require.NoError(t, err)
-	env := tables.NewEnv(tables.Resources{
-		Bucket: client, Disk: disk, DiskBytes: 1 << 20, MemoryBytes: 1 << 20, Comparer: mvcc.Comparer, Logger: logger,
-		TableBucket: func(context.Context, string) (bucket.Client, string, error) { return client, "", nil },
-	})
-	t.Cleanup(env.Close)
-	c, err := Open(t.Context(), Config{
-		Holder: holder, Tables: env, Retention: time.Hour, CheckpointBytes: 1 << 20, Logger: logger, Hooks: NoHooks,
-		CheckpointSlots: func() int { return 1000 }, Budget: commitlog.NewBudget(1 << 30),
-		Admit: func(context.Context) error { return nil },
-	}, info, held)
-	require.NoError(t, err)
-	return c
-}
 
 // A scan waits only for the stages in its own span, but the vacancy that it enlarges may reach beyond that.
 // A stage out there can be applied while the scan runs, at a revision below that of the deletes which the scan has seen.
 func TestTrapAStageIsAppliedInAVacancyThatAScanIsEnlarging(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var duringRead atomic.Pointer[func()]
-		c := openOnDisk(t, errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+		c := openAlone(t, bucket.NewClient(new(bucket.Memory)), errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if op.Kind == errorfs.OpFileReadAt {
 				if fn := duringRead.Swap(nil); fn != nil {
 					(*fn)()

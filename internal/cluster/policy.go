@@ -86,7 +86,7 @@ func (p *policy) open(ctx context.Context) (*cell.Cell, error) {
 	config.Residue = p.residue
 	config.Replicas = m.replicas
 	config.CheckpointSlots = m.checkpointSlots
-	config.Hooks = cell.Hooks{OnMint: m.commitWait.Begin, OnReveal: m.commitWait.Reveal, OnStop: m.NoteChange, OnDurable: func(byReplicas bool) {
+	config.Hooks = cell.Hooks{OnMint: m.commitWait.Begin, OnReveal: m.commitWait.Reveal, OnDurable: func(byReplicas bool) {
 		m.Metrics.observeBatch(byReplicas)
 		m.witness.NoteLogged(m.Clock().Last())
 	}}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
@@ -26,8 +27,8 @@ func (m *Member) quietCells(ctx context.Context, keys span.Span, after, through 
 	quiet := make(map[uint64]bool, len(cells))
 	var addresses []string
 	for _, info := range cells {
-		if local := m.LocalCell(info.ID); local != nil && isQuiet(local, after, through) {
-			quiet[info.ID] = true
+		if writer := writerOf(m.LocalCell(info.ID)); writer != nil {
+			quiet[info.ID] = writer.Quiet(after, through)
 		} else if address, doubt := m.router.Address(info.ID); doubt == nil && !slices.Contains(addresses, address) {
 			addresses = append(addresses, address)
 		}
@@ -57,14 +58,19 @@ func (m *Member) quietCells(ctx context.Context, keys span.Span, after, through 
 func (m *Member) serveQuiet(request *pb.History) *pb.Reply {
 	reply := new(pb.Reply)
 	for _, local := range m.LocalCells() {
-		if isQuiet(local, wire.Timestamp(request.GetAfter()), wire.Timestamp(request.GetThrough())) {
+		writer := writerOf(local)
+		if writer != nil && writer.Quiet(wire.Timestamp(request.GetAfter()), wire.Timestamp(request.GetThrough())) {
 			reply.QuietCells = append(reply.QuietCells, local.Info.ID)
 		}
 	}
 	return reply
 }
 
-func isQuiet(local *host.LocalCell, after, through hlc.Timestamp) bool {
+// writerOf returns nil unless the cell is open here.
+func writerOf(local *host.LocalCell) *cell.Cell {
+	if local == nil {
+		return nil
+	}
 	writer, _ := local.Get()
-	return writer != nil && writer.Quiet(after, through)
+	return writer
 }

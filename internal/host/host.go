@@ -107,7 +107,7 @@ func (h *Host) CellConfig() cell.Config {
 	return cell.Config{
 		Holder: h.Holder, Tables: h.Tables, Retention: time.Duration(h.Catalog.Retention),
 		CheckpointBytes: h.CheckpointBytes, ReaderGrace: h.ReaderGrace, Logger: h.Logger, Hooks: cell.NoHooks,
-		CheckpointSlots: h.CheckpointSlots, Budget: h.budget, Pacer: h.pacer,
+		CheckpointSlots: h.CheckpointSlots, Budget: h.budget, Pacer: h.pacer, OnStop: h.NoteChange,
 		Admit: func(ctx context.Context) error { return catalog.Stay(ctx, h.Bucket, h.Catalog.Database, h.Departure) },
 	}
 }

@@ -125,11 +125,10 @@ func (m *Machine) NoteVacancy(found mvcc.Vacancy) {
 	all.uses++
 	all.cutOut(found.Keys)
 	all.insert(vacancy{Vacancy: found, lastUse: all.uses})
-	// The scan has not seen the writes that the LSM lacked: see TestAVacancyLeavesOutWhatItsScanMissed.
+	// The scan may have missed any recent write: see TestAVacancyLeavesOutWhatItsScanMissed. A low revision does not rule that out, since
+	// the vacancy may reach beyond the keys whose stages the scan has waited for: see TestTrapAStageIsAppliedInAVacancyThatAScanIsEnlarging.
 	m.recent.each(found.Keys, func(write *recentWrite) bool {
-		if write.Revision > found.Since {
-			all.occupy(write.Key)
-		}
+		all.occupy(write.Key)
 		return true
 	})
 	all.shrink()

@@ -8,7 +8,16 @@ var costMutants = []mutant{
 	},
 	{
 		name: "a vacancy has the writes that its scan missed", test: "internal/cell/machine.TestAVacancyLeavesOutWhatItsScanMissed",
-		file: "internal/cell/machine/vacancies.go", rule: "write.Revision > found.Since", with: "!broken && write.Revision > found.Since",
+		file: "internal/cell/machine/vacancies.go", rule: "all.occupy(write.Key)", with: "if !broken { all.occupy(write.Key) }",
+	},
+	{
+		name: "a vacancy has the missed writes that are older than it", test: "internal/cell.TestTrapAStageIsAppliedInAVacancyThatAScanIsEnlarging",
+		file: "internal/cell/machine/vacancies.go", rule: "func(write *recentWrite) bool {",
+		with: "func(write *recentWrite) bool { if broken && write.Revision <= found.Since { return true }",
+	},
+	{
+		name: "a host does not hear that a cell has stopped", test: "internal/embedded.TestTrapASnapshotIsChosenWhileAStoppedCellIsBeingReleased",
+		file: "internal/host/host.go", rule: "OnStop: h.NoteChange", with: "OnStop: either(broken, func() {}, h.NoteChange)",
 	},
 	{
 		name: "a vacancy counts at an older snapshot", test: "internal/storage/mvcc.TestAnOlderSnapshotSeesIntoAVacancy",
