@@ -149,14 +149,13 @@ func BenchmarkColdCount(b *testing.B) {
 
 	cold := startNode(b, store)
 	client := cold.etcd()
-	time.Sleep(time.Second) // for any compaction that the open has started
-	before := megabytesIn(b, cold[0].cache)
 	for b.Loop() {
 		response, err := client.Get(b.Context(), "k/", clientv3.WithPrefix(), clientv3.WithLimit(1))
 		require.NoError(b, err)
 		require.EqualValues(b, keys, response.Count)
 	}
-	b.ReportMetric(megabytesIn(b, cold[0].cache)-before, "MB-fetched")
+	time.Sleep(3 * time.Second) // for anything that it fetches in the background
+	b.ReportMetric(megabytesIn(b, cold[0].cache), "MB-fetched")
 }
 
 func BenchmarkRefusingALargeTxn(b *testing.B) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/oklog/ulid/v2"
 
@@ -179,7 +180,7 @@ func (s *Store) SettleRetention(ctx context.Context) error {
 func (s *Store) openCaches() (err error) {
 	resources := tables.Resources{
 		Bucket: s.Bucket, TableBucket: s.tableBucket, Disk: s.Disk, DiskBytes: s.DiskCache, MemoryBytes: s.MemoryCache,
-		Comparer: mvcc.Comparer, Logger: s.Logger,
+		Comparer: mvcc.Comparer, Properties: []func() pebble.BlockPropertyCollector{mvcc.NoteRevisions}, Logger: s.Logger,
 	}
 	if s.Disk == nil {
 		if s.folder, err = local.Open(s.CacheDir, s.holder, s.Logger); err != nil {

@@ -182,6 +182,16 @@ func TestQuietKeysAreNotSoughtInTheWholeHistory(t *testing.T) {
 		}) / watches
 		require.Less(t, each, int64(15))
 		require.Less(t, 300*each, once)
+
+		// Nor are the old keys of a large prefix.
+		start = h.put("mark", "", 0)
+		h.fill("other/", 30_000, "")
+		h.put("busy/050000", "new", 0)
+		h.settle()
+		require.Less(t, h.blocks(func() {
+			stream := h.watch(&pb.WatchCreateRequest{Key: []byte("busy/"), RangeEnd: []byte("busy0"), StartRevision: start})
+			require.Len(t, (<-stream.Responses).GetEvents(), 1)
+		}), int64(30))
 	})
 }
 
@@ -281,5 +291,48 @@ func TestAKeyIsFetchedOnceAtEachRevision(t *testing.T) {
 			get(value)()
 			require.Zero(t, h.blocks(get(value)))
 		}
+	})
+}
+
+func TestASortedRangeReadsOnlyTheValuesThatItReturns(t *testing.T) {
+	runAlone(t, nil, func(h harness, _ *atomic.Int64) {
+		value := strings.Repeat("v", 16<<10)
+		h.fill("k/", 500, value)
+		h.settle()
+		for _, target := range []pb.RangeRequest_SortTarget{pb.RangeRequest_KEY, pb.RangeRequest_CREATE, pb.RangeRequest_MOD} {
+			request := prefixed("k/")
+			request.Limit, request.SortOrder, request.SortTarget = 1, pb.RangeRequest_DESCEND, target
+			require.Less(t, h.blocks(func() {
+				response, err := h.api.Range(h.ctx, request)
+				require.NoError(t, err)
+				require.EqualValues(t, 500, response.GetCount())
+				require.Equal(t, value, string(response.GetKvs()[0].GetValue()))
+			}), int64(100), target)
+		}
+	})
+}
+
+func TestPagingBackwardCountsEachKeyAboutOnce(t *testing.T) {
+	runAlone(t, nil, func(h harness, _ *atomic.Int64) {
+		const keys, limit = 20_000, 200
+		request := prefixed("k/")
+		request.Revision = h.fill("k/", keys, strings.Repeat("v", 200))
+		request.Limit, request.SortOrder = limit, pb.RangeRequest_DESCEND
+		h.settle()
+		left := keys
+		page := func() {
+			response, err := h.api.Range(h.ctx, request)
+			require.NoError(t, err)
+			require.EqualValues(t, left, response.GetCount())
+			left -= limit
+			request.RangeEnd = response.GetKvs()[limit-1].GetKey()
+			require.Equal(t, fmt.Sprintf("k/%06d", left), string(request.GetRangeEnd()))
+		}
+		h.blocks(page)
+		second := h.blocks(page)
+		for left > limit {
+			page()
+		}
+		require.Less(t, second, 3*h.blocks(page))
 	})
 }

@@ -100,10 +100,15 @@ func (a *API) doRange(t *tx, r *pb.RangeRequest) (_ *pb.RangeResponse, err error
 
 // fill reads only as far as the selection needs, and counts the rest.
 func (a *API) fill(ctx context.Context, snapshot kv.Snapshot, q kv.Query, s *selection) error {
-	rest := q.Span
-	if s.firstKeys() && s.GetLimit() > 0 {
+	s.reverse = s.lastKeys()
+	q.Reverse = s.reverse
+	if s.picksFew() && !q.Span.IsPoint() {
+		return fillWinners(ctx, snapshot, q, s)
+	}
+	if s.inOrder() && s.GetLimit() > 0 {
 		q.Limit = int(min(s.GetLimit(), kv.LargestPage)) + 1
 	}
+	rest := q.Span
 	if !s.full() {
 		err := kv.Scan(ctx, snapshot, q, func(item kv.Item) (bool, error) {
 			err := s.add(item)
@@ -112,11 +117,27 @@ func (a *API) fill(ctx context.Context, snapshot kv.Snapshot, q kv.Query, s *sel
 		if err != nil || !s.full() {
 			return err
 		}
-		// The next page will start just after the last key of this one.
-		rest.Start, s.count = span.Next(s.items[s.GetLimit()-1].Key), s.GetLimit()
+		// The next page will start just past the last key of this one.
+		s.count = s.GetLimit()
+		if last := s.items[s.GetLimit()-1].Key; q.Reverse {
+			rest.End = last
+		} else {
+			rest.Start = span.Next(last)
+		}
 	}
-	n, err := a.count(ctx, snapshot, rest)
+	n, err := a.count(ctx, snapshot, rest, q.Reverse)
 	s.count += n
+	return err
+}
+
+// fillWinners chooses among the keys, and then fetches the values of those that it has chosen.
+func fillWinners(ctx context.Context, snapshot kv.Snapshot, q kv.Query, s *selection) error {
+	q.KeysOnly = true
+	err := kv.Scan(ctx, snapshot, q, func(item kv.Item) (bool, error) { return true, s.add(item) })
+	s.sort()
+	for i := 0; i < min(len(s.items), int(s.GetLimit())) && err == nil; i++ {
+		s.items[i], err = snapshot.Get(ctx, s.items[i].Key)
+	}
 	return err
 }
 
@@ -140,7 +161,7 @@ func (a *API) RangeStream(r *pb.RangeRequest, stream pb.KV_RangeStreamServer) er
 		q, size := kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: r.GetKeysOnly()}, 0
 		return kv.Scan(ctx, snapshot, q, func(item kv.Item) (bool, error) {
 			if r.GetCountOnly() || last.GetCount() == r.GetLimit() && r.GetLimit() > 0 {
-				rest, err := a.count(ctx, snapshot, span.Span{Start: item.Key, End: q.Span.End})
+				rest, err := a.count(ctx, snapshot, span.Span{Start: item.Key, End: q.Span.End}, false)
 				last.More, last.Count = !r.GetCountOnly(), last.GetCount()+rest
 				return false, err
 			}

@@ -15,11 +15,13 @@ import (
 type selection struct {
 	*pb.RangeRequest
 	// own is about what the transaction's own revision will be.
-	own   hlc.Timestamp
-	tx    *tx
-	items []kv.Item
-	size  int
-	count int64
+	own hlc.Timestamp
+	tx  *tx
+	// reverse is set if keys are added from the last to the first.
+	reverse bool
+	items   []kv.Item
+	size    int
+	count   int64
 }
 
 func (s *selection) filtered() bool {
@@ -32,8 +34,24 @@ func (s *selection) firstKeys() bool {
 		s.GetSortOrder() == pb.RangeRequest_ASCEND && s.GetSortTarget() == pb.RangeRequest_KEY)
 }
 
+// lastKeys reports whether the answer is the last keys, from the end.
+func (s *selection) lastKeys() bool {
+	return !s.filtered() && s.GetSortOrder() == pb.RangeRequest_DESCEND && s.GetSortTarget() == pb.RangeRequest_KEY && s.GetLimit() > 0
+}
+
+// inOrder reports whether keys are added in the order of the answer.
+func (s *selection) inOrder() bool { return s.reverse || s.firstKeys() }
+
 func (s *selection) full() bool {
-	return s.GetCountOnly() || s.firstKeys() && s.GetLimit() > 0 && int64(len(s.items)) > s.GetLimit()
+	return s.GetCountOnly() || s.inOrder() && s.GetLimit() > 0 && int64(len(s.items)) > s.GetLimit()
+}
+
+// maxWinners is the most values that are fetched one by one.
+const maxWinners = 16
+
+// picksFew reports whether the answer is a few of all the keys, and their values play no part in the choice.
+func (s *selection) picksFew() bool {
+	return s.needsValues() && !s.inOrder() && s.GetSortTarget() != pb.RangeRequest_VALUE && s.GetLimit() > 0 && s.GetLimit() <= maxWinners
 }
 
 func (s *selection) needsValues() bool {

@@ -92,7 +92,7 @@ func (w *keyWalk) step() (found written, more bool, err error) {
 
 // findChange returns a key in s that has a version above a revision, or nil. It is not sure if it has given up after that many steps.
 func findChange(r pebble.Reader, s span.Span, after hlc.Timestamp, steps int) (key []byte, sure bool, err error) {
-	err = Iterate(r, bounds(s), func(it *pebble.Iterator) error {
+	err = Iterate(r, changedBlocks(s, after), func(it *pebble.Iterator) error {
 		walk := keyWalk{it: it, after: after}
 		return walkIndex(r, after, hlc.Max, func(_ hlc.Timestamp, indexed []byte) (bool, error) {
 			if s.Contains(indexed) {
@@ -119,7 +119,7 @@ func ReadHistory(r pebble.Reader, s span.Span, after, through hlc.Timestamp) (kv
 	p := historyPage{History: kv.History{Through: through}}
 	err := Iterate(r, PointReads(), func(points *pebble.Iterator) error {
 		p.points = points
-		return Iterate(r, bounds(s), func(it *pebble.Iterator) error {
+		return Iterate(r, changedBlocks(s, after), func(it *pebble.Iterator) error {
 			return p.fill(r, s, &keyWalk{it: it, after: after})
 		})
 	})

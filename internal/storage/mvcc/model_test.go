@@ -29,7 +29,10 @@ type model struct {
 }
 
 func newModel(t *testing.T, seed uint64) *model {
-	db, err := pebble.Open("", &pebble.Options{FS: vfs.NewMem(), Comparer: Comparer, FormatMajorVersion: pebble.FormatTableFormatV6})
+	db, err := pebble.Open("", &pebble.Options{
+		FS: vfs.NewMem(), Comparer: Comparer, FormatMajorVersion: pebble.FormatTableFormatV6,
+		BlockPropertyCollectors: []func() pebble.BlockPropertyCollector{NoteRevisions},
+	})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
 	return &model{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, db: db, heads: map[string]kv.Head{}}

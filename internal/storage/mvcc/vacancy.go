@@ -26,7 +26,7 @@ type Vacancy struct {
 type FindVacancy func(rest span.Span, reverse bool) (Vacancy, bool)
 
 // minVacancy is how many deleted keys in a row are worth remembering.
-const minVacancy = 16
+const minVacancy = 4
 
 // A survey joins what one scan passes into vacancies.
 type survey struct {

@@ -39,7 +39,9 @@ type Resources struct {
 	// MemoryBytes is shared by the block cache, the memtables and the owners' caches. Each open LSM takes 512 KiB on top.
 	MemoryBytes int64
 	Comparer    *pebble.Comparer
-	Logger      *slog.Logger
+	// Properties are noted of each block of a table.
+	Properties []func() pebble.BlockPropertyCollector
+	Logger     *slog.Logger
 }
 
 // An Env is the caches that a process's LSMs share.
@@ -92,14 +94,15 @@ func (e *Env) Close() {
 
 func (e *Env) pebbleOptions(fs *tableFS, compactions *scheduler, readOnly bool) *pebble.Options {
 	o := &pebble.Options{
-		FS:                 fs,
-		Cache:              e.blocks,
-		FileCache:          e.files,
-		Comparer:           e.Comparer,
-		Logger:             pebbleLogger{e.Logger},
-		FormatMajorVersion: pebble.FormatTableFormatV6,
-		DisableWAL:         true,
-		MemTableSize:       memTableSize,
+		FS:                      fs,
+		Cache:                   e.blocks,
+		FileCache:               e.files,
+		Comparer:                e.Comparer,
+		BlockPropertyCollectors: e.Properties,
+		Logger:                  pebbleLogger{e.Logger},
+		FormatMajorVersion:      pebble.FormatTableFormatV6,
+		DisableWAL:              true,
+		MemTableSize:            memTableSize,
 		// Each checkpoint copies the manifest, so it is kept short.
 		MaxManifestFileSize: 1,
 		// Statistics would read from every table at each open.

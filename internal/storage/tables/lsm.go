@@ -20,10 +20,11 @@ var errClosed = errors.New("the tables are closed")
 
 // An LSM is one instance of Pebble. After its first fault it serves nothing more: open another, and replay.
 type LSM struct {
-	fs   *tableFS
-	db   *pebble.DB
-	mem  *memTables
-	base atomic.Pointer[Checkpoint] // the one that it was opened from or last published
+	fs          *tableFS
+	db          *pebble.DB
+	mem         *memTables
+	compactions *scheduler
+	base        atomic.Pointer[Checkpoint] // the one that it was opened from or last published
 
 	users sync.RWMutex // read-locked while db is in use, since Pebble panics once closed
 }
@@ -35,17 +36,23 @@ func (e *Env) Open(base *Checkpoint, folder string, epoch uint64) (*LSM, error) 
 	fs.ctx, fs.fail = context.WithCancelCause(context.Background())
 	s := &LSM{fs: fs, mem: newMemTables(e.memory)}
 	s.base.Store(base)
-	compactions := newScheduler(fs)
+	s.compactions = newScheduler(fs)
 	err := base.restore(fs)
 	if err == nil {
-		s.db, err = pebble.Open(liveDir, e.pebbleOptions(fs, compactions, epoch == 0))
+		s.db, err = pebble.Open(liveDir, e.pebbleOptions(fs, s.compactions, epoch == 0))
 	}
 	if err != nil {
 		s.mem.allowance.close()
 		fs.fail(fmt.Errorf("open checkpoint %q: %w", base.Key, err))
 		return nil, errors.Join(s.Err(), fs.RemoveAll(liveDir))
 	}
-	compactions.start()
+	levels, err := s.db.SSTables()
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if len(levels[0]) > idleTables {
+		s.compactions.start()
+	}
 	return s, nil
 }
 
@@ -99,12 +106,16 @@ func Read[T any](ctx context.Context, s *LSM, fn func(*pebble.DB) (T, error)) (T
 
 // Apply writes a batch to the memtable. Unlike a write under Use, it keeps to the memory budget.
 func (s *LSM) Apply(batch *pebble.Batch) error {
-	return s.Use(func(db *pebble.DB) error { return s.mem.apply(s.fs.ctx, db, batch) })
+	return s.Use(func(db *pebble.DB) error {
+		s.compactions.noteWrite(batch.Len())
+		return s.mem.apply(s.fs.ctx, db, batch)
+	})
 }
 
 // Rewrite is Use for a caller that writes as it reads. It is given an Apply, since the LSM's own must not be called under Use.
 func (s *LSM) Rewrite(fn func(r pebble.Reader, apply func(*pebble.Batch) error) error) error {
 	return s.Use(func(db *pebble.DB) error {
+		s.compactions.start()
 		return fn(db, func(batch *pebble.Batch) error {
 			// What has been read since a fault is not to be trusted.
 			if err := s.Err(); err != nil {
@@ -163,6 +174,7 @@ func (s *LSM) HoldCompactions() (release func()) {
 // Flush turns the memtables into staged tables.
 func (s *LSM) Flush(ctx context.Context) error {
 	return s.Use(func(db *pebble.DB) error {
+		s.compactions.start()
 		flushed, err := s.mem.startFlush(ctx, db)
 		if err != nil {
 			return err

@@ -25,7 +25,7 @@ var smallSizes = []replay.Edit{
 	// Only a cell with several tables splits by size.
 	{File: "internal/storage/tables/env.go", Old: "tableSize       = 8 << 20", New: "tableSize = 32 << 10"},
 	{File: "internal/storage/mvcc/keys.go", Old: "maxInline = 256", New: "maxInline = 3"},
-	{File: "internal/storage/mvcc/vacancy.go", Old: "minVacancy = 16", New: "minVacancy = 2"},
+	{File: "internal/storage/mvcc/vacancy.go", Old: "minVacancy = 4", New: "minVacancy = 2"},
 	{File: "internal/storage/mvcc/history.go", Old: "headStart = 16", New: "headStart = 0"},
 	{File: "internal/cluster/quiet.go", Old: "fewCells = 4", New: "fewCells = 1"},
 }
