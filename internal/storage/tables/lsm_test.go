@@ -72,6 +72,6 @@ func TestAnLSMThatIsOnlyReadCompactsNothing(t *testing.T) {
 		require.EqualValues(t, idleTables, layersOf(s))
 		addLayer(t, s)
 		time.Sleep(time.Minute)
-		require.Zero(t, layersOf(s))
+		require.LessOrEqual(t, layersOf(s), int32(1)) // the compaction may have started before the flush
 	})
 }
