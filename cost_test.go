@@ -64,7 +64,7 @@ func TestAViewDoesNotAskEachCell(t *testing.T) {
 			p, counter := w.Process("writer"), new(atomic.Int64)
 			p.Config.Clock = countingClock{p.Config.Clock, counter}
 			db := p.DB()
-			put(t, db, rig.Data{"k": "v"})
+			put(w.T, db, rig.Data{"k": "v"})
 			synctest.Wait()
 			before := counter.Load()
 			for range 100 {
