@@ -67,5 +67,5 @@ bench:
 
 figures:
 	scripts/install-servers
-	go test -run '^$$' -bench . -benchtime 5s -timeout 1h . ./reconcile
+	go test -run '^$$' -bench . -benchtime 5s -timeout 1h . ./reconcile ./internal/storage/tables
 	cd test && go test -run '^$$' -bench . -skip Versus -benchtime 1x -timeout 3h .
