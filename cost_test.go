@@ -5,12 +5,10 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/testing/rig"
@@ -43,17 +41,6 @@ func TestACountReadsNoLargeValue(t *testing.T) {
 	})
 }
 
-// A countingClock sees each check of a lease.
-type countingClock struct {
-	hlc.Source
-	looks *atomic.Int64
-}
-
-func (c countingClock) Monotonic() time.Duration {
-	c.looks.Add(1)
-	return c.Source.Monotonic()
-}
-
 func TestAViewDoesNotAskEachCell(t *testing.T) {
 	looksFor := func(cells int) (looks int64) {
 		var borders []string
@@ -62,7 +49,7 @@ func TestAViewDoesNotAskEachCell(t *testing.T) {
 		}
 		rig.Run(t, borders, func(w *rig.World) {
 			p, counter := w.Process("writer"), new(atomic.Int64)
-			p.Config.Clock = countingClock{p.Config.Clock, counter}
+			p.Config.Clock = rig.CountLooks(p.Config.Clock, counter)
 			db := p.DB()
 			put(w.T, db, rig.Data{"k": "v"})
 			synctest.Wait()

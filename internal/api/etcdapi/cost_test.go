@@ -17,23 +17,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/picketdb/picket/internal/api/etcdapi"
-	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
 )
 
 // The tests in this file count what a request costs: blocks of tables, bytes, or looks at the clock.
-
-// A countingClock sees each check of a lease.
-type countingClock struct {
-	hlc.Source
-	looks *atomic.Int64
-}
-
-func (c countingClock) Monotonic() time.Duration {
-	c.looks.Add(1)
-	return c.Source.Monotonic()
-}
 
 // runAlone has one node, which is the harness's first.
 func runAlone(t *testing.T, borders []string, scenario func(h harness, looks *atomic.Int64)) {
@@ -44,7 +33,7 @@ func runAlone(t *testing.T, borders []string, scenario func(h harness, looks *at
 		defer cancel()
 		looks := new(atomic.Int64)
 		h.first = h.Add("n1")
-		h.first.Tune = func(s *sim.Settings) { s.Node.Clock = countingClock{s.Node.Clock, looks} }
+		h.first.Tune = func(s *sim.Settings) { s.Node.Clock = rig.CountLooks(s.Node.Clock, looks) }
 		require.NoError(t, h.first.Start())
 		time.Sleep(10 * time.Second)
 		require.NoError(t, h.first.Etcd(ctx, func(_ context.Context, api *etcdapi.API) error { h.api = api; return nil }))
