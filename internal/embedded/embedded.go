@@ -123,7 +123,7 @@ func (n *Node) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) 
 	}
 	snapshot := coordinator.Snapshot{Router: n, At: read.At}
 	if read.Speculative {
-		return &speculativeSnapshot{Snapshot: snapshot}, nil
+		return snapshot.Speculative(), nil
 	}
 	return snapshot, nil
 }

@@ -1,4 +1,4 @@
-package embedded
+package coordinator
 
 import (
 	"cmp"
@@ -8,21 +8,20 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
-	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
 // A speculativeSnapshot may get a key whose write is not durable yet. That lets commits to a hot key share a PUT.
 type speculativeSnapshot struct {
-	coordinator.Snapshot
+	Snapshot
 
 	mu      sync.Mutex
 	pending []kv.Pending
 }
 
 func (s *speculativeSnapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
-	item, err := coordinator.Call(ctx, s.Router, key, func(_ catalog.Cell, c coordinator.Cell) (kv.Item, error) {
+	item, err := Call(ctx, s.Router, key, func(_ catalog.Cell, c Cell) (kv.Item, error) {
 		item, pending, err := c.(*cell.Cell).GetSpeculative(ctx, key, s.At)
 		if pending != nil {
 			s.mu.Lock()
@@ -62,3 +61,6 @@ func (s *speculativeSnapshot) intact() error {
 func (s *speculativeSnapshot) Pending() []kv.Pending { return s.pending }
 
 var _ kv.SpeculativeSnapshot = (*speculativeSnapshot)(nil)
+
+// Speculative returns the snapshot as a kv.SpeculativeSnapshot.
+func (s Snapshot) Speculative() kv.Snapshot { return &speculativeSnapshot{Snapshot: s} }
