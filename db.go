@@ -1,8 +1,9 @@
 // Package picket is a transactional key-value database whose only durable
 // dependency is an S3 bucket or a directory.
 //
-// [Open] makes the process the database's one writer. [DB.Update] runs a
-// serializable transaction, and [DB.View] reads a snapshot. A commit that has
+// [Join] opens a database for any number of processes, with no server, and [Open]
+// for one alone. [DB.Update] runs a serializable transaction,
+// and [DB.View] reads a snapshot. A commit that has
 // returned is in the store, and survives the loss of the machine and its disk.
 // Any number of other processes can read at the same time with [ReadOnly].
 // [Dial] gives the same [DB], served by a cluster, to any number of writers.
@@ -16,11 +17,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/embedded"
+	"github.com/picketdb/picket/internal/joined"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/reader"
@@ -56,6 +59,27 @@ func Open(ctx context.Context, store string, options ...Option) (*DB, error) {
 		return nil, err
 	}
 	return &DB{reader: n, writer: n}, nil
+}
+
+// Join opens the database in a store for any number of processes at once, and creates it if the store is empty.
+// Together they are its cluster, beside any nodes that run picket serve. One of them writes each cell, and the
+// others send it their requests. If it dies, another takes over within seconds, and their calls wait for that.
+//
+// On one machine nothing need be set. On several, each process needs [WithAddress]. It listens only for those
+// who can read the store, and serves no client of etcd's or of [Dial]. With [ReadOnly], Join is [Open].
+//
+// Join returns once the process can reach the database. If all earlier ones have died elsewhere, that takes
+// until their leases have run out. The context bounds only the joining.
+func Join(ctx context.Context, store string, options ...Option) (*DB, error) {
+	config := configure(store, options)
+	if config.ReadOnly {
+		return Open(ctx, store, options...)
+	}
+	p, err := joined.Join(wait.Plain(ctx), config)
+	if err != nil {
+		return nil, err
+	}
+	return &DB{reader: p, writer: p}, nil
 }
 
 // Dial connects to the nodes that run picket serve on a database. The endpoints are
@@ -105,6 +129,7 @@ func (db *DB) begin(ctx context.Context, deferReveal bool, options []TxOption) (
 			return nil, errors.Join(err, tx.snapshot.Close())
 		}
 	}
+	tx.present, tx.began = kv.Present(tx.snapshot), time.Now()
 	tx.at = tx.snapshot.Revision()
 	tx.age = tx.at
 	return tx, nil

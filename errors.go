@@ -31,6 +31,10 @@ var (
 	ErrEmptyKey = kv.ErrEmptyKey
 	// ErrTooLarge refuses a key, value or transaction that is past its limit.
 	ErrTooLarge = kv.ErrTooLarge
+	// ErrNotNumber refuses an Add to a value that is not a whole number of 64 bits, in decimal text.
+	ErrNotNumber = kv.ErrNotNumber
+	// ErrOverflow refuses an Add whose sum does not fit in 64 bits.
+	ErrOverflow = kv.ErrOverflow
 	// ErrReadOnly refuses a write in a View, at a past revision, or in a read-only database.
 	ErrReadOnly = errors.New("the transaction is read-only")
 	// ErrTxDone reports the use of a transaction that has ended.

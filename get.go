@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -13,12 +14,18 @@ import (
 func (tx *Tx) Get(key []byte) ([]byte, error) {
 	item, stored, err := tx.prepareRead(key)
 	if stored != nil {
-		err = tx.fetch(&item, stored)
+		item, err = tx.snapshot.Get(tx.ctx, stored)
 	}
-	if err == nil && item.Value == nil {
+	if stored != nil && err == nil {
+		item, err = tx.finishRead(stored, item)
+	}
+	if err == nil && !item.Live() {
 		err = ErrNotFound
 	}
-	return item.Value, err
+	if err != nil {
+		return nil, err
+	}
+	return present(item.Value), nil
 }
 
 // parallelReads is how many of its keys GetMany has in flight.
@@ -26,50 +33,111 @@ const parallelReads = 64
 
 // GetMany reads several keys at once, and returns an item for each, in the same order. A key that has no
 // value gets a nil Value, with the Revision of its delete if that is within the retention, and otherwise 0.
-func (tx *Tx) GetMany(keys ...[]byte) ([]Item, error) {
-	items := make([]Item, len(keys))
+func (tx *Tx) GetMany(keys ...[]byte) (_ []Item, err error) {
+	found, stored := make([]kv.Item, len(keys)), make([][]byte, len(keys))
 	var reads errgroup.Group
 	reads.SetLimit(parallelReads)
 	for i, key := range keys {
-		item, stored, err := tx.prepareRead(key)
+		found[i], stored[i], err = tx.prepareRead(key)
 		if err != nil {
 			return nil, cmp.Or(reads.Wait(), err)
 		}
-		items[i], items[i].Key = item, bytes.Clone(key)
-		if stored != nil {
-			reads.Go(func() error { return tx.fetch(&items[i], stored) })
+		if stored[i] != nil {
+			reads.Go(func() (err error) {
+				found[i], err = tx.snapshot.Get(tx.ctx, stored[i])
+				return err
+			})
 		}
 	}
 	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
+	items := make([]Item, len(keys))
+	for i, item := range found {
+		if stored[i] != nil {
+			if item, err = tx.finishRead(stored[i], item); err != nil {
+				return nil, err
+			}
+		}
+		items[i] = Item{Key: bytes.Clone(keys[i]), Value: valueOf(item), Revision: int64(item.Revision)}
+	}
 	return items, nil
 }
 
-// prepareRead returns the transaction's own write, or else the stored key to fetch.
-func (tx *Tx) prepareRead(key []byte) (own Item, stored []byte, err error) {
+// prepareRead returns the transaction's own write, or else the stored key to fetch and give to finishRead.
+func (tx *Tx) prepareRead(key []byte) (own kv.Item, stored []byte, err error) {
 	if err := cmp.Or(tx.usable(), kv.CheckKey(key)); err != nil {
 		return own, nil, err
 	}
 	stored = tx.space.Stored(key)
-	if write, ok := tx.buffer.Written(stored); ok {
-		return Item{Value: bytes.Clone(write.Value)}, nil, nil
+	if write, ok := tx.buffer.Written(stored); ok && write.Add == nil {
+		return ownItem(write), nil, nil
 	}
-	if tx.validates() {
-		if err := tx.buffer.NoteKey(stored); err != nil {
-			return own, nil, err
-		}
+	if err := tx.noteKey(stored); err != nil {
+		return own, nil, err
 	}
 	return own, stored, nil
 }
 
-// fetch changes nothing in the transaction, so several may run at once.
-func (tx *Tx) fetch(into *Item, stored []byte) error {
-	item, err := tx.snapshot.Get(tx.ctx, stored)
-	if err == nil {
-		into.Value, into.Revision = valueOf(item), int64(item.Revision)
+func (tx *Tx) noteKey(stored []byte) error {
+	if !tx.validates() {
+		return nil
 	}
-	return err
+	return tx.buffer.NoteKey(stored)
+}
+
+// ownItem returns a write of the transaction's, with the revision 0 and a value that the caller may keep.
+func ownItem(w kv.Write) kv.Item {
+	item := w.Uncommitted(kv.Head{})
+	item.Value, item.Revision = bytes.Clone(item.Value), 0
+	return item
+}
+
+// finishRead returns what the transaction sees of an item of its snapshot. An Add of its own to that key becomes a put.
+func (tx *Tx) finishRead(stored []byte, item kv.Item) (kv.Item, error) {
+	if !tx.lasts(item) {
+		item = kv.Item{}
+	}
+	write, written := tx.buffer.Written(stored)
+	if !written {
+		return item, nil
+	}
+	var err error
+	if write.Add != nil {
+		write, err = write.AddedTo(item, tx.present)
+	}
+	if err == nil {
+		err = tx.buffer.Write(write)
+	}
+	return ownItem(write), tx.fail(err)
+}
+
+// lasts reports whether an item has yet to expire. If it has a deadline, the commit must then come before that.
+func (tx *Tx) lasts(item kv.Item) bool {
+	if item.ExpiredAt(tx.present) {
+		return false
+	}
+	if item.Expires != 0 && item.Revision != kv.Uncommitted && tx.validates() {
+		tx.deadline = min(cmp.Or(tx.deadline, hlc.Max), item.Expires)
+	}
+	return true
+}
+
+// settleAdds turns each Add in a query's span into a put, so that a scan can show it.
+func (tx *Tx) settleAdds(q kv.Query) error {
+	for _, w := range tx.buffer.AddsIn(q) {
+		if err := tx.noteKey(w.Key); err != nil {
+			return err
+		}
+		item, err := tx.snapshot.Get(tx.ctx, w.Key)
+		if err == nil {
+			_, err = tx.finishRead(w.Key, item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // valueOf is nil only for a key that has no value.

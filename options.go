@@ -11,7 +11,7 @@ import (
 	"github.com/picketdb/picket/internal/node"
 )
 
-// An Option changes how [Open] or [Dial] opens a database. None is needed.
+// An Option changes how [Open], [Join] or [Dial] opens a database. None is needed.
 type Option func(*node.Config)
 
 func configure(store string, options []Option) node.Config {
@@ -28,7 +28,7 @@ func configure(store string, options []Option) node.Config {
 // wait a heartbeat to learn that an idle cell has none: use [Dial].
 func ReadOnly() Option { return func(c *node.Config) { c.ReadOnly = true } }
 
-// SplitAt sets the keys at which cells start. It counts only when Open creates the database.
+// SplitAt sets the keys at which cells start. It counts only when the database is created.
 func SplitAt(keys ...[]byte) Option {
 	return func(c *node.Config) {
 		for _, key := range keys {
@@ -38,14 +38,20 @@ func SplitAt(keys ...[]byte) Option {
 }
 
 // WithName sets the name by which others know this writer. The default is the host's name.
+// Join adds something of its own to it, so instances may share one.
 // It is up to 128 letters, digits, dots, dashes and underscores, and starts with a letter or a digit.
 func WithName(name string) Option { return func(c *node.Config) { c.Name = name } }
+
+// WithAddress sets where a process that calls [Join] listens for the others: HOST, or HOST:PORT. The host must be
+// this machine's own, such as a pod's IP address, and one that the others can reach. With no port, a free one
+// is taken. The default is 127.0.0.1, which serves for processes on one machine.
+func WithAddress(address string) Option { return func(c *node.Config) { c.Address = address } }
 
 // WithLease sets how long a writer that has vanished keeps the next one waiting. It is from a second
 // to an hour, and 30 seconds by default. A shorter lease is renewed more often, at one request each time.
 func WithLease(d time.Duration) Option { return func(c *node.Config) { c.Lease = d } }
 
-// WithLeaseWait makes Open wait up to d for another writer to go.
+// WithLeaseWait makes Open or Join wait up to d for another writer to go.
 func WithLeaseWait(d time.Duration) Option { return func(c *node.Config) { c.LeaseWait = d } }
 
 // WithRetention sets how long past revisions can be read, a second at least. The setting is stored

@@ -55,6 +55,9 @@ func (tx *Tx) merge(q kv.Query, yield func(Item) bool) error {
 	if err := tx.usable(); err != nil || q.Span.Empty() {
 		return err
 	}
+	if err := tx.settleAdds(q); err != nil {
+		return err
+	}
 	seen, err := tx.noteScan(q.Span)
 	if err != nil {
 		return err
@@ -68,6 +71,9 @@ func (tx *Tx) merge(q kv.Query, yield func(Item) bool) error {
 		item, err := overlay.Next(tx.ctx)
 		if err != nil || !item.Live() {
 			return err
+		}
+		if !tx.lasts(item) {
+			continue
 		}
 		// The read is narrowed before the yield, since the body may commit, or never come back.
 		*seen = upTo(q, item.Key)

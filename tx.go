@@ -5,12 +5,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/transport/wire"
 )
 
 // A Tx is a transaction. It reads one snapshot, with its own writes on top, and
@@ -30,6 +34,11 @@ type transaction struct {
 	reader   kv.Reader
 	writer   kv.Backend // nil if it is read-only
 	at, age  hlc.Timestamp
+	// present is the time at which it finds keys expired or not, and began is when that was, by this process's timer.
+	present hlc.Timestamp
+	began   time.Time
+	// deadline is when the first of the values that it has read expires, or 0.
+	deadline hlc.Timestamp
 
 	managed    bool // by Update or View
 	writesOnly bool // it conflicts on its writes alone
@@ -60,6 +69,42 @@ func (tx *Tx) validates() bool { return tx.writer != nil && !tx.writesOnly }
 // Put sets the value of key. The value may be empty.
 func (tx *Tx) Put(key, value []byte) error {
 	return tx.fail(tx.write(kv.Write{Key: key, Value: present(value)}))
+}
+
+// PutFor is Put for a value that expires. Once ttl has passed since the call, transactions no longer
+// find the key, whether or not any process was running meanwhile. Its cell's writer then deletes it, within about a
+// second, and watchers see that. A later Put ends the deadline, PutFor sets another, and Add keeps it.
+func (tx *Tx) PutFor(key, value []byte, ttl time.Duration) error {
+	if ttl <= 0 {
+		return tx.fail(fmt.Errorf("the time to live of %.80q is %s, and must be above zero", key, ttl))
+	}
+	// Timestamps count whole milliseconds, and rounding must not make it early.
+	expires := tx.present.Add(time.Since(tx.began)).Add(ttl).Add(3 * time.Millisecond)
+	return tx.fail(tx.write(kv.Write{Key: key, Value: present(value), Expires: min(expires, hlc.Max)}))
+}
+
+// Add adds n to the value of key, which is a whole number in decimal text. A key with no value counts as 0.
+//
+// It does not read the key, so any number of transactions can add to it at once, and none conflicts. The sum is worked
+// out at the commit, which fails with [ErrNotNumber] or [ErrOverflow] if there is none. To Get or Scan the key
+// afterwards gives the sum, and is a read like any other.
+func (tx *Tx) Add(key []byte, n int64) error {
+	if err := cmp.Or(tx.writable(), kv.CheckKey(key)); err != nil {
+		return tx.fail(err)
+	}
+	return tx.fail(tx.buffer.Add(bytes.Clone(tx.space.Stored(key)), n, tx.present))
+}
+
+// Append puts value under a new key that starts with prefix. Such keys sort in the order of their commits, and within
+// a transaction in that of the calls. So a scan that goes on after the last key it has seen misses none. Appends never conflict.
+//
+// The key is the prefix and 29 bytes of text: the commit's revision in 16 digits, a dash, and 12 hexadecimal digits.
+// It does not exist before the commit, so the transaction itself does not see it.
+func (tx *Tx) Append(prefix, value []byte) error {
+	if err := cmp.Or(tx.writable(), kv.CheckWrite(slices.Concat(prefix, make([]byte, kv.SuffixSize)), value)); err != nil {
+		return tx.fail(err)
+	}
+	return tx.fail(tx.buffer.Append(bytes.Clone(tx.space.Stored(prefix)), bytes.Clone(value)))
 }
 
 // Delete removes key. It is no error if the key has no value.
@@ -156,9 +201,8 @@ func (tx *Tx) run(fn func(*Tx) error) (_ *kv.Request, err error) {
 	if request != nil || !tx.unrevealed {
 		return request, err
 	}
-	pendings, _ := kv.Speculated(tx.snapshot)
-	for _, pending := range pendings {
-		if lost := pending.Await(tx.ctx); lost != nil {
+	if speculative, ok := tx.snapshot.(*kv.SpeculativeSnapshot); ok {
+		if lost := speculative.Await(tx.ctx); lost != nil {
 			return &kv.Request{Age: tx.age}, kernel.RolledBack(lost)
 		}
 	}
@@ -181,14 +225,21 @@ func (tx *Tx) commit() (*kv.Request, error) {
 	if !tx.buffer.HasWrites() {
 		return nil, nil
 	}
-	request := kv.Request{Age: tx.age, Snapshot: tx.at, Writes: tx.buffer.Writes()}
-	request.After, request.Speculative = kv.Speculated(tx.snapshot)
-	request.Reads = tx.mustNotChange(request.Writes)
+	request := tx.request()
 	revision, err := tx.writer.Commit(tx.ctx, request)
 	if err == nil {
 		tx.at = revision
 	}
-	return &request, err
+	return &request, wire.ExplainOldNode(err)
+}
+
+func (tx *Tx) request() kv.Request {
+	request := kv.Request{Age: tx.age, Snapshot: tx.at, Deadline: tx.deadline, Writes: tx.buffer.Writes(), Appends: tx.buffer.Appends(tx.at)}
+	if speculative, ok := tx.snapshot.(*kv.SpeculativeSnapshot); ok {
+		request.Speculative, request.Sources = true, speculative.Sources()
+	}
+	request.Reads = tx.mustNotChange(request.Writes)
+	return request
 }
 
 // mustNotChange returns the keys whose change since the snapshot is a conflict.
@@ -196,9 +247,11 @@ func (tx *Tx) mustNotChange(writes []kv.Write) span.Set {
 	if !tx.writesOnly {
 		return tx.buffer.Reads()
 	}
-	spans := make([]span.Span, len(writes))
-	for i, w := range writes {
-		spans[i] = span.Point(w.Key)
+	var spans []span.Span
+	for _, w := range writes {
+		if w.Add == nil {
+			spans = append(spans, span.Point(w.Key))
+		}
 	}
 	return span.NewSet(spans...)
 }

@@ -15,6 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/txn"
 	"github.com/picketdb/picket/txn/etcdtxn"
@@ -94,7 +95,7 @@ func (o *observation) participant(ctx context.Context, index int, arg string) (t
 		if err != nil {
 			return nil, fmt.Errorf("participant %q: %w", name, err)
 		}
-		return kv.New(name, store), nil
+		return participantIn(ctx, name, store)
 	}
 	pool, err := pgxpool.New(ctx, place)
 	if err != nil {
@@ -102,6 +103,24 @@ func (o *observation) participant(ctx context.Context, index int, arg string) (t
 	}
 	o.closers = append(o.closers, func() error { pool.Close(); return nil })
 	return pgtxn.New(name, pool), nil
+}
+
+// A picketPlace is a store that is a Picket database.
+type picketPlace struct {
+	txn.Store
+	db *picket.DB
+}
+
+// participantIn returns the kind of participant that has stages under a name. A Picket database can be either of two.
+func participantIn(ctx context.Context, name string, store txn.Store) (txn.Participant, error) {
+	if place, ok := store.(picketPlace); ok {
+		own := pickettxn.New(name, place.db)
+		staged, err := own.Staged(ctx)
+		if len(staged) > 0 || err != nil {
+			return own, err
+		}
+	}
+	return kv.New(name, store), nil
 }
 
 // store opens a place once, since a Picket store has one writer.
@@ -164,5 +183,5 @@ func (o *observation) openPicket(ctx context.Context, place string) (txn.Store, 
 		return nil, err
 	}
 	o.closers = append(o.closers, db.Close)
-	return pickettxn.Store(db), nil
+	return picketPlace{pickettxn.Store(db), db}, nil
 }

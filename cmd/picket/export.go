@@ -20,7 +20,8 @@ func (a *app) exportCommand() *cobra.Command {
 		Use:   "export [PREFIX]",
 		Short: "Print one snapshot as JSON Lines",
 		Long: `Print one snapshot in the form that import reads. Bytes that are not UTF-8 go in key_base64 or value_base64.
-A key with an etcd lease has the lease's id in lease, and its time to live in lease_ttl.`,
+A key with an etcd lease has the lease's id in lease, and its time to live in lease_ttl.
+One that was put to expire has its deadline in expires.`,
 		Args: between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			bar := newProgress("exporting", -1, !isTerminal(os.Stdout))
@@ -40,6 +41,7 @@ func entryLine(e transfer.Entry) jsonl.Line {
 	}
 	line := jsonl.NewLine(e.Key, e.Value)
 	line.SetLease(e.Lease, e.TTL)
+	line.SetExpires(e.Expires)
 	return line
 }
 

@@ -52,7 +52,7 @@ func (f *keyFile) parseLines(text io.Reader) entryRows {
 			if r.Lease != 0 {
 				f.leased++
 			}
-			if !yield(entryRow(transfer.Entry{Key: r.Key, Value: r.Value, Lease: r.Lease, TTL: r.TTL}, onLine(l.number))) {
+			if !yield(entryRow(transfer.Entry{Key: r.Key, Value: r.Value, Lease: r.Lease, TTL: r.TTL, Expires: r.Expires}, onLine(l.number))) {
 				return
 			}
 		}

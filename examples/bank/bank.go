@@ -11,7 +11,6 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/txn"
-	"github.com/picketdb/picket/txn/kv"
 )
 
 const openingBalance = 100
@@ -20,7 +19,7 @@ type bank struct {
 	pools    [2]*pgxpool.Pool
 	db       *picket.DB
 	branches [2]txn.Resource[pgx.Tx]
-	trail    txn.Resource[*kv.Tx]
+	trail    txn.Resource[*picket.Tx]
 	domain   *txn.Domain
 }
 
@@ -36,9 +35,10 @@ func (b *bank) openAccounts(ctx context.Context) error {
 
 func (b *bank) transfer(ctx context.Context, from, to string, amount int) error {
 	err := b.domain.Update(ctx, func(tx *txn.Tx) error {
-		var entry kv.Batch
-		entry.Put("trail/"+tx.ID().String(), fmt.Appendf(nil, "%s %s %d", from, to, amount))
-		return errors.Join(b.add(tx, from, -amount), b.add(tx, to, amount), txn.Stage(tx, b.trail, entry.Apply))
+		note := func(_ context.Context, trail *picket.Tx) error {
+			return trail.Append([]byte("trail/"), fmt.Appendf(nil, "%s %s %d", from, to, amount))
+		}
+		return errors.Join(b.add(tx, from, -amount), b.add(tx, to, amount), txn.Stage(tx, b.trail, note))
 	})
 	if err == nil {
 		fmt.Println("committed")

@@ -24,7 +24,6 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/txn"
 	"github.com/picketdb/picket/txn/etcdtxn"
-	"github.com/picketdb/picket/txn/kv"
 	"github.com/picketdb/picket/txn/pgtxn"
 	"github.com/picketdb/picket/txn/pickettxn"
 )
@@ -80,7 +79,7 @@ func withBank(ctx context.Context, fn func(*bank) error) (err error) {
 	defer client.Close() //nolint:errcheck // it reports its own cancellation
 
 	b.branches[0], b.branches[1] = pgtxn.New("am", b.pools[0]), pgtxn.New("nz", b.pools[1])
-	b.trail = kv.New("trail", pickettxn.Store(b.db))
+	b.trail = pickettxn.New("trail", b.db)
 	store := etcdtxn.Store(client)
 	if *paused {
 		store = b.pauseAtEachStep(store)

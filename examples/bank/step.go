@@ -10,8 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/txn"
-	"github.com/picketdb/picket/txn/kv"
 )
 
 // A stepper wraps the participants and the log, to take a transfer one step at a time. A real program has none.
@@ -26,7 +26,7 @@ type stepper struct {
 func (b *bank) pauseAtEachStep(log txn.Store) txn.Store {
 	s := &stepper{input: bufio.NewScanner(os.Stdin)}
 	b.branches[0], b.branches[1] = stepped[pgx.Tx]{b.branches[0], s}, stepped[pgx.Tx]{b.branches[1], s}
-	b.trail = stepped[*kv.Tx]{b.trail, s}
+	b.trail = stepped[*picket.Tx]{b.trail, s}
 	return steppedLog{log, s}
 }
 

@@ -27,9 +27,8 @@ func (c *Cell) Stage(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {
 // submit gets the verdict on s, and gives it out once the log has caught up with it.
 func (c *Cell) submit(ctx context.Context, s machine.Submission) (hlc.Timestamp, error) {
 	c.clock.Observe(s.Snapshot)
-	if err := awaitOtherLogs(ctx, s.After, c.log); err != nil {
-		return 0, kv.NotLogged(err)
-	}
+	var onlyHere bool
+	onlyHere, s.OtherSource = c.sourcesOf(s.Request)
 	v, newest, err := c.attempt(ctx, s)
 	if err == nil && v.WaitFor != nil {
 		v, newest, err = c.queue(ctx, s, v.WaitFor)
@@ -38,7 +37,8 @@ func (c *Cell) submit(ctx context.Context, s machine.Submission) (hlc.Timestamp,
 		return 0, kv.NotLogged(err)
 	}
 	// The caller shows this conflict to nobody and runs the transaction again, so it need not wait to be sure of it.
-	if s.Speculative && errors.Is(v.Err, kv.ErrConflict) {
+	// If the write that caused it is lost, no copy of the request can commit all the same, since no other writer takes it.
+	if onlyHere && v.Record == nil && errors.Is(v.Err, kv.ErrConflict) {
 		return 0, v.Err
 	}
 	if s.Decide && v.Err == nil {
@@ -102,7 +102,7 @@ func (c *Cell) Claim(ctx context.Context, r kv.Request, limit time.Duration) err
 		_ = wait.AtMost(c.service.Life(), claim.Released(), limit) // it ends either way
 		c.sequencer.locked(func(m *machine.Machine) { m.Withdraw(claim) })
 	}()
-	// A transaction in this process waits here for its turn, since what it read before that would be out of date by then.
+	// A speculative transaction waits here for its turn, since what it read before that would be out of date by then.
 	for r.Speculative && limit > 0 {
 		var ahead *machine.Lock
 		c.sequencer.locked(func(m *machine.Machine) { ahead = m.ClaimAhead(claim) })

@@ -19,23 +19,23 @@ func (c *Cell) Get(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, 
 	return item, err
 }
 
-// get also returns the batch that has the item, if that is not durable yet.
-func (c *Cell) get(ctx context.Context, key []byte, at hlc.Timestamp, kind machine.ReadKind) (kv.Item, *batch, error) {
+// get also returns the timestamp of the record that has the item, if that may not be durable yet, or else 0.
+func (c *Cell) get(ctx context.Context, key []byte, at hlc.Timestamp, kind machine.ReadKind) (kv.Item, hlc.Timestamp, error) {
 	plan, err := c.sequencer.planRead(ctx, span.Point(key), at, kind)
 	if err != nil {
-		return kv.Item{}, nil, err
+		return kv.Item{}, 0, err
 	}
 	if plan.Item != nil {
 		item := *plan.Item
 		item.Key = key
 		item.Value = bytes.Clone(item.Value)
-		return item, plan.unapplied, nil
+		return item, plan.After, nil
 	}
 	if err := c.log.Hurry(ctx, plan.unapplied); err != nil {
-		return kv.Item{}, nil, err
+		return kv.Item{}, 0, err
 	}
 	item, err := c.getStored(ctx, key, at)
-	return item, nil, err
+	return item, 0, err
 }
 
 // getStored reads the LSM. It tries the newest version first, since memory can keep only that one.

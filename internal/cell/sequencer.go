@@ -7,6 +7,7 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/invariant"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell/commitlog"
 	"github.com/picketdb/picket/internal/cell/machine"
 	"github.com/picketdb/picket/internal/cell/service"
@@ -30,6 +31,9 @@ type sequencer struct {
 	log      *commitLog
 	watchers watchers
 	traffic  Traffic
+	// newDeadline is the lowest that a key has been given since it was last taken, or 0. deadlineSet wakes when it falls.
+	newDeadline hlc.Timestamp
+	deadlineSet wait.Broadcast
 }
 
 // A step asks the machine about one request, and returns the record to log at now, if any.
@@ -205,6 +209,10 @@ func (s *sequencer) complete() hlc.Timestamp {
 func (s *sequencer) appliedLocked(effects *machine.Effects) {
 	if len(s.watchers) > 0 {
 		s.watchers.wake(effects.Keys())
+	}
+	if deadline := effects.Expires(); deadline != 0 && (s.newDeadline == 0 || deadline < s.newDeadline) {
+		s.newDeadline = deadline
+		s.deadlineSet.Wake()
 	}
 	s.machine.Applied(effects)
 }

@@ -3,60 +3,58 @@ package cell
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/cell/machine"
 	"github.com/picketdb/picket/internal/kv"
 )
 
-// GetSpeculative is Get that does not wait for the log, so that commits to a hot key can share a PUT. If it returns a
-// Pending, the caller shows nothing of the item before that has been awaited, or a Request has committed after it.
+// GetSpeculative is Get that does not wait for the log, so that commits to a hot key can share a PUT. The caller shows
+// nothing of the item before CheckSource has found it durable, or a Request with that Source has committed.
 // Otherwise it could show a write that is then lost: see TestTrapAnUpdateBuildsOnAWriteThatIsLost.
-func (c *Cell) GetSpeculative(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, kv.Pending, error) {
-	item, unapplied, err := c.get(ctx, key, at, machine.SpeculativeRead)
-	if unapplied == nil {
-		return item, nil, err
+func (c *Cell) GetSpeculative(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, kv.Source, error) {
+	if c.sequencer.machine.State().Format1() {
+		// A node of that format's release may be the one to take the commit, and knows of no Source.
+		item, err := c.Get(ctx, key, at)
+		return item, kv.Source{}, err
 	}
-	return item, pending{log: c.log, batch: unapplied}, err
+	item, pending, err := c.get(ctx, key, at, machine.SpeculativeRead)
+	source := c.asSource()
+	source.Key, source.Pending = key, pending
+	return item, source, err
 }
 
-// pending is a write that a speculative read has seen. It implements kv.Pending.
-type pending struct {
-	log   *commitLog
-	batch *batch
-}
+func (c *Cell) asSource() kv.Source { return kv.Source{Cell: c.info.ID, Epoch: c.epoch} }
 
-// Await returns once the write is durable, or an ErrConflict if it may never be.
-func (p pending) Await(ctx context.Context) error {
-	err := p.log.Hurry(ctx, p.batch)
+// CheckSource implements kv.Speculator's. Only the source itself can vouch for a write: a successor knows no more of it than its log has.
+func (c *Cell) CheckSource(ctx context.Context, source kv.Source, wait bool) (durable bool, err error) {
+	if !source.SameWriter(c.asSource()) {
+		return false, fmt.Errorf("%w, which was read and may not have committed: cell %d has changed its writer", kv.ErrConflict, source.Cell)
+	}
+	holding, err := c.sequencer.notDurable(source.Pending)
+	if holding == nil || err != nil || !wait {
+		return holding == nil, err
+	}
+	err = c.log.Hurry(ctx, holding)
 	if err != nil && ctx.Err() == nil {
-		return lost(err)
+		return false, fmt.Errorf("%w, which was read and may not have committed: %s", kv.ErrConflict, err.Error())
 	}
-	return err
+	return err == nil, err
 }
 
-// Lost is Await that does not wait. It is nil while the write is on its way.
-func (p pending) Lost() error {
-	if err := p.batch.Err(); err != nil {
-		return lost(err)
+// notDurable returns the batch that has the record with a timestamp, or nil if that is durable.
+func (s *sequencer) notDurable(at hlc.Timestamp) (*batch, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.service.Check(0); err != nil {
+		return nil, err
 	}
-	return nil
+	return s.log.NotDurableLocked(at), nil
 }
 
-func lost(cause error) error {
-	return fmt.Errorf("%w, which was read and may not have committed: %s", kv.ErrConflict, cause.Error())
-}
-
-// awaitOtherLogs waits for the writes that a request has read, but for those in the
-// log that it is about to enter: if they fail, so does all after them.
-func awaitOtherLogs(ctx context.Context, writes []kv.Pending, own *commitLog) error {
-	for _, write := range writes {
-		if p, ok := write.(pending); ok && p.log == own {
-			continue
-		}
-		if err := write.Await(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+// sourcesOf reports whether a request has read speculatively from this writer, and whether from any other of the cell.
+func (c *Cell) sourcesOf(r kv.Request) (this, other bool) {
+	isOther := func(source kv.Source) bool { return !source.SameWriter(c.asSource()) }
+	return slices.ContainsFunc(r.Sources, c.asSource().SameWriter), slices.ContainsFunc(r.Sources, isOther)
 }

@@ -102,6 +102,9 @@ func (c *Client) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error
 	if err != nil {
 		return nil, err
 	}
+	if read.Speculative {
+		return &kv.SpeculativeSnapshot{Speculator: snapshot{c, at}}, nil
+	}
 	return snapshot{c, at}, nil
 }
 
@@ -121,6 +124,17 @@ func (snapshot) Close() error              { return nil }
 
 func (s snapshot) Get(ctx context.Context, key []byte) (kv.Item, error) {
 	return wire.ToItem(s.c.call(ctx, key, peer.Work, &pb.Request{Body: &pb.Request_Get{Get: &pb.Get{Key: key, At: int64(s.at)}}}))
+}
+
+func (s snapshot) GetSpeculative(ctx context.Context, key []byte) (kv.Item, kv.Source, error) {
+	get := &pb.Get{Key: key, At: int64(s.at), Speculative: true}
+	return wire.ToSpeculative(s.c.call(ctx, key, peer.Work, &pb.Request{Body: &pb.Request_Get{Get: get}}))
+}
+
+func (s snapshot) CheckSource(ctx context.Context, source kv.Source, wait bool) (durable bool, err error) {
+	check := &pb.CheckSource{Source: wire.FromSource(source), Wait: wait}
+	reply, err := s.c.call(ctx, source.Key, peer.Work, &pb.Request{Body: &pb.Request_CheckSource{CheckSource: check}})
+	return reply.GetDurable(), err
 }
 
 func (s snapshot) Scan(ctx context.Context, q kv.Query) (kv.Page, error) {
@@ -174,7 +188,11 @@ func (c *Client) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error
 // Claim keeps younger transactions away from what r reads and writes.
 func (c *Client) Claim(ctx context.Context, r kv.Request, limit time.Duration) error {
 	claim := &pb.Claim{Work: wire.FromWork(r), Nanoseconds: int64(limit)}
-	_, err := c.call(ctx, nil, peer.Urgent, &pb.Request{Body: &pb.Request_Claim{Claim: claim}})
+	var home []byte
+	if r.HasWrites() {
+		home = append([]byte{}, c.nodes.cells().Home(r)...)
+	}
+	_, err := c.call(ctx, home, wire.ClaimClass(r, limit), &pb.Request{Body: &pb.Request_Claim{Claim: claim}})
 	return err
 }
 

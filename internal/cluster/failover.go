@@ -48,6 +48,7 @@ func (m *Member) onSilence(tenure lease.Name) {
 
 func (m *Member) onDeposed(tenure lease.Name) {
 	m.Metrics.takeovers.Inc()
+	m.Go(func() { m.presence.Greeter.TellDeposed(m.tasks.Context(), tenure.Key()) })
 	m.Journal.Note("deposed the silent node %s", tenure.Node)
 	m.Logger.Warn("deposed a silent node", "node", tenure.Node)
 }
@@ -80,6 +81,6 @@ func (m *Member) checkpointSlots() int {
 	if !m.witness.Witnessed() {
 		return m.CheckpointSlots()
 	}
-	nodes := max(1, len(m.presence.Roster.LastSeen()))
+	nodes := max(1, len(m.presence.Roster.Candidates()))
 	return min(max(replaySlots*nodes/len(m.Cells()), leastSlots), mostSlots)
 }

@@ -72,7 +72,9 @@ func (m *Member) Start(ctx context.Context) error {
 	m.holding.Go(func() { m.tendReplicas(life) })
 	m.tasks.Go(m.presence.Announcer.Run)
 	m.tasks.Go(func() { m.layoutSync.run(m.tasks.Context(), m.presence.Announcer.Announce) })
-	m.tasks.Go(func() { m.presence.Greeter.CheckAddress(life) })
+	if !m.joined() {
+		m.tasks.Go(func() { m.presence.Greeter.CheckAddress(life) })
+	}
 	if m.Coordinator().Epoch() > 1 {
 		m.tasks.Go(func() { m.forceAbort(life) })
 	}
@@ -91,6 +93,11 @@ func (m *Member) prepare(ctx context.Context) error {
 	if err := m.presence.CheckFit(ctx); err != nil {
 		return err
 	}
+	if m.joined() {
+		if err := m.presence.Greeter.RequireAddress(ctx); err != nil {
+			return err
+		}
+	}
 	if err := forgetSplitCells(ctx, m.replicas, m.layoutSync); err != nil {
 		return err
 	}
@@ -100,8 +107,15 @@ func (m *Member) prepare(ctx context.Context) error {
 	if err := m.EndGaps(ctx); err != nil {
 		return err
 	}
+	if m.joined() {
+		// No other run has its name, so it needs no epoch from the store, and no guard: see TestTrapJoinedProcessesLeaveNothingBehind.
+		m.Coordinator().SetEpoch(1)
+		return nil
+	}
 	return m.TakeEpoch(ctx, 0)
 }
+
+func (m *Member) joined() bool { return m.presence.Roster.Self().Joined() }
 
 // forceAbort frees at once the locks that this name's last run left. If it fails, they time out.
 func (m *Member) forceAbort(ctx context.Context) {
@@ -128,11 +142,26 @@ func (m *Member) startBesideWriter(info catalog.Cell, writer *cell.Cell) {
 	m.Go(func() { m.splitter.watch(m.holding.Context(), info, writer) })
 }
 
-// Membership returns the live nodes, or why this one should not act on them.
-func (m *Member) Membership() (placement.Membership, error) { return m.presence.Roster.Current() }
+// Membership returns the live nodes that clients can use, or why this one should not act on them.
+func (m *Member) Membership() (placement.Membership, error) {
+	members, err := m.presence.Roster.Current()
+	return members.Servers(), err
+}
 
 // Ready returns nil while the member serves clients.
 func (m *Member) Ready() error { return m.presence.Admission.Ready() }
+
+// AwaitReady returns nil once it does, or else why not when ctx ends or the member stops.
+func (m *Member) AwaitReady(ctx context.Context) error { return m.presence.Admission.AwaitReady(ctx) }
+
+// Patience is how long a request waits for a cell that has no writer. It outlasts a failover.
+func (m *Member) Patience() time.Duration { return m.router.Patience() }
+
+// LastSeen returns the nodes whose leases lasted when they were last listed.
+func (m *Member) LastSeen() placement.Membership { return m.presence.Roster.LastSeen() }
+
+// InTouch reports whether any peer answered when they were last greeted.
+func (m *Member) InTouch() bool { return m.presence.Roster.InTouch() }
 
 // AwaitStart returns at once unless the member is starting.
 func (m *Member) AwaitStart(ctx context.Context) { m.presence.Admission.AwaitStart(ctx) }

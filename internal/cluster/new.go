@@ -51,6 +51,7 @@ func New(store *node.Store, network peer.Network, config Config) (*Member, error
 		Roster:      roster,
 		ClockSync:   clockSync,
 		Witness:     m.witness,
+		Replicated:  config.Quorum.Replicas > 1,
 		Tasks:       m.tasks,
 		HoldCells:   m.holdCells,
 		Learn:       m.router.Learn,

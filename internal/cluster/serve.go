@@ -29,9 +29,11 @@ func (m *Member) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {
 	case request.GetWitness() != nil:
 		return &pb.Reply{Testimony: m.witness.Serve(request.GetWitness())}
 	case p == nil:
-		return m.ServeClient(ctx, request)
+		return m.clients.ServePeer(ctx, request)
 	case p.GetHello() != nil:
 		return m.presence.Greeter.Answer(p.GetHello())
+	case p.GetCallBack() != nil:
+		return m.presence.Greeter.CallBack(ctx, p.GetCallBack())
 	case p.GetReport() != nil:
 		return m.reporter.answer()
 	case p.GetPingBucket() != nil:

@@ -135,6 +135,6 @@ func (s *splitter) watch(ctx context.Context, info catalog.Cell, writer *cell.Ce
 
 // nodesLackCells reports whether one more cell could give another node a share of the load.
 func (s *splitter) nodesLackCells() bool {
-	members, _ := s.roster.Current() // there are none while this node is out of the membership
+	members := s.roster.Candidates()
 	return len(members) > 1 && len(s.layout.Cells()) < cellsPerNode*len(members)
 }

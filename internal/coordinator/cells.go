@@ -19,6 +19,8 @@ import (
 // A Cell is a cell's writer. The methods are those of cell.Cell.
 type Cell interface {
 	Get(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, error)
+	GetSpeculative(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, kv.Source, error)
+	CheckSource(ctx context.Context, source kv.Source, wait bool) (durable bool, err error)
 	Scan(ctx context.Context, q kv.Query, at hlc.Timestamp) (kv.Page, error)
 	History(ctx context.Context, s span.Span, after, through hlc.Timestamp) (kv.History, error)
 	Await(ctx context.Context, s span.Span, after hlc.Timestamp) error

@@ -75,8 +75,7 @@ func (c *Coordinator) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp,
 	if i := slices.IndexFunc(parts, func(p partition.Part) bool { return p.Cell.ID == home.ID }); i >= 0 {
 		parts[0], parts[i] = parts[i], parts[0]
 	} else {
-		empty := kv.Request{Age: r.Age, Snapshot: r.Snapshot, Internal: r.Internal}
-		parts = slices.Insert(parts, 0, partition.Part{Cell: home, Request: empty})
+		parts = slices.Insert(parts, 0, partition.Part{Cell: home, Request: r.Within(home.Span)})
 	}
 	return c.run(ctx, r, parts, true)
 }

@@ -76,7 +76,9 @@ func (h *Host) holdOnce(ctx context.Context, local *LocalCell, policy Policy) er
 		local.Set(writer, nil)
 	}
 	policy.Began(writer)
+	stopExpiring := h.startExpiring(ctx, local.Info, writer)
 	why := h.tend(ctx, local.Info, writer, policy)
+	stopExpiring()
 
 	closing, cancel := context.WithTimeout(context.Background(), CloseTimeout)
 	defer cancel()

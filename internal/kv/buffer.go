@@ -17,12 +17,29 @@ const fewKeys = 8
 // It keeps the transaction within MaxTxSize. A key counts once for being read, however often, and once for its last
 // write. Each scan counts for its two bounds. What the buffer refuses, it neither keeps nor counts.
 type Buffer struct {
-	writes btree.Map[string, Write]
+	writes  btree.Map[string, Write]
+	appends btree.Map[string, Append] // by prefix
+	hasAdds bool
 	// keys are the single keys that were read, each once. index has them too, if there are more than fewKeys.
 	keys  []span.Span
 	index map[string]struct{}
 	scans []*span.Span
-	size  int
+	// size counts all of them, and readSize the reads alone.
+	size, readSize int
+}
+
+// Savepoint returns a function that undoes all later writes. What is read meanwhile still counts.
+func (b *Buffer) Savepoint() (undo func()) {
+	writes, appends, written := b.writes.Copy(), b.appends.Copy(), b.size-b.readSize
+	return func() { b.writes, b.appends, b.size = *writes, *appends, written+b.readSize }
+}
+
+func (b *Buffer) growByRead(n int) error {
+	err := b.grow(n)
+	if err == nil {
+		b.readSize += n
+	}
+	return err
 }
 
 // Size returns how many bytes count toward MaxTxSize.
@@ -53,7 +70,7 @@ func (b *Buffer) Write(w Write) error {
 func (b *Buffer) Written(key []byte) (Write, bool) { return b.writes.Get(string(key)) }
 
 // HasWrites reports whether there is anything to commit.
-func (b *Buffer) HasWrites() bool { return b.writes.Len() > 0 }
+func (b *Buffer) HasWrites() bool { return b.writes.Len() > 0 || b.appends.Len() > 0 }
 
 // Writes returns the last write of each key, in order.
 func (b *Buffer) Writes() []Write { return b.writes.Values() }
@@ -103,7 +120,7 @@ func (b *Buffer) NoteScan(s span.Span) (*span.Span, error) {
 }
 
 func (b *Buffer) addScan(s span.Span) (*span.Span, error) {
-	if err := b.grow(EntrySize(len(s.Start) + len(s.End))); err != nil {
+	if err := b.growByRead(EntrySize(len(s.Start) + len(s.End))); err != nil {
 		return nil, err
 	}
 	b.scans = append(b.scans, &s)
@@ -119,7 +136,7 @@ func (b *Buffer) hasRead(key []byte) bool {
 }
 
 func (b *Buffer) addKey(point span.Span) error {
-	if err := b.grow(EntrySize(len(point.Start))); err != nil {
+	if err := b.growByRead(EntrySize(len(point.Start))); err != nil {
 		return err
 	}
 	b.keys = append(b.keys, point)

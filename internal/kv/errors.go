@@ -20,6 +20,10 @@ var (
 	ErrAborted = errors.New("an abort was logged first")
 	// ErrBusy refuses a transaction that holds locks and would have had to wait for one that is no younger.
 	ErrBusy = errors.New("an older transaction holds a lock")
+	// ErrReserved refuses a write to keys that an outside log's stage holds. It comes with ErrBusy, or with ErrConflict for another such stage.
+	ErrReserved = errors.New("locked by a transaction of package txn")
+	// ErrOldFormat refuses what the release of format 1 could not read, while one of its processes may still use the store.
+	ErrOldFormat = errors.New("a node of an older release is using the database: Add, Append, PutFor and pickettxn.New work once all are upgraded")
 	// ErrTooOld refuses a snapshot, or a transaction, from before what the cell remembers.
 	ErrTooOld = errors.New("too old")
 	// ErrGap refuses to go on from a revision in a time of which the database has lost the commits. It comes with ErrTooOld.

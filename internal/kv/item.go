@@ -24,7 +24,12 @@ type Head struct {
 	Count   int64
 	// Size is the length of the value.
 	Size int64
+	// Expires is the value's deadline, or 0 if it has none.
+	Expires hlc.Timestamp
 }
+
+// ExpiredAt reports whether the value's deadline has come. Its delete may be yet to commit.
+func (h Head) ExpiredAt(t hlc.Timestamp) bool { return h.Expires != 0 && h.Expires <= t }
 
 // Live reports whether the key has a value.
 func (h Head) Live() bool { return h.Count > 0 }
@@ -38,6 +43,10 @@ type Write struct {
 	Lease uint64
 	// Expect, if it is set, must be the revision of the key's value, or 0 if it has none. It is not stored.
 	Expect *hlc.Timestamp
+	// Expires is the value's deadline, or 0.
+	Expires hlc.Timestamp
+	// Add, if it is set, stands in for the value. The cell turns the write into a put of the sum: see AddedTo.
+	Add *int64
 }
 
 // Size returns what w counts for in a transaction's size.
@@ -49,7 +58,7 @@ func (w Write) HeadAfter(prior Head, revision hlc.Timestamp) Head {
 	case w.Delete:
 		return Head{Revision: revision}
 	case prior.Live():
-		return Head{Revision: revision, Created: prior.Created, Count: prior.Count + 1, Size: int64(len(w.Value))}
+		return Head{Revision: revision, Created: prior.Created, Count: prior.Count + 1, Size: int64(len(w.Value)), Expires: w.Expires}
 	}
-	return Head{Revision: revision, Created: revision, Count: 1, Size: int64(len(w.Value))}
+	return Head{Revision: revision, Created: revision, Count: 1, Size: int64(len(w.Value)), Expires: w.Expires}
 }

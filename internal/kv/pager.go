@@ -77,6 +77,11 @@ func (p *Pager) fetch(ctx context.Context) error {
 // Uncommitted stands for the revision of a transaction's own writes. It is above all others, as their real one will be.
 const Uncommitted = hlc.Max
 
+// Uncommitted returns w as its own transaction reads it. The item shares w's slices.
+func (w Write) Uncommitted(prior Head) Item {
+	return Item{Key: w.Key, Value: w.Value, Lease: w.Lease, Head: w.HeadAfter(prior, Uncommitted)}
+}
+
 // An Overlay reads a query from a snapshot, with a transaction's own writes on top.
 type Overlay struct {
 	pager   Pager
@@ -113,7 +118,7 @@ func (o *Overlay) Next(ctx context.Context) (Item, error) {
 		w := o.own[0]
 		o.own = o.own[1:]
 		if !w.Delete {
-			return Item{Key: w.Key, Value: w.Value, Lease: w.Lease, Head: w.HeadAfter(prior, Uncommitted)}, nil
+			return w.Uncommitted(prior), nil
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package kv
 
 import (
-	"context"
 	"slices"
 
 	"github.com/picketdb/picket/internal/base/hlc"
@@ -19,27 +18,52 @@ type Request struct {
 	Snapshot hlc.Timestamp
 	Reads    span.Set
 	// Writes are sorted, with no key twice.
-	Writes []Write
+	Writes  []Write
+	Appends Appends
+	// Deadline, unless it is 0, is when the first of the values that were read expires. It commits only below that.
+	Deadline hlc.Timestamp
+	// Reservation, if there is one, is placed or released by the commit.
+	Reservation *Reservation
 	// Internal is set if the transaction changes only Picket's own keys. Its commit does not raise the
 	// latest revision that etcd's clients are told, since in etcd the grant of a lease makes no revision.
 	Internal bool
-	// Speculative is set if it read from a SpeculativeSnapshot. Its caller runs it again after a conflict and
-	// shows the conflict to nobody, so a cell may report one before the write that caused it is durable.
+	// Speculative is set if it read from a SpeculativeSnapshot. Its caller runs it again after a conflict, and shows the conflict to nobody.
 	Speculative bool
-	// After are the writes that it read before they were durable. It commits only if they do.
-	After []Pending
+	// Sources are the writers that answered those reads. No other writer of their cells lets it in.
+	Sources []Source
 }
 
 // Within returns the part of r that is in a span.
 func (r Request) Within(s span.Span) Request {
 	r.Reads = r.Reads.Clip(s)
 	r.Writes = span.Within(s, r.Writes, func(w Write) []byte { return w.Key })
+	r.Appends = r.Appends.Within(s)
+	r.Reservation = r.Reservation.Within(s)
+	r.Sources = slices.DeleteFunc(slices.Clone(r.Sources), func(source Source) bool { return !s.Contains(source.Key) })
 	return r
+}
+
+// HasWrites reports whether there is anything to commit.
+func (r Request) HasWrites() bool { return len(r.Writes) > 0 || len(r.Appends) > 0 }
+
+// WrittenKeys returns those of Writes.
+func (r Request) WrittenKeys() span.Set {
+	keys := make(span.Set, len(r.Writes))
+	for i, w := range r.Writes {
+		keys[i] = span.Point(w.Key)
+	}
+	return keys
+}
+
+// NeedsFormat2 reports whether r does what the release of format 1 can neither carry out nor read.
+func (r Request) NeedsFormat2() bool {
+	isNew := func(w Write) bool { return w.Add != nil || w.Expires != 0 }
+	return len(r.Appends) > 0 || r.Reservation != nil || slices.ContainsFunc(r.Writes, isNew)
 }
 
 // Extent returns the least span that holds all that r reads and writes.
 func (r Request) Extent() span.Span {
-	touched := slices.Clone(r.Reads)
+	touched := slices.Concat(r.Reads, r.Appends.Keys())
 	if n := len(r.Writes); n > 0 {
 		touched = append(touched, span.Span{Start: r.Writes[0].Key, End: span.Next(r.Writes[n-1].Key)})
 	}
@@ -48,12 +72,4 @@ func (r Request) Extent() span.Span {
 		return span.Span{}
 	}
 	return span.Span{Start: touched[0].Start, End: touched[len(touched)-1].End}
-}
-
-// A Pending is a write that was read before it was durable. It means nothing outside the process.
-type Pending interface {
-	// Await returns once the write is durable, or an ErrConflict if it may never be.
-	Await(ctx context.Context) error
-	// Lost is Await that does not wait. It is nil while the write is on its way.
-	Lost() error
 }

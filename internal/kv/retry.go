@@ -3,6 +3,7 @@ package kv
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
@@ -66,15 +67,21 @@ const (
 func RetryCommit(ctx context.Context, attempt func() (hlc.Timestamp, error)) (hlc.Timestamp, error) {
 	backoff := wait.Backoff{First: firstBusyPause, Longest: longestBusyPause}
 	interruptions := 0
+	var reserved error // the last refusal for a reservation, which may outlast any deadline
 	for {
 		revision, err := attempt()
 		pause := backoff.Next()
+		if GaveWay(err) && errors.Is(err, ErrReserved) {
+			reserved = err
+		}
 		switch {
 		case GaveWay(err):
 			// This needs no bound. The attempt keeps its age, so in the end nothing is older and it cannot be busy.
-			if err := awaitTurn(ctx, err, pause); err != nil {
-				return 0, kernel.RolledBack(err)
+			if ended := awaitTurn(ctx, err, pause); ended != nil {
+				return 0, kernel.RolledBack(explainWait(ended, reserved))
 			}
+		case reserved != nil && ctx.Err() != nil && rolledBack(err):
+			return 0, explainWait(err, reserved)
 		case Interrupted(err):
 			interruptions++
 			if interruptions == maxInterruptions {
@@ -84,6 +91,14 @@ func RetryCommit(ctx context.Context, attempt func() (hlc.Timestamp, error)) (hl
 			return revision, err
 		}
 	}
+}
+
+// explainWait adds to the end of a wait what it was for. It keeps only the text, which is no verdict on a later attempt.
+func explainWait(ended, refusal error) error {
+	if refusal == nil {
+		return ended
+	}
+	return fmt.Errorf("%w, after waiting for a lock (%s)", ended, refusal.Error())
 }
 
 // awaitTurn waits for the lock that an ErrBusy is about, or for pause if that lock cannot be seen from here.

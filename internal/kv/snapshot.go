@@ -23,22 +23,16 @@ type Snapshot interface {
 type Lagging interface {
 	// Missed returns the writes in keys that this snapshot has, and that an earlier one lacked though they are at or below its revision.
 	Missed(ctx context.Context, keys span.Span, earlier hlc.Timestamp) ([]Item, error)
+	// Present is the reader's clock if this is the latest snapshot, whose revision is only that of the last commit.
+	Present() hlc.Timestamp
 }
 
-// A SpeculativeSnapshot shows writes that are still on their way to the log, so that commits to a hot key can share a PUT.
-// Nothing that it shows may leave the process until those writes are durable, or a crash would take back what a user has seen.
-type SpeculativeSnapshot interface {
-	Snapshot
-	// Pending returns the writes that it has shown before they were durable. No read may be running.
-	Pending() []Pending
-}
-
-// Speculated returns the Pending of a snapshot, and whether it is speculative at all.
-func Speculated(s Snapshot) (pending []Pending, speculative bool) {
-	if s, ok := s.(SpeculativeSnapshot); ok {
-		return s.Pending(), true
+// Present returns the time at which a snapshot's keys have expired or not.
+func Present(s Snapshot) hlc.Timestamp {
+	if lagging, ok := s.(Lagging); ok {
+		return max(s.Revision(), lagging.Present())
 	}
-	return nil, false
+	return s.Revision()
 }
 
 // A Read asks for a snapshot.
@@ -49,7 +43,7 @@ type Read struct {
 	// until it has committed above it, or Backend.Reveal has returned. Otherwise a reader who starts later, on a node
 	// with a slower clock, could miss a commit that this one has shown.
 	DeferReveal bool
-	// Speculative lets a writer in this process answer with a SpeculativeSnapshot.
+	// Speculative lets a writer answer with a SpeculativeSnapshot.
 	Speculative bool
 	// Causal asks only for what the caller has already seen, so no other node is asked.
 	Causal bool

@@ -74,6 +74,9 @@ type Config struct {
 	// Departure is the attempt at a move for which the process fences the cells.
 	Departure string
 
+	// Address is where a joined process listens, and Heartbeat is its cluster.Config's.
+	Address   string
+	Heartbeat time.Duration
 	// TLS is for a client of a cluster.
 	TLS *tls.Config
 
@@ -89,7 +92,7 @@ type Config struct {
 // NewConfig returns the defaults.
 func NewConfig(store string) Config {
 	return Config{
-		Store: store, Lease: DefaultLease, DiskCache: DefaultDiskCache, MemoryCache: DefaultMemoryCache, PutBudget: DefaultPutBudget,
+		Store: store, Lease: DefaultLease, Heartbeat: DefaultHeartbeat, DiskCache: DefaultDiskCache, MemoryCache: DefaultMemoryCache, PutBudget: DefaultPutBudget,
 		CheckpointBytes: defaultCheckpointBytes, ReaderGrace: defaultReaderGrace, Logger: slog.New(slog.DiscardHandler), Clock: hlc.System(),
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/outside"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
@@ -54,8 +55,12 @@ func (r *Reader) Snapshot(ctx context.Context, read kv.Read) (snapshot kv.Snapsh
 		if err == nil && (read.At == kv.Now || !read.RevisionOnly) {
 			revision, err = r.show(ctx, search{at: revision, exact: read.At != kv.Now})
 		}
+		present := revision
+		if read.At == kv.Now {
+			present = r.Clock().Physical()
+		}
 		if err == nil {
-			snapshot, err = r.newSnapshot(revision)
+			snapshot, err = r.newSnapshot(revision, present)
 		}
 		return err
 	})
@@ -72,6 +77,18 @@ type Source struct {
 	Followers []*follower.Follower
 	// Shares say of each cell how far it is certain that no commit is still to come.
 	Shares []kv.Share
+	// Reservations are those of the outside logs' stages.
+	Reservations []*kv.Reservation
+}
+
+func (r *Reader) source(ctx context.Context, revision hlc.Timestamp) (Source, error) {
+	snapshot, err := r.newSnapshot(revision, revision)
+	if err != nil {
+		return Source{}, err
+	}
+	source := Source{Revision: revision, Cells: r.logs.cells, Followers: r.logs.followers, Shares: r.logs.shares()}
+	source.Reservations, err = outside.Reservations(ctx, snapshot)
+	return source, errors.Join(err, snapshot.Close())
 }
 
 // Export hands fn a source, whose followers it may use up.
@@ -81,8 +98,12 @@ func (r *Reader) Export(ctx context.Context, at hlc.Timestamp, fn func(Source) e
 		if err == nil {
 			revision, err = r.settle(ctx, search{at: revision, exact: at != kv.Now, lasting: true})
 		}
+		var source Source
 		if err == nil {
-			err = fn(Source{Revision: revision, Cells: r.logs.cells, Followers: r.logs.followers, Shares: r.logs.shares()})
+			source, err = r.source(ctx, revision)
+		}
+		if err == nil {
+			err = fn(source)
 		}
 		return errors.Join(err, r.logs.close())
 	})

@@ -19,9 +19,9 @@ import (
 
 // A snapshot holds a reader's copy of each cell.
 type snapshot struct {
-	at     hlc.Timestamp
-	layout catalog.Cells
-	cells  []*follower.Snapshot
+	at, present hlc.Timestamp
+	layout      catalog.Cells
+	cells       []*follower.Snapshot
 
 	// These are the reader's.
 	calls *wait.Activity
@@ -31,8 +31,8 @@ type snapshot struct {
 	id uint64
 }
 
-func (r *Reader) newSnapshot(at hlc.Timestamp) (kv.Snapshot, error) {
-	s := &snapshot{at: at, layout: r.logs.cells, calls: &r.calls, shown: &r.shown, open: &r.open}
+func (r *Reader) newSnapshot(at, present hlc.Timestamp) (kv.Snapshot, error) {
+	s := &snapshot{at: at, present: present, layout: r.logs.cells, calls: &r.calls, shown: &r.shown, open: &r.open}
 	for _, f := range r.logs.followers {
 		held, err := f.Snapshot()
 		if err != nil {
@@ -86,6 +86,9 @@ func (s *snapshot) History(ctx context.Context, keys span.Span, after hlc.Timest
 	}
 	return kv.MergeHistories(pages), nil
 }
+
+// Present implements Lagging.
+func (s *snapshot) Present() hlc.Timestamp { return s.present }
 
 // Missed implements Lagging.
 func (s *snapshot) Missed(ctx context.Context, keys span.Span, earlier hlc.Timestamp) (missed []kv.Item, _ error) {

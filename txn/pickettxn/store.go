@@ -1,7 +1,3 @@
-// Package pickettxn lets a Picket database hold a decision log, or be a participant:
-//
-//	log := txn.ReplicatedLog(pickettxn.Store(db), "orders", hostname)
-//	stock := kv.New("stock", pickettxn.Store(db))
 package pickettxn
 
 import (

@@ -171,6 +171,17 @@ func (l *Log[E]) HoldingLocked(at hlc.Timestamp) *Batch[E] {
 	return b
 }
 
+// NotDurableLocked returns the batch whose turn it will be to make the log durable up to a timestamp, or nil if it is.
+func (l *Log[E]) NotDurableLocked(at hlc.Timestamp) *Batch[E] {
+	if at <= l.durable {
+		return nil
+	}
+	if i := slices.IndexFunc(l.flight, func(sent *Batch[E]) bool { return at <= sent.last }); i >= 0 {
+		return l.flight[i]
+	}
+	return l.newest
+}
+
 // Hurry is b.Await for a caller that should not wait for other records to share the batch.
 func (l *Log[E]) Hurry(ctx context.Context, b *Batch[E]) error {
 	if b != nil && !b.urgent.Swap(true) {

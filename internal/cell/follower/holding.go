@@ -23,7 +23,7 @@ type Holding struct {
 
 type openStage struct {
 	at     hlc.Timestamp
-	writes span.Set
+	writes func(key []byte) bool
 }
 
 // Holding returns what the follower has now.
@@ -42,7 +42,7 @@ func (h Holding) Has(write kv.Item) bool {
 		return slices.Contains(h.ahead, write.Revision)
 	}
 	// A stage locks its keys, so whatever wrote one of them later is that stage, or came after its end.
-	return !slices.ContainsFunc(h.open, func(s openStage) bool { return s.at < write.Revision && s.writes.Touches(span.Point(write.Key)) })
+	return !slices.ContainsFunc(h.open, func(s openStage) bool { return s.at < write.Revision && s.writes(write.Key) })
 }
 
 // Equal reports whether two holdings of a cell have the same commits.

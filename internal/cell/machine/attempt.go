@@ -12,6 +12,8 @@ import (
 type Versions interface {
 	// Latest describes the newest version of key.
 	Latest(key []byte) (kv.Head, error)
+	// LatestItem is Latest with the value.
+	LatestItem(key []byte) (kv.Item, error)
 	// ChangedSince returns a key in s that has a version above a revision, or nil.
 	ChangedSince(s span.Span, since hlc.Timestamp) ([]byte, error)
 }
@@ -23,6 +25,8 @@ type Submission struct {
 	Decide bool
 	// Participants hold the stages of a transaction that is to be decided.
 	Participants []string
+	// OtherSource is set if it has read the cell speculatively from another writer than this one.
+	OtherSource bool
 }
 
 // holdsLocks reports whether the transaction may have a stage in another cell.
@@ -31,7 +35,9 @@ func (s Submission) holdsLocks() bool { return !s.Decide || len(s.Participants) 
 // An Attempt is one try of a submission: it gathers what bears on it, from memory and then from the LSM, and is judged once.
 type Attempt struct {
 	Submission
-	changes  []mvcc.Change
+	changes []mvcc.Change
+	// addends are the values of the keys that an Add is for, by the place of its change.
+	addends  map[int]kv.Item
 	conflict []byte // a key that was read and has changed
 	decision kernel.Decision
 	// lastDecided is when the latest transaction that the LSM has a decision on was minted.
@@ -50,6 +56,18 @@ func changesOf(writes []kv.Write) []mvcc.Change {
 		changes[i].Write = write
 	}
 	return changes
+}
+
+// setPrior notes the version that a change replaces. Only an Add needs more of it than its head.
+func (a *Attempt) setPrior(i int, prior kv.Item) {
+	a.changes[i].Prior = prior.Head
+	if a.changes[i].Add == nil {
+		return
+	}
+	if a.addends == nil {
+		a.addends = map[int]kv.Item{}
+	}
+	a.addends[i] = prior
 }
 
 // recallKeys is the most that a request looks up under the lock.
@@ -74,7 +92,7 @@ func (m *Machine) recallVersions(a *Attempt) (complete bool) {
 		if !ok {
 			return false
 		}
-		a.changes[i].Prior = item.Head
+		a.setPrior(i, *item)
 	}
 	for _, s := range a.Reads {
 		item, ok := m.recent.newest(s.Start)
@@ -105,7 +123,13 @@ func (a *Attempt) NeedsVersions() bool { return a.needsVersions }
 // LoadVersions reads what each write replaces, and whether what was read has changed. It needs no lock.
 func (a *Attempt) LoadVersions(versions Versions) (err error) {
 	for i := 0; i < len(a.changes) && err == nil; i++ {
-		a.changes[i].Prior, err = versions.Latest(a.changes[i].Key)
+		var prior kv.Item
+		if change := a.changes[i]; change.Add == nil {
+			prior.Head, err = versions.Latest(change.Key)
+		} else {
+			prior, err = versions.LatestItem(change.Key)
+		}
+		a.setPrior(i, prior)
 	}
 	for i := 0; i < len(a.Reads) && err == nil && a.conflict == nil; i++ {
 		a.conflict, err = versions.ChangedSince(a.Reads[i], a.Snapshot)

@@ -49,11 +49,11 @@ func (a *audit) checkDecision(s *State, r *Record) {
 func checkAdmission(s *State, r *Record) {
 	invariant.Check(!s.guarded(r.id), "transaction %s passes its coordinator's guard", r.id)
 	invariant.Check(r.kind != stageRecord || s.stages[r.id] == nil, "transaction %s is staged twice", r.id)
-	wanted := &Lock{reads: r.reads, writes: keysOf(r.changes)}
+	wanted := new(footprint(r.reads, r.changes, r.appends, r.reservation))
 	for id, staged := range s.stages {
 		lock, record := &staged.lock, staged.record
-		invariant.Check(lock.age == record.age && len(lock.reads) == len(record.reads) && len(lock.writes) == len(record.changes),
-			"the lock of %s does not match its stage", id)
+		whole := record.reservation != nil || len(lock.reads) == len(record.reads) && len(lock.writes) == len(record.changes)
+		invariant.Check(lock.age == record.age && whole, "the lock of %s does not match its stage", id)
 		invariant.Check(!lock.excludes(wanted), "transaction %s passes the lock of %s", r.id, id)
 	}
 }

@@ -120,10 +120,14 @@ func (s *State) Staged() (all []Unfinished) {
 // HasStage reports whether the cell holds a stage of id.
 func (s *State) HasStage(id kernel.ID) bool { return s.stages[id] != nil }
 
-// StagedWrites yields each stage's prepare timestamp, with the keys that it writes.
-func (s *State) StagedWrites(yield func(hlc.Timestamp, span.Set) bool) {
+// StagedWrites yields each stage's prepare timestamp, with a function that tells the keys which it writes.
+func (s *State) StagedWrites(yield func(hlc.Timestamp, func(key []byte) bool) bool) {
 	for _, staged := range s.stages {
-		if !yield(staged.record.at, staged.lock.writes) {
+		writes := func(key []byte) bool {
+			appends := func(a kv.Append) bool { return a.Makes(key) }
+			return staged.lock.writes.Touches(span.Point(key)) || slices.ContainsFunc(staged.record.appends, appends)
+		}
+		if !yield(staged.record.at, writes) {
 			return
 		}
 	}

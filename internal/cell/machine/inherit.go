@@ -2,11 +2,14 @@ package machine
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
@@ -24,7 +27,14 @@ func (s *State) Confine(keys span.Span, batch *pebble.Batch) error {
 		r := *staged.record
 		r.reads = r.reads.Clip(keys)
 		r.changes = span.Within(keys, r.changes, func(c mvcc.Change) []byte { return c.Key })
+		// Which child an append's keys will fall to is not known before the commit: see TestTrapAStagedAppendMeetsASplit.
+		r.appends = r.appends.Within(keys)
+		r.reservation = r.reservation.Within(keys)
 		err = errors.Join(err, s.stand(batch, &r))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.reservations)) {
+		part := s.reservations[name].Within(keys)
+		err = errors.Join(err, s.unreserve(batch, name), s.reserve(batch, part))
 	}
 	for id := range s.undelivered {
 		if !keys.Contains([]byte(id.Home)) {
@@ -36,12 +46,21 @@ func (s *State) Confine(keys span.Span, batch *pebble.Batch) error {
 
 // Export adds to batch what makes the stored state the start of a copy at a revision, whose log begins after next.
 // The copy keeps the decisions, the gaps and the horizon, and nothing unfinished. s is of no use afterwards.
-func (s *State) Export(at hlc.Timestamp, next wal.Position, batch *pebble.Batch) error {
+//
+// It gets the reservations that there were at that revision, which are not those of the state: see TestTrapAMoveDropsAStageOfAnOutsideLog.
+func (s *State) Export(at hlc.Timestamp, next wal.Position, reservations []*kv.Reservation, batch *pebble.Batch) error {
 	standing := wholeSpace(standingSpace)
-	return errors.Join(
+	err := errors.Join(
 		batch.DeleteRange(standing.Start, standing.End, nil),
 		// The clock goes back too, or a reader of the copy would report a revision that the copy lacks.
 		markPosition(batch, next, min(at, s.clock)),
 		s.stand(batch, &Record{kind: horizonRecord, horizon: s.horizon}),
 	)
+	if s.expiring {
+		err = errors.Join(err, s.stand(batch, &Record{kind: expiringRecord}))
+	}
+	for _, r := range reservations {
+		err = errors.Join(err, s.reserve(batch, r))
+	}
+	return err
 }

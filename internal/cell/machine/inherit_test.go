@@ -80,7 +80,7 @@ func TestEachChildFinishesItsOwnPart(t *testing.T) {
 func TestACopyHasTheDecisionsAndNothingUnfinished(t *testing.T) {
 	c := parent(t)
 	var batch pebble.Batch
-	require.NoError(t, c.state.Export(125, wal.First, &batch))
+	require.NoError(t, c.state.Export(125, wal.First, nil, &batch))
 	c.lsm.apply(t, &batch)
 	c.reopen()
 	require.EqualValues(t, 125, c.state.Clock())

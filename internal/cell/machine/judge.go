@@ -1,11 +1,14 @@
 package machine
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
 // A Verdict is the answer to an attempt. It may rest on records that are not durable yet, so the caller gives it
@@ -33,11 +36,19 @@ func (m *Machine) Judge(a *Attempt, now hlc.Timestamp) Verdict {
 	if v, ok := m.earlierVerdict(a); ok {
 		return v
 	}
+	if err := m.admit(a, now); err != nil {
+		return abort(a, err)
+	}
 	if err := m.validate(a); err != nil {
 		return refuse(err)
 	}
+	a.Appends = a.Appends.Above(now - 1)
 	if obstacle := m.obstacle(a); obstacle != nil {
 		return waitOrYield(a, obstacle)
+	}
+	if err := m.state.checkReservations(a); err != nil {
+		m.claims.end(a.Age) // or it would keep out the commit that it is waiting for
+		return abort(a, err)
 	}
 	// This refusal holds for good, since the key is read too: with no stage on it, its next change is above the snapshot.
 	for _, change := range a.changes {
@@ -46,10 +57,69 @@ func (m *Machine) Judge(a *Attempt, now hlc.Timestamp) Verdict {
 		}
 	}
 	m.claims.end(a.Age)
-	if a.Decide {
-		return Verdict{At: now, Record: &Record{kind: commitRecord, id: a.ID, changes: a.changes, participants: a.Participants, internal: a.Internal}}
+	if err := a.addUp(now); err != nil {
+		return abort(a, err)
 	}
-	return Verdict{At: now, Record: &Record{kind: stageRecord, id: a.ID, changes: a.changes, reads: a.Reads, age: a.Age}}
+	return Verdict{At: now, Record: a.record(now)}
+}
+
+// abort is a refusal whose cause may pass. The coordinator is about to discard the stages, and the caller may
+// run the transaction again. So the home logs it, or a copy of the request that came later could commit.
+func abort(a *Attempt, cause error) Verdict {
+	v := refuse(cause)
+	if a.Decide {
+		v.Record = &Record{kind: abortRecord, id: a.ID}
+	}
+	return v
+}
+
+// admit refuses what this writer, or this moment, cannot take.
+func (m *Machine) admit(a *Attempt, now hlc.Timestamp) error {
+	switch {
+	case a.OtherSource:
+		// That writer may have shown a write which this one never got: see TestTrapADialledUpdateBuildsOnAWriteThatIsLost.
+		return fmt.Errorf("%w: cell %d has changed its writer since it was read", kv.ErrConflict, m.cell)
+	case a.Decide && a.Deadline != 0 && now >= a.Deadline:
+		// Others may have found the key gone, with no delete to conflict with: see TestTrapAKeyExpiresBetweenItsReadAndTheCommit.
+		return fmt.Errorf("%w: a key has expired since it was read", kv.ErrConflict)
+	case m.state.format1() && a.NeedsFormat2():
+		return kv.ErrOldFormat
+	}
+	return nil
+}
+
+// addUp turns each Add into a put. So the log has only plain writes, and a replay or a watch needs no arithmetic.
+func (a *Attempt) addUp(now hlc.Timestamp) (err error) {
+	for i := 0; i < len(a.changes) && err == nil; i++ {
+		if change := &a.changes[i]; change.Add != nil {
+			change.Write, err = change.AddedTo(a.addends[i], now)
+		}
+	}
+	return err
+}
+
+// record returns what to log for an attempt that has been let in.
+func (a *Attempt) record(now hlc.Timestamp) *Record {
+	if a.Decide {
+		return &Record{
+			kind: commitRecord, id: a.ID, changes: withAppended(a.changes, a.Appends, now), reservation: a.Reservation,
+			participants: a.Participants, internal: a.Internal,
+		}
+	}
+	return &Record{kind: stageRecord, id: a.ID, changes: a.changes, appends: a.Appends, reservation: a.Reservation, reads: a.Reads, age: a.Age}
+}
+
+// withAppended returns the changes, and those that appends come to at a revision, in the order of their keys.
+func withAppended(changes []mvcc.Change, appends kv.Appends, revision hlc.Timestamp) []mvcc.Change {
+	if len(appends) == 0 {
+		return changes
+	}
+	changes = slices.Clone(changes)
+	for _, a := range appends {
+		changes = append(changes, changesOf(a.WritesAt(revision))...)
+	}
+	slices.SortFunc(changes, func(a, b mvcc.Change) int { return bytes.Compare(a.Key, b.Key) })
+	return changes
 }
 
 // earlierVerdict answers a request that has been answered before. It comes before any refusal, or a commit that is sent twice
@@ -93,7 +163,7 @@ func (m *Machine) validate(a *Attempt) error {
 	}
 	for i := range a.changes {
 		if write, ok := m.recent.writes.Get(string(a.changes[i].Key)); ok {
-			a.changes[i].Prior = write.Head
+			a.setPrior(i, write.Item)
 		}
 	}
 	return nil
@@ -107,11 +177,5 @@ func waitOrYield(a *Attempt, obstacle *Lock) Verdict {
 	if !a.holdsLocks() || obstacle.age > a.Age {
 		return Verdict{WaitFor: obstacle}
 	}
-	v := refuse(&kv.BusyError{Released: obstacle.released})
-	if a.Decide {
-		// This refusal ends with the lock. The coordinator is about to discard the stages, so a
-		// copy of the request that came later must not commit.
-		v.Record = &Record{kind: abortRecord, id: a.ID}
-	}
-	return v
+	return abort(a, &kv.BusyError{Released: obstacle.released})
 }

@@ -16,12 +16,26 @@ import (
 type Lock struct {
 	age           hlc.Timestamp // lower is older
 	reads, writes span.Set
-	released      chan struct{}
-	size          int // of a claim
+	// appends are the keys that its appends could get. They are new keys, so they keep out only those who read them.
+	appends  span.Set
+	released chan struct{}
+	size     int // of a claim
 }
 
-func newLock(age hlc.Timestamp, reads, writes span.Set) Lock {
-	return Lock{age: age, reads: reads, writes: writes, released: make(chan struct{})}
+// footprint returns what a transaction needs locked, as a Lock that nobody can wait for.
+func footprint(reads span.Set, changes []mvcc.Change, appends kv.Appends, r *kv.Reservation) Lock {
+	l := Lock{reads: reads, writes: keysOf(changes), appends: appends.Keys()}
+	if r != nil {
+		l.reads, l.writes, l.appends = union(l.reads, r.Reads), union(l.writes, r.Writes), union(l.appends, r.Appends)
+	}
+	return l
+}
+
+func union(a, b span.Set) span.Set { return span.NewSet(slices.Concat(a, b)...) }
+
+func newLock(age hlc.Timestamp, keys Lock) Lock {
+	keys.age, keys.released = age, make(chan struct{})
+	return keys
 }
 
 // Released is closed when the lock is out of the way.
@@ -37,7 +51,12 @@ func keysOf(changes []mvcc.Change) span.Set {
 }
 
 func (l *Lock) excludes(other *Lock) bool {
-	return l.writes.Overlaps(other.writes) || l.writes.Overlaps(other.reads) || l.reads.Overlaps(other.writes)
+	return l.writes.Overlaps(other.writes) || l.changes(other.reads) || other.changes(l.reads)
+}
+
+// changes reports whether the lock's transaction may write any of some keys.
+func (l *Lock) changes(keys span.Set) bool {
+	return l.writes.Overlaps(keys) || l.appends.Overlaps(keys)
 }
 
 // obstacle returns a lock that a must not pass, an older one if there is any.
@@ -45,7 +64,7 @@ func (m *Machine) obstacle(a *Attempt) *Lock {
 	if len(m.state.stages) == 0 && len(m.claims.byAge) == 0 {
 		return nil
 	}
-	wanted := &Lock{reads: a.Reads, writes: keysOf(a.changes)}
+	wanted := new(footprint(a.Reads, a.changes, a.Appends, a.Reservation))
 	for _, claim := range m.claims.byAge {
 		if claim.age < a.Age && claim.excludes(wanted) {
 			return claim
@@ -87,8 +106,8 @@ func (c *claims) end(age hlc.Timestamp) {
 
 // NewClaim returns a claim on what r reads and writes, for Claim. It needs no lock.
 func NewClaim(r kv.Request) *Lock {
-	claim := newLock(r.Age, r.Reads, keysOf(changesOf(r.Writes)))
-	for _, s := range slices.Concat(claim.reads, claim.writes) {
+	claim := newLock(r.Age, footprint(r.Reads, changesOf(r.Writes), r.Appends, r.Reservation))
+	for _, s := range slices.Concat(claim.reads, claim.writes, claim.appends) {
 		claim.size += len(s.Start) + len(s.End) + spanOverhead
 	}
 	return &claim

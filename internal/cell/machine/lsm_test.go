@@ -78,10 +78,15 @@ func (s mapLSM) versions(in span.Span) (items []kv.Item) {
 }
 
 func (s mapLSM) Latest(key []byte) (kv.Head, error) {
+	item, err := s.LatestItem(key)
+	return item.Head, err
+}
+
+func (s mapLSM) LatestItem(key []byte) (kv.Item, error) {
 	if items := s.versions(span.Point(key)); len(items) > 0 {
-		return items[0].Head, nil
+		return items[0], nil
 	}
-	return kv.Head{}, nil
+	return kv.Item{}, nil
 }
 
 func (s mapLSM) ChangedSince(in span.Span, since hlc.Timestamp) ([]byte, error) {

@@ -15,6 +15,7 @@
 package machine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -46,6 +47,7 @@ type Effects struct {
 	rows    *pebble.Batch
 	last    hlc.Timestamp // of the records
 	reveals hlc.Timestamp
+	expires hlc.Timestamp
 
 	// For recent:
 	keys      []string
@@ -64,6 +66,9 @@ func (e *Effects) Finish(next wal.Position) (*pebble.Batch, error) {
 
 // Reveals returns what the revealed mark must rise to once the batch is durable, and before it is acknowledged.
 func (e *Effects) Reveals() hlc.Timestamp { return e.reveals }
+
+// Expires returns the lowest deadline that the batch gives to a key, or 0.
+func (e *Effects) Expires() hlc.Timestamp { return e.expires }
 
 // Keys returns those that the batch writes, sorted. They are good until Applied.
 func (e *Effects) Keys() []string {
@@ -90,6 +95,9 @@ func (m *Machine) Append(r *Record, now hlc.Timestamp, e *Effects) error {
 		if change.Effective() {
 			m.recent.addWrite(e, change, revision, r)
 			m.written = max(m.written, revision)
+		}
+		if change.Expires != 0 {
+			e.expires = min(cmp.Or(e.expires, hlc.Max), change.Expires)
 		}
 	}
 	if r.decides() {

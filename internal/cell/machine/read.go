@@ -38,7 +38,7 @@ func (m *Machine) PlanRead(keys span.Span, at hlc.Timestamp, kind ReadKind) Read
 	// A stage commits above its prepare timestamp, so only one at or below the snapshot matters. That one may be
 	// visible in another cell already: see TestAReaderWaitsForAStageAtOrBelowItsSnapshotAndIgnoresALaterOne.
 	for _, staged := range m.state.stages {
-		if staged.record.at <= at && staged.lock.writes.Touches(keys) {
+		if staged.record.at <= at && staged.lock.changes(span.Set{keys}) {
 			return ReadPlan{WaitFor: &staged.lock}
 		}
 	}

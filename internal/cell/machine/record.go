@@ -25,6 +25,13 @@ const (
 	guardRecord     kind = 'G' // id's coordinator and epoch: earlier epochs are refused
 	horizonRecord   kind = 'H' // horizon
 	lossRecord      kind = 'L' // whatever came between the record before and this one has been given up
+
+	// These are rows of the LSM, and in no log.
+	reservedRecord kind = 'R' // reservation
+	expiringRecord kind = 'X' // some key has been given a deadline
+
+	// extended comes before the kind of a record that ends in appends and a reservation.
+	extended kind = '+'
 )
 
 // A Record is one entry of a cell's log.
@@ -34,6 +41,8 @@ type Record struct {
 	at           hlc.Timestamp
 	id           kernel.ID
 	changes      []mvcc.Change
+	appends      kv.Appends // of a stage; a commit has them among its changes
+	reservation  *kv.Reservation
 	participants []string
 	reads        span.Set
 	age          hlc.Timestamp
@@ -73,6 +82,17 @@ func (r *Record) decides() bool { return r.kind == commitRecord || r.kind == abo
 
 // Encode appends the record as it is stored.
 func (r *Record) Encode(e *codec.Encoder) {
+	if len(r.appends) == 0 && r.reservation == nil {
+		r.encodeFields(e)
+		return
+	}
+	e.Byte(byte(extended))
+	r.encodeFields(e)
+	kv.EncodeAppends(e, r.appends)
+	kv.EncodeReservation(e, r.reservation)
+}
+
+func (r *Record) encodeFields(e *codec.Encoder) {
 	e.Byte(byte(r.kind))
 	e.Int(int64(r.at))
 	e.Int(r.id.Minted)
@@ -89,27 +109,29 @@ func (r *Record) Encode(e *codec.Encoder) {
 		}
 	case stageRecord:
 		encodeChanges(e, r.changes)
-		e.Count(len(r.reads))
-		for _, s := range r.reads {
-			e.Bytes(s.Start)
-			e.Bytes(s.End)
-		}
+		kv.EncodeSpans(e, r.reads)
 		e.Int(int64(r.age))
 	case applyRecord:
 		e.Int(int64(r.revision))
 	case horizonRecord:
 		e.Int(int64(r.horizon.Versions))
 		e.Int(int64(r.horizon.Decisions))
-	case abortRecord, deliveredRecord, guardRecord, lossRecord:
+	case abortRecord, deliveredRecord, guardRecord, lossRecord, reservedRecord, expiringRecord, extended:
 	}
 }
 
-const putChange, deleteChange = 'p', 'd'
+// A change is a put or a delete. If it or the version before it has a deadline, both deadlines come first.
+const putChange, deleteChange, deadlines = 'p', 'd', 'x'
 
 func encodeChanges(e *codec.Encoder, changes []mvcc.Change) {
 	e.Count(len(changes))
 	for _, c := range changes {
 		e.Bytes(c.Key)
+		if c.Expires != 0 || c.Prior.Expires != 0 {
+			e.Byte(deadlines)
+			e.Int(int64(c.Expires))
+			e.Int(int64(c.Prior.Expires))
+		}
 		if c.Delete {
 			e.Byte(deleteChange)
 		} else {
@@ -127,7 +149,18 @@ func encodeChanges(e *codec.Encoder, changes []mvcc.Change) {
 func decodeTimestamp(d *codec.Decoder) hlc.Timestamp { return hlc.Timestamp(d.Uint(uint64(hlc.Max))) }
 
 func decodeRecord(d *codec.Decoder) *Record {
-	r := &Record{kind: kind(d.Byte()), at: decodeTimestamp(d)}
+	first := kind(d.Byte())
+	if first != extended {
+		return decodeFields(d, first)
+	}
+	r := decodeFields(d, kind(d.Byte()))
+	r.appends = kv.DecodeAppends(d)
+	r.reservation = kv.DecodeReservation(d)
+	return r
+}
+
+func decodeFields(d *codec.Decoder, k kind) *Record {
+	r := &Record{kind: k, at: decodeTimestamp(d)}
 	r.id = kernel.ID{Minted: d.Int(), Epoch: uint32(d.Uint(math.MaxUint32)), Coordinator: d.Text(), Home: d.Text()}
 	r.id.Domain = uint32(d.Uint(math.MaxUint32))
 	switch r.kind {
@@ -136,24 +169,28 @@ func decodeRecord(d *codec.Decoder) *Record {
 		r.participants = codec.List(d, (*codec.Decoder).Text)
 	case stageRecord:
 		r.changes = codec.List(d, decodeChange)
-		r.reads = codec.List(d, decodeSpan)
+		r.reads = kv.DecodeSpans(d)
 		r.age = decodeTimestamp(d)
 	case applyRecord:
 		r.revision = decodeTimestamp(d)
 	case horizonRecord:
 		r.horizon = Horizon{Versions: decodeTimestamp(d), Decisions: decodeTimestamp(d)}
-	case abortRecord, deliveredRecord, guardRecord, lossRecord:
+	case abortRecord, deliveredRecord, guardRecord, lossRecord, reservedRecord, expiringRecord:
 	default:
 		d.Fail(fmt.Errorf("unknown kind of record %q", r.kind))
 	}
 	return r
 }
 
-func decodeSpan(d *codec.Decoder) span.Span { return span.Span{Start: d.Bytes(), End: d.Bytes()} }
-
 func decodeChange(d *codec.Decoder) mvcc.Change {
 	c := mvcc.Change{Write: kv.Write{Key: d.Bytes()}}
-	switch d.Byte() {
+	var priorExpires hlc.Timestamp
+	form := d.Byte()
+	if form == deadlines {
+		c.Expires, priorExpires = decodeTimestamp(d), decodeTimestamp(d)
+		form = d.Byte()
+	}
+	switch form {
 	case deleteChange:
 		c.Delete = true
 	case putChange:
@@ -162,7 +199,7 @@ func decodeChange(d *codec.Decoder) mvcc.Change {
 	default:
 		d.Fail(errors.New("unknown kind of change"))
 	}
-	c.Prior = kv.Head{Revision: decodeTimestamp(d), Created: decodeTimestamp(d), Count: d.Int(), Size: d.Int()}
+	c.Prior = kv.Head{Revision: decodeTimestamp(d), Created: decodeTimestamp(d), Count: d.Int(), Size: d.Int(), Expires: priorExpires}
 	return c
 }
 

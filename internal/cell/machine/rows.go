@@ -106,13 +106,14 @@ func LoadState(rows Rows) (*State, wal.Position, error) {
 		return nil, next, err
 	}
 	s := &State{
-		stages:      map[kernel.ID]*stage{},
-		undelivered: map[kernel.ID]*Record{},
-		guards:      map[string]uint32{},
-		applied:     map[string]hlc.Timestamp{},
-		gaps:        gaps,
-		clock:       clock,
-		format1:     func() bool { return false },
+		stages:       map[kernel.ID]*stage{},
+		undelivered:  map[kernel.ID]*Record{},
+		guards:       map[string]uint32{},
+		applied:      map[string]hlc.Timestamp{},
+		reservations: map[string]*reserved{},
+		gaps:         gaps,
+		clock:        clock,
+		format1:      func() bool { return false },
 	}
 	for _, value := range standing {
 		d := codec.NewDecoder(value)

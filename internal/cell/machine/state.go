@@ -16,14 +16,17 @@ import (
 // A State is what a cell's log adds up to. The writer steps it as it appends, and everyone else as they replay.
 // It holds in memory all but the versions and the finished decisions, which only the LSM has.
 type State struct {
-	stages      map[kernel.ID]*stage
-	undelivered map[kernel.ID]*Record    // commits that some participant may not have applied
-	guards      map[string]uint32        // by coordinator, the lowest epoch that is let in
-	applied     map[string]hlc.Timestamp // by home, the highest revision that it has had written here
-	horizon     Horizon
-	gaps        Gaps
-	clock       hlc.Timestamp // the highest in any record
-	format1     func() bool
+	stages       map[kernel.ID]*stage
+	undelivered  map[kernel.ID]*Record    // commits that some participant may not have applied
+	guards       map[string]uint32        // by coordinator, the lowest epoch that is let in
+	applied      map[string]hlc.Timestamp // by home, the highest revision that it has had written here
+	reservations map[string]*reserved     // by name
+	// expiring is set once any key has been given a deadline.
+	expiring bool
+	horizon  Horizon
+	gaps     Gaps
+	clock    hlc.Timestamp // the highest in any record
+	format1  func() bool
 }
 
 // A stage is a staged record, and its lock on what it reads and writes.
@@ -35,6 +38,12 @@ type stage struct {
 // KeepFormat1While has versions stored as the release of format 1 reads them, for as long as
 // that may come to open the tables: see TestLargeValuesStayWholeWhileTheStoreHasFormat1.
 func (s *State) KeepFormat1While(format1 func() bool) { s.format1 = format1 }
+
+// Format1 reports whether the release of that format may still use the store.
+func (s *State) Format1() bool { return s.format1() }
+
+// Expiring reports whether any key has ever been given a deadline. If none has, nobody need read the LSM to look for one.
+func (s *State) Expiring() bool { return s.expiring }
 
 // Clock returns the timestamp of the last record.
 func (s *State) Clock() hlc.Timestamp { return s.clock }
@@ -71,7 +80,7 @@ func (s *State) step(r *Record, batch *pebble.Batch) (changes []mvcc.Change, rev
 	switch r.kind {
 	case commitRecord:
 		changes, revision = r.changes, r.at
-		err = setDecision(batch, r.id, r.at)
+		err = errors.Join(setDecision(batch, r.id, r.at), s.reserve(batch, r.reservation))
 		if len(r.participants) > 0 {
 			err = errors.Join(err, s.stand(batch, &Record{kind: r.kind, at: r.at, id: r.id, participants: r.participants}))
 		}
@@ -88,10 +97,14 @@ func (s *State) step(r *Record, batch *pebble.Batch) (changes []mvcc.Change, rev
 		err = s.stand(batch, r)
 	case lossRecord:
 		err = s.addGap(batch, previous, r.at)
+	case reservedRecord, expiringRecord, extended: // no log has these
 	}
 	for _, change := range changes {
 		if change.Effective() {
 			err = errors.Join(err, change.Apply(batch, revision, s.format1()))
+		}
+		if change.Expires != 0 && !s.expiring {
+			err = errors.Join(err, s.stand(batch, &Record{kind: expiringRecord}))
 		}
 	}
 	return changes, revision, err
@@ -107,10 +120,11 @@ func (s *State) endStage(batch *pebble.Batch, r *Record) (changes []mvcc.Change,
 	// A commit is above all its prepare timestamps. A stage that is not below it is a duplicate, which arrived after the
 	// first was applied. Its writes would go under later ones a second time: see TestTrapADuplicateStageArrivesAfterApply.
 	if staged.record.at < r.revision {
-		changes, revision = staged.record.changes, r.revision
+		changes, revision = withAppended(staged.record.changes, staged.record.appends, r.revision), r.revision
+		err = s.reserve(batch, staged.record.reservation)
 	}
 	if len(changes) > 0 && revision > s.applied[r.id.Home] {
-		err = s.stand(batch, &Record{kind: applyRecord, id: kernel.ID{Home: r.id.Home}, revision: revision})
+		err = errors.Join(err, s.stand(batch, &Record{kind: applyRecord, id: kernel.ID{Home: r.id.Home}, revision: revision}))
 	}
 	return changes, revision, errors.Join(err, batch.Delete(standingKey(stageRecord, r.id), nil))
 }
@@ -135,7 +149,7 @@ func (s *State) stand(batch *pebble.Batch, r *Record) error {
 func (s *State) remember(r *Record) {
 	switch r.kind {
 	case stageRecord:
-		s.stages[r.id] = &stage{record: r, lock: newLock(r.age, r.reads, keysOf(r.changes))}
+		s.stages[r.id] = &stage{record: r, lock: newLock(r.age, footprint(r.reads, r.changes, r.appends, r.reservation))}
 	case commitRecord:
 		s.undelivered[r.id] = r
 	case guardRecord:
@@ -144,6 +158,10 @@ func (s *State) remember(r *Record) {
 		s.horizon = r.horizon
 	case applyRecord:
 		s.applied[r.id.Home] = r.revision
-	case abortRecord, deliveredRecord, lossRecord:
+	case reservedRecord:
+		s.reservations[r.id.Coordinator] = &reserved{r.reservation, newLock(0, footprint(nil, nil, nil, r.reservation))}
+	case expiringRecord:
+		s.expiring = true
+	case abortRecord, deliveredRecord, lossRecord, extended:
 	}
 }

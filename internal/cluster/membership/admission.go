@@ -50,6 +50,20 @@ func (a *Admission) AwaitStart(ctx context.Context) {
 	}
 }
 
+// AwaitReady returns nil once the node serves, or else why it does not when ctx ends or it stops.
+func (a *Admission) AwaitReady(ctx context.Context) error {
+	for {
+		revised := a.roster.NextRevision()
+		err := a.Ready()
+		if err == nil || a.Stopping() || a.roster.emptied.Err() != nil {
+			return err
+		}
+		if ended := wait.AtMost(ctx, revised, time.Second); ended != nil {
+			return fmt.Errorf("%w: %w", ended, err)
+		}
+	}
+}
+
 // Begin admits a client's request, unless the node is not ready. The request runs under
 // the returned context, which ends if the node stops, and calls done at its end.
 func (a *Admission) Begin(ctx context.Context) (_ context.Context, done func(), err error) {

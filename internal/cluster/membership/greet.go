@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,6 +35,9 @@ type Greeter struct {
 	layout    *host.Layout
 	// learn is told which cells a peer says that it serves.
 	learn func(address string, held []*pb.Hold)
+	// suspect is told of a tenure that a peer says it has ended.
+	suspect    func(tenure string)
+	replicated bool
 	// oldHello is when a node of an older release last sent one.
 	oldHello atomic.Pointer[time.Time]
 }
@@ -60,6 +64,7 @@ func (g *Greeter) hello(lookAgain bool) *pb.Hello {
 		Ready:                g.admission.Ready() == nil,
 		MaxOffsetNanoseconds: int64(g.maxOffset),
 		Format:               codec.Format,
+		Replicated:           g.replicated,
 	}
 	for info, writer := range g.layout.Served() {
 		h.Held = append(h.Held, &pb.Hold{Cell: info.ID, Generation: writer.Generation(), LagNanoseconds: int64(writer.Replication().Lag)})
@@ -73,6 +78,7 @@ func (g *Greeter) hello(lookAgain bool) *pb.Hello {
 // Answer takes a peer's hello, and returns this node's.
 func (g *Greeter) Answer(h *pb.Hello) *pb.Reply {
 	g.learn(h.GetAddress(), h.GetHeld())
+	g.suspect(h.GetDeposed())
 	if h.GetLookAgain() {
 		g.roster.LookAgain()
 		g.roster.revised.Wake() // a cell that is free need not wait for the listing
@@ -84,8 +90,8 @@ func (g *Greeter) Answer(h *pb.Hello) *pb.Reply {
 	return &pb.Reply{Hello: g.hello(false)}
 }
 
-func (g *Greeter) exchange(ctx context.Context, address string, lookAgain bool) (greeting, error) {
-	request := &pb.Peer{Cells: g.layout.Version(), Body: &pb.Peer_Hello{Hello: g.hello(lookAgain)}}
+func (g *Greeter) exchange(ctx context.Context, address string, hello *pb.Hello) (greeting, error) {
+	request := &pb.Peer{Cells: g.layout.Version(), Body: &pb.Peer_Hello{Hello: hello}}
 	sent := g.clock.Read().Physical
 	reply, err := wire.Call(ctx, g.network, address, peer.Urgent, &pb.Request{Body: &pb.Request_Peer{Peer: request}})
 	if err == nil {
@@ -123,6 +129,7 @@ func (g *Greeter) greetAll(ctx context.Context) []greeting {
 	g.roster.update(func(k *knowledge) {
 		k.answering = answering
 		k.inTouch = inTouch.Load()
+		k.replicated = slices.ContainsFunc(greetings, greeting.GetReplicated)
 	})
 	return greetings
 }
@@ -130,7 +137,7 @@ func (g *Greeter) greetAll(ctx context.Context) []greeting {
 // measure returns the greeting with the shortest trip, or the zero greeting if the peer does not answer.
 func (g *Greeter) measure(ctx context.Context, address string) (best greeting) {
 	for range clockSamples {
-		sample, err := g.exchange(ctx, address, false)
+		sample, err := g.exchange(ctx, address, g.hello(false))
 		if err != nil {
 			g.logger.Debug("a peer did not answer", "address", address, "error", err)
 			break
@@ -156,25 +163,37 @@ func (g *Greeter) checkPeers(greetings []greeting, newcomer bool) error {
 		}
 		theirs := time.Duration(other.GetMaxOffsetNanoseconds())
 		if theirs > g.maxOffset || newcomer && theirs != g.maxOffset {
-			return fmt.Errorf("%w: the max offset is %s, and node %q has %s: all must agree", kv.ErrConfig, g.maxOffset, other.GetName(), theirs)
+			return &OffsetError{Own: g.maxOffset, Theirs: theirs, Node: other.GetName()}
 		}
 	}
 	return nil
 }
 
-// CheckAddress warns if this node does not answer at the address that it gives to others.
-// It only warns, since some networks do not let a machine reach its own public address.
-func (g *Greeter) CheckAddress(ctx context.Context) {
-	address := g.roster.self.Address
-	own, err := g.exchange(ctx, address, false)
-	if ctx.Err() == nil && (err != nil || own.GetHolder() != g.holderID) {
-		g.logger.Warn("this node does not answer at the address that it gives to others: check --advertise", "address", address, "error", err)
-	}
+// An OffsetError reports a peer with another max offset. It is a kv.ErrConfig.
+type OffsetError struct {
+	Own, Theirs time.Duration
+	Node        string
+}
+
+func (e *OffsetError) Error() string {
+	return fmt.Sprintf("%v: the max offset is %s, and node %q has %s: all must agree", kv.ErrConfig, e.Own, e.Node, e.Theirs)
+}
+
+// Unwrap returns kv.ErrConfig.
+func (*OffsetError) Unwrap() error { return kv.ErrConfig }
+
+// TellDeposed says to every peer that this node has ended a tenure. Those that seldom beat it would take seconds to notice.
+func (g *Greeter) TellDeposed(ctx context.Context, tenure string) {
+	g.roster.EachPeer(ctx, func(ctx context.Context, address string) {
+		hello := g.hello(false)
+		hello.Deposed = tenure
+		_, _ = g.exchange(ctx, address, hello) // a peer that does not hear it finds out from the silence
+	})
 }
 
 // tellAll says to every peer what this node serves.
 func (g *Greeter) tellAll(ctx context.Context, lookAgain bool) {
 	g.roster.EachPeer(ctx, func(ctx context.Context, address string) {
-		_, _ = g.exchange(ctx, address, lookAgain) // a peer that does not hear it finds out from the bucket
+		_, _ = g.exchange(ctx, address, g.hello(lookAgain)) // a peer that does not hear it finds out from the bucket
 	})
 }

@@ -124,18 +124,26 @@ func (p *Presence) revise() {
 	lasting := slices.DeleteFunc(slices.Clone(known.listed.tenures), func(name lease.Name) bool { return p.Host.Holder.HasEnded(name.Key()) })
 	p.Witness.Watch(lasting)
 	seen := known.listed.old.With(p.Roster.self)
-	members := seen
+	members, regulars := seen, seen
+	if known.standby {
+		regulars = known.listed.old
+	}
 	for _, name := range lasting {
 		seen = seen.With(placement.NodeOf(name))
-		if p.Witness.Standing(name.Key()) == witness.Member {
+		standing := p.Witness.Standing(name.Key())
+		if standing == witness.Member || standing == witness.Standby {
 			members = members.With(placement.NodeOf(name))
+		}
+		if standing == witness.Member {
+			regulars = regulars.With(placement.NodeOf(name))
 		}
 	}
 	p.Roster.update(func(k *knowledge) {
 		k.seen = seen
 		k.members = members
+		k.regulars = regulars
 	})
-	p.SetPeers(seen.Addresses())
+	p.SetPeers(seen.Servers().Addresses())
 	if known.excluded == nil && !slices.Equal(known.members, members) {
 		p.Host.Logger.Info("the cluster has changed", "nodes", members)
 	}

@@ -26,14 +26,16 @@ type Config struct {
 	Network   peer.Network
 	Roster    *Roster
 	ClockSync *ClockSync
-	Witness   *witness.Node
+	// Replicated is set if the node keeps commits on replicas.
+	Replicated bool
+	Witness    *witness.Node
 	// Tasks outlasts Run, since a node that leaves still has things to tell the bucket and its peers.
 	Tasks *wait.Scope
 	// HoldCells contends for cells until ctx ends, and returns once it has given them all up.
 	HoldCells func(ctx context.Context, tenure *lease.Tenure, residue cell.Residue)
 	// Learn is told which cells a peer says that it serves.
 	Learn func(address string, held []*pb.Hold)
-	// SetPeers gets the addresses of Roster.LastSeen after each change.
+	// SetPeers gets the addresses of the servers in Roster.LastSeen after each change.
 	SetPeers func(addresses []string)
 	// OnListing is called after each listing, and OnHeartbeat at each heartbeat. Neither may block for long.
 	OnListing, OnHeartbeat func()
@@ -50,6 +52,7 @@ type Presence struct {
 	Announcer *Announcer
 	Health    *Health
 
+	born     time.Time
 	revising sync.Mutex // held while the membership is worked out
 	// examined are the listed tenures whose leases have been read. One listing at a time uses it.
 	examined map[string]bool
@@ -59,18 +62,20 @@ type Presence struct {
 func New(config Config) *Presence {
 	admission := &Admission{roster: config.Roster}
 	greeter := &Greeter{
-		holderID:  config.Host.Holder.ID,
-		maxOffset: config.ClockSync.maxOffset,
-		clock:     config.Host.Clock(),
-		logger:    config.Host.Logger,
-		network:   config.Network,
-		roster:    config.Roster,
-		admission: admission,
-		layout:    config.Host.Layout,
-		learn:     config.Learn,
+		holderID:   config.Host.Holder.ID,
+		maxOffset:  config.ClockSync.maxOffset,
+		clock:      config.Host.Clock(),
+		logger:     config.Host.Logger,
+		network:    config.Network,
+		roster:     config.Roster,
+		admission:  admission,
+		layout:     config.Host.Layout,
+		learn:      config.Learn,
+		replicated: config.Replicated,
+		suspect:    config.Witness.Suspect,
 	}
 	announcer := &Announcer{greeter: greeter, tasks: config.Tasks, due: wait.NewSignal()}
-	return &Presence{Config: config, Admission: admission, Greeter: greeter, Announcer: announcer, Health: newHealth(config.Host.Tables)}
+	return &Presence{Config: config, Admission: admission, Greeter: greeter, Announcer: announcer, Health: newHealth(config.Host.Tables), born: time.Now()}
 }
 
 // CheckFit returns nil if a node that is not in the membership may enter it.
@@ -153,13 +158,23 @@ func (p *Presence) participate(ctx context.Context) error {
 	}
 	defer p.resign()
 	p.Witness.Bind(tenure)
-	residue, err := acquireResidue(ctx, holder, tenure)
+	// A joined process takes one only when it has a use for it.
+	var residue cell.Residue
+	joined := p.Roster.self.Joined()
+	p.setStandby(joined)
+	if !joined {
+		residue, err = acquireResidue(ctx, holder, tenure, leasedResidues)
+	}
 	if err != nil {
 		return err
 	}
 	staying, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
-	for _, life := range []context.Context{p.Host.Emptied(), residue.Lease.Life()} {
+	lives := []context.Context{p.Host.Emptied(), tenure.Life()}
+	if !joined {
+		lives = append(lives, residue.Lease.Life())
+	}
+	for _, life := range lives {
 		defer context.AfterFunc(life, func() { leave(context.Cause(life)) })()
 	}
 
@@ -167,7 +182,13 @@ func (p *Presence) participate(ctx context.Context) error {
 	// candidate when they came free, and no other would contend for them.
 	holding, stopHolding := context.WithCancel(context.WithoutCancel(staying))
 	var group sync.WaitGroup
-	group.Go(func() { p.HoldCells(holding, tenure, residue) })
+	group.Go(func() {
+		if joined {
+			residue = p.runJoined(staying, holding, tenure, leave)
+		} else {
+			p.HoldCells(holding, tenure, residue)
+		}
+	})
 	group.Go(func() { leave(p.watchPeers(staying, tenure)) })
 	group.Go(func() { p.watchBucket(staying, tenure) })
 	p.keepLooking(staying, tenure)
@@ -177,6 +198,9 @@ func (p *Presence) participate(ctx context.Context) error {
 	p.lookLast()
 	stopHolding()
 	group.Wait()
+	if residue.Lease == nil {
+		return why
+	}
 	if err := residue.Lease.Release(p.Tasks.Context()); err != nil {
 		p.Host.Logger.Debug("its share of the revisions was not released", "error", err)
 	}

@@ -19,10 +19,10 @@ const leasedResidues = hlc.Residues - 1
 
 // acquireResidue leases a share of the revisions. Without one, two nodes could give the same revision to two commits.
 // It starts from the residue that follows from the node's name, which a restart is likely to find free.
-func acquireResidue(ctx context.Context, holder *lease.Holder, tenure *lease.Tenure) (cell.Residue, error) {
-	first := xxhash.Sum64String(holder.Node) % leasedResidues
-	for i := range uint64(leasedResidues) {
-		number := 1 + int((first+i)%leasedResidues)
+func acquireResidue(ctx context.Context, holder *lease.Holder, tenure *lease.Tenure, among uint64) (cell.Residue, error) {
+	first := xxhash.Sum64String(holder.Node) % among
+	for i := range among {
+		number := 1 + int((first+i)%among)
 		key := catalog.ResidueKey(number)
 		if err := lease.Create(ctx, holder.Bucket, key, 0); err != nil {
 			return cell.Residue{}, err
@@ -32,7 +32,7 @@ func acquireResidue(ctx context.Context, holder *lease.Holder, tenure *lease.Ten
 			return cell.Residue{Number: number, Lease: held}, err
 		}
 	}
-	return cell.Residue{}, fmt.Errorf("%d nodes are running, and a cluster has room for no more", leasedResidues)
+	return cell.Residue{}, fmt.Errorf("%d nodes are running, and a cluster has room for no more", among)
 }
 
 // residueInUse reports whether another residue is worth a try: this one is held, or was last used by a clock far ahead.

@@ -39,8 +39,14 @@ type knowledge struct {
 	excluded error
 	tenure   *lease.Tenure
 	listed   listing
-	// seen is the nodes whose leases last, and members those of them that can be given cells.
+	// seen is the nodes whose leases last, and members those of them that serve.
 	seen, members placement.Membership
+	// regulars are the members that are no standbys. They get the cells, if there are any of them.
+	regulars placement.Membership
+	// standby is set while this node is one.
+	standby bool
+	// replicated is set if a peer that was ready keeps commits on replicas.
+	replicated bool
 	// answering is the addresses of the peers that were ready when they were last greeted.
 	answering map[string]bool
 	// inTouch is set if any peer answered then, ready or not.
@@ -56,7 +62,7 @@ type listing struct {
 
 // NewRoster returns the roster of a node that is starting. The node is out for good once emptied ends.
 func NewRoster(emptied context.Context, self placement.Node) *Roster {
-	return &Roster{self: self, emptied: emptied, stale: wait.NewSignal(), changed: wait.NewSignal(), known: knowledge{excluded: errStarting}}
+	return &Roster{self: self, emptied: emptied, stale: wait.NewSignal(), changed: wait.NewSignal(), known: knowledge{excluded: errStarting, standby: self.Joined()}}
 }
 
 // Self is this node, as its lease names it.
@@ -93,8 +99,16 @@ func (r *Roster) LookAgain() { r.stale.Raise() }
 
 // Candidate returns the node that should hold a cell, or the zero Node while this one is out of the membership.
 func (r *Roster) Candidate(cell uint64) placement.Node {
-	members, _ := r.Current()
-	return members.Candidate(cell)
+	return r.Candidates().Candidate(cell)
+}
+
+// Candidates returns the nodes among which the cells are shared out. There are none while this one is out of the membership.
+func (r *Roster) Candidates() placement.Membership {
+	members, err := r.Current()
+	if regulars := r.snapshot().regulars; err == nil && len(regulars) > 0 {
+		return regulars
+	}
+	return members
 }
 
 // Rival returns a cell's candidate if that is another node and it answers, or else the zero Node.

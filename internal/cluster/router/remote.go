@@ -74,6 +74,18 @@ func (r Remote) Get(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item,
 	return wire.ToItem(r.Call(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_Get{Get: &pb.Get{Key: key, At: int64(at)}}}))
 }
 
+// GetSpeculative implements coordinator.Cell.
+func (r Remote) GetSpeculative(ctx context.Context, key []byte, at hlc.Timestamp) (kv.Item, kv.Source, error) {
+	return wire.ToSpeculative(r.Call(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_Get{Get: &pb.Get{Key: key, At: int64(at), Speculative: true}}}))
+}
+
+// CheckSource implements coordinator.Cell.
+func (r Remote) CheckSource(ctx context.Context, source kv.Source, wait bool) (durable bool, err error) {
+	check := &pb.CheckSource{Source: wire.FromSource(source), Wait: wait}
+	reply, err := r.Call(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_CheckSource{CheckSource: check}})
+	return reply.GetDurable(), err
+}
+
 // Scan implements coordinator.Cell.
 func (r Remote) Scan(ctx context.Context, q kv.Query, at hlc.Timestamp) (kv.Page, error) {
 	return wire.ToPage(r.Call(ctx, peer.Work, &pb.Peer{Body: &pb.Peer_Scan{Scan: wire.FromQuery(q, at)}}))
@@ -130,5 +142,5 @@ func (r Remote) Guard(ctx context.Context, name string, epoch uint32) error {
 // Claim implements coordinator.Cell.
 func (r Remote) Claim(ctx context.Context, request kv.Request, limit time.Duration) error {
 	claim := &pb.Claim{Work: wire.FromWork(request), Nanoseconds: int64(limit)}
-	return r.tell(ctx, peer.Urgent, &pb.Peer{Body: &pb.Peer_Claim{Claim: claim}})
+	return r.tell(ctx, wire.ClaimClass(request, limit), &pb.Peer{Body: &pb.Peer_Claim{Claim: claim}})
 }

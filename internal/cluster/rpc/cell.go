@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/span"
@@ -48,6 +49,9 @@ func (c cellServer) work(m *pb.Work) (kv.Request, error) {
 	if n := len(r.Writes); err == nil && n > 0 && (!c.keys.Contains(r.Writes[0].Key) || !c.keys.Contains(r.Writes[n-1].Key)) {
 		err = errOutside
 	}
+	if err == nil && slices.ContainsFunc(r.Appends, func(a kv.Append) bool { return !c.keys.Covers(a.Keys) }) {
+		err = errOutside
+	}
 	return r, err
 }
 
@@ -57,7 +61,13 @@ func (c cellServer) read(ctx context.Context, p *pb.Peer) (*pb.Reply, error) {
 		if !c.keys.Contains(body.Get.GetKey()) {
 			return nil, errOutside
 		}
-		return wire.FromItem(c.writer.Get(ctx, body.Get.GetKey(), wire.Timestamp(body.Get.GetAt())))
+		key, at := body.Get.GetKey(), wire.Timestamp(body.Get.GetAt())
+		if body.Get.GetSpeculative() {
+			return wire.FromSpeculative(c.writer.GetSpeculative(ctx, key, at))
+		}
+		return wire.FromItem(c.writer.Get(ctx, key, at))
+	case *pb.Peer_CheckSource:
+		return wire.FromDurable(c.writer.CheckSource(ctx, wire.ToSource(body.CheckSource.GetSource()), body.CheckSource.GetWait()))
 	case *pb.Peer_Scan:
 		s, err := c.span(body.Scan.GetSpan())
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,8 +43,24 @@ type ClientServer struct {
 	Routes func() []*pb.Route
 }
 
-// Serve always has a reply, which may hold a failure.
+// Serve always has a reply, which may hold a failure. It tells the client of no joined process, since those would not let it in.
 func (c *ClientServer) Serve(ctx context.Context, request *pb.Request) *pb.Reply {
+	reply := c.ServePeer(ctx, request)
+	if routes := reply.GetRoutes(); routes != nil {
+		servers := c.Roster.LastSeen().Servers().Addresses()
+		isClosed := func(address string) bool { return !slices.Contains(servers, address) }
+		routes.Nodes = slices.DeleteFunc(routes.Nodes, isClosed)
+		for _, route := range routes.GetCells() {
+			if isClosed(route.GetAddress()) {
+				route.Address = ""
+			}
+		}
+	}
+	return reply
+}
+
+// ServePeer is Serve for a client that has shown a node's certificate, as the commands do.
+func (c *ClientServer) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {
 	reply, err := c.admit(ctx, request)
 	if err != nil {
 		reply = wire.Failure(err)
@@ -116,7 +133,12 @@ func (c *ClientServer) dispatch(ctx context.Context, request *pb.Request) (*pb.R
 	case *pb.Request_Reveal:
 		return new(pb.Reply), c.Database.Reveal(ctx, at)
 	case *pb.Request_Get:
+		if body.Get.GetSpeculative() {
+			return wire.FromSpeculative(c.Database.At(at).GetSpeculative(ctx, body.Get.GetKey()))
+		}
 		return wire.FromItem(c.Database.At(at).Get(ctx, body.Get.GetKey()))
+	case *pb.Request_CheckSource:
+		return wire.FromDurable(c.Database.At(at).CheckSource(ctx, wire.ToSource(body.CheckSource.GetSource()), body.CheckSource.GetWait()))
 	case *pb.Request_Scan:
 		s, err := wire.ToSpan(body.Scan.GetSpan())
 		if err != nil {
@@ -170,7 +192,7 @@ func (c *ClientServer) serveCommit(ctx context.Context, work *pb.Work) (hlc.Time
 	switch {
 	case err != nil:
 		return 0, err
-	case !strings.HasPrefix(r.ID.Coordinator, wire.ClientPrefix) || len(r.Writes) == 0:
+	case !strings.HasPrefix(r.ID.Coordinator, wire.ClientPrefix) || !r.HasWrites():
 		return 0, fmt.Errorf("%w: a commit needs a client's id, and a write", wire.ErrMalformed)
 	case r.ID.Domain != c.Store.Catalog.Domain():
 		return 0, kv.ErrOtherDatabase

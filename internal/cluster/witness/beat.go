@@ -25,8 +25,8 @@ func (n *Node) Run() {
 	for round := 0; ctx.Err() == nil; round++ {
 		n.review()
 		due, hasPeers := n.due(round)
-		for _, p := range due {
-			n.tasks.Go(func() { n.beat(ctx, p) })
+		for _, b := range due {
+			n.tasks.Go(func() { n.beat(ctx, b.peer, b.distant) })
 		}
 		if g := n.own.Load(); g != nil {
 			g.changed.Raise()
@@ -42,22 +42,40 @@ func (n *Node) Run() {
 	}
 }
 
+// A dueBeat is one to send. distant tells the peer not to expect the next soon.
+type dueBeat struct {
+	peer    *peer
+	distant bool
+}
+
 // due returns the peers to beat in a round, and whether the node has any at all.
-func (n *Node) due(round int) (due []*peer, _ bool) {
+func (n *Node) due(round int) (due []dueBeat, _ bool) {
+	witnesses := n.own.Load().bound()
 	n.peers.mu.Lock()
 	defer n.peers.mu.Unlock()
+	n.chooseNear(witnesses, n.Holder.Clock.Monotonic())
+	news := n.news.Swap(false)
 	for _, p := range n.peers.byKey {
-		if p.refused < refusals || round%goneBeats == 0 {
-			due = append(due, p)
+		every := distantRounds
+		switch {
+		case p.refused >= refusals:
+			every = goneBeats
+		case p.near || p.owesWord || news || p.refused > 0:
+			every = 1
+		}
+		if round%every == 0 {
+			p.owesWord = false
+			due = append(due, dueBeat{peer: p, distant: !p.near})
 		}
 	}
 	return due, len(n.peers.byKey) > 0
 }
 
 // beat does not wait for the last one's answer, so a slow or lost message costs one grant and no more.
-func (n *Node) beat(ctx context.Context, p *peer) {
+func (n *Node) beat(ctx context.Context, p *peer, distant bool) {
 	g, clock := n.lasting(), n.Holder.Clock
 	pulse := n.pulse(g)
+	pulse.Distant = distant
 	length := time.Duration(pulse.GetGrantNanoseconds())
 	// The window opens before the request is sent, so a slow reply can only shorten it.
 	window := authority.Window{Until: clock.Monotonic() + length - driftMargin, Ceiling: clock.Now().Add(length)}
@@ -77,7 +95,7 @@ func (n *Node) beat(ctx context.Context, p *peer) {
 		g.take(answer.GetHolder(), window)
 	}
 	if answer.GetHolder() != n.Holder.ID {
-		n.hear(answer.GetPulse())
+		n.hear(answer.GetPulse(), false)
 	}
 	if answer.GetPulse().GetTenure() == p.Key() {
 		n.noteAnswer(p, answer.GetHolder())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/placement"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
@@ -27,6 +28,8 @@ type Standing int
 const (
 	// Member is that of a peer which has said that it is one, or has not said otherwise yet.
 	Member Standing = iota
+	// Standby is that of a joined process which is to get a cell only if there is no Member.
+	Standby
 	// Outsider is that of a peer which is starting or leaving.
 	Outsider
 	// Absent is that of one which has been silent for long.
@@ -44,8 +47,13 @@ type peers struct {
 type peer struct {
 	lease.Name
 	// holder is its process, once that has answered.
-	holder   string
-	outsider bool
+	holder            string
+	outsider, standby bool
+	// near is set while this node beats it ten times a second, and beatsOften while it does so to this node.
+	near, beatsOften bool
+	// attended is when either last began, and owesWord is set until it has been told that it is no longer near.
+	attended time.Duration
+	owesWord bool
 	grant    time.Duration // the length that it asks for
 
 	// heard is when anything last came from it, and granted when an answer to a beat did.
@@ -66,6 +74,9 @@ func (p *peer) silent(since, now, own time.Duration, share float64) bool {
 	if now < p.waryUntil {
 		patience = max(patience, p.wary)
 	}
+	if !p.near && !p.beatsOften {
+		patience = max(patience, distantPatience)
+	}
 	return p.refused >= refusals || now-since > patience
 }
 
@@ -77,7 +88,8 @@ func (n *Node) Watch(tenures []lease.Name) {
 	for _, name := range tenures {
 		p := n.peers.byKey[name.Key()]
 		if p == nil {
-			p = &peer{Name: name, heard: n.Holder.Clock.Monotonic()}
+			p = &peer{Name: name, heard: n.Holder.Clock.Monotonic(), standby: placement.NodeOf(name).Joined(), owesWord: true}
+			p.standing = n.standingOf(p, p.heard)
 			n.hurry.Raise()
 		}
 		byKey[name.Key()] = p
@@ -108,8 +120,18 @@ func (n *Node) AnySuspect() bool {
 	return false
 }
 
+// Suspect takes a peer's word that a tenure has ended. The node then reads that lease, and believes only that.
+func (n *Node) Suspect(tenure string) {
+	n.peers.mu.Lock()
+	defer n.peers.mu.Unlock()
+	if p := n.peers.byKey[tenure]; p != nil {
+		p.refused = max(p.refused, refusals)
+		n.hurry.Raise()
+	}
+}
+
 // hear takes a pulse, which came with a beat or with the answer to one.
-func (n *Node) hear(pulse *pb.Pulse) {
+func (n *Node) hear(pulse *pb.Pulse, withBeat bool) {
 	key, clock := pulse.GetTenure(), n.Holder.Clock
 	// A bad clock must not have this node report for ever.
 	n.NoteLogged(min(hlc.Timestamp(pulse.GetLogged()), clock.Physical().Add(time.Second)))
@@ -133,17 +155,29 @@ func (n *Node) hear(pulse *pb.Pulse) {
 	p.suspected = false
 	p.grant = min(time.Duration(pulse.GetGrantNanoseconds()), longestGrant)
 	p.outsider = !pulse.GetMember()
+	p.standby = pulse.GetStandby()
+	if withBeat {
+		p.beatsOften = !pulse.GetDistant()
+	}
 	n.restand(p, now)
+}
+
+// standingOf counts a standby as absent as soon as it is suspect. It has no cell to lose by that, and may have no witness yet.
+func (n *Node) standingOf(p *peer, now time.Duration) Standing {
+	switch {
+	case now-p.heard > n.Absence, p.standby && p.suspected:
+		return Absent
+	case p.outsider:
+		return Outsider
+	case p.standby:
+		return Standby
+	}
+	return Member
 }
 
 // restand is called with the peers' mu held.
 func (n *Node) restand(p *peer, now time.Duration) {
-	standing := Member
-	if now-p.heard > n.Absence {
-		standing = Absent
-	} else if p.outsider {
-		standing = Outsider
-	}
+	standing := n.standingOf(p, now)
 	if standing != p.standing {
 		p.standing = standing
 		n.OnChange()
@@ -157,11 +191,11 @@ func (n *Node) review() {
 	defer n.peers.mu.Unlock()
 	now := n.Holder.Clock.Monotonic()
 	for _, p := range n.peers.byKey {
-		n.restand(p, now)
-		if !p.suspected && p.silent(p.heard, now, own, patienceShare) {
+		if !p.suspected && p.silent(max(p.heard, p.attended), now, own, patienceShare) {
 			p.suspected = true
 			n.OnSilence(p.Name)
 		}
+		n.restand(p, now)
 		if p.suspected && !p.deposing {
 			p.deposing = true
 			n.tasks.Go(func() { n.pursue(p) })
@@ -200,7 +234,7 @@ func (n *Node) volunteers() (answering []lease.Witness, leaving []string) {
 		case p.holder == "":
 		case p.outsider:
 			leaving = append(leaving, p.holder)
-		case !p.suspected && !p.silent(p.granted, now, own, patienceShare):
+		case p.near && !p.suspected && !p.silent(p.granted, now, own, patienceShare):
 			answering = append(answering, lease.Witness{Holder: p.holder, Address: p.Address})
 		}
 	}

@@ -1,6 +1,6 @@
 // Package witness lets the nodes of a cluster end the lease of one that has died, long before it runs out.
 //
-// Each node beats all its peers ten times a second, and each answer is a grant: a promise to let no successor start for half a
+// Each node beats its peers ten times a second, and each answer is a grant: a promise to let no successor start for half a
 // second, nor below a ceiling. A node names a few peers in its lease as its witnesses, and acts only under the grants of a quorum
 // of them. To depose it, a peer marks its lease as closing, stops enough witnesses to meet every quorum, waits out their
 // grants, and ends the lease. None of this costs the bucket a request while all is well.
@@ -54,8 +54,10 @@ type Node struct {
 	// hurry brings the next beats forward.
 	hurry wait.Signal
 
-	own    atomic.Pointer[grants] // nil before the first tenure
-	member atomic.Bool
+	own             atomic.Pointer[grants] // nil before the first tenure
+	member, standby atomic.Bool
+	// news is set when either has changed, until all peers have been sent a beat.
+	news   atomic.Bool
 	logged atomic.Int64 // the highest timestamp that any node is known to have logged
 }
 
@@ -77,7 +79,17 @@ func (n *Node) Bind(tenure *lease.Tenure) {
 // SetMember tells the peers whether to give this node cells, and to name it as a witness.
 func (n *Node) SetMember(member bool) {
 	n.member.Store(member)
+	n.news.Store(true)
 	n.hurry.Raise()
+}
+
+// SetStandby tells the peers whether to give this node cells only if there is no other member.
+func (n *Node) SetStandby(standby bool) {
+	was := n.standby.Swap(standby)
+	if was != standby {
+		n.news.Store(true)
+		n.hurry.Raise()
+	}
 }
 
 // NoteLogged takes a timestamp at or above a record that some node has logged.
@@ -113,7 +125,7 @@ func (n *Node) lasting() *grants {
 }
 
 func (n *Node) pulse(g *grants) *pb.Pulse {
-	p := &pb.Pulse{GrantNanoseconds: int64(n.strain.grant()), Logged: n.logged.Load()}
+	p := &pb.Pulse{GrantNanoseconds: int64(n.strain.grant()), Logged: n.logged.Load(), Standby: n.standby.Load()}
 	if g != nil {
 		p.Tenure = g.tenure.Key()
 		p.Member = n.member.Load()
@@ -129,7 +141,7 @@ func (n *Node) Serve(request *pb.Witness) *pb.Testimony {
 		pulse := body.Beat.GetPulse()
 		t.Stopped = !n.ledger.grant(pulse.GetTenure(), time.Duration(pulse.GetGrantNanoseconds()), hlc.Timestamp(body.Beat.GetCeiling()))
 		t.Pulse = n.pulse(n.lasting())
-		n.hear(pulse)
+		n.hear(pulse, true)
 	case *pb.Witness_Canvass:
 		t.Silent = n.seconds(body.Canvass)
 	case *pb.Witness_Stop:

@@ -134,7 +134,7 @@ func (b *bench) witnessed(quorum int) *grants {
 
 // beat has the first node ask another for a grant. That one goes on suspecting it.
 func (b *bench) beat(to *testNode) {
-	b.nodes[0].beat(b.ctx, &peer{Name: to.name()})
+	b.nodes[0].beat(b.ctx, &peer{Name: to.name()}, false)
 	b.suspect(to)
 }
 
@@ -212,7 +212,7 @@ func TestTrapARestartedWitnessHasForgottenItsGrants(t *testing.T) {
 
 		// Nor does what the new process grants count.
 		time.Sleep(time.Second)
-		b.nodes[0].beat(b.ctx, &peer{Name: b.nodes[2].name()})
+		b.nodes[0].beat(b.ctx, &peer{Name: b.nodes[2].name()}, false)
 		require.ErrorIs(t, g.Check(0), ErrLapsed)
 	})
 }

@@ -67,9 +67,14 @@ func Middle(db *pebble.DB, s span.Span) (key []byte, size int64, err error) {
 
 // Rewind removes the versions above a revision, which is not below the horizon.
 func Rewind(db *pebble.DB, to hlc.Timestamp) error {
+	return Iterate(db, PointReads(), func(points *pebble.Iterator) error { return rewind(db, points, to) })
+}
+
+func rewind(db *pebble.DB, points *pebble.Iterator, to hlc.Timestamp) error {
 	batch := new(pebble.Batch)
 	err := walkIndex(db, to, hlc.Max, func(revision hlc.Timestamp, key []byte) (bool, error) {
 		err := errors.Join(deleteVersion(batch, key, revision, math.MaxInt64), batch.Delete(indexKey(revision, key), nil))
+		err = errors.Join(err, restoreExpiry(batch, points, key, to))
 		if err == nil && batch.Len() >= sweepBytes {
 			err, batch = db.Apply(batch, pebble.NoSync), new(pebble.Batch)
 		}

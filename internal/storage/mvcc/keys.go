@@ -1,8 +1,9 @@
 // Package mvcc keeps every version of every key in Pebble.
 //
 //	v <escaped key> 00 01 <inverted revision>   a version; the newest sorts first
-//	  ... h, and then ... v                     a version with a large value: its head, and the value
+//	  ... h, and then ... v                     a version with a large value or a deadline: its head, and the value
 //	r <revision> <key>                          the same versions by revision
+//	x <deadline> <revision> <key>               the newest versions that expire, by their deadlines
 //	w                                           about how many bytes were swept since the last compaction
 //
 // A user's key is always behind one of these letters, so the rest of Pebble's key
@@ -23,6 +24,7 @@ import (
 const (
 	versionSpace = 'v'
 	indexSpace   = 'r'
+	expirySpace  = 'x'
 	wasteKey     = "w"
 
 	revisionSize = 8

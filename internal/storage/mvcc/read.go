@@ -51,6 +51,9 @@ func decodeVersion(revision hlc.Timestamp, p part, stored []byte) (kv.Item, erro
 		item.Size = int64(len(item.Value))
 	case headPart:
 		item.Size = d.Int()
+		if d.More() {
+			item.Expires = hlc.Timestamp(d.Int())
+		}
 	case valuePart:
 		return kv.Item{}, errLonePart
 	}

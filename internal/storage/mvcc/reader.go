@@ -29,6 +29,11 @@ func (v *Versions) Latest(key []byte) (kv.Head, error) {
 	return item.Head, err
 }
 
+// LatestItem is Latest with the value.
+func (v *Versions) LatestItem(key []byte) (kv.Item, error) {
+	return seek(v.points, key, hlc.Max, withValue)
+}
+
 // ChangedSince returns a key in s that has a version above a revision, or nil.
 func (v *Versions) ChangedSince(s span.Span, since hlc.Timestamp) ([]byte, error) {
 	if !s.IsPoint() {

@@ -35,7 +35,7 @@ func (c Change) Apply(batch *pebble.Batch, revision hlc.Timestamp, format1 bool)
 	header.Int(int64(head.Created))
 	header.Uint(c.Lease)
 	key := versionKey(c.Key, revision)
-	if format1 || len(c.Value) <= maxInline {
+	if c.Expires == 0 && (format1 || len(c.Value) <= maxInline) {
 		set := batch.SetDeferred(len(key), len(header)+len(c.Value))
 		copy(set.Key, key)
 		copy(set.Value, header)
@@ -43,6 +43,9 @@ func (c Change) Apply(batch *pebble.Batch, revision hlc.Timestamp, format1 bool)
 		err = set.Finish()
 	} else {
 		header.Int(head.Size)
+		if c.Expires != 0 {
+			header.Int(int64(c.Expires))
+		}
 		err = batch.Set(append(key, byte(headPart)), header, nil)
 		err = errors.Join(err, batch.Set(append(key, byte(valuePart)), c.Value, nil))
 	}
@@ -50,8 +53,23 @@ func (c Change) Apply(batch *pebble.Batch, revision hlc.Timestamp, format1 bool)
 	entry := header[:0]
 	entry.Int(head.Count)
 	entry.Int(int64(c.Prior.Revision))
-	entry.Int(c.Prior.Size)
-	return errors.Join(err, batch.Set(indexKey(revision, c.Key), entry, nil))
+	entry.Int(sweptSize(c.Prior))
+	err = errors.Join(err, batch.Set(indexKey(revision, c.Key), entry, nil))
+	if c.Prior.Expires != 0 {
+		err = errors.Join(err, batch.Delete(expiryKey(c.Key, c.Prior), nil))
+	}
+	if head.Expires != 0 {
+		err = errors.Join(err, batch.Set(expiryKey(c.Key, head), nil, nil))
+	}
+	return err
+}
+
+// sweptSize is the size to give deleteVersion. A version with a deadline is stored as a large one is.
+func sweptSize(head kv.Head) int64 {
+	if head.Expires != 0 {
+		return max(head.Size, maxInline+1)
+	}
+	return head.Size
 }
 
 // deleteVersion removes a version whose value has at most size bytes. A large one may be stored in either form.

@@ -12,7 +12,7 @@ import (
 // check goes first by what the clients saw alone, and then by the revisions too.
 func (s *simulation) check(t *truth) error {
 	operations := s.history.operations
-	if err := cmp.Or(s.checkLeases(t), t.index(operations)); err != nil {
+	if err := cmp.Or(s.checkLeases(t), s.checkShop(t), t.index(operations)); err != nil {
 		return err
 	}
 	var effective []*operation

@@ -75,5 +75,8 @@ func (s *simulation) checkBackup(t *truth, b backup) (err error) {
 			return fmt.Errorf("a watch of %s on %s resumes from revision %d, which it lacks: %w", key, b.who, lost, err)
 		}
 	}
+	if err := s.checkReserved(db); err != nil {
+		return fmt.Errorf("%s: %w", b.who, err)
+	}
 	return rig.Put(s.ctx, db, rig.Data{"a1": "its own", "d1": "its own"})
 }

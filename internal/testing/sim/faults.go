@@ -177,7 +177,7 @@ func (s *simulation) onAll(begin, end func(*Machine)) func() {
 }
 
 func (s *simulation) isolate(m *Machine, cut bool) {
-	for _, other := range s.Machines {
+	for _, other := range s.all() {
 		s.Cut(m.Name, other.Name, cut)
 		s.Cut(other.Name, m.Name, cut)
 	}

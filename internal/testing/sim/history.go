@@ -200,19 +200,21 @@ func (h *history) render() (string, []byte) {
 	return text.String(), hash.Sum(nil)
 }
 
-// tally counts how the operations ended.
-// logged counts the entries of the nodes' logs that have some text.
-func (h *history) logged(text string) (n int) {
+// logged counts the entries of the nodes' logs that have all of some texts.
+func (h *history) logged(texts ...string) (n int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, l := range h.lines {
-		if entry, ok := l.text.(logEntry); ok && strings.Contains(string(entry), text) {
+		entry, ok := l.text.(logEntry)
+		lacks := func(text string) bool { return !strings.Contains(string(entry), text) }
+		if ok && !slices.ContainsFunc(texts, lacks) {
 			n++
 		}
 	}
 	return n
 }
 
+// tally counts how the operations ended.
 func (h *history) tally(counts map[string]int) {
 	for _, o := range h.operations {
 		switch {

@@ -31,6 +31,7 @@ type Machine struct {
 
 	cluster   *Cluster
 	app       bool                                     // it embeds the database, and is no node
+	joins     bool                                     // the application joins the cluster, and does not take the database for itself
 	failures  atomic.Int64                             // the percentage of its bucket requests that fail
 	slowLogs  atomic.Bool                              // some of its PUTs to a log take seconds
 	refused   atomic.Pointer[func(fault.Request) bool] // the requests that all fail
@@ -58,6 +59,13 @@ func (c *Cluster) addApp(name string) *Machine {
 	m := c.newMachine(name)
 	m.app = true
 	c.apps = append(c.apps, m)
+	return m
+}
+
+// AddJoiner is Add for an application that joins the cluster.
+func (c *Cluster) AddJoiner(name string) *Machine {
+	m := c.addApp(name)
+	m.joins = true
 	return m
 }
 
@@ -127,15 +135,23 @@ func (m *Machine) Member() *cluster.Member {
 	return nil
 }
 
+// DB returns the database of the application that is running, or nil.
+func (m *Machine) DB() *picket.DB {
+	if p := m.process(); p != nil && p.life.Err() == nil {
+		return p.db.Load()
+	}
+	return nil
+}
+
 // within runs a client's request inside the process. The client stays with it whatever happens to it.
 func (m *Machine) within(ctx context.Context, fn func(context.Context, *process) error) error {
 	m.awake()
 	p := m.process()
-	if p == nil || p.life.Err() != nil || p.member.Load() == nil && p.db.Load() == nil {
+	if p == nil || p.life.Err() != nil || !p.serves() {
 		return errCrashed
 	}
 	defer p.owner.Enter()()
-	if member := p.member.Load(); member != nil {
+	if member := p.member.Load(); !m.app {
 		admitted, done, err := member.BeginClient(ctx)
 		if err != nil {
 			return err

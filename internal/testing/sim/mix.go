@@ -13,7 +13,9 @@ import (
 type mix struct {
 	// Nodes and Apps count the machines that run picket serve, and those that embed the database.
 	Nodes, Apps int
-	Quorum      replica.Quorum
+	// Joiners counts the applications that join the cluster.
+	Joiners int
+	Quorum  replica.Quorum
 	// Directory puts the store on one simulated disk, under the real driver. Sockets puts the real transport between the nodes.
 	Directory, Sockets bool
 	// Upload has the directory's files copied to a bucket at the end, where the checks then read them.
@@ -48,7 +50,7 @@ type mix struct {
 	// Weights say how often each of planKinds is drawn.
 	Weights []int
 	// These say who else is at work.
-	Reader, Copier, Splitter, Collector, Tenant, Operator, Resender bool
+	Reader, Copier, Splitter, Collector, Tenant, Operator, Resender, Shopper bool
 }
 
 func drawMix(d *dice) mix {
@@ -88,11 +90,16 @@ func drawMix(d *dice) mix {
 		m.Weights = append(m.Weights, kind.weight*oneOf(d, 0, 1, 1, 1, 4))
 	}
 	m.Weights[0] = max(m.Weights[0], 1)
-	if d.percent(12) {
+	switch roll := d.below(100); {
+	case roll < 12:
 		m.Apps, m.Rest = 1+d.below(2), m.Rest/2
-	} else {
+	case roll < 24:
+		m.Joiners, m.Sockets = oneOf(d, 2, 3, 3, 4), d.percent(20)
+	default:
 		m.drawCluster(d)
 	}
+	// It goes by the store's whole history, and would keep a busy cell from splitting.
+	m.Shopper = m.Retention == 0 && m.Splitting == (cluster.Splitting{}) && d.percent(45)
 	if !m.Directory && d.percent(40) {
 		m.PutBudget = oneOf(d, 1, 1, 5, 20, node.DefaultPutBudget)
 	}
@@ -107,13 +114,16 @@ func (m *mix) drawCluster(d *dice) {
 	if d.percent(25) {
 		m.Apps = 1
 	}
+	if d.percent(25) {
+		m.Joiners = 1 + d.below(2)
+	}
 	switch roll := d.below(100); {
 	case roll < 50:
 		m.Quorum = oneOf(d, twoOfThree, twoOfThree, twoOfThree, threeOfThree, threeOfThree, threeOfFive)
 		m.Nodes, m.Resender = m.Quorum.Replicas+d.below(2), false
 	case roll < 57:
 		// A cell must be busy for a minute before it splits, and the faults begin about then.
-		m.Splitting.Load, m.Nodes, m.Apps, m.BadClocks = 1, 2, 0, false
+		m.Splitting.Load, m.Nodes, m.Apps, m.Joiners, m.BadClocks = 1, 2, 0, 0, false
 		m.Calm, m.Rest, m.Splitter, m.Resender = d.between(60*time.Second, 68*time.Second), 5*time.Second, false, false
 		m.Unwatched = 65 * time.Second // a watch's reads span any border, and so keep its cell from splitting
 		m.Reader, m.Collector, m.Sockets, m.Tenant, m.Lists = false, false, false, false, 3

@@ -114,7 +114,7 @@ func (p port) Call(ctx context.Context, address string, class peer.Class, reques
 		defer p.process.machine.awake()
 	}
 	server, d := p.listener(address), p.cluster.dice
-	if server == nil || ctx.Err() != nil || p.process != nil && p.process.life.Err() != nil {
+	if server == nil || !p.mayCall(server) || ctx.Err() != nil || p.process != nil && p.process.life.Err() != nil {
 		return nil, fmt.Errorf("%w to %s", peer.ErrNotSent, address)
 	}
 	p.calls[class].Add(1)
@@ -148,6 +148,9 @@ func (p port) Call(ctx context.Context, address string, class peer.Class, reques
 	})
 	return p.await(ctx, server, &lost, replies)
 }
+
+// mayCall is false for a client at a joined process, which lets in only its peers.
+func (p port) mayCall(server *process) bool { return p.process != nil || !server.machine.joins }
 
 // await gives up as the real transport does: at once on a process that has died, and after a silence on one that does not answer.
 func (p port) await(ctx context.Context, server *process, lost *atomic.Bool, replies <-chan []byte) ([]byte, error) {

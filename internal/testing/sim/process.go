@@ -17,6 +17,7 @@ import (
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/testing/replay"
 	"github.com/picketdb/picket/internal/testing/rig"
+	"github.com/picketdb/picket/internal/transport/peer"
 )
 
 // A process is one run of a node or an application. A crash cuts it off from everything, which is all that others can know of one.
@@ -24,7 +25,7 @@ type process struct {
 	machine *Machine
 	owner   replay.Owner
 	bucket  *fault.Injector
-	// A node has member and etcd, which is set first. An application has db.
+	// A node has member and etcd, which is set first. An application has db, and member too if it joins.
 	member atomic.Pointer[cluster.Member]
 	etcd   *etcdapi.API
 	db     atomic.Pointer[picket.DB]
@@ -72,13 +73,46 @@ func (p *process) runApp(settings Settings, started chan<- error) {
 		_ = wait.For(p.life, p.stop) // either ends it
 		stop()
 	}()
-	db, err := picket.Open(running, settings.Node.Store, rig.Using(settings.Node))
+	open := picket.Open
+	if p.machine.joins {
+		open = picket.Join
+		settings.Node.Heartbeat = settings.Cluster.Heartbeat
+		settings.Node.Network = &joinersPort{Network: p.machine.cluster.network.connect(p.machine.Name, p), process: p, stop: nothing}
+	}
+	db, err := open(running, settings.Node.Store, rig.Using(settings.Node))
 	p.db.Store(db)
 	started <- err
 	if err == nil {
 		<-running.Done()
 		_ = db.Close() // it may have been cut off on purpose
 	}
+}
+
+// serves reports whether the process has got far enough to take a client's request.
+func (p *process) serves() bool {
+	if p.machine.app {
+		return p.db.Load() != nil
+	}
+	return p.member.Load() != nil
+}
+
+// A joinersPort implements joined.Network.
+type joinersPort struct {
+	peer.Network
+	process *process
+	stop    func()
+}
+
+func (j *joinersPort) Address() string { return j.process.machine.Address() }
+
+func (j *joinersPort) Serve(member *cluster.Member) {
+	j.process.member.Store(member)
+	j.stop = j.process.machine.cluster.network.listen(j.process)
+}
+
+func (j *joinersPort) Close() error {
+	defer j.stop()
+	return j.Network.Close()
 }
 
 // Cover implements lease.Machine.

@@ -38,8 +38,8 @@ func embedded(m *Machine) door {
 	}
 }
 
-// viaAPI goes through the public API. With speculative set, an Update may be shown writes that are then lost.
-func viaAPI(through door, speculative bool) runner {
+// viaAPI goes through the public API. An Update may be shown writes that are then lost.
+func viaAPI(through door) runner {
 	return func(ctx context.Context, p plan, attempt func(int64) *operation) (revision int64, err error) {
 		// Update keeps its snapshot private until the end, so some reads go that way too.
 		update := p.writes() || len(p.reads) == 2
@@ -49,7 +49,7 @@ func viaAPI(through door, speculative bool) runner {
 		)
 		work := func(next *picket.Tx) error {
 			tx, o = next, attempt(next.Revision())
-			o.stale, o.speculative = p.stale != nil, speculative && update
+			o.stale, o.speculative = p.stale != nil, update
 			return o.performIn(tx, p)
 		}
 		err = through(ctx, func(ctx context.Context, db *picket.DB) error {

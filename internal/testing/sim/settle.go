@@ -67,6 +67,11 @@ func (s *simulation) settle() error {
 			return err
 		}
 	}
+	if s.Shopper {
+		if err := eventually(s.shopAtRest); err != nil {
+			return err
+		}
+	}
 	last, err := s.awaitCommit()
 	if err != nil {
 		return err

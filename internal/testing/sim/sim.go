@@ -41,6 +41,7 @@ type simulation struct {
 	tenancies []*tenancy
 	listings  []*listing
 	backups   []backup
+	shop      shop
 	// undelivered is what was wrong with the delivery of the commit that met a split.
 	undelivered error
 	cells       int
@@ -144,6 +145,9 @@ func (s *simulation) startMachines() error {
 	for i := range s.Apps {
 		s.addApp(fmt.Sprint("app", i+1))
 	}
+	for i := range s.Joiners {
+		s.AddJoiner(fmt.Sprint("joiner", i+1))
+	}
 	for i := range s.Nodes {
 		s.Add(fmt.Sprint("n", i+1))
 	}
@@ -190,6 +194,7 @@ func (s *simulation) startActors(ctx context.Context, group *sync.WaitGroup) {
 		{s.Resender, s.startResender},
 		{s.Collector, s.startCollector},
 		{s.Operator, s.startOperator},
+		{s.Shopper, s.startShop},
 	} {
 		if actor.drawn {
 			actor.start(ctx, group)
@@ -202,6 +207,8 @@ func (s *simulation) counts() map[string]int {
 	counts := map[string]int{"lists by readers": len(s.listings), "copies and branches": len(s.backups)}
 	s.history.tally(counts)
 	counts["nodes deposed"] = s.history.logged("deposed a silent node")
+	counts["cells taken by joined processes"] = s.history.logged("joiner", "msg=serving")
+	s.shop.tally(counts)
 	counts["formats raised"] = s.history.logged("raised the store's format")
 	splits := max(0, s.cells-len(borders)-1)
 	switch {

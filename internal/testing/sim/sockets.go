@@ -63,7 +63,7 @@ func (p port) dial(ctx context.Context, address string) (net.Conn, error) {
 			return nil, err
 		}
 	}
-	if server == nil || server.life.Err() != nil || p.process != nil && p.process.life.Err() != nil {
+	if server == nil || !p.mayCall(server) || server.life.Err() != nil || p.process != nil && p.process.life.Err() != nil {
 		return nil, errRefused
 	}
 	near, far := p.newSocket(), port{network: p.network, name: server.machine.Name, process: server}.newSocket()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -79,6 +80,10 @@ func (s *simulation) startCollector(ctx context.Context, group *sync.WaitGroup) 
 func (s *simulation) checkObjects() error {
 	if _, err := garbage.Collect(s.ctx, s.World.Client); err != nil {
 		return fmt.Errorf("P2: collection fails: %w", err)
+	}
+	joinersOwn := func(key string) bool { return strings.Contains(key, "joiner") }
+	if left := s.World.Keys(catalog.CoordinatorPrefix); slices.ContainsFunc(left, joinersOwn) {
+		return fmt.Errorf("joined processes have left objects for good: %v", left)
 	}
 	report, err := inspect.Check(s.ctx, s.World.Process("checker").Config, func(int64) {})
 	if err = errors.Join(err, errors.Join(report.Damage...)); err != nil {

@@ -95,7 +95,7 @@ func commitsByReceipts(tx *picket.Tx, operations []*operation) (commits []picket
 	return commits, nil
 }
 
-// index finds the operation behind each commit, which must be all there. It leaves out the commits of etcd's leases.
+// index finds the operation behind each commit, which must be all there. It leaves out the commits of etcd's leases and of the shop.
 func (t *truth) index(operations []*operation) error {
 	byID, replayed := map[string]*operation{}, rig.Data{}
 	for _, o := range operations {
@@ -105,18 +105,19 @@ func (t *truth) index(operations []*operation) error {
 	for _, commit := range t.commits {
 		var o *operation
 		written := map[string]string{}
+		apart := leased(commit) || isShops(commit)
 		for _, change := range commit.Changes {
 			key, value := string(change.Key), string(change.Value)
 			written[key], replayed[key] = value, value
 			if change.Deleted {
 				delete(replayed, key)
 			}
-			if !leased(commit) {
+			if !apart {
 				t.versions[key] = append(t.versions[key], version{commit.Revision, value})
 				o = cmp.Or(o, byID[lastOf(value)])
 			}
 		}
-		if leased(commit) {
+		if apart {
 			continue
 		}
 		if o == nil || !maps.Equal(written, o.writes) || t.revisions[o] != 0 {
@@ -124,6 +125,8 @@ func (t *truth) index(operations []*operation) error {
 		}
 		t.committed, t.revisions[o] = append(t.committed, o), commit.Revision
 	}
+	// A session that has expired is not shown, though its delete may be yet to come.
+	maps.DeleteFunc(replayed, func(key, _ string) bool { return strings.HasPrefix(key, sessions) && t.final[key] == "" })
 	if !maps.Equal(replayed, t.final) {
 		return errors.New("P2, P3: the store's history does not add up to its contents")
 	}

@@ -20,11 +20,11 @@ type worker struct {
 }
 
 func (s *simulation) newClient(name string) worker {
-	return worker{s, name, viaAPI(s.dialled(name), false)}
+	return worker{s, name, viaAPI(s.dialled(name))}
 }
 
 func (s *simulation) newAppWorker(name string, app *Machine) worker {
-	return worker{s, name, viaAPI(embedded(app), true)}
+	return worker{s, name, viaAPI(embedded(app))}
 }
 
 func (w worker) do(ctx context.Context, p plan) (revision int64, err error) {

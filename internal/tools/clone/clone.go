@@ -210,7 +210,7 @@ func (c *cloner) stage(ctx context.Context, r *reader.Reader, ceiling hlc.Timest
 		starts := make([]catalog.Start, len(cells))
 		for i, f := range followers {
 			to := tables.Export{Bucket: c.dest, Borrow: c.Kind == catalog.Branch, Progress: c.Progress}
-			if starts[i], err = f.Export(ctx, at, first+uint64(i), to); err != nil {
+			if starts[i], err = f.Export(ctx, at, source.Reservations, first+uint64(i), to); err != nil {
 				return host.CellError(cells[i], err)
 			}
 			starts[i].Ceiling, layout.Cells = max(starts[i].Ceiling, ceiling), append(layout.Cells, starts[i].Cell)

@@ -3,6 +3,7 @@
 //	{"key": "text", "value": "text"}
 //	{"key_base64": "/w==", "value_base64": "/w=="}
 //	{"key": "lock", "value": "me", "lease": "694d77aa9e38260f", "lease_ttl": 60}
+//	{"key": "session", "value": "me", "expires": "2027-01-02T15:04:05.678Z"}
 //
 // A key or value is text if it is valid UTF-8, and base64 otherwise.
 package jsonl
@@ -13,9 +14,12 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/picketdb/picket/internal/base/hlc"
 )
 
 // A Line is one key and its value.
@@ -25,8 +29,9 @@ type Line struct {
 	Value       *string `json:"value,omitzero"`
 	ValueBase64 []byte  `json:"value_base64,omitzero"`
 	// Lease is in hexadecimal, as etcdctl shows it. As a number, jq and JavaScript would round it.
-	Lease    *string `json:"lease,omitzero"`
-	LeaseTTL int64   `json:"lease_ttl,omitzero"`
+	Lease    *string    `json:"lease,omitzero"`
+	LeaseTTL int64      `json:"lease_ttl,omitzero"`
+	Expires  *time.Time `json:"expires,omitzero"`
 	// Revision is passed over on the way in.
 	Revision int64 `json:"revision,omitzero"`
 }
@@ -53,11 +58,20 @@ func (l *Line) SetLease(id, ttl int64) {
 	}
 }
 
+// SetExpires takes 0 for no deadline.
+func (l *Line) SetExpires(deadline hlc.Timestamp) {
+	if deadline != 0 {
+		l.Expires = new(deadline.Time())
+	}
+}
+
 // A Record is what a line says.
 type Record struct {
 	Key, Value []byte
 	// Lease is 0 for a key that has none. TTL is in seconds.
 	Lease, TTL int64
+	// Expires is 0 for a key that has no deadline.
+	Expires hlc.Timestamp
 }
 
 // Parse reads a line. It refuses whatever it would have to drop or guess at.
@@ -77,6 +91,10 @@ func Parse(text []byte) (r Record, err error) {
 	}
 	r.Lease, err = l.leaseID()
 	r.TTL = l.LeaseTTL
+	if l.Expires != nil {
+		// A time outside the years of timestamps is as good as the nearest within them.
+		r.Expires = min(max(hlc.At(*l.Expires), 1), hlc.Max)
+	}
 	return r, err
 }
 
@@ -125,6 +143,8 @@ func explain(err error, text []byte) error {
 		return fmt.Errorf(`the field %.40q is unknown: want "key" and "value"`, field)
 	case field == "key" || field == "value":
 		return fmt.Errorf("%q must be a string: put it in quotes", field)
+	case field == "expires":
+		return errors.New(`"expires" must be a time with its zone, like "2027-01-02T15:04:05Z"`)
 	case field == "lease":
 		return errLeaseID
 	case field == "revision" || field == "lease_ttl":

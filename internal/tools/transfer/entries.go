@@ -19,6 +19,8 @@ type Entry struct {
 	Key, Value []byte
 	// Lease is 0 for a key that has none. TTL is the seconds that it was granted for.
 	Lease, TTL int64
+	// Expires is its deadline, or 0.
+	Expires hlc.Timestamp
 	// Revision is passed over on the way in.
 	Revision hlc.Timestamp
 }
@@ -45,6 +47,9 @@ func ReadEntries(ctx context.Context, snapshot kv.Snapshot, q EntryQuery, visit 
 		if err := context.Cause(ctx); err != nil {
 			return false, err
 		}
+		if item.ExpiredAt(kv.Present(snapshot)) {
+			return true, nil
+		}
 		id := int64(item.Lease)
 		if _, known := ttls[id]; q.TTLs && !known {
 			ttl, err := expiry.TTLAt(ctx, snapshot, id)
@@ -53,7 +58,7 @@ func ReadEntries(ctx context.Context, snapshot kv.Snapshot, q EntryQuery, visit 
 			}
 			ttls[id] = ttl
 		}
-		return visit(Entry{Key: keyspace.User(item.Key), Value: item.Value, Lease: id, TTL: ttls[id], Revision: item.Revision})
+		return visit(Entry{Key: keyspace.User(item.Key), Value: item.Value, Lease: id, TTL: ttls[id], Expires: item.Expires, Revision: item.Revision})
 	})
 }
 
@@ -74,7 +79,7 @@ func PutEntries(ctx context.Context, db kv.Transactor, entries []Entry) (hlc.Tim
 
 // putEntry keeps in ttls the leases that the transaction has already found or granted.
 func putEntry(t *kv.Tx, e Entry, ttls map[int64]int64) (err error) {
-	w := kv.Write{Key: keyspace.Stored(e.Key), Value: e.Value, Lease: uint64(e.Lease)}
+	w := kv.Write{Key: keyspace.Stored(e.Key), Value: e.Value, Lease: uint64(e.Lease), Expires: e.Expires}
 	if e.Lease == 0 {
 		return t.Write(w)
 	}

@@ -35,6 +35,7 @@ type restorer struct {
 
 // Restore writes what it takes to make the stored keys of a span as they were at a revision. A key that had
 // a lease gets it again, and a lease that has ended comes back with its whole time, so that no such key is left for ever.
+// A key that had a deadline keeps that one.
 func Restore(ctx context.Context, db kv.Transactor, keys span.Span, at hlc.Timestamp, progress func(bytes int64)) (Restored, error) {
 	then, err := db.Snapshot(ctx, kv.Read{At: at})
 	if err != nil {
@@ -91,15 +92,18 @@ func differences(ctx context.Context, then, now kv.Snapshot, keys span.Span, pro
 			return false, err
 		}
 		progress(int64(len(old.Key) + len(old.Value)))
+		if old.ExpiredAt(now.Revision()) {
+			return true, nil // it would be gone by now in any case
+		}
 		unchanged := false
 		if current.Live() && bytes.Equal(current.Key, old.Key) {
-			unchanged = bytes.Equal(current.Value, old.Value) && current.Lease == old.Lease
+			unchanged = bytes.Equal(current.Value, old.Value) && current.Lease == old.Lease && current.Expires == old.Expires
 			current, err = present.Next(ctx)
 		}
 		if err != nil || unchanged {
 			return true, err
 		}
-		return true, visit(kv.Write{Key: old.Key, Value: old.Value, Lease: old.Lease})
+		return true, visit(kv.Write{Key: old.Key, Value: old.Value, Lease: old.Lease, Expires: old.Expires})
 	})
 	if err != nil {
 		return err

@@ -36,6 +36,7 @@ var kinds = map[string]error{
 	"not_writer": kv.ErrNotCellWriter, "fenced": kv.ErrFenced, "damaged": codec.ErrDamaged,
 	"newer_format": codec.ErrNewerFormat, "malformed": ErrMalformed, "unready": ErrUnready, "deadline": context.DeadlineExceeded,
 	"rerouted": kv.ErrRerouted, "gap": kv.ErrGap, "postponed": kernel.ErrPostponed,
+	"not_number": kv.ErrNotNumber, "overflow": kv.ErrOverflow, "reserved": kv.ErrReserved, "old_format": kv.ErrOldFormat,
 }
 
 // Failure returns the reply that carries err.

@@ -52,7 +52,7 @@ func fromItems(items ...kv.Item) *pb.Reply {
 	for i, item := range items {
 		reply.Items[i] = &pb.Item{
 			Key: item.Key, Value: item.Value, Lease: item.Lease,
-			Revision: int64(item.Revision), Created: int64(item.Created), Count: item.Count,
+			Revision: int64(item.Revision), Created: int64(item.Created), Count: item.Count, Expires: int64(item.Expires),
 		}
 	}
 	return reply
@@ -63,6 +63,7 @@ func toItems(reply *pb.Reply) []kv.Item {
 	for i, m := range reply.GetItems() {
 		items[i] = kv.Item{Key: m.GetKey(), Value: m.GetValue(), Lease: m.GetLease(), Head: kv.Head{
 			Revision: Timestamp(m.GetRevision()), Created: Timestamp(m.GetCreated()), Count: m.GetCount(), Size: int64(len(m.GetValue())),
+			Expires: Timestamp(m.GetExpires()),
 		}}
 	}
 	return items
@@ -80,6 +81,32 @@ func ToItem(reply *pb.Reply, err error) (kv.Item, error) {
 	}
 	return kv.Item{}, err
 }
+
+// FromSpeculative is for a speculative Get.
+func FromSpeculative(item kv.Item, source kv.Source, err error) (*pb.Reply, error) {
+	reply := fromItems(item)
+	reply.Source = FromSource(source)
+	return reply, err
+}
+
+// ToSpeculative is for a speculative Get. A node that has answered it as a plain one gives the zero Source.
+func ToSpeculative(reply *pb.Reply, err error) (kv.Item, kv.Source, error) {
+	item, err := ToItem(reply, err)
+	return item, ToSource(reply.GetSource()), err
+}
+
+// FromSource encodes a source.
+func FromSource(s kv.Source) *pb.Source {
+	return &pb.Source{Key: s.Key, Cell: s.Cell, Epoch: s.Epoch, Pending: int64(s.Pending)}
+}
+
+// ToSource decodes one.
+func ToSource(m *pb.Source) kv.Source {
+	return kv.Source{Key: m.GetKey(), Cell: m.GetCell(), Epoch: m.GetEpoch(), Pending: Timestamp(m.GetPending())}
+}
+
+// FromDurable is for the check of a source.
+func FromDurable(durable bool, err error) (*pb.Reply, error) { return &pb.Reply{Durable: durable}, err }
 
 // FromPage is for a Scan.
 func FromPage(page kv.Page, err error) (*pb.Reply, error) {

@@ -1,12 +1,9 @@
 package wire
 
 import (
-	"bytes"
 	"fmt"
 
-	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
-	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -28,49 +25,6 @@ func ToID(m *pb.ID) (kernel.ID, error) {
 	return kernel.ID{
 		Domain: m.GetDomain(), Coordinator: string(m.GetCoordinator()), Epoch: m.GetEpoch(), Minted: m.GetMinted(), Home: string(m.GetHome()),
 	}, nil
-}
-
-// FromWork encodes a transaction's work.
-func FromWork(r kv.Request) *pb.Work {
-	m := &pb.Work{Id: FromID(r.ID), Age: int64(r.Age), Snapshot: int64(r.Snapshot), Internal: r.Internal}
-	for _, s := range r.Reads {
-		m.Reads = append(m.Reads, FromSpan(s))
-	}
-	for _, w := range r.Writes {
-		m.Writes = append(m.Writes, &pb.Write{Key: w.Key, Value: w.Value, Delete: w.Delete, Lease: w.Lease, Expect: (*int64)(w.Expect)})
-	}
-	return m
-}
-
-// ToWork refuses work that is past a limit, or that a cell could not take.
-func ToWork(m *pb.Work) (r kv.Request, err error) {
-	if r.ID, err = ToID(m.GetId()); err != nil {
-		return r, err
-	}
-	r.Age, r.Snapshot, r.Internal = Timestamp(m.GetAge()), Timestamp(m.GetSnapshot()), m.GetInternal()
-	reads := make([]span.Span, len(m.GetReads()))
-	for i, s := range m.GetReads() {
-		if reads[i], err = ToSpan(s); err != nil {
-			return r, err
-		}
-	}
-	r.Reads, r.Writes = span.NewSet(reads...), make([]kv.Write, len(m.GetWrites()))
-	size := 0
-	for i, w := range m.GetWrites() {
-		r.Writes[i] = kv.Write{Key: w.GetKey(), Delete: true}
-		if !w.GetDelete() {
-			r.Writes[i] = kv.Write{Key: w.GetKey(), Value: w.GetValue(), Lease: w.GetLease()}
-		}
-		r.Writes[i].Expect = (*hlc.Timestamp)(w.Expect)
-		if err := kv.CheckStored(w.GetKey(), w.GetValue()); err != nil {
-			return r, err
-		}
-		if i > 0 && bytes.Compare(r.Writes[i-1].Key, w.GetKey()) >= 0 {
-			return r, fmt.Errorf("%w: the writes are not in order", ErrMalformed)
-		}
-		size += kv.EntrySize(len(w.GetKey()) + len(w.GetValue()))
-	}
-	return r, kv.CheckTxSize(size)
 }
 
 // FromDecision is for a question to the log.

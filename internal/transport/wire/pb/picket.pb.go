@@ -10,12 +10,11 @@
 package pb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -74,7 +73,7 @@ func (x Order_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Order_Kind.Descriptor instead.
 func (Order_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{28, 0}
+	return file_picket_proto_rawDescGZIP(), []int{32, 0}
 }
 
 type Request struct {
@@ -97,6 +96,7 @@ type Request struct {
 	//	*Request_Split
 	//	*Request_History
 	//	*Request_Witness
+	//	*Request_CheckSource
 	Body          isRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -272,6 +272,15 @@ func (x *Request) GetWitness() *Witness {
 	return nil
 }
 
+func (x *Request) GetCheckSource() *CheckSource {
+	if x != nil {
+		if x, ok := x.Body.(*Request_CheckSource); ok {
+			return x.CheckSource
+		}
+	}
+	return nil
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -335,6 +344,10 @@ type Request_Witness struct {
 	Witness *Witness `protobuf:"bytes,15,opt,name=witness,proto3,oneof"`
 }
 
+type Request_CheckSource struct {
+	CheckSource *CheckSource `protobuf:"bytes,16,opt,name=check_source,json=checkSource,proto3,oneof"`
+}
+
 func (*Request_Routes) isRequest_Body() {}
 
 func (*Request_Snapshot) isRequest_Body() {}
@@ -363,13 +376,15 @@ func (*Request_History) isRequest_Body() {}
 
 func (*Request_Witness) isRequest_Body() {}
 
+func (*Request_CheckSource) isRequest_Body() {}
+
 // Only a node may send this.
 type Peer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Clock int64                  `protobuf:"varint,1,opt,name=clock,proto3" json:"clock,omitempty"`
 	// The sender's commit-wait mark: a timestamp that needs no more commit wait.
 	Mark int64 `protobuf:"varint,2,opt,name=mark,proto3" json:"mark,omitempty"`
-	// The cell whose writer it is for, unless it is a hello, a confirm, a report, a ping or a quiet.
+	// The cell whose writer it is for, unless it is a hello, a confirm, a report, a ping, a quiet or a call back.
 	Cell uint64 `protobuf:"varint,3,opt,name=cell,proto3" json:"cell,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
@@ -391,6 +406,8 @@ type Peer struct {
 	//	*Peer_Report
 	//	*Peer_PingBucket
 	//	*Peer_Quiet
+	//	*Peer_CheckSource
+	//	*Peer_CallBack
 	Body isPeer_Body `protobuf_oneof:"body"`
 	// With a confirm: a revision that clients may have been shown.
 	Revealed int64 `protobuf:"varint,18,opt,name=revealed,proto3" json:"revealed,omitempty"`
@@ -624,6 +641,24 @@ func (x *Peer) GetQuiet() *History {
 	return nil
 }
 
+func (x *Peer) GetCheckSource() *CheckSource {
+	if x != nil {
+		if x, ok := x.Body.(*Peer_CheckSource); ok {
+			return x.CheckSource
+		}
+	}
+	return nil
+}
+
+func (x *Peer) GetCallBack() *Hello {
+	if x != nil {
+		if x, ok := x.Body.(*Peer_CallBack); ok {
+			return x.CallBack
+		}
+	}
+	return nil
+}
+
 func (x *Peer) GetRevealed() int64 {
 	if x != nil {
 		return x.Revealed
@@ -730,6 +765,15 @@ type Peer_Quiet struct {
 	Quiet *History `protobuf:"bytes,25,opt,name=quiet,proto3,oneof"`
 }
 
+type Peer_CheckSource struct {
+	CheckSource *CheckSource `protobuf:"bytes,26,opt,name=check_source,json=checkSource,proto3,oneof"`
+}
+
+type Peer_CallBack struct {
+	// Fail unless the process with that hello answers at its address.
+	CallBack *Hello `protobuf:"bytes,27,opt,name=call_back,json=callBack,proto3,oneof"`
+}
+
 func (*Peer_Hello) isPeer_Body() {}
 
 func (*Peer_Confirm) isPeer_Body() {}
@@ -766,6 +810,10 @@ func (*Peer_PingBucket) isPeer_Body() {}
 
 func (*Peer_Quiet) isPeer_Body() {}
 
+func (*Peer_CheckSource) isPeer_Body() {}
+
+func (*Peer_CallBack) isPeer_Body() {}
+
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Error    *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -791,8 +839,12 @@ type Reply struct {
 	CrossesGap bool       `protobuf:"varint,16,opt,name=crosses_gap,json=crossesGap,proto3" json:"crosses_gap,omitempty"`
 	Testimony  *Testimony `protobuf:"bytes,17,opt,name=testimony,proto3" json:"testimony,omitempty"`
 	// Stands for the cells that have confirmed. They are left out of held if the request knew it.
-	HeldDigest    uint64   `protobuf:"fixed64,18,opt,name=held_digest,json=heldDigest,proto3" json:"held_digest,omitempty"`
-	QuietCells    []uint64 `protobuf:"varint,19,rep,packed,name=quiet_cells,json=quietCells,proto3" json:"quiet_cells,omitempty"`
+	HeldDigest uint64   `protobuf:"fixed64,18,opt,name=held_digest,json=heldDigest,proto3" json:"held_digest,omitempty"`
+	QuietCells []uint64 `protobuf:"varint,19,rep,packed,name=quiet_cells,json=quietCells,proto3" json:"quiet_cells,omitempty"`
+	// With a speculative get.
+	Source *Source `protobuf:"bytes,20,opt,name=source,proto3" json:"source,omitempty"`
+	// To a check of a source.
+	Durable       bool `protobuf:"varint,21,opt,name=durable,proto3" json:"durable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -958,6 +1010,20 @@ func (x *Reply) GetQuietCells() []uint64 {
 		return x.QuietCells
 	}
 	return nil
+}
+
+func (x *Reply) GetSource() *Source {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *Reply) GetDurable() bool {
+	if x != nil {
+		return x.Durable
+	}
+	return false
 }
 
 type Error struct {
@@ -1181,9 +1247,11 @@ func (x *Span) GetPoint() bool {
 }
 
 type Get struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	At            int64                  `protobuf:"varint,2,opt,name=at,proto3" json:"at,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	At    int64                  `protobuf:"varint,2,opt,name=at,proto3" json:"at,omitempty"`
+	// The answer may be a write that is not durable yet.
+	Speculative   bool `protobuf:"varint,3,opt,name=speculative,proto3" json:"speculative,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1232,6 +1300,134 @@ func (x *Get) GetAt() int64 {
 	return 0
 }
 
+func (x *Get) GetSpeculative() bool {
+	if x != nil {
+		return x.Speculative
+	}
+	return false
+}
+
+// The writer that has answered a speculative get.
+type Source struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Cell          uint64                 `protobuf:"varint,2,opt,name=cell,proto3" json:"cell,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Pending       int64                  `protobuf:"varint,4,opt,name=pending,proto3" json:"pending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Source) Reset() {
+	*x = Source{}
+	mi := &file_picket_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Source) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Source) ProtoMessage() {}
+
+func (x *Source) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Source.ProtoReflect.Descriptor instead.
+func (*Source) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Source) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Source) GetCell() uint64 {
+	if x != nil {
+		return x.Cell
+	}
+	return 0
+}
+
+func (x *Source) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Source) GetPending() int64 {
+	if x != nil {
+		return x.Pending
+	}
+	return 0
+}
+
+type CheckSource struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Source        *Source                `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	Wait          bool                   `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckSource) Reset() {
+	*x = CheckSource{}
+	mi := &file_picket_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckSource) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckSource) ProtoMessage() {}
+
+func (x *CheckSource) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckSource.ProtoReflect.Descriptor instead.
+func (*CheckSource) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CheckSource) GetSource() *Source {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *CheckSource) GetWait() bool {
+	if x != nil {
+		return x.Wait
+	}
+	return false
+}
+
 type Scan struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Span          *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
@@ -1246,7 +1442,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_picket_proto_msgTypes[8]
+	mi := &file_picket_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1454,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[8]
+	mi := &file_picket_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1467,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{8}
+	return file_picket_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Scan) GetSpan() *Span {
@@ -1327,7 +1523,7 @@ type History struct {
 
 func (x *History) Reset() {
 	*x = History{}
-	mi := &file_picket_proto_msgTypes[9]
+	mi := &file_picket_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1339,7 +1535,7 @@ func (x *History) String() string {
 func (*History) ProtoMessage() {}
 
 func (x *History) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[9]
+	mi := &file_picket_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1352,7 +1548,7 @@ func (x *History) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use History.ProtoReflect.Descriptor instead.
 func (*History) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{9}
+	return file_picket_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *History) GetSpan() *Span {
@@ -1384,13 +1580,14 @@ type Item struct {
 	Revision      int64                  `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	Created       int64                  `protobuf:"varint,5,opt,name=created,proto3" json:"created,omitempty"`
 	Count         int64                  `protobuf:"varint,6,opt,name=count,proto3" json:"count,omitempty"`
+	Expires       int64                  `protobuf:"varint,7,opt,name=expires,proto3" json:"expires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Item) Reset() {
 	*x = Item{}
-	mi := &file_picket_proto_msgTypes[10]
+	mi := &file_picket_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1599,7 @@ func (x *Item) String() string {
 func (*Item) ProtoMessage() {}
 
 func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[10]
+	mi := &file_picket_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1612,7 @@ func (x *Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Item.ProtoReflect.Descriptor instead.
 func (*Item) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{10}
+	return file_picket_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Item) GetKey() []byte {
@@ -1460,6 +1657,13 @@ func (x *Item) GetCount() int64 {
 	return 0
 }
 
+func (x *Item) GetExpires() int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
 type ID struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Domain        uint32                 `protobuf:"varint,1,opt,name=domain,proto3" json:"domain,omitempty"`
@@ -1473,7 +1677,7 @@ type ID struct {
 
 func (x *ID) Reset() {
 	*x = ID{}
-	mi := &file_picket_proto_msgTypes[11]
+	mi := &file_picket_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1689,7 @@ func (x *ID) String() string {
 func (*ID) ProtoMessage() {}
 
 func (x *ID) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[11]
+	mi := &file_picket_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1702,7 @@ func (x *ID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ID.ProtoReflect.Descriptor instead.
 func (*ID) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{11}
+	return file_picket_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ID) GetDomain() uint32 {
@@ -1543,13 +1747,15 @@ type Write struct {
 	Delete        bool                   `protobuf:"varint,3,opt,name=delete,proto3" json:"delete,omitempty"`
 	Lease         uint64                 `protobuf:"varint,4,opt,name=lease,proto3" json:"lease,omitempty"`
 	Expect        *int64                 `protobuf:"varint,5,opt,name=expect,proto3,oneof" json:"expect,omitempty"`
+	Expires       int64                  `protobuf:"varint,6,opt,name=expires,proto3" json:"expires,omitempty"`
+	Add           *int64                 `protobuf:"zigzag64,7,opt,name=add,proto3,oneof" json:"add,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_picket_proto_msgTypes[12]
+	mi := &file_picket_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1767,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[12]
+	mi := &file_picket_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1780,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{12}
+	return file_picket_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Write) GetKey() []byte {
@@ -1612,22 +1818,186 @@ func (x *Write) GetExpect() int64 {
 	return 0
 }
 
+func (x *Write) GetExpires() int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+func (x *Write) GetAdd() int64 {
+	if x != nil && x.Add != nil {
+		return *x.Add
+	}
+	return 0
+}
+
+type Append struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Prefix        []byte                 `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Tag           uint64                 `protobuf:"varint,2,opt,name=tag,proto3" json:"tag,omitempty"`
+	Values        [][]byte               `protobuf:"bytes,3,rep,name=values,proto3" json:"values,omitempty"`
+	Keys          *Span                  `protobuf:"bytes,4,opt,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Append) Reset() {
+	*x = Append{}
+	mi := &file_picket_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Append) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Append) ProtoMessage() {}
+
+func (x *Append) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Append.ProtoReflect.Descriptor instead.
+func (*Append) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Append) GetPrefix() []byte {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *Append) GetTag() uint64 {
+	if x != nil {
+		return x.Tag
+	}
+	return 0
+}
+
+func (x *Append) GetValues() [][]byte {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *Append) GetKeys() *Span {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+type Reservation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Reads         []*Span                `protobuf:"bytes,2,rep,name=reads,proto3" json:"reads,omitempty"`
+	Writes        []*Span                `protobuf:"bytes,3,rep,name=writes,proto3" json:"writes,omitempty"`
+	Appends       []*Span                `protobuf:"bytes,4,rep,name=appends,proto3" json:"appends,omitempty"`
+	Release       bool                   `protobuf:"varint,5,opt,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reservation) Reset() {
+	*x = Reservation{}
+	mi := &file_picket_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reservation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reservation) ProtoMessage() {}
+
+func (x *Reservation) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
+func (*Reservation) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Reservation) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Reservation) GetReads() []*Span {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
+}
+
+func (x *Reservation) GetWrites() []*Span {
+	if x != nil {
+		return x.Writes
+	}
+	return nil
+}
+
+func (x *Reservation) GetAppends() []*Span {
+	if x != nil {
+		return x.Appends
+	}
+	return nil
+}
+
+func (x *Reservation) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
 type Work struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       *ID                    `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Age      int64                  `protobuf:"varint,2,opt,name=age,proto3" json:"age,omitempty"`
 	Snapshot int64                  `protobuf:"varint,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	Reads    []*Span                `protobuf:"bytes,4,rep,name=reads,proto3" json:"reads,omitempty"`
-	Writes   []*Write               `protobuf:"bytes,5,rep,name=writes,proto3" json:"writes,omitempty"`
+	// A first one with no key is no write. It makes the release of format 1 refuse work of which that would drop a part.
+	Writes []*Write `protobuf:"bytes,5,rep,name=writes,proto3" json:"writes,omitempty"`
 	// It changes only Picket's own keys, so etcd's clients are told of no new revision.
-	Internal      bool `protobuf:"varint,6,opt,name=internal,proto3" json:"internal,omitempty"`
+	Internal      bool         `protobuf:"varint,6,opt,name=internal,proto3" json:"internal,omitempty"`
+	Appends       []*Append    `protobuf:"bytes,7,rep,name=appends,proto3" json:"appends,omitempty"`
+	Deadline      int64        `protobuf:"varint,8,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	Reservation   *Reservation `protobuf:"bytes,9,opt,name=reservation,proto3" json:"reservation,omitempty"`
+	Speculative   bool         `protobuf:"varint,10,opt,name=speculative,proto3" json:"speculative,omitempty"`
+	Sources       []*Source    `protobuf:"bytes,11,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_picket_proto_msgTypes[13]
+	mi := &file_picket_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +2009,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[13]
+	mi := &file_picket_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +2022,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{13}
+	return file_picket_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Work) GetId() *ID {
@@ -1697,6 +2067,41 @@ func (x *Work) GetInternal() bool {
 	return false
 }
 
+func (x *Work) GetAppends() []*Append {
+	if x != nil {
+		return x.Appends
+	}
+	return nil
+}
+
+func (x *Work) GetDeadline() int64 {
+	if x != nil {
+		return x.Deadline
+	}
+	return 0
+}
+
+func (x *Work) GetReservation() *Reservation {
+	if x != nil {
+		return x.Reservation
+	}
+	return nil
+}
+
+func (x *Work) GetSpeculative() bool {
+	if x != nil {
+		return x.Speculative
+	}
+	return false
+}
+
+func (x *Work) GetSources() []*Source {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
 type Claim struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Work          *Work                  `protobuf:"bytes,1,opt,name=work,proto3" json:"work,omitempty"`
@@ -1707,7 +2112,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_picket_proto_msgTypes[14]
+	mi := &file_picket_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +2124,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[14]
+	mi := &file_picket_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +2137,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{14}
+	return file_picket_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Claim) GetWork() *Work {
@@ -1760,7 +2165,7 @@ type Decide struct {
 
 func (x *Decide) Reset() {
 	*x = Decide{}
-	mi := &file_picket_proto_msgTypes[15]
+	mi := &file_picket_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +2177,7 @@ func (x *Decide) String() string {
 func (*Decide) ProtoMessage() {}
 
 func (x *Decide) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[15]
+	mi := &file_picket_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +2190,7 @@ func (x *Decide) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decide.ProtoReflect.Descriptor instead.
 func (*Decide) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{15}
+	return file_picket_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Decide) GetWork() *Work {
@@ -1820,7 +2225,7 @@ type Apply struct {
 
 func (x *Apply) Reset() {
 	*x = Apply{}
-	mi := &file_picket_proto_msgTypes[16]
+	mi := &file_picket_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1832,7 +2237,7 @@ func (x *Apply) String() string {
 func (*Apply) ProtoMessage() {}
 
 func (x *Apply) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[16]
+	mi := &file_picket_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1845,7 +2250,7 @@ func (x *Apply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Apply.ProtoReflect.Descriptor instead.
 func (*Apply) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{16}
+	return file_picket_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Apply) GetId() *ID {
@@ -1880,7 +2285,7 @@ type Countdown struct {
 
 func (x *Countdown) Reset() {
 	*x = Countdown{}
-	mi := &file_picket_proto_msgTypes[17]
+	mi := &file_picket_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1892,7 +2297,7 @@ func (x *Countdown) String() string {
 func (*Countdown) ProtoMessage() {}
 
 func (x *Countdown) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[17]
+	mi := &file_picket_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1905,7 +2310,7 @@ func (x *Countdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Countdown.ProtoReflect.Descriptor instead.
 func (*Countdown) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{17}
+	return file_picket_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Countdown) GetLease() int64 {
@@ -1933,7 +2338,7 @@ type TimeLeft struct {
 
 func (x *TimeLeft) Reset() {
 	*x = TimeLeft{}
-	mi := &file_picket_proto_msgTypes[18]
+	mi := &file_picket_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1945,7 +2350,7 @@ func (x *TimeLeft) String() string {
 func (*TimeLeft) ProtoMessage() {}
 
 func (x *TimeLeft) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[18]
+	mi := &file_picket_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1958,7 +2363,7 @@ func (x *TimeLeft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeLeft.ProtoReflect.Descriptor instead.
 func (*TimeLeft) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{18}
+	return file_picket_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TimeLeft) GetSeconds() int64 {
@@ -1987,7 +2392,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_picket_proto_msgTypes[19]
+	mi := &file_picket_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1999,7 +2404,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[19]
+	mi := &file_picket_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2012,7 +2417,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{19}
+	return file_picket_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Hold) GetCell() uint64 {
@@ -2050,14 +2455,18 @@ type Hello struct {
 	PhysicalUnixNanoseconds int64 `protobuf:"varint,8,opt,name=physical_unix_nanoseconds,json=physicalUnixNanoseconds,proto3" json:"physical_unix_nanoseconds,omitempty"`
 	WallUnixNanoseconds     int64 `protobuf:"varint,9,opt,name=wall_unix_nanoseconds,json=wallUnixNanoseconds,proto3" json:"wall_unix_nanoseconds,omitempty"`
 	// The newest stored format that the sender's release knows. The release of format 1 sends none.
-	Format        uint32 `protobuf:"varint,10,opt,name=format,proto3" json:"format,omitempty"`
+	Format uint32 `protobuf:"varint,10,opt,name=format,proto3" json:"format,omitempty"`
+	// The sender keeps commits on replicas.
+	Replicated bool `protobuf:"varint,11,opt,name=replicated,proto3" json:"replicated,omitempty"`
+	// The key of a node lease that the sender has just ended.
+	Deposed       string `protobuf:"bytes,12,opt,name=deposed,proto3" json:"deposed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_picket_proto_msgTypes[20]
+	mi := &file_picket_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2069,7 +2478,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[20]
+	mi := &file_picket_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2082,7 +2491,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{20}
+	return file_picket_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Hello) GetName() string {
@@ -2155,6 +2564,20 @@ func (x *Hello) GetFormat() uint32 {
 	return 0
 }
 
+func (x *Hello) GetReplicated() bool {
+	if x != nil {
+		return x.Replicated
+	}
+	return false
+}
+
+func (x *Hello) GetDeposed() string {
+	if x != nil {
+		return x.Deposed
+	}
+	return ""
+}
+
 // Witness is about a tenure, which is named by the key of its node lease.
 type Witness struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2170,7 +2593,7 @@ type Witness struct {
 
 func (x *Witness) Reset() {
 	*x = Witness{}
-	mi := &file_picket_proto_msgTypes[21]
+	mi := &file_picket_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2182,7 +2605,7 @@ func (x *Witness) String() string {
 func (*Witness) ProtoMessage() {}
 
 func (x *Witness) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[21]
+	mi := &file_picket_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2195,7 +2618,7 @@ func (x *Witness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Witness.ProtoReflect.Descriptor instead.
 func (*Witness) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{21}
+	return file_picket_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Witness) GetBody() isWitness_Body {
@@ -2267,7 +2690,7 @@ type Beat struct {
 
 func (x *Beat) Reset() {
 	*x = Beat{}
-	mi := &file_picket_proto_msgTypes[22]
+	mi := &file_picket_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2279,7 +2702,7 @@ func (x *Beat) String() string {
 func (*Beat) ProtoMessage() {}
 
 func (x *Beat) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[22]
+	mi := &file_picket_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2292,7 +2715,7 @@ func (x *Beat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Beat.ProtoReflect.Descriptor instead.
 func (*Beat) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{22}
+	return file_picket_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Beat) GetPulse() *Pulse {
@@ -2319,14 +2742,18 @@ type Pulse struct {
 	// How long the grants are that it asks for. A busy node asks for longer ones.
 	GrantNanoseconds int64 `protobuf:"varint,3,opt,name=grant_nanoseconds,json=grantNanoseconds,proto3" json:"grant_nanoseconds,omitempty"`
 	// At or above every record that it has logged.
-	Logged        int64 `protobuf:"varint,4,opt,name=logged,proto3" json:"logged,omitempty"`
+	Logged int64 `protobuf:"varint,4,opt,name=logged,proto3" json:"logged,omitempty"`
+	// It is a joined process that has no residue, and is to get a cell only if no other can.
+	Standby bool `protobuf:"varint,5,opt,name=standby,proto3" json:"standby,omitempty"`
+	// It beats the receiver only now and then.
+	Distant       bool `protobuf:"varint,6,opt,name=distant,proto3" json:"distant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pulse) Reset() {
 	*x = Pulse{}
-	mi := &file_picket_proto_msgTypes[23]
+	mi := &file_picket_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2338,7 +2765,7 @@ func (x *Pulse) String() string {
 func (*Pulse) ProtoMessage() {}
 
 func (x *Pulse) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[23]
+	mi := &file_picket_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2351,7 +2778,7 @@ func (x *Pulse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pulse.ProtoReflect.Descriptor instead.
 func (*Pulse) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{23}
+	return file_picket_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Pulse) GetTenure() string {
@@ -2382,6 +2809,20 @@ func (x *Pulse) GetLogged() int64 {
 	return 0
 }
 
+func (x *Pulse) GetStandby() bool {
+	if x != nil {
+		return x.Standby
+	}
+	return false
+}
+
+func (x *Pulse) GetDistant() bool {
+	if x != nil {
+		return x.Distant
+	}
+	return false
+}
+
 type Testimony struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The process that answers.
@@ -2400,7 +2841,7 @@ type Testimony struct {
 
 func (x *Testimony) Reset() {
 	*x = Testimony{}
-	mi := &file_picket_proto_msgTypes[24]
+	mi := &file_picket_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2412,7 +2853,7 @@ func (x *Testimony) String() string {
 func (*Testimony) ProtoMessage() {}
 
 func (x *Testimony) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[24]
+	mi := &file_picket_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2425,7 +2866,7 @@ func (x *Testimony) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Testimony.ProtoReflect.Descriptor instead.
 func (*Testimony) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{24}
+	return file_picket_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Testimony) GetHolder() string {
@@ -2485,7 +2926,7 @@ type Routes struct {
 
 func (x *Routes) Reset() {
 	*x = Routes{}
-	mi := &file_picket_proto_msgTypes[25]
+	mi := &file_picket_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2497,7 +2938,7 @@ func (x *Routes) String() string {
 func (*Routes) ProtoMessage() {}
 
 func (x *Routes) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[25]
+	mi := &file_picket_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2510,7 +2951,7 @@ func (x *Routes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routes.ProtoReflect.Descriptor instead.
 func (*Routes) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{25}
+	return file_picket_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Routes) GetDomain() uint32 {
@@ -2559,7 +3000,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_picket_proto_msgTypes[26]
+	mi := &file_picket_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2571,7 +3012,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[26]
+	mi := &file_picket_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2584,7 +3025,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{26}
+	return file_picket_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Route) GetCell() uint64 {
@@ -2618,7 +3059,7 @@ type Replicate struct {
 
 func (x *Replicate) Reset() {
 	*x = Replicate{}
-	mi := &file_picket_proto_msgTypes[27]
+	mi := &file_picket_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2630,7 +3071,7 @@ func (x *Replicate) String() string {
 func (*Replicate) ProtoMessage() {}
 
 func (x *Replicate) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[27]
+	mi := &file_picket_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2643,7 +3084,7 @@ func (x *Replicate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replicate.ProtoReflect.Descriptor instead.
 func (*Replicate) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{27}
+	return file_picket_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Replicate) GetOrders() []*Order {
@@ -2670,7 +3111,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_picket_proto_msgTypes[28]
+	mi := &file_picket_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2682,7 +3123,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[28]
+	mi := &file_picket_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2695,7 +3136,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{28}
+	return file_picket_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Order) GetKind() Order_Kind {
@@ -2759,7 +3200,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_picket_proto_msgTypes[29]
+	mi := &file_picket_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2771,7 +3212,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[29]
+	mi := &file_picket_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2784,7 +3225,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{29}
+	return file_picket_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Batch) GetPrevious() int64 {
@@ -2820,7 +3261,7 @@ type Replicated struct {
 
 func (x *Replicated) Reset() {
 	*x = Replicated{}
-	mi := &file_picket_proto_msgTypes[30]
+	mi := &file_picket_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2832,7 +3273,7 @@ func (x *Replicated) String() string {
 func (*Replicated) ProtoMessage() {}
 
 func (x *Replicated) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[30]
+	mi := &file_picket_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2845,7 +3286,7 @@ func (x *Replicated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replicated.ProtoReflect.Descriptor instead.
 func (*Replicated) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{30}
+	return file_picket_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Replicated) GetNode() string {
@@ -2880,7 +3321,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_picket_proto_msgTypes[31]
+	mi := &file_picket_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2892,7 +3333,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[31]
+	mi := &file_picket_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2905,7 +3346,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{31}
+	return file_picket_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Answer) GetRefusal() string {
@@ -2926,7 +3367,7 @@ var File_picket_proto protoreflect.FileDescriptor
 
 const file_picket_proto_rawDesc = "" +
 	"\n" +
-	"\fpicket.proto\x12\tpicket.v1\"\xec\x04\n" +
+	"\fpicket.proto\x12\tpicket.v1\"\xa9\x05\n" +
 	"\aRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12*\n" +
 	"\x06routes\x18\x02 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06routes\x121\n" +
@@ -2943,8 +3384,9 @@ const file_picket_proto_rawDesc = "" +
 	"\treplicate\x18\f \x01(\v2\x14.picket.v1.ReplicateH\x00R\treplicate\x12\x16\n" +
 	"\x05split\x18\r \x01(\fH\x00R\x05split\x12.\n" +
 	"\ahistory\x18\x0e \x01(\v2\x12.picket.v1.HistoryH\x00R\ahistory\x12.\n" +
-	"\awitness\x18\x0f \x01(\v2\x12.picket.v1.WitnessH\x00R\awitnessB\x06\n" +
-	"\x04body\"\xb3\a\n" +
+	"\awitness\x18\x0f \x01(\v2\x12.picket.v1.WitnessH\x00R\awitness\x12;\n" +
+	"\fcheck_source\x18\x10 \x01(\v2\x16.picket.v1.CheckSourceH\x00R\vcheckSourceB\x06\n" +
+	"\x04body\"\xa1\b\n" +
 	"\x04Peer\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x12\n" +
 	"\x04mark\x18\x02 \x01(\x03R\x04mark\x12\x12\n" +
@@ -2968,13 +3410,15 @@ const file_picket_proto_rawDesc = "" +
 	"\x06report\x18\x14 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06report\x123\n" +
 	"\vping_bucket\x18\x17 \x01(\v2\x10.picket.v1.EmptyH\x00R\n" +
 	"pingBucket\x12*\n" +
-	"\x05quiet\x18\x19 \x01(\v2\x12.picket.v1.HistoryH\x00R\x05quiet\x12\x1a\n" +
+	"\x05quiet\x18\x19 \x01(\v2\x12.picket.v1.HistoryH\x00R\x05quiet\x12;\n" +
+	"\fcheck_source\x18\x1a \x01(\v2\x16.picket.v1.CheckSourceH\x00R\vcheckSource\x12/\n" +
+	"\tcall_back\x18\x1b \x01(\v2\x10.picket.v1.HelloH\x00R\bcallBack\x12\x1a\n" +
 	"\brevealed\x18\x12 \x01(\x03R\brevealed\x12\x14\n" +
 	"\x05cells\x18\x15 \x01(\rR\x05cells\x12\x1d\n" +
 	"\n" +
 	"applied_by\x18\x16 \x03(\fR\tappliedBy\x12!\n" +
 	"\fknown_digest\x18\x18 \x01(\x06R\vknownDigestB\x06\n" +
-	"\x04body\"\x97\x05\n" +
+	"\x04body\"\xdc\x05\n" +
 	"\x05Reply\x12&\n" +
 	"\x05error\x18\x01 \x01(\v2\x10.picket.v1.ErrorR\x05error\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x03R\x05clock\x12\x12\n" +
@@ -3000,7 +3444,9 @@ const file_picket_proto_rawDesc = "" +
 	"\vheld_digest\x18\x12 \x01(\x06R\n" +
 	"heldDigest\x12\x1f\n" +
 	"\vquiet_cells\x18\x13 \x03(\x04R\n" +
-	"quietCells\"7\n" +
+	"quietCells\x12)\n" +
+	"\x06source\x18\x14 \x01(\v2\x11.picket.v1.SourceR\x06source\x12\x18\n" +
+	"\adurable\x18\x15 \x01(\bR\adurable\"7\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\"\a\n" +
@@ -3013,10 +3459,19 @@ const file_picket_proto_rawDesc = "" +
 	"\x04Span\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\fR\x03end\x12\x14\n" +
-	"\x05point\x18\x03 \x01(\bR\x05point\"'\n" +
+	"\x05point\x18\x03 \x01(\bR\x05point\"I\n" +
 	"\x03Get\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x0e\n" +
-	"\x02at\x18\x02 \x01(\x03R\x02at\"\xa7\x01\n" +
+	"\x02at\x18\x02 \x01(\x03R\x02at\x12 \n" +
+	"\vspeculative\x18\x03 \x01(\bR\vspeculative\"^\n" +
+	"\x06Source\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x12\n" +
+	"\x04cell\x18\x02 \x01(\x04R\x04cell\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x18\n" +
+	"\apending\x18\x04 \x01(\x03R\apending\"L\n" +
+	"\vCheckSource\x12)\n" +
+	"\x06source\x18\x01 \x01(\v2\x11.picket.v1.SourceR\x06source\x12\x12\n" +
+	"\x04wait\x18\x02 \x01(\bR\x04wait\"\xa7\x01\n" +
 	"\x04Scan\x12#\n" +
 	"\x04span\x18\x01 \x01(\v2\x0f.picket.v1.SpanR\x04span\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x03R\x02at\x12\x18\n" +
@@ -3028,34 +3483,55 @@ const file_picket_proto_rawDesc = "" +
 	"\aHistory\x12#\n" +
 	"\x04span\x18\x01 \x01(\v2\x0f.picket.v1.SpanR\x04span\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x03R\x05after\x12\x18\n" +
-	"\athrough\x18\x03 \x01(\x03R\athrough\"\x90\x01\n" +
+	"\athrough\x18\x03 \x01(\x03R\athrough\"\xaa\x01\n" +
 	"\x04Item\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x14\n" +
 	"\x05lease\x18\x03 \x01(\x04R\x05lease\x12\x1a\n" +
 	"\brevision\x18\x04 \x01(\x03R\brevision\x12\x18\n" +
 	"\acreated\x18\x05 \x01(\x03R\acreated\x12\x14\n" +
-	"\x05count\x18\x06 \x01(\x03R\x05count\"\x80\x01\n" +
+	"\x05count\x18\x06 \x01(\x03R\x05count\x12\x18\n" +
+	"\aexpires\x18\a \x01(\x03R\aexpires\"\x80\x01\n" +
 	"\x02ID\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\rR\x06domain\x12 \n" +
 	"\vcoordinator\x18\x02 \x01(\fR\vcoordinator\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\rR\x05epoch\x12\x16\n" +
 	"\x06minted\x18\x04 \x01(\x03R\x06minted\x12\x12\n" +
-	"\x04home\x18\x05 \x01(\fR\x04home\"\x85\x01\n" +
+	"\x04home\x18\x05 \x01(\fR\x04home\"\xbe\x01\n" +
 	"\x05Write\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +
 	"\x06delete\x18\x03 \x01(\bR\x06delete\x12\x14\n" +
 	"\x05lease\x18\x04 \x01(\x04R\x05lease\x12\x1b\n" +
-	"\x06expect\x18\x05 \x01(\x03H\x00R\x06expect\x88\x01\x01B\t\n" +
-	"\a_expect\"\xc0\x01\n" +
+	"\x06expect\x18\x05 \x01(\x03H\x00R\x06expect\x88\x01\x01\x12\x18\n" +
+	"\aexpires\x18\x06 \x01(\x03R\aexpires\x12\x15\n" +
+	"\x03add\x18\a \x01(\x12H\x01R\x03add\x88\x01\x01B\t\n" +
+	"\a_expectB\x06\n" +
+	"\x04_add\"o\n" +
+	"\x06Append\x12\x16\n" +
+	"\x06prefix\x18\x01 \x01(\fR\x06prefix\x12\x10\n" +
+	"\x03tag\x18\x02 \x01(\x04R\x03tag\x12\x16\n" +
+	"\x06values\x18\x03 \x03(\fR\x06values\x12#\n" +
+	"\x04keys\x18\x04 \x01(\v2\x0f.picket.v1.SpanR\x04keys\"\xb6\x01\n" +
+	"\vReservation\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12%\n" +
+	"\x05reads\x18\x02 \x03(\v2\x0f.picket.v1.SpanR\x05reads\x12'\n" +
+	"\x06writes\x18\x03 \x03(\v2\x0f.picket.v1.SpanR\x06writes\x12)\n" +
+	"\aappends\x18\x04 \x03(\v2\x0f.picket.v1.SpanR\aappends\x12\x18\n" +
+	"\arelease\x18\x05 \x01(\bR\arelease\"\x92\x03\n" +
 	"\x04Work\x12\x1d\n" +
 	"\x02id\x18\x01 \x01(\v2\r.picket.v1.IDR\x02id\x12\x10\n" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\x03R\bsnapshot\x12%\n" +
 	"\x05reads\x18\x04 \x03(\v2\x0f.picket.v1.SpanR\x05reads\x12(\n" +
 	"\x06writes\x18\x05 \x03(\v2\x10.picket.v1.WriteR\x06writes\x12\x1a\n" +
-	"\binternal\x18\x06 \x01(\bR\binternal\"N\n" +
+	"\binternal\x18\x06 \x01(\bR\binternal\x12+\n" +
+	"\aappends\x18\a \x03(\v2\x11.picket.v1.AppendR\aappends\x12\x1a\n" +
+	"\bdeadline\x18\b \x01(\x03R\bdeadline\x128\n" +
+	"\vreservation\x18\t \x01(\v2\x16.picket.v1.ReservationR\vreservation\x12 \n" +
+	"\vspeculative\x18\n" +
+	" \x01(\bR\vspeculative\x12+\n" +
+	"\asources\x18\v \x03(\v2\x11.picket.v1.SourceR\asources\"N\n" +
 	"\x05Claim\x12#\n" +
 	"\x04work\x18\x01 \x01(\v2\x0f.picket.v1.WorkR\x04work\x12 \n" +
 	"\vnanoseconds\x18\x02 \x01(\x03R\vnanoseconds\"m\n" +
@@ -3078,7 +3554,7 @@ const file_picket_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12'\n" +
-	"\x0flag_nanoseconds\x18\x03 \x01(\x03R\x0elagNanoseconds\"\xe5\x02\n" +
+	"\x0flag_nanoseconds\x18\x03 \x01(\x03R\x0elagNanoseconds\"\x9f\x03\n" +
 	"\x05Hello\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x18\n" +
@@ -3091,7 +3567,11 @@ const file_picket_proto_rawDesc = "" +
 	"\x19physical_unix_nanoseconds\x18\b \x01(\x03R\x17physicalUnixNanoseconds\x122\n" +
 	"\x15wall_unix_nanoseconds\x18\t \x01(\x03R\x13wallUnixNanoseconds\x12\x16\n" +
 	"\x06format\x18\n" +
-	" \x01(\rR\x06format\"j\n" +
+	" \x01(\rR\x06format\x12\x1e\n" +
+	"\n" +
+	"replicated\x18\v \x01(\bR\n" +
+	"replicated\x12\x18\n" +
+	"\adeposed\x18\f \x01(\tR\adeposed\"j\n" +
 	"\aWitness\x12%\n" +
 	"\x04beat\x18\x01 \x01(\v2\x0f.picket.v1.BeatH\x00R\x04beat\x12\x1a\n" +
 	"\acanvass\x18\x02 \x01(\tH\x00R\acanvass\x12\x14\n" +
@@ -3099,12 +3579,14 @@ const file_picket_proto_rawDesc = "" +
 	"\x04body\"H\n" +
 	"\x04Beat\x12&\n" +
 	"\x05pulse\x18\x01 \x01(\v2\x10.picket.v1.PulseR\x05pulse\x12\x18\n" +
-	"\aceiling\x18\x02 \x01(\x03R\aceiling\"|\n" +
+	"\aceiling\x18\x02 \x01(\x03R\aceiling\"\xb0\x01\n" +
 	"\x05Pulse\x12\x16\n" +
 	"\x06tenure\x18\x01 \x01(\tR\x06tenure\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\bR\x06member\x12+\n" +
 	"\x11grant_nanoseconds\x18\x03 \x01(\x03R\x10grantNanoseconds\x12\x16\n" +
-	"\x06logged\x18\x04 \x01(\x03R\x06logged\"\xc8\x01\n" +
+	"\x06logged\x18\x04 \x01(\x03R\x06logged\x12\x18\n" +
+	"\astandby\x18\x05 \x01(\bR\astandby\x12\x18\n" +
+	"\adistant\x18\x06 \x01(\bR\adistant\"\xc8\x01\n" +
 	"\tTestimony\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12&\n" +
 	"\x05pulse\x18\x02 \x01(\v2\x10.picket.v1.PulseR\x05pulse\x12\x18\n" +
@@ -3163,104 +3645,120 @@ func file_picket_proto_rawDescGZIP() []byte {
 }
 
 var file_picket_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_picket_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_picket_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_picket_proto_goTypes = []any{
-	(Order_Kind)(0),    // 0: picket.v1.Order.Kind
-	(*Request)(nil),    // 1: picket.v1.Request
-	(*Peer)(nil),       // 2: picket.v1.Peer
-	(*Reply)(nil),      // 3: picket.v1.Reply
-	(*Error)(nil),      // 4: picket.v1.Error
-	(*Empty)(nil),      // 5: picket.v1.Empty
-	(*Snapshot)(nil),   // 6: picket.v1.Snapshot
-	(*Span)(nil),       // 7: picket.v1.Span
-	(*Get)(nil),        // 8: picket.v1.Get
-	(*Scan)(nil),       // 9: picket.v1.Scan
-	(*History)(nil),    // 10: picket.v1.History
-	(*Item)(nil),       // 11: picket.v1.Item
-	(*ID)(nil),         // 12: picket.v1.ID
-	(*Write)(nil),      // 13: picket.v1.Write
-	(*Work)(nil),       // 14: picket.v1.Work
-	(*Claim)(nil),      // 15: picket.v1.Claim
-	(*Decide)(nil),     // 16: picket.v1.Decide
-	(*Apply)(nil),      // 17: picket.v1.Apply
-	(*Countdown)(nil),  // 18: picket.v1.Countdown
-	(*TimeLeft)(nil),   // 19: picket.v1.TimeLeft
-	(*Hold)(nil),       // 20: picket.v1.Hold
-	(*Hello)(nil),      // 21: picket.v1.Hello
-	(*Witness)(nil),    // 22: picket.v1.Witness
-	(*Beat)(nil),       // 23: picket.v1.Beat
-	(*Pulse)(nil),      // 24: picket.v1.Pulse
-	(*Testimony)(nil),  // 25: picket.v1.Testimony
-	(*Routes)(nil),     // 26: picket.v1.Routes
-	(*Route)(nil),      // 27: picket.v1.Route
-	(*Replicate)(nil),  // 28: picket.v1.Replicate
-	(*Order)(nil),      // 29: picket.v1.Order
-	(*Batch)(nil),      // 30: picket.v1.Batch
-	(*Replicated)(nil), // 31: picket.v1.Replicated
-	(*Answer)(nil),     // 32: picket.v1.Answer
+	(Order_Kind)(0),     // 0: picket.v1.Order.Kind
+	(*Request)(nil),     // 1: picket.v1.Request
+	(*Peer)(nil),        // 2: picket.v1.Peer
+	(*Reply)(nil),       // 3: picket.v1.Reply
+	(*Error)(nil),       // 4: picket.v1.Error
+	(*Empty)(nil),       // 5: picket.v1.Empty
+	(*Snapshot)(nil),    // 6: picket.v1.Snapshot
+	(*Span)(nil),        // 7: picket.v1.Span
+	(*Get)(nil),         // 8: picket.v1.Get
+	(*Source)(nil),      // 9: picket.v1.Source
+	(*CheckSource)(nil), // 10: picket.v1.CheckSource
+	(*Scan)(nil),        // 11: picket.v1.Scan
+	(*History)(nil),     // 12: picket.v1.History
+	(*Item)(nil),        // 13: picket.v1.Item
+	(*ID)(nil),          // 14: picket.v1.ID
+	(*Write)(nil),       // 15: picket.v1.Write
+	(*Append)(nil),      // 16: picket.v1.Append
+	(*Reservation)(nil), // 17: picket.v1.Reservation
+	(*Work)(nil),        // 18: picket.v1.Work
+	(*Claim)(nil),       // 19: picket.v1.Claim
+	(*Decide)(nil),      // 20: picket.v1.Decide
+	(*Apply)(nil),       // 21: picket.v1.Apply
+	(*Countdown)(nil),   // 22: picket.v1.Countdown
+	(*TimeLeft)(nil),    // 23: picket.v1.TimeLeft
+	(*Hold)(nil),        // 24: picket.v1.Hold
+	(*Hello)(nil),       // 25: picket.v1.Hello
+	(*Witness)(nil),     // 26: picket.v1.Witness
+	(*Beat)(nil),        // 27: picket.v1.Beat
+	(*Pulse)(nil),       // 28: picket.v1.Pulse
+	(*Testimony)(nil),   // 29: picket.v1.Testimony
+	(*Routes)(nil),      // 30: picket.v1.Routes
+	(*Route)(nil),       // 31: picket.v1.Route
+	(*Replicate)(nil),   // 32: picket.v1.Replicate
+	(*Order)(nil),       // 33: picket.v1.Order
+	(*Batch)(nil),       // 34: picket.v1.Batch
+	(*Replicated)(nil),  // 35: picket.v1.Replicated
+	(*Answer)(nil),      // 36: picket.v1.Answer
 }
 var file_picket_proto_depIdxs = []int32{
 	5,  // 0: picket.v1.Request.routes:type_name -> picket.v1.Empty
 	6,  // 1: picket.v1.Request.snapshot:type_name -> picket.v1.Snapshot
 	8,  // 2: picket.v1.Request.get:type_name -> picket.v1.Get
-	9,  // 3: picket.v1.Request.scan:type_name -> picket.v1.Scan
-	14, // 4: picket.v1.Request.commit:type_name -> picket.v1.Work
-	15, // 5: picket.v1.Request.claim:type_name -> picket.v1.Claim
-	12, // 6: picket.v1.Request.outcome:type_name -> picket.v1.ID
-	10, // 7: picket.v1.Request.watch:type_name -> picket.v1.History
+	11, // 3: picket.v1.Request.scan:type_name -> picket.v1.Scan
+	18, // 4: picket.v1.Request.commit:type_name -> picket.v1.Work
+	19, // 5: picket.v1.Request.claim:type_name -> picket.v1.Claim
+	14, // 6: picket.v1.Request.outcome:type_name -> picket.v1.ID
+	12, // 7: picket.v1.Request.watch:type_name -> picket.v1.History
 	2,  // 8: picket.v1.Request.peer:type_name -> picket.v1.Peer
-	28, // 9: picket.v1.Request.replicate:type_name -> picket.v1.Replicate
-	10, // 10: picket.v1.Request.history:type_name -> picket.v1.History
-	22, // 11: picket.v1.Request.witness:type_name -> picket.v1.Witness
-	21, // 12: picket.v1.Peer.hello:type_name -> picket.v1.Hello
-	8,  // 13: picket.v1.Peer.get:type_name -> picket.v1.Get
-	9,  // 14: picket.v1.Peer.scan:type_name -> picket.v1.Scan
-	10, // 15: picket.v1.Peer.history:type_name -> picket.v1.History
-	10, // 16: picket.v1.Peer.await:type_name -> picket.v1.History
-	14, // 17: picket.v1.Peer.stage:type_name -> picket.v1.Work
-	16, // 18: picket.v1.Peer.decide:type_name -> picket.v1.Decide
-	12, // 19: picket.v1.Peer.resolve:type_name -> picket.v1.ID
-	17, // 20: picket.v1.Peer.apply:type_name -> picket.v1.Apply
-	12, // 21: picket.v1.Peer.delivered:type_name -> picket.v1.ID
-	12, // 22: picket.v1.Peer.guard:type_name -> picket.v1.ID
-	15, // 23: picket.v1.Peer.claim:type_name -> picket.v1.Claim
-	18, // 24: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
-	5,  // 25: picket.v1.Peer.report:type_name -> picket.v1.Empty
-	5,  // 26: picket.v1.Peer.ping_bucket:type_name -> picket.v1.Empty
-	10, // 27: picket.v1.Peer.quiet:type_name -> picket.v1.History
-	4,  // 28: picket.v1.Reply.error:type_name -> picket.v1.Error
-	11, // 29: picket.v1.Reply.items:type_name -> picket.v1.Item
-	7,  // 30: picket.v1.Reply.rest:type_name -> picket.v1.Span
-	20, // 31: picket.v1.Reply.held:type_name -> picket.v1.Hold
-	21, // 32: picket.v1.Reply.hello:type_name -> picket.v1.Hello
-	26, // 33: picket.v1.Reply.routes:type_name -> picket.v1.Routes
-	19, // 34: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
-	31, // 35: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
-	25, // 36: picket.v1.Reply.testimony:type_name -> picket.v1.Testimony
-	7,  // 37: picket.v1.Scan.span:type_name -> picket.v1.Span
-	7,  // 38: picket.v1.History.span:type_name -> picket.v1.Span
-	12, // 39: picket.v1.Work.id:type_name -> picket.v1.ID
-	7,  // 40: picket.v1.Work.reads:type_name -> picket.v1.Span
-	13, // 41: picket.v1.Work.writes:type_name -> picket.v1.Write
-	14, // 42: picket.v1.Claim.work:type_name -> picket.v1.Work
-	14, // 43: picket.v1.Decide.work:type_name -> picket.v1.Work
-	12, // 44: picket.v1.Apply.id:type_name -> picket.v1.ID
-	20, // 45: picket.v1.Hello.held:type_name -> picket.v1.Hold
-	23, // 46: picket.v1.Witness.beat:type_name -> picket.v1.Beat
-	24, // 47: picket.v1.Beat.pulse:type_name -> picket.v1.Pulse
-	24, // 48: picket.v1.Testimony.pulse:type_name -> picket.v1.Pulse
-	27, // 49: picket.v1.Routes.cells:type_name -> picket.v1.Route
-	7,  // 50: picket.v1.Route.span:type_name -> picket.v1.Span
-	29, // 51: picket.v1.Replicate.orders:type_name -> picket.v1.Order
-	0,  // 52: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
-	30, // 53: picket.v1.Order.batches:type_name -> picket.v1.Batch
-	32, // 54: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
-	30, // 55: picket.v1.Answer.batches:type_name -> picket.v1.Batch
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	32, // 9: picket.v1.Request.replicate:type_name -> picket.v1.Replicate
+	12, // 10: picket.v1.Request.history:type_name -> picket.v1.History
+	26, // 11: picket.v1.Request.witness:type_name -> picket.v1.Witness
+	10, // 12: picket.v1.Request.check_source:type_name -> picket.v1.CheckSource
+	25, // 13: picket.v1.Peer.hello:type_name -> picket.v1.Hello
+	8,  // 14: picket.v1.Peer.get:type_name -> picket.v1.Get
+	11, // 15: picket.v1.Peer.scan:type_name -> picket.v1.Scan
+	12, // 16: picket.v1.Peer.history:type_name -> picket.v1.History
+	12, // 17: picket.v1.Peer.await:type_name -> picket.v1.History
+	18, // 18: picket.v1.Peer.stage:type_name -> picket.v1.Work
+	20, // 19: picket.v1.Peer.decide:type_name -> picket.v1.Decide
+	14, // 20: picket.v1.Peer.resolve:type_name -> picket.v1.ID
+	21, // 21: picket.v1.Peer.apply:type_name -> picket.v1.Apply
+	14, // 22: picket.v1.Peer.delivered:type_name -> picket.v1.ID
+	14, // 23: picket.v1.Peer.guard:type_name -> picket.v1.ID
+	19, // 24: picket.v1.Peer.claim:type_name -> picket.v1.Claim
+	22, // 25: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
+	5,  // 26: picket.v1.Peer.report:type_name -> picket.v1.Empty
+	5,  // 27: picket.v1.Peer.ping_bucket:type_name -> picket.v1.Empty
+	12, // 28: picket.v1.Peer.quiet:type_name -> picket.v1.History
+	10, // 29: picket.v1.Peer.check_source:type_name -> picket.v1.CheckSource
+	25, // 30: picket.v1.Peer.call_back:type_name -> picket.v1.Hello
+	4,  // 31: picket.v1.Reply.error:type_name -> picket.v1.Error
+	13, // 32: picket.v1.Reply.items:type_name -> picket.v1.Item
+	7,  // 33: picket.v1.Reply.rest:type_name -> picket.v1.Span
+	24, // 34: picket.v1.Reply.held:type_name -> picket.v1.Hold
+	25, // 35: picket.v1.Reply.hello:type_name -> picket.v1.Hello
+	30, // 36: picket.v1.Reply.routes:type_name -> picket.v1.Routes
+	23, // 37: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
+	35, // 38: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
+	29, // 39: picket.v1.Reply.testimony:type_name -> picket.v1.Testimony
+	9,  // 40: picket.v1.Reply.source:type_name -> picket.v1.Source
+	9,  // 41: picket.v1.CheckSource.source:type_name -> picket.v1.Source
+	7,  // 42: picket.v1.Scan.span:type_name -> picket.v1.Span
+	7,  // 43: picket.v1.History.span:type_name -> picket.v1.Span
+	7,  // 44: picket.v1.Append.keys:type_name -> picket.v1.Span
+	7,  // 45: picket.v1.Reservation.reads:type_name -> picket.v1.Span
+	7,  // 46: picket.v1.Reservation.writes:type_name -> picket.v1.Span
+	7,  // 47: picket.v1.Reservation.appends:type_name -> picket.v1.Span
+	14, // 48: picket.v1.Work.id:type_name -> picket.v1.ID
+	7,  // 49: picket.v1.Work.reads:type_name -> picket.v1.Span
+	15, // 50: picket.v1.Work.writes:type_name -> picket.v1.Write
+	16, // 51: picket.v1.Work.appends:type_name -> picket.v1.Append
+	17, // 52: picket.v1.Work.reservation:type_name -> picket.v1.Reservation
+	9,  // 53: picket.v1.Work.sources:type_name -> picket.v1.Source
+	18, // 54: picket.v1.Claim.work:type_name -> picket.v1.Work
+	18, // 55: picket.v1.Decide.work:type_name -> picket.v1.Work
+	14, // 56: picket.v1.Apply.id:type_name -> picket.v1.ID
+	24, // 57: picket.v1.Hello.held:type_name -> picket.v1.Hold
+	27, // 58: picket.v1.Witness.beat:type_name -> picket.v1.Beat
+	28, // 59: picket.v1.Beat.pulse:type_name -> picket.v1.Pulse
+	28, // 60: picket.v1.Testimony.pulse:type_name -> picket.v1.Pulse
+	31, // 61: picket.v1.Routes.cells:type_name -> picket.v1.Route
+	7,  // 62: picket.v1.Route.span:type_name -> picket.v1.Span
+	33, // 63: picket.v1.Replicate.orders:type_name -> picket.v1.Order
+	0,  // 64: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
+	34, // 65: picket.v1.Order.batches:type_name -> picket.v1.Batch
+	36, // 66: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
+	34, // 67: picket.v1.Answer.batches:type_name -> picket.v1.Batch
+	68, // [68:68] is the sub-list for method output_type
+	68, // [68:68] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_picket_proto_init() }
@@ -3283,6 +3781,7 @@ func file_picket_proto_init() {
 		(*Request_Split)(nil),
 		(*Request_History)(nil),
 		(*Request_Witness)(nil),
+		(*Request_CheckSource)(nil),
 	}
 	file_picket_proto_msgTypes[1].OneofWrappers = []any{
 		(*Peer_Hello)(nil),
@@ -3303,9 +3802,11 @@ func file_picket_proto_init() {
 		(*Peer_Report)(nil),
 		(*Peer_PingBucket)(nil),
 		(*Peer_Quiet)(nil),
+		(*Peer_CheckSource)(nil),
+		(*Peer_CallBack)(nil),
 	}
-	file_picket_proto_msgTypes[12].OneofWrappers = []any{}
-	file_picket_proto_msgTypes[21].OneofWrappers = []any{
+	file_picket_proto_msgTypes[14].OneofWrappers = []any{}
+	file_picket_proto_msgTypes[25].OneofWrappers = []any{
 		(*Witness_Beat)(nil),
 		(*Witness_Canvass)(nil),
 		(*Witness_Stop)(nil),
@@ -3316,7 +3817,7 @@ func file_picket_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_picket_proto_rawDesc), len(file_picket_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
