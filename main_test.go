@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 }
 
 // eachWay runs a test of the API on one cell, and on cells that part "a", "m" and "z":
-// embedded, dialled to three nodes on virtual time, and dialled to one over gRPC.
+// embedded, dialled to three nodes on virtual time, joined to another process, and dialled to a node over gRPC.
 func eachWay(t *testing.T, test func(t *testing.T, db *picket.DB)) {
 	borders := []string{"h", "q"}
 	for name, borders := range map[string][]string{"one cell": nil, "three cells": borders} {
@@ -40,6 +40,16 @@ func eachWay(t *testing.T, test func(t *testing.T, db *picket.DB)) {
 			db, err := c.Dial(t.Context(), "client")
 			require.NoError(t, err)
 			test(t, db)
+		})
+	})
+	t.Run("joined", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			c := sim.NewCluster(t.Context(), 1, borders)
+			defer c.Close()
+			writer, router := c.AddJoiner("writer"), c.AddJoiner("router")
+			require.NoError(t, writer.Start())
+			require.NoError(t, router.Start())
+			test(t, router.DB())
 		})
 	})
 	t.Run("gRPC", func(t *testing.T) {

@@ -39,7 +39,7 @@ func (r Request) Within(s span.Span) Request {
 	r.Writes = span.Within(s, r.Writes, func(w Write) []byte { return w.Key })
 	r.Appends = r.Appends.Within(s)
 	r.Reservation = r.Reservation.Within(s)
-	r.Sources = slices.DeleteFunc(slices.Clone(r.Sources), func(source Source) bool { return !s.Contains(source.Key) })
+	r.Sources = SourcesWithin(r.Sources, s)
 	return r
 }
 

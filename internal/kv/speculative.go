@@ -22,6 +22,15 @@ type Source struct {
 // SameWriter reports whether two sources are one instance of a cell.
 func (s Source) SameWriter(other Source) bool { return s.Cell == other.Cell && s.Epoch == other.Epoch }
 
+// SourcesWithin returns those that have answered for a key in s.
+func SourcesWithin(sources []Source, s span.Span) []Source {
+	outside := func(source Source) bool { return !s.Contains(source.Key) }
+	if !slices.ContainsFunc(sources, outside) {
+		return sources
+	}
+	return slices.DeleteFunc(slices.Clone(sources), outside)
+}
+
 // A Speculator is a snapshot whose writers can show writes that are on their way to the log.
 type Speculator interface {
 	Snapshot

@@ -23,7 +23,9 @@ type Part struct {
 func (cells Cells) Divide(r kv.Request) []Part {
 	touched := cells.touchedBy(r)
 	if len(touched) == 1 {
-		return []Part{{Cell: cells[touched[0]], Request: r}}
+		cell := cells[touched[0]]
+		r.Sources = kv.SourcesWithin(r.Sources, cell.Span)
+		return []Part{{Cell: cell, Request: r}}
 	}
 	parts := make([]Part, len(touched))
 	for i, index := range touched {

@@ -77,7 +77,7 @@ func (c *Cluster) all() []*Machine { return slices.Concat(c.Machines, c.apps) }
 func NewCluster(ctx context.Context, seed uint64, borders []string) *Cluster {
 	c := &Cluster{World: rig.NewWorld(ctx, borders), dice: newDice(seed, 0), bucketLatency: 20 * time.Millisecond}
 	c.ctx, c.end = context.WithCancel(ctx)
-	c.network = &network{cluster: c, listening: map[string]*process{}, cut: map[[2]string]bool{}}
+	c.network = &network{cluster: c, listening: map[string]*process{}, cut: map[[2]string]bool{}, unlisted: map[string]bool{}}
 	return c
 }
 

@@ -24,6 +24,7 @@ type network struct {
 	mu        sync.Mutex
 	listening map[string]*process
 	cut       map[[2]string]bool // by the names of sender and receiver
+	unlisted  map[string]bool    // by address
 }
 
 // connect returns a sender's way to the nodes. A client has no process.
@@ -51,7 +52,7 @@ func (n *network) listen(p *process) (stop func()) {
 func (n *network) listener(address string) *process {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if p := n.listening[address]; p != nil && p.life.Err() == nil {
+	if p := n.listening[address]; p != nil && p.life.Err() == nil && !n.unlisted[address] {
 		return p
 	}
 	return nil
@@ -62,6 +63,13 @@ func (c *Cluster) Cut(from, to string, cut bool) {
 	c.network.mu.Lock()
 	defer c.network.mu.Unlock()
 	c.network.cut[[2]string{from, to}] = cut
+}
+
+// Unlist has a machine's address lead nowhere. It can still call others, and hear their replies.
+func (c *Cluster) Unlist(m *Machine) {
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	c.network.unlisted[m.Address()] = true
 }
 
 // Waiting returns how many calls of a class are in progress.

@@ -3,7 +3,7 @@ package main
 import "slices"
 
 // mutants are the product with one rule broken. In each, the variable "broken" is true while that mutant is on.
-var mutants = slices.Concat(dataMutants, failoverMutants, bucketMutants, loadMutants, pacerMutants, costMutants)
+var mutants = slices.Concat(dataMutants, failoverMutants, bucketMutants, loadMutants, pacerMutants, costMutants, applicationMutants)
 
 // dataMutants break the rules that keep commits whole and in order.
 var dataMutants = []mutant{
@@ -41,7 +41,7 @@ var dataMutants = []mutant{
 	},
 	{
 		name: "a stage does not lock what it reads", test: "internal/embedded.TestABlindWriteWaitsForTheLocksOnWhatAStageReads",
-		file: "internal/cell/machine/state.go", rule: "newLock(r.age, r.reads,", with: "newLock(r.age, either(broken, nil, r.reads),",
+		file: "internal/cell/machine/state.go", rule: "footprint(r.reads,", with: "footprint(either(broken, nil, r.reads),",
 	},
 	{
 		name: "a hot key outlives its version", test: "internal/cell/machine.TestReads",
