@@ -14,18 +14,17 @@ import (
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
-// stageAppend stages an append under "m/" in the cell of that prefix, and returns what commits it in the first cell.
-func stageAppend(w *rig.World, n rig.Node) (commit func() hlc.Timestamp) {
+// stageAppend stages an append under "m/" in the cell of that prefix, and commits it in the first cell. Only recovery will apply it.
+func stageAppend(w *rig.World, n rig.Node) hlc.Timestamp {
 	r := n.Request("", nil)
 	staged := r
 	staged.Appends = kv.Appends{{Prefix: []byte("m/"), Values: [][]byte{[]byte("staged")}, Keys: kv.AppendedAbove([]byte("m/"), r.Snapshot)}}
 	prepared, err := n.Cell("m/").Stage(w.Ctx, staged)
 	require.NoError(w.T, err)
-	return func() hlc.Timestamp {
-		revision, err := n.Cell("a").Commit(w.Ctx, r, kernel.Proposal{Prepared: int64(prepared)})
-		require.NoError(w.T, err)
-		return revision
-	}
+	time.Sleep(time.Millisecond)
+	revision, err := n.Cell("a").Commit(w.Ctx, r, kernel.Proposal{Prepared: int64(prepared)})
+	require.NoError(w.T, err)
+	return revision
 }
 
 func scanAppended(w *rig.World, n rig.Node) (values []string) {
@@ -45,7 +44,7 @@ func scanAppended(w *rig.World, n rig.Node) (values []string) {
 func TestTrapAScanFromACursorPassesAStagedAppend(t *testing.T) {
 	rig.Run(t, []string{"m"}, func(w *rig.World) {
 		n := w.Process("writer").Node()
-		stageAppend(w, n)()
+		stageAppend(w, n)
 		later := n.Request("", nil)
 		later.Appends = kv.Appends{{Prefix: []byte("m/"), Values: [][]byte{[]byte("later")}, Keys: kv.AppendedAbove([]byte("m/"), later.Snapshot)}}
 		began := time.Now()
@@ -57,14 +56,12 @@ func TestTrapAScanFromACursorPassesAStagedAppend(t *testing.T) {
 }
 
 func TestTrapAStagedAppendMeetsASplit(t *testing.T) {
-	// The border is among the keys that the append could get, below its commit or above.
-	for _, ahead := range []time.Duration{time.Millisecond, time.Hour} {
+	// The border is among the keys that the append could get, just below its own or just above.
+	for ahead := range hlc.Timestamp(2) {
 		rig.Run(t, []string{"m"}, func(w *rig.World) {
 			n := w.Process("writer").Node()
-			commit := stageAppend(w, n)
-			n.Split(fmt.Sprintf("m/%016d", n.Clock().Now().Add(ahead)))
-			time.Sleep(10 * time.Millisecond)
-			revision := commit()
+			revision := stageAppend(w, n)
+			n.Split(fmt.Sprintf("m/%016d", revision+ahead))
 			require.Equal(w.T, []string{"staged"}, scanAppended(w, n))
 			// A child that wrote a key of its sibling's would show it in its history.
 			var written int

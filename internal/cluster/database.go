@@ -40,9 +40,6 @@ func (m *Member) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error
 	if err != nil {
 		return nil, err
 	}
-	if read.Speculative {
-		return m.At(read.At).Speculative(), nil
-	}
 	return m.At(read.At), nil
 }
 

@@ -187,9 +187,15 @@ func TestAnAddressThatPeersCannotReachIsRefused(t *testing.T) {
 		h.Unlist(hidden)
 		require.ErrorContains(h.t, hidden.Start(), "cannot reach this process at hidden:2379: give picket.WithAddress")
 
-		// The first had no peer to tell it.
+		// Two machines, each on its own loopback.
 		h.Unlist(joiners[0])
-		require.ErrorContains(h.t, h.joiner("second").Start(), "@j0:2379]: if they are on other machines, give each an address")
+		require.ErrorContains(h.t, hidden.Start(), "@j0:2379]: if they are on other machines, give each an address")
+		require.NoError(h.t, addOne(h.t.Context(), joiners[0].DB()))
+
+		// The first had no peer to tell it. It loses its cell to one that can be reached, and goes on through that.
+		second := h.join("second")
+		time.Sleep(time.Minute)
+		require.Equal(h.t, 1, served(second))
 		require.NoError(h.t, addOne(h.t.Context(), joiners[0].DB()))
 	})
 }

@@ -8,8 +8,10 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cluster"
+	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
 // A Process is the kv.Backend of a program that has joined.
@@ -62,7 +64,30 @@ func (p *Process) tell(ctx context.Context, fn func(context.Context) error) erro
 
 // Snapshot implements kv.Backend.
 func (p *Process) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) {
-	return call(ctx, p, func(ctx context.Context) (kv.Snapshot, error) { return p.member.Snapshot(ctx, read) })
+	chosen, err := call(ctx, p, func(ctx context.Context) (kv.Snapshot, error) { return p.member.Snapshot(ctx, read) })
+	if err != nil {
+		return nil, err
+	}
+	snapshot := p.member.At(chosen.Revision())
+	snapshot.Router = untilClosed{snapshot.Router, p}
+	if read.Speculative {
+		return snapshot.Speculative(), nil
+	}
+	return snapshot, nil
+}
+
+// untilClosed is the router of a snapshot, which its user may keep past Close.
+type untilClosed struct {
+	coordinator.Router
+	process *Process
+}
+
+func (r untilClosed) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell, error) {
+	if r.process.closed.Load() {
+		return nil, kv.ErrClosed
+	}
+	writer, err := r.Router.Reach(ctx, info)
+	return writer, r.process.explain(err)
 }
 
 // Reveal implements kv.Backend.

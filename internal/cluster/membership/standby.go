@@ -48,18 +48,26 @@ func (p *Presence) awaitResidue(ctx context.Context, tenure *lease.Tenure) cell.
 			_ = wait.For(ctx, revised) // the loop looks at ctx
 			continue
 		}
-		among := uint64(joinedResidues)
-		if len(p.Roster.snapshot().regulars) == 0 {
-			among = leasedResidues // the others may be those of the dead
-		}
-		residue, err := acquireResidue(ctx, p.Host.Holder, tenure, among)
+		residue, err := p.tryResidue(ctx, tenure)
 		if err == nil {
 			return residue
 		}
-		p.Host.Logger.Debug("this process has no share of the revisions, and so takes no cell yet", "why", err)
-		_ = backoff.Sleep(ctx)
+		if backoff.Sleep(ctx) == nil {
+			p.Host.Logger.Warn("this process routes requests, and takes no cell yet", "why", err)
+		}
 	}
 	return cell.Residue{}
+}
+
+func (p *Presence) tryResidue(ctx context.Context, tenure *lease.Tenure) (cell.Residue, error) {
+	if len(p.Roster.snapshot().regulars) == 0 {
+		return acquireResidue(ctx, p.Host.Holder, tenure, leasedResidues) // the first ones may be those of the dead
+	}
+	// When it joined, there may have been no peer to tell it.
+	if err := p.Greeter.RequireAddress(ctx); err != nil {
+		return cell.Residue{}, err
+	}
+	return acquireResidue(ctx, p.Host.Holder, tenure, joinedResidues)
 }
 
 // wantsResidue reports whether the process has settled and there is room for it, or a cell has nobody else to go to.
