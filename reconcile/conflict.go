@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +16,13 @@ import (
 type Conflict struct {
 	Key []byte
 	// Versions are two or more, and all differ. The first is the one that the key shows.
+	// With [WithThreeWayMerge] they are always two, and may be equal.
 	Versions []Version
+	// Ancestor is the last value that all versions build on, and from which each has gone its own way. It is never a delete.
+	//
+	// It is nil if there is none: the key was made, or made again after a delete, at each site; or the versions have no
+	// single ancestor. It is also nil if sync no longer has it, as when a value of over 512 bytes has passed the retention.
+	Ancestor *Version
 }
 
 // A Version is a value or a delete.
@@ -62,8 +67,15 @@ func (s *site) eachConflict(tx *picket.Tx, r picket.Range, yield func(Conflict) 
 			return err
 		}
 		for e, err := range s.entries(tx, [][]byte{item.Key}) {
+			if err != nil {
+				return err
+			}
 			// An application may have written what the other version says.
-			if err != nil || e.inConflict() && !yield(e.conflict()) {
+			if !e.inConflict() {
+				continue
+			}
+			c, err := s.conflict(e)
+			if err != nil || !yield(c) {
 				return err
 			}
 		}
@@ -71,13 +83,47 @@ func (s *site) eachConflict(tx *picket.Tx, r picket.Range, yield func(Conflict) 
 	return nil
 }
 
-func (e *entry) conflict() Conflict {
-	c := Conflict{Key: bytes.Clone(e.key)}
-	for _, content := range e.contents() {
-		c.Versions = append(c.Versions, Version{bytes.Clone(e.values[content]), content == deleted})
-	}
-	return c
+func (e *entry) version(content digest) Version {
+	return Version{bytes.Clone(e.values[content]), content == deleted}
 }
+
+func (s *site) conflict(e *entry) (c Conflict, err error) {
+	c.Key = bytes.Clone(e.key)
+	for _, content := range e.contents() {
+		c.Versions = append(c.Versions, e.version(content))
+	}
+	c.Ancestor, err = s.commonAncestor(e)
+	return c, err
+}
+
+// A chooser says how an entry is to be settled, or returns ErrNoConflict.
+type chooser func(*site, *picket.Tx, *entry) (Version, error)
+
+func allAtOnce(merge Merge) chooser {
+	return func(s *site, _ *picket.Tx, e *entry) (Version, error) {
+		if !e.inConflict() {
+			return Version{}, ErrNoConflict
+		}
+		c, err := s.conflict(e)
+		if err != nil {
+			return Version{}, err
+		}
+		return merge(c)
+	}
+}
+
+func inPairs(merge Merge) chooser {
+	return func(s *site, tx *picket.Tx, e *entry) (Version, error) {
+		if len(e.versions) < 2 {
+			return Version{}, ErrNoConflict
+		}
+		t := threeWay{site: s, entry: e, merge: merge, now: tx.Revision()}
+		return t.settle()
+	}
+}
+
+// unsettled reports whether an error of settle says only that the entry stays as it is.
+func unsettled(err error) bool { return errors.Is(err, ErrLeave) || errors.Is(err, ErrNoConflict) }
 
 // Resolve settles the conflict on a key as merge says. Later syncs spread that to the other sites.
 // If merge returns an error, nothing is written.
@@ -89,32 +135,37 @@ func Resolve(ctx context.Context, db *picket.DB, key []byte, merge Merge) error 
 	return db.Update(ctx, func(tx *picket.Tx) (err error) {
 		for e, loadErr := range s.entries(tx, [][]byte{key}) {
 			if err = loadErr; err == nil {
-				_, err = s.settle(tx, e, merge)
+				_, err = s.settle(tx, e, allAtOnce(merge))
 			}
 		}
 		return err
 	})
 }
 
-// settle drops the hidden versions, and then writes the key as an application would. It returns the bytes written.
-func (s *site) settle(tx *picket.Tx, e *entry, merge Merge) (int, error) {
-	chosen, err := Version{}, ErrNoConflict
-	if e.inConflict() {
-		chosen, err = merge(e.conflict())
-	}
+// settle drops the hidden versions, and then writes the key as an application would.
+func (s *site) settle(tx *picket.Tx, e *entry, choose chooser) (Version, error) {
+	chosen, err := choose(s, tx, e)
 	if err != nil {
-		return 0, fmt.Errorf("key %.80q: %w", e.key, err)
+		return Version{}, fmt.Errorf("key %.80q: %w", e.key, err)
+	}
+	// The write takes its past from the version that it replaces, and it builds on the hidden ones too.
+	first := e.versions[0].name()
+	for _, v := range e.versions {
+		e.pasts[first] = e.pasts[first].union(e.pasts[v.name()])
 	}
 	e.state = e.withoutHidden()
-	switch {
-	case !chosen.Deleted:
-		err = tx.Put(e.key, chosen.Value)
-	case e.holds != deleted:
-		err = tx.Delete(e.key)
-	default:
+	staysDeleted := chosen.Deleted && (e.holds == deleted || e.shown() == deleted)
+	if staysDeleted {
 		e.deleteNow(s, tx)
 	}
-	return len(chosen.Value), cmp.Or(err, e.save(tx, tx.Revision()))
+	// The record goes first, since it may set the key to a version that has only just arrived.
+	if err := e.save(tx, tx.Revision()); err != nil || staysDeleted {
+		return chosen, err
+	}
+	if chosen.Deleted {
+		return chosen, tx.Delete(e.key)
+	}
+	return chosen, tx.Put(e.key, chosen.Value)
 }
 
 // settleAll settles them at a.
@@ -132,12 +183,12 @@ func (s *session) settleAll(ctx context.Context) error {
 				if err != nil {
 					return err
 				}
-				written, err := s.a.settle(tx, e, s.merge)
-				if err != nil && !errors.Is(err, ErrLeave) && !errors.Is(err, ErrNoConflict) {
+				chosen, err := s.a.settle(tx, e, s.merge)
+				if err != nil && !unsettled(err) {
 					return err
 				}
 				done++
-				size += e.size() + written
+				size += e.size() + len(chosen.Value)
 				if size >= batchBytes {
 					break
 				}

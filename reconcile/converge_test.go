@@ -2,13 +2,11 @@ package reconcile_test
 
 import (
 	"cmp"
-	"context"
 	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,15 +14,13 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/hlc"
-	"github.com/picketdb/picket/internal/bucket"
-	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/reconcile"
 )
 
-var seeds = flag.Int("seeds", 25, "how many histories TestSitesConverge draws")
+var seeds = flag.Int("seeds", 25, "how many histories each model test draws")
 
 var keys = []string{"a", "b", "m", "n", "z"}
 
@@ -129,6 +125,8 @@ func (m *model) sync(i, j int) {
 	require.Equal(m.t, data, b.data())
 	require.Equal(m.t, conflicts, b.conflicts())
 	require.Len(m.t, conflicts, dry.Conflicts)
+	m.checkAncestors(a)
+	m.checkAncestors(b)
 	for _, at := range []*member{a, b} {
 		for _, other := range []*member{a, b} {
 			maps.Copy(at.surely, other.surely)
@@ -148,27 +146,34 @@ func (m *model) sync(i, j int) {
 	}
 }
 
-// kill ends a sync at one of its requests to a bucket, which still lands.
+// checkAncestors requires each to be the last put that all the versions have come after. What a delete came after is not kept so exactly.
+func (m *model) checkAncestors(at *member) {
+	for c, err := range reconcile.Conflicts(at.Ctx, at.db, picket.Range{}) {
+		require.NoError(m.t, err)
+		if c.Ancestor == nil {
+			continue
+		}
+		ancestor := string(c.Ancestor.Value)
+		require.Equal(m.t, string(c.Key), m.puts[ancestor])
+		values := slices.DeleteFunc(texts(c), func(value string) bool { return value == gone })
+		deletedOnce := slices.ContainsFunc(m.deletes, func(d *deletion) bool { return d.key == string(c.Key) })
+		for i, value := range values {
+			require.True(m.t, deletedOnce || slices.Contains(m.before[value], ancestor), "%s did not come after %s", value, ancestor)
+			for _, other := range values[:i] {
+				for _, earlier := range m.before[value] {
+					later := slices.Contains(m.before[other], earlier) && slices.Contains(m.before[earlier], ancestor)
+					require.False(m.t, later, "%s and %s share %s, which came after %s", value, other, earlier, ancestor)
+				}
+			}
+		}
+	}
+}
+
 func (m *model) kill(i, j int) {
 	a, b := m.members[i], m.members[j]
-	ctx, cancel := context.WithCancel(a.Ctx)
-	defer cancel()
-	var left atomic.Int32
-	left.Store(1 + m.random.Int32N(6))
-	m.note("sync %d %d, killed at request %d", i, j, left.Load())
-	for _, at := range []*member{a, b} {
-		defer at.process.SetPlan(nil)
-		at.process.SetPlan(func(r fault.Request) fault.Fault {
-			if rig.Is(bucket.KindPut, "/log/")(r) && left.Add(-1) == 0 {
-				cancel()
-			}
-			return fault.Fault{Delay: time.Millisecond}
-		})
-	}
-	if _, err := reconcile.Sync(ctx, a.db, b.db); err != nil {
-		require.ErrorIs(m.t, err, context.Canceled)
-	}
-	time.Sleep(time.Second)
+	request := 1 + m.random.Int32N(6)
+	m.note("sync %d %d, killed at request %d", i, j, request)
+	a.killedSync(b.site, request)
 	maps.Copy(a.maybe, b.maybe)
 	maps.Copy(b.maybe, a.maybe)
 }

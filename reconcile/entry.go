@@ -22,11 +22,14 @@ type entry struct {
 	values   map[digest][]byte
 	// unsent is the revision of a delete that is no part of the state, since no other site is known to have had the key.
 	unsent int64
+	lineage
+	// doubtful is set if the writes since the record may be known elsewhere under another site's name.
+	doubtful bool
 }
 
 // size is about the most that the entry adds to a transaction.
 func (e *entry) size() int {
-	size := (3 + len(e.versions)) * (len(e.key) + 128)
+	size := (3+len(e.versions))*(len(e.key)+128) + e.lineage.size()
 	for _, value := range e.values {
 		size += len(value)
 	}
@@ -62,24 +65,31 @@ func (s *site) entries(tx *picket.Tx, keys [][]byte) iter.Seq2[*entry, error] {
 }
 
 func (s *site) load(tx *picket.Tx, item, stored picket.Item) (_ *entry, err error) {
-	var r record
-	if stored.Value != nil {
-		if r, err = decode[record](stored.Value); err != nil {
-			return nil, fmt.Errorf("key %.80q: %w", item.Key, err)
-		}
+	r, err := decodeRecord(stored.Value)
+	if err != nil {
+		return nil, fmt.Errorf("key %.80q: %w", item.Key, err)
 	}
-	e := &entry{key: item.Key, recorded: state{r.Known, r.Versions}}
+	seen := cmp.Or(r.Seen, stored.Revision)
+	e := &entry{key: item.Key, recorded: state{r.Known, r.Versions}, lineage: lineageOf(r), doubtful: s.doubts(item.Key, seen)}
 	e.state, e.holds = e.recorded, e.recorded.shown()
 	// A key that came and went before the last sync was not sent. So what others have written since is not in conflict with it.
 	if stored.Value == nil && item.Value == nil && s.passedOver(e.key, item.Revision) {
 		e.unsent, item.Revision = item.Revision, 0
 	}
-	if item.Revision > cmp.Or(r.Seen, stored.Revision) {
+	switch {
+	case item.Revision > seen:
+		e.sight(e.holds, s, seen)
+		e.sight(e.holds, s, item.Revision-1)
 		e.holds = digestOf(item.Value)
-		e.state = e.write(s.authorOf(e.key, item.Revision, e.holds))
-	} else if item.Value == nil && e.holds != deleted {
+		err = e.noteWrite(s, seen, item.Revision, e.holds)
+	case item.Value == nil && e.holds != deleted:
 		e.holds = deleted
 		e.deleteNow(s, tx)
+	default:
+		e.sight(e.holds, s, tx.Revision())
+	}
+	if err != nil {
+		return nil, err
 	}
 	e.values = map[digest][]byte{e.holds: item.Value}
 	for _, content := range e.hidden() {
@@ -89,15 +99,42 @@ func (s *site) load(tx *picket.Tx, item, stored picket.Item) (_ *entry, err erro
 			return nil, err
 		}
 	}
+	e.rememberVersions()
 	return e, nil
+}
+
+// noteWrite adds an application's write at a revision, to a state that accounts for those up to seen.
+func (e *entry) noteWrite(s *site, seen, revision int64, content digest) error {
+	base, err := e.inherited(s, seen, revision)
+	if err != nil {
+		return err
+	}
+	v, inherited := s.authorOf(e.key, revision, content)
+	e.addVersion(v, inherited, base)
+	return nil
+}
+
+// addVersion replaces what the key showed. The version stands for all of its site's writes since the last that is known.
+func (e *entry) addVersion(v version, inherited vector, base past) {
+	after := e.known[v.Site]
+	e.state = e.write(v, inherited)
+	v.Counter = e.known[v.Site]
+	if e.doubtful {
+		base = base.union(doubt(v))
+	}
+	e.pasts[v.name()] = base.with(v.Site, after, v.Counter)
 }
 
 // deleteNow adds a delete that has no revision of its own, or one that is past the retention. To take it
 // for the site's latest write can make a conflict where there was none, but loses nothing.
 func (e *entry) deleteNow(s *site, tx *picket.Tx) {
-	v, past := s.authorOf(e.key, math.MaxInt64, deleted)
+	v, inherited := s.authorOf(e.key, math.MaxInt64, deleted)
 	v.Counter = tx.Revision()
-	e.state = e.write(v, past)
+	base := e.pastOf(e.shown())
+	for source, parted := range inherited {
+		base = base.with(source, e.known[source], parted)
+	}
+	e.addVersion(v, inherited, base)
 }
 
 // unheardOf reports whether the key has no value, and has never been sent.
@@ -105,10 +142,12 @@ func (e *entry) unheardOf() bool { return len(e.recorded.versions) == 0 && e.hol
 
 // take merges in the other site's entry.
 func (e *entry) take(s *site, tx *picket.Tx, other *entry) error {
-	if shared, err := s.wasShared(e.key, e.unsent, other.known); err != nil {
+	if was, err := s.wasShared(e.key, e.unsent, other.known); err != nil {
 		return err
-	} else if shared {
-		e.state = e.write(s.authorOf(e.key, e.unsent, deleted))
+	} else if was {
+		if err := e.noteWrite(s, 0, e.unsent, deleted); err != nil {
+			return err
+		}
 	}
 	for _, v := range other.versions {
 		if e.known.covers(v) {
@@ -126,6 +165,8 @@ func (e *entry) take(s *site, tx *picket.Tx, other *entry) error {
 	}
 	e.state = merge(e.state, other.state)
 	maps.Copy(e.values, other.values)
+	e.lineage.join(other.lineage)
+	e.rememberVersions()
 	return nil
 }
 
@@ -135,7 +176,11 @@ func (e *entry) save(tx *picket.Tx, seen int64) error {
 	if e.equal(e.recorded) {
 		return nil
 	}
-	err := put(tx.Space(recordSpace), e.key, record{Known: e.known, Versions: e.versions, Seen: seen})
+	r := record{Known: e.known, Versions: e.versions, Seen: seen, Ancestors: e.worthKeeping()}
+	for _, v := range e.versions {
+		r.Pasts = append(r.Pasts, e.pasts[v.name()])
+	}
+	err := put(tx.Space(recordSpace), e.key, r)
 	if e.shown() != e.holds {
 		err = cmp.Or(err, set(tx, e.key, e.values[e.shown()]))
 	}

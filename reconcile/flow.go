@@ -3,6 +3,7 @@ package reconcile
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/picketdb/picket"
@@ -164,21 +165,42 @@ func (f *flow) apply(tx *picket.Tx, sent []*entry) (outcomes []outcome, _ error)
 		if err := e.take(f.to, tx, theirs); err != nil {
 			return nil, err
 		}
-		outcomes = append(outcomes, outcome{
+		o := outcome{
 			Change: Change{Key: e.key, Deleted: e.shown() == deleted, Conflict: e.inConflict()},
 			news:   slices.ContainsFunc(e.beyond(before), theirs.has),
 			same:   e.equal(theirs.state),
 			reply:  e.unheardOf() && len(e.beyond(theirs.state)) > 0,
-		})
-		if !f.dry {
-			err = e.save(tx, 0)
 		}
-		size += e.size()
+		written, err := f.store(tx, e, &o)
+		outcomes = append(outcomes, o)
+		size += e.size() + written
 		if err != nil || size >= 2*batchBytes {
 			return outcomes, err
 		}
 	}
 	return outcomes, nil
+}
+
+// store saves an entry that has taken in the source's, or settles it and amends its outcome. It returns the settlement's size.
+//
+// If a three-way merge waited for a later transaction, an application could overwrite
+// two versions that agree, and one would be lost. Test: TestCountsAreExactBesideWriters.
+func (f *flow) store(tx *picket.Tx, e *entry, o *outcome) (int, error) {
+	if f.dry {
+		return 0, nil
+	}
+	if !f.mergeOnArrival {
+		return 0, e.save(tx, 0)
+	}
+	chosen, err := f.to.settle(tx, e, f.merge)
+	if unsettled(err) {
+		return 0, e.save(tx, 0)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("merge: %w", err)
+	}
+	o.Deleted, o.Conflict, o.same = chosen.Deleted, false, false
+	return len(chosen.Value), nil
 }
 
 // note reports the outcomes, and returns whether the source has nothing to learn from them.

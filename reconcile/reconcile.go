@@ -6,7 +6,8 @@
 //
 // Writes of one key that knew nothing of each other are a [Conflict], unless they agree. All are kept. The
 // key shows the same one of them at every site, until [Resolve] or a [Merge] settles it. A write
-// to the key meanwhile replaces only the version that it showed.
+// to the key meanwhile replaces only the version that it showed. A conflict comes with the
+// versions' common ancestor where there is one, and [WithThreeWayMerge] uses that to merge counts and sets.
 //
 // Keys are merged one by one, so a transaction is not kept whole across a conflict.
 package reconcile
@@ -47,7 +48,27 @@ func WithPrefix(prefix []byte) Option { return func(s *session) { s.prefix = byt
 func DryRun() Option { return func(s *session) { s.dry = true } }
 
 // WithMerge settles every conflict, old or new, that merge does not leave.
-func WithMerge(merge Merge) Option { return func(s *session) { s.merge = merge } }
+//
+// Writes that agree are no conflict, so two sites that each raise a count from 5 to 6 leave it at 6. Use [WithThreeWayMerge] for those.
+func WithMerge(merge Merge) Option { return withChooser(merge, allAtOnce, false) }
+
+// WithThreeWayMerge takes the place of [WithMerge] for values in which every write counts, so that
+// ours + theirs - ancestor is exact. Give it to every sync of such keys. It differs in three ways:
+//
+//   - merge also gets writes that agree. If it leaves those, they count as one.
+//   - merge gets two versions at a time, with the ancestor of those two. If they have several ancestors, it is first
+//     called to merge these into one. So its result must depend only on its argument, and not on the order of the versions.
+//   - merge runs in the transaction in which a version arrives, so applications do not see the key unmerged.
+func WithThreeWayMerge(merge Merge) Option { return withChooser(merge, inPairs, true) }
+
+func withChooser(merge Merge, how func(Merge) chooser, onArrival bool) Option {
+	return func(s *session) {
+		s.merge, s.mergeOnArrival = nil, false
+		if merge != nil {
+			s.merge, s.mergeOnArrival = how(merge), onArrival
+		}
+	}
+}
 
 // OnChange has fn told of each change, once it is committed.
 func OnChange(fn func(Change)) Option { return func(s *session) { s.onChange = fn } }
@@ -56,8 +77,10 @@ func OnChange(fn func(Change)) Option { return func(s *session) { s.onChange = f
 type session struct {
 	prefix   []byte
 	dry      bool
-	merge    Merge
 	onChange func(Change)
+
+	merge          chooser
+	mergeOnArrival bool
 
 	a, b      *site
 	report    Report
@@ -85,6 +108,7 @@ func Sync(ctx context.Context, a, b *picket.DB, options ...Option) (Report, erro
 	if s.a.id() == s.b.id() {
 		return Report{}, errors.New("the two are the same database; if one is a disk image of the other, make it anew with picket copy")
 	}
+	s.a.peer, s.b.peer = s.b, s.a
 	err = s.run(ctx)
 	s.report.Conflicts = len(s.conflicts)
 	return s.report, err

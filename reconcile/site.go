@@ -18,6 +18,10 @@ type site struct {
 	gave int64
 	// shared has the revisions of this sync's own commits here of which the other site has every record.
 	shared map[int64]bool
+	// peer is the other site of the sync, if there is one.
+	peer *site
+	// tooOld is the highest revision that recall has found to be before the retention.
+	tooOld int64
 }
 
 func openSite(ctx context.Context, db *picket.DB) (*site, error) {
@@ -71,15 +75,26 @@ func (s *site) rename(ctx context.Context, doubted int64, dry bool) error {
 // authorOf returns the version that a write of key at a revision is, and what its writer had inherited.
 // A write from before a branch is the ancestor's, so that both call it the same.
 func (s *site) authorOf(key []byte, revision int64, content digest) (version, vector) {
-	v, past := version{Site: s.id(), Counter: revision, Content: content, Outranked: revision <= s.salts[s.db.ID()].Doubted}, vector{}
+	v, inherited := version{Site: s.id(), Counter: revision, Content: content, Outranked: revision <= s.salts[s.db.ID()].Doubted}, vector{}
 	for _, ancestor := range s.db.Ancestors(key) {
 		if revision <= ancestor.Revision {
 			v.Site, v.Inherited, v.Outranked = s.siteOf(ancestor.ID), true, false
 			break
 		}
-		past[s.siteOf(ancestor.ID)] = ancestor.Revision
+		inherited[s.siteOf(ancestor.ID)] = ancestor.Revision
 	}
-	return v, past
+	return v, inherited
+}
+
+// doubts reports whether writes of key after a revision may have been made under a name that the database no longer has.
+func (s *site) doubts(key []byte, after int64) bool {
+	for _, salt := range s.salts {
+		if after < salt.Doubted {
+			return true
+		}
+	}
+	sources := s.db.Ancestors(key)
+	return len(sources) >= maxLineage && after < sources[0].Revision
 }
 
 // passedOver reports whether a sync or a branch has come after a revision of key.
@@ -134,6 +149,18 @@ func (s *site) itemAt(key []byte, revision int64) (item picket.Item, known bool,
 		return item, errors.Is(err, picket.ErrFuture), nil
 	}
 	return item, true, err
+}
+
+// recall is itemAt, but does not ask again for a time that is gone.
+func (s *site) recall(key []byte, revision int64) (item picket.Item, known bool, err error) {
+	if revision <= s.tooOld {
+		return item, false, nil
+	}
+	item, known, err = s.itemAt(key, revision)
+	if !known {
+		s.tooOld = revision
+	}
+	return item, known, err
 }
 
 // run commits fn, or with dry set only shows it a snapshot. It returns the revision, or 0 if nothing was written.

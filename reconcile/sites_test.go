@@ -1,6 +1,8 @@
 package reconcile_test
 
 import (
+	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -8,6 +10,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/fault"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/tools/clone"
@@ -101,6 +104,26 @@ func (s *site) sync(other *site, options ...reconcile.Option) reconcile.Report {
 	report, err := reconcile.Sync(s.Ctx, s.db, other.db, options...)
 	require.NoError(s.T, err)
 	return report
+}
+
+// killedSync ends a sync at one of its requests to a bucket, which still lands.
+func (s *site) killedSync(other *site, request int32, options ...reconcile.Option) {
+	ctx, cancel := context.WithCancel(s.Ctx)
+	defer cancel()
+	var made atomic.Int32
+	for _, at := range []*site{s, other} {
+		defer at.process.SetPlan(nil)
+		at.process.SetPlan(func(r fault.Request) fault.Fault {
+			if rig.Is(bucket.KindPut, "/log/")(r) && made.Add(1) == request {
+				cancel()
+			}
+			return fault.Fault{Delay: time.Millisecond}
+		})
+	}
+	if _, err := reconcile.Sync(ctx, s.db, other.db, options...); err != nil {
+		require.ErrorIs(s.T, err, context.Canceled)
+	}
+	time.Sleep(time.Second)
 }
 
 func texts(c reconcile.Conflict) (values []string) {

@@ -113,10 +113,10 @@ func (s state) beyond(other state) []version {
 
 func (s state) has(v version) bool { return slices.ContainsFunc(s.versions, v.is) }
 
-// write replaces what the key showed, which is all that the writer saw. It also knew of the past.
-func (s state) write(v version, past vector) state {
+// write replaces what the key showed, which is all that the writer saw. It also knew of what it inherited.
+func (s state) write(v version, inherited vector) state {
 	v.Counter = max(v.Counter, s.known[v.Site]+1)
-	next := state{s.known.join(past), []version{v}}
+	next := state{s.known.join(inherited), []version{v}}
 	next.known[v.Site] = v.Counter
 	for _, old := range s.versions {
 		old.Outranked = true

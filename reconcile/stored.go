@@ -20,7 +20,8 @@ const (
 	saltSpace     = "sync.salts"     // a database's ID: its salt
 )
 
-const format = 1
+// Each is stored in the oldest format that can hold it. Format 2 has added a record's lineage.
+const firstFormat, format = 1, 2
 
 // A record is a key's state as sync last saw it.
 type record struct {
@@ -29,6 +30,17 @@ type record struct {
 	Versions []version
 	// Seen is the revision up to which it accounts for the key's writes, or 0 for its own.
 	Seen int64
+	// Pasts has one for each version.
+	Pasts     []past
+	Ancestors []ancestor
+}
+
+// A firstRecord is a record of format 1.
+type firstRecord struct {
+	_        struct{} `cbor:",toarray"`
+	Known    vector
+	Versions []version
+	Seen     int64
 }
 
 // A link is what a site remembers of its syncs of one prefix with one other.
@@ -74,13 +86,15 @@ func pairKey(own, other siteID) []byte {
 
 func idKey(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
 
-type storable interface{ record | link | salt }
+type storable interface {
+	record | firstRecord | link | salt
+}
 
 func decode[T storable](stored []byte) (value T, err error) {
 	switch {
 	case len(stored) > 0 && stored[0] > format:
 		return value, fmt.Errorf("sync's records: %w", picket.ErrNewerFormat)
-	case len(stored) == 0 || stored[0] < format:
+	case len(stored) == 0 || stored[0] < firstFormat:
 		err = errors.New("it has no format")
 	default:
 		err = cbor.Unmarshal(stored[1:], &value)
@@ -89,6 +103,18 @@ func decode[T storable](stored []byte) (value T, err error) {
 		err = fmt.Errorf("one of sync's records is %w: %w", picket.ErrDamaged, err)
 	}
 	return value, err
+}
+
+// decodeRecord returns the zero record for nil.
+func decodeRecord(stored []byte) (record, error) {
+	if stored == nil {
+		return record{}, nil
+	}
+	if len(stored) > 0 && stored[0] == firstFormat {
+		r, err := decode[firstRecord](stored)
+		return record{Known: r.Known, Versions: r.Versions, Seen: r.Seen}, err
+	}
+	return decode[record](stored)
 }
 
 // get returns the zero T for a key that has no value.
@@ -107,7 +133,11 @@ func put[T storable](space *picket.Tx, key []byte, value T) error {
 	if err != nil {
 		return err
 	}
-	return space.Put(key, append([]byte{format}, encoded...))
+	head := []byte{firstFormat}
+	if _, isRecord := any(value).(record); isRecord {
+		head[0] = format
+	}
+	return space.Put(key, append(head, encoded...))
 }
 
 // set deletes the key if the value is nil.
