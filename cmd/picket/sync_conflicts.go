@@ -15,7 +15,8 @@ import (
 )
 
 func (a *app) conflictsCommand() *cobra.Command {
-	return a.data(&cobra.Command{
+	var ancestors bool
+	cmd := a.data(&cobra.Command{
 		Use:   "conflicts [PREFIX]",
 		Short: "List the keys that are in conflict, with all their versions",
 		Long: `Print a line for each version: key, id, "shown" or "hidden", and value, with tabs between.
@@ -25,7 +26,7 @@ A delete has the id "deleted", and no value. With --json, print a line for each 
 			return a.withDB(cmd.Context(), false, func(db *picket.DB) error {
 				for c, err := range reconcile.Conflicts(cmd.Context(), db, prefixRange(args)) {
 					if err == nil {
-						err = a.printConflict(c)
+						err = a.printConflict(c, ancestors)
 					}
 					if err != nil {
 						return err
@@ -35,6 +36,8 @@ A delete has the id "deleted", and no value. With --json, print a line for each 
 			})
 		},
 	})
+	cmd.Flags().BoolVar(&ancestors, "ancestors", false, `also print the value that the versions came from, as "ancestor", where it is known`)
+	return cmd
 }
 
 // versionID goes by the value, so it is the same at every site, and still means that value if more versions arrive.
@@ -52,7 +55,7 @@ type versionReport struct {
 	Shown   bool `json:"shown,omitzero"`
 }
 
-func (a *app) printConflict(c reconcile.Conflict) error {
+func (a *app) printConflict(c reconcile.Conflict, withAncestor bool) error {
 	var versions []versionReport
 	for i, v := range c.Versions {
 		state, value := "hidden", "\t"+script.Quote(v.Value)
@@ -68,13 +71,21 @@ func (a *app) printConflict(c reconcile.Conflict) error {
 			a.printf("%s\t%s\t%s%s\n", script.Quote(c.Key), versionID(v), state, value)
 		}
 	}
+	var ancestor *versionReport
+	if withAncestor && c.Ancestor != nil {
+		ancestor = &versionReport{ID: versionID(*c.Ancestor), Line: jsonl.NewLine(nil, c.Ancestor.Value)}
+	}
 	if !a.json {
+		if ancestor != nil {
+			a.printf("%s\t%s\tancestor\t%s\n", script.Quote(c.Key), ancestor.ID, script.Quote(c.Ancestor.Value))
+		}
 		return nil
 	}
 	return printJSON(a, struct {
 		jsonl.Line
 		Versions []versionReport `json:"versions"`
-	}{jsonl.NewLine(c.Key, nil), versions})
+		Ancestor *versionReport  `json:"ancestor,omitzero"`
+	}{jsonl.NewLine(c.Key, nil), versions, ancestor})
 }
 
 func (a *app) resolveCommand() *cobra.Command {
