@@ -40,6 +40,12 @@ func TestTheClientIsFreeOfTheEngine(t *testing.T) {
 	}
 }
 
+func TestTheLibraryBringsInNoDoor(t *testing.T) {
+	for _, dependency := range listPackages(t, "Deps", ".")[picketModule] {
+		assert.NotRegexp(t, `^go\.etcd\.io/|grpc-gateway|/internal/(api|server)\b`, dependency)
+	}
+}
+
 // documentedPackages returns the import paths in the first column of the tables under "Packages", from the top down.
 func documentedPackages(t *testing.T) (order []string) {
 	t.Helper()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
@@ -78,6 +79,36 @@ func TestAClusterOfTheLastReleaseIsUpgradedANodeAtATime(t *testing.T) {
 	old := buildFormat1(t)
 	for _, replicas := range []string{"1", "3"} {
 		t.Run("replicas-"+replicas, func(t *testing.T) { rollingUpgrade(t, old, "--replicas", replicas, "--heartbeat", "1s") })
+	}
+}
+
+func TestAnOldNodeRefusesWorkThatItWouldMisread(t *testing.T) {
+	store := t.TempDir()
+	old := &node{cli: newCLI(t, store), name: "old", address: freeAddress(t), flags: clusterFlags}
+	old.program = buildFormat1(t)
+	old.start()
+	old.await("/health")
+	joined, err := picket.Join(t.Context(), store, picket.WithCacheDir(t.TempDir()))
+	require.NoError(t, err)
+	defer func() { require.NoError(t, joined.Close()) }()
+	works := []func(*picket.Tx) error{
+		func(tx *picket.Tx) error { return tx.Add([]byte("a"), 1) },
+		func(tx *picket.Tx) error { return tx.Append([]byte("b"), nil) },
+		func(tx *picket.Tx) error { return tx.PutFor([]byte("c"), nil, time.Hour) },
+	}
+	for _, db := range []*picket.DB{cluster{old}.dial(), joined} {
+		require.NoError(t, rig.Put(t.Context(), db, rig.Data{"a": "1"}))
+		require.NoError(t, db.Update(t.Context(), func(tx *picket.Tx) error { return add(tx, 'a', 1) }))
+		for _, work := range works {
+			err := db.Update(t.Context(), work)
+			require.ErrorIs(t, err, picket.ErrRolledBack)
+			require.ErrorContains(t, err, "a node of an older release is using the database")
+		}
+	}
+	require.Equal(t, "a\t2\n", old.run("scan"))
+	old.stop()
+	for _, work := range works {
+		await(t, func() error { return joined.Update(t.Context(), work) })
 	}
 }
 
