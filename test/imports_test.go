@@ -42,7 +42,7 @@ func TestTheClientIsFreeOfTheEngine(t *testing.T) {
 
 func TestTheLibraryBringsInNoDoor(t *testing.T) {
 	for _, dependency := range listPackages(t, "Deps", ".")[picketModule] {
-		assert.NotRegexp(t, `^go\.etcd\.io/|grpc-gateway|/internal/(api|server)\b`, dependency)
+		assert.NotRegexp(t, `^go\.etcd\.io/|grpc-gateway|^google\.golang\.org/grpc$|/template$|/internal/(api|server)\b`, dependency)
 	}
 }
 

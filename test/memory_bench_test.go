@@ -35,6 +35,7 @@ import (
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/stream"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
@@ -239,7 +240,7 @@ func (f flood) gatewayClients() func() putter {
 }
 
 func (f flood) dialledClients() func() putter {
-	network := peer.NewClient(nil)
+	network := peer.NewClient(stream.Open, nil)
 	routes, err := wire.Call(f.b.Context(), network, f.address, peer.Urgent, &pb.Request{Body: &pb.Request_Routes{Routes: new(pb.Empty)}})
 	require.NoError(f.b, errors.Join(err, wire.Err(routes), network.Close()))
 	commitField := new(pb.Request).ProtoReflect().Descriptor().Fields().ByName("commit").Number()

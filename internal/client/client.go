@@ -19,6 +19,7 @@ import (
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/stream"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
@@ -68,7 +69,7 @@ func Dial(ctx context.Context, list string, config Config) (*Client, error) {
 	}
 	c := &Client{network: config.Network, nodes: newDirectory(endpoints), name: wire.ClientPrefix + rand.Text()[:16]}
 	if c.network == nil {
-		c.network = peer.NewClient(config.TLS)
+		c.network = peer.NewClient(stream.Open, config.TLS)
 	}
 	c.domain = kernel.NewDomain(outcomes{c}, nil, config.Logger)
 	if err := c.refresh(ctx); err != nil {

@@ -6,25 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"strings"
-	"time"
 
 	"golang.org/x/net/netutil"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/stream"
 	"github.com/picketdb/picket/internal/transport/wire"
 )
 
-const (
-	maxConnections   = 4096
-	handshakeTimeout = 10 * time.Second
-)
+const maxConnections = 4096
 
 // A Network carries a process's calls, and brings it those of its peers. The simulation has its own.
 type Network interface {
@@ -40,8 +36,8 @@ type sockets struct {
 	*peer.Client
 	address  string
 	listener net.Listener
-	server   *grpc.Server
-	served   chan error // nil before Serve
+	server   *http.Server // nil before Serve
+	served   chan error
 }
 
 // listen takes HOST, HOST:PORT or nothing. With no port it takes a free one, and with nothing it stays on loopback.
@@ -64,30 +60,28 @@ func listen(address string, identity *tls.Config) (*sockets, error) {
 			return nil, errors.Join(fmt.Errorf("%w: the address %q needs a host: %w", kv.ErrConfig, address, err), listener.Close())
 		}
 	}
-	options := append(peer.ServerOptions(), grpc.Creds(credentials.NewTLS(identity)), grpc.ConnectionTimeout(handshakeTimeout))
 	return &sockets{
-		Client:   peer.NewClient(identity),
+		Client:   peer.NewClient(stream.Open, identity),
 		address:  net.JoinHostPort(host, fmt.Sprint(bound.Port)),
-		listener: netutil.LimitListener(listener, maxConnections),
-		server:   grpc.NewServer(options...),
+		listener: tls.NewListener(netutil.LimitListener(listener, maxConnections), identity),
 	}, nil
 }
 
 func (s *sockets) Address() string { return s.address }
 
 func (s *sockets) Serve(member *cluster.Member) {
-	peer.Register(s.server, wire.Handler(member.ServePeer))
+	s.server = stream.NewHTTPServer(peer.NewServer(wire.Handler(member.ServePeer)), member.Logger)
 	s.served = make(chan error, 1)
 	go func() { s.served <- s.server.Serve(s.listener) }()
 }
 
 func (s *sockets) Close() error {
 	err := s.Client.Close()
-	s.server.Stop()
-	if s.served == nil {
+	if s.server == nil {
 		return errors.Join(err, s.listener.Close())
 	}
-	if failure := <-s.served; !errors.Is(failure, grpc.ErrServerStopped) {
+	err = errors.Join(err, s.server.Close())
+	if failure := <-s.served; !errors.Is(failure, http.ErrServerClosed) {
 		return errors.Join(err, failure)
 	}
 	return err

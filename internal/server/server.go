@@ -28,6 +28,7 @@ import (
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/transport/budget"
+	"github.com/picketdb/picket/internal/transport/grpcstream"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 )
@@ -149,7 +150,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		return nil, errors.Join(store.Named(err), store.Close(), listener.Close())
 	}
 
-	member, err := cluster.New(store, peer.NewClient(identity), config.Cluster)
+	member, err := cluster.New(store, peer.NewClient(grpcstream.Open, identity), config.Cluster)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
@@ -170,10 +171,10 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 func (s *Server) serve(ctx context.Context, config Config) (err error) {
 	requests := budget.New(etcdapi.RequestBytes)
 	etcd := etcdapi.New(s.Member, etcdapi.Config{ProgressInterval: config.ProgressInterval, TLS: config.TLS != nil, Requests: requests})
-	s.peers = grpc.NewServer(peer.ServerOptions()...)
-	s.clients = grpc.NewServer(append(peer.ClientServerOptions(), etcd.ServerOptions()...)...)
-	peer.Register(s.peers, wire.Handler(s.ServePeer))
-	peer.RegisterWithin(s.clients, wire.Handler(s.ServeClient), requests)
+	s.peers = grpc.NewServer(grpcstream.ServerOptions()...)
+	s.clients = grpc.NewServer(append(grpcstream.ClientServerOptions(), etcd.ServerOptions()...)...)
+	grpcstream.Register(s.peers, peer.NewServer(wire.Handler(s.ServePeer)))
+	grpcstream.Register(s.clients, peer.NewServerWithin(wire.Handler(s.ServeClient), requests))
 	etcd.Register(s.clients)
 
 	mux := s.routes()

@@ -25,6 +25,7 @@ import (
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/tools/inspect"
 	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/stream"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
@@ -96,7 +97,7 @@ func TestAClientWithoutTheRightCertificateIsRefused(t *testing.T) {
 }
 
 func hello(t *testing.T, address string, config *tls.Config) error {
-	network := peer.NewClient(config)
+	network := peer.NewClient(stream.Open, config)
 	defer func() { require.NoError(t, network.Close()) }()
 	request := &pb.Request{Body: &pb.Request_Peer{Peer: &pb.Peer{Body: &pb.Peer_Hello{Hello: new(pb.Hello)}}}}
 	reply, err := wire.Call(t.Context(), network, address, peer.Urgent, request)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/budget"
+	"github.com/picketdb/picket/internal/transport/grpcstream"
 	"github.com/picketdb/picket/internal/transport/peer"
 )
 
@@ -66,8 +67,8 @@ func (a *API) meter(handle grpc.MethodHandler) grpc.MethodHandler {
 }
 
 // nextRequest returns the size of a call's next request, which is still to be read.
-func nextRequest(ctx context.Context, limit int64) (budget.Stream, int, error) {
-	stream, err := budget.StreamOf(ctx)
+func nextRequest(ctx context.Context, limit int64) (grpcstream.Requests, int, error) {
+	stream, err := grpcstream.RequestsOf(ctx)
 	if err != nil {
 		return stream, 0, err
 	}

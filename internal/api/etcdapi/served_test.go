@@ -16,7 +16,7 @@ import (
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/testing/sim"
 	"github.com/picketdb/picket/internal/transport/budget"
-	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/grpcstream"
 )
 
 // A served API is behind a gRPC server, on virtual time. A stream of conn takes only 64 KiB beyond what is read from it.
@@ -40,7 +40,7 @@ func (c countingConn) Write(data []byte) (int, error) {
 
 func (h harness) serve(m *sim.Machine, requests *budget.Budget) served {
 	api := etcdapi.New(m.Member(), etcdapi.Config{ProgressInterval: time.Hour, Requests: requests})
-	listener, server := bufconn.Listen(64<<10), grpc.NewServer(append(peer.ClientServerOptions(), api.ServerOptions()...)...)
+	listener, server := bufconn.Listen(64<<10), grpc.NewServer(append(grpcstream.ClientServerOptions(), api.ServerOptions()...)...)
 	api.Register(server)
 	go server.Serve(listener) //nolint:errcheck // a failure shows in the calls
 	h.t.Cleanup(server.Stop)

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/transport/grpcstream"
 	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/stream"
 	"github.com/picketdb/picket/internal/transport/wire"
 )
 
@@ -33,7 +35,11 @@ func (n *network) connect(name string, p *process) peer.Network {
 	if !n.sockets {
 		return from
 	}
-	client := peer.NewClient(nil)
+	open := stream.Open
+	if p != nil && !p.machine.joins {
+		open = grpcstream.Open
+	}
+	client := peer.NewClient(open, nil)
 	client.Dial = from.dial
 	return client
 }

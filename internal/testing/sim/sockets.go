@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/transport/grpcstream"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 )
@@ -41,9 +42,9 @@ type listener struct {
 }
 
 func serve(handler peer.Handler) *listener {
-	l := &listener{Queue: peer.NewQueue(new(net.TCPAddr)), server: grpc.NewServer(peer.ServerOptions()...)}
+	l := &listener{Queue: peer.NewQueue(new(net.TCPAddr)), server: grpc.NewServer(grpcstream.ServerOptions()...)}
 	l.open, l.hangUp = context.WithCancel(context.Background())
-	peer.Register(l.server, handler)
+	grpcstream.Register(l.server, peer.NewServer(handler))
 	go l.server.Serve(l) //nolint:errcheck // it fails only once it has been stopped
 	return l
 }

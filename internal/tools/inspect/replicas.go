@@ -12,6 +12,7 @@ import (
 	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/picketdb/picket/internal/transport/stream"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
@@ -33,7 +34,7 @@ func askLags(ctx context.Context, config node.Config, cells []CellStatus) (err e
 	if nodes.TLS == nil {
 		return err
 	}
-	network := peer.NewClient(nodes.TLS)
+	network := peer.NewClient(stream.Open, nodes.TLS)
 	defer func() { err = errors.Join(err, network.Close()) }()
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()

@@ -11,13 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/wrapperspb"
-
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/transport/stream"
 )
 
 // A node that owes a reply and sends nothing for a tick is pinged. After silentTicks
@@ -34,10 +29,11 @@ type Client struct {
 	// Dial makes a connection. It may be replaced before the first call.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 
-	credentials credentials.TransportCredentials
-	life        context.Context
-	end         context.CancelCauseFunc
-	running     sync.WaitGroup
+	open    stream.Opener
+	tls     *tls.Config
+	life    context.Context
+	end     context.CancelCauseFunc
+	running sync.WaitGroup
 
 	mu    sync.Mutex
 	links map[linkKey]*link
@@ -49,11 +45,8 @@ type linkKey struct {
 }
 
 // NewClient connects in plain text if config is nil.
-func NewClient(config *tls.Config) *Client {
-	c := &Client{Dial: dialTCP, credentials: insecure.NewCredentials(), links: map[linkKey]*link{}}
-	if config != nil {
-		c.credentials = credentials.NewTLS(config)
-	}
+func NewClient(open stream.Opener, config *tls.Config) *Client {
+	c := &Client{Dial: dialTCP, open: open, tls: config, links: map[linkKey]*link{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
 }
@@ -119,9 +112,9 @@ func (c *Client) link(key linkKey) *link {
 	return l
 }
 
-// explain adds what gRPC's own words leave out when the two ends disagree about TLS.
+// explain adds what the transport's own words leave out when the two ends disagree about TLS.
 func explain(err error) error {
-	text := status.Convert(err).Message()
+	text := err.Error()
 	for symptom, hint := range map[string]string{
 		"frame too large":      "the node may speak only TLS",
 		"tls: internal error":  "the node may have no certificate, and speak plain text",
@@ -168,29 +161,24 @@ func (c noticing) Read(p []byte) (int, error) {
 }
 
 func (l *link) run(c *Client, address string) (err error) {
-	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(c.credentials),
-		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
-		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			conn, err := c.Dial(ctx, address)
-			return noticing{conn, &l.heard}, err
-		}))
+	dial := func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := c.Dial(ctx, address)
+		return noticing{conn, &l.heard}, err
+	}
+	frames, err := c.open(l.life, stream.Target{Address: address, Dial: dial, TLS: c.tls})
 	if err != nil {
 		return err
 	}
-	defer func() { _ = conn.Close() }() // it fails only if called twice
-	stream, err := conn.NewStream(l.life, &exchange, "/"+serviceName+"/"+methodName, grpc.MaxCallRecvMsgSize(maxFrame))
-	if err != nil {
-		return err
-	}
+	defer func() { _ = frames.Close() }() // the link has failed already, and says why
 	sending, stop := context.WithCancel(l.life)
 	defer stop()
 	// When sending fails, it is the receiving side that is told why.
-	go l.out.drain(sending, func(frame *wrapperspb.BytesValue) error { return stream.SendMsg(frame) }) //nolint:errcheck // see above
-	if err = receive(stream, l.deliver); err == nil {
+	go l.out.drain(sending, frames.Send) //nolint:errcheck // see above
+	if err = receive(frames, l.deliver); err == nil {
 		close(l.connected)
 	}
 	for err == nil {
-		err = receive(stream, l.deliver)
+		err = receive(frames, l.deliver)
 	}
 	return err
 }

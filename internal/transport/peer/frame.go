@@ -9,23 +9,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/protobuf/types/known/wrapperspb"
-
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/transport/budget"
+	"github.com/picketdb/picket/internal/transport/stream"
 )
 
-// The one method is a stream of frames each way. A frame is any number of messages.
-const serviceName, methodName = "picket.v1.Picket", "Exchange"
-
-var exchange = grpc.StreamDesc{StreamName: methodName, ClientStreams: true, ServerStreams: true}
-
 const (
-	// frameBytes ends a frame. A larger message has one to itself.
+	// frameBytes ends a frame, which is any number of messages. A larger message has one to itself.
 	frameBytes = 1 << 20
-	maxFrame   = MaxMessage + frameBytes
+	maxFrame   = stream.MaxFrame
 	// callBacklog is how much may be waiting to be sent to a node, before large calls wait to join it.
 	callBacklog = 16 << 20
 	maxYields   = 4
@@ -88,12 +81,12 @@ func decodeFrame(frame []byte, visit func(message)) error {
 	return d.Finish()
 }
 
-func receive(stream interface{ RecvMsg(any) error }, visit func(message)) error {
-	var frame wrapperspb.BytesValue
-	if err := stream.RecvMsg(&frame); err != nil {
+func receive(from stream.Client, visit func(message)) error {
+	frame, err := from.Receive()
+	if err != nil {
 		return err
 	}
-	return decodeFrame(frame.GetValue(), visit)
+	return decodeFrame(frame, visit)
 }
 
 // An outbox gathers messages while the last frame is being sent.
@@ -165,7 +158,7 @@ func (o *outbox) gather() {
 }
 
 // drain sends frames until that fails or ctx ends.
-func (o *outbox) drain(ctx context.Context, send func(*wrapperspb.BytesValue) error) error {
+func (o *outbox) drain(ctx context.Context, send func(frame []byte) error) error {
 	for wait.For(ctx, o.ready) == nil {
 		o.gather()
 		o.mu.Lock()
@@ -176,7 +169,7 @@ func (o *outbox) drain(ctx context.Context, send func(*wrapperspb.BytesValue) er
 		}
 		o.mu.Unlock()
 		for i, frame := range frames {
-			if err := send(wrapperspb.Bytes(frame)); err != nil {
+			if err := send(frame); err != nil {
 				return err
 			}
 			size := len(frame)
@@ -184,7 +177,7 @@ func (o *outbox) drain(ctx context.Context, send func(*wrapperspb.BytesValue) er
 			// gRPC takes one frame of any size without waiting, and the next only when that has nearly left.
 			// So an empty one keeps a large one in the count for as long as it is in memory.
 			if size > pieceBytes {
-				if err := send(wrapperspb.Bytes(nil)); err != nil {
+				if err := send(nil); err != nil {
 					return err
 				}
 			}

@@ -7,10 +7,10 @@ import (
 	"math"
 	"time"
 
-	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/transport/stream"
 )
 
 const (
@@ -22,16 +22,10 @@ const (
 
 var errMalformedFrame = errors.New("the frame is malformed")
 
-// frameSource is a budget.Stream.
-type frameSource interface {
-	Next() (size int64, err error)
-	Read(n int) (mem.BufferSlice, error)
-}
-
 // incoming reads a server's frames in pieces, so that a call is admitted or refused before its body
 // takes memory. A server has thousands of streams, and could not hold a whole frame for each.
 type incoming struct {
-	source frameSource
+	source stream.Source
 	// ahead has been read of the frame, and unread is how many bytes of it come after that.
 	ahead  []byte
 	unread int

@@ -20,12 +20,15 @@ import (
 
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/transport/budget"
+	"github.com/picketdb/picket/internal/transport/grpcstream"
+	"github.com/picketdb/picket/internal/transport/stream"
 )
 
 // serveInMemory is a server for clients that runs on virtual time.
 func serveInMemory(t *testing.T, handler Handler) (*server, *bufconn.Listener) {
-	listener, g := bufconn.Listen(pieceBytes), grpc.NewServer(ClientServerOptions()...)
-	s := register(g, handler)
+	listener, g := bufconn.Listen(pieceBytes), grpc.NewServer(grpcstream.ClientServerOptions()...)
+	s := newServer(handler)
+	grpcstream.Register(g, s.serve)
 	go g.Serve(listener) //nolint:errcheck // a failure shows in the calls
 	t.Cleanup(g.Stop)
 	return s, listener
@@ -37,9 +40,9 @@ func openStream(t *testing.T, dial func(context.Context, string) (net.Conn, erro
 		grpc.WithContextDialer(dial), grpc.WithStaticStreamWindowSize(pieceBytes))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, conn.Close()) })
-	stream, err := conn.NewStream(t.Context(), &exchange, "/"+serviceName+"/"+methodName)
+	call, err := conn.NewStream(t.Context(), &grpcstream.Exchange, "/"+stream.Service+"/"+stream.Method)
 	require.NoError(t, err)
-	return stream
+	return call
 }
 
 func dialer(listener *bufconn.Listener) func(context.Context, string) (net.Conn, error) {
@@ -58,7 +61,7 @@ func TestALargeCallWithoutRoomIsRefusedAndSmallOnesPass(t *testing.T) {
 			return nil
 		})
 		s.classes[Work].bytes = budget.New(int64(len(large)))
-		c, results := client(t), make(chan error)
+		c, results := ends{open: grpcstream.Open}.client(t), make(chan error)
 		c.Dial = dialer(listener)
 		call := func(request []byte) error {
 			_, err := c.Call(t.Context(), "node", Work, request)
@@ -156,7 +159,7 @@ func TestAClientThatIsFrozenIsDisconnected(t *testing.T) {
 	})
 }
 
-// oneFrame is a frameSource that has only one.
+// oneFrame is a stream.Source that has only one.
 type oneFrame struct {
 	data  *bytes.Buffer
 	begun bool

@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/picketdb/picket/internal/transport/stream"
 )
 
 // A Network makes calls. It is safe for concurrent use.
@@ -39,7 +41,7 @@ const (
 )
 
 // MaxMessage is the size of the largest request or reply. It has room for the largest transaction.
-const MaxMessage = 96 << 20
+const MaxMessage = stream.MaxFrame - frameBytes
 
 var (
 	// ErrNotSent reports that a request never left.

@@ -7,14 +7,12 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/transport/budget"
+	"github.com/picketdb/picket/internal/transport/stream"
 )
 
 // What a server takes on. Beyond it, a call gets ErrRefused, or ErrOverloaded if it is its reply that has no room.
@@ -33,26 +31,6 @@ const (
 	// sendTimeout ends the stream of a client that does not read.
 	sendTimeout = 30 * time.Second
 )
-
-// window is fixed, since gRPC would otherwise answer each burst of data with a ping to size it.
-const window = 4 << 20
-
-// ServerOptions are what a gRPC server needs in order to carry the largest message.
-func ServerOptions() []grpc.ServerOption {
-	return []grpc.ServerOption{grpc.MaxRecvMsgSize(maxFrame), grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window)}
-}
-
-// clientWindow is what a client can send on each stream before the node has found room for it.
-const clientWindow = 128 << 10
-
-// ClientServerOptions are ServerOptions for a server with thousands of callers, which may stop reading at any time.
-func ClientServerOptions() []grpc.ServerOption {
-	return append(ServerOptions(),
-		grpc.StaticStreamWindowSize(clientWindow),
-		// Only closing its connection frees what gRPC has queued for a client that is frozen or cut off.
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: sendTimeout / 2, Timeout: sendTimeout / 2}),
-	)
-}
 
 // A capacity is one class's part of a server.
 type capacity struct {
@@ -85,23 +63,22 @@ type server struct {
 	streams map[*outbox]struct{} // only counted and summed, so their order has no effect
 }
 
-// Register has a gRPC server pass calls to handler.
-func Register(registrar grpc.ServiceRegistrar, handler Handler) { register(registrar, handler) }
+// NewServer returns what serves the streams of callers, and passes their calls to handler.
+func NewServer(handler Handler) stream.Server { return newServer(handler).serve }
 
-// RegisterWithin is Register for a server whose reads and commits share a budget with other protocols.
-func RegisterWithin(registrar grpc.ServiceRegistrar, handler Handler, work *budget.Budget) {
-	register(registrar, handler).classes[Work].bytes = work
+// NewServerWithin is NewServer for one whose reads and commits share a budget with other protocols.
+func NewServerWithin(handler Handler, work *budget.Budget) stream.Server {
+	s := newServer(handler)
+	s.classes[Work].bytes = work
+	return s.serve
 }
 
-func register(registrar grpc.ServiceRegistrar, handler Handler) *server {
+func newServer(handler Handler) *server {
 	s := &server{handler: handler, streams: map[*outbox]struct{}{}}
 	for i := range s.classes {
 		s.classes[i] = capacity{calls: semaphore.NewWeighted(classCalls), bytes: budget.New(classBytes)}
 	}
 	s.classes[Idle].calls, s.classes[Delivery].calls = semaphore.NewWeighted(idleCalls), semaphore.NewWeighted(idleCalls)
-	method := exchange
-	method.Handler = func(_ any, stream grpc.ServerStream) error { return s.serve(stream) }
-	registrar.RegisterService(&grpc.ServiceDesc{ServiceName: serviceName, Streams: []grpc.StreamDesc{method}}, nil)
 	return s
 }
 
@@ -144,12 +121,8 @@ type session struct {
 	cancels sync.Map // by id
 }
 
-func (s *server) serve(stream grpc.ServerStream) error {
-	frames, err := budget.StreamOf(stream.Context())
-	if err != nil {
-		return err
-	}
-	ctx, end := context.WithCancelCause(stream.Context())
+func (s *server) serve(ctx context.Context, frames stream.Source, send func(frame []byte) error) error {
+	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	ss := &session{server: s, ctx: ctx, in: incoming{source: frames}, out: newOutbox()}
 	leave, ok := s.admit(ss.out)
@@ -161,9 +134,9 @@ func (s *server) serve(stream grpc.ServerStream) error {
 
 	// Only returning from here makes the stream's own calls return.
 	go func() {
-		end(ss.out.drain(ctx, func(frame *wrapperspb.BytesValue) error {
+		end(ss.out.drain(ctx, func(frame []byte) error {
 			defer time.AfterFunc(sendTimeout, func() { end(status.Error(codes.ResourceExhausted, "the replies were not read")) }).Stop()
-			return stream.SendMsg(frame)
+			return send(frame)
 		}))
 	}()
 	go func() {

@@ -16,6 +16,9 @@ import (
 	"github.com/picketdb/picket/internal/transport/wire/pb"
 )
 
+// format2Mark is the value of a first write that has no key, and is no write.
+const format2Mark = "format 2"
+
 // FromWork encodes a transaction's work.
 func FromWork(r kv.Request) *pb.Work {
 	m := &pb.Work{
@@ -25,7 +28,7 @@ func FromWork(r kv.Request) *pb.Work {
 	// A node of format 1's release would pass over the fields that it does not know, and put an empty value for an Add.
 	// It does refuse a write with no key: see TestAnOldNodeRefusesWorkThatItWouldMisread.
 	if r.NeedsFormat2() || len(r.Sources) > 0 || r.Deadline != 0 {
-		m.Writes = append(m.Writes, new(pb.Write))
+		m.Writes = append(m.Writes, &pb.Write{Value: []byte(format2Mark)})
 	}
 	for _, w := range r.Writes {
 		m.Writes = append(m.Writes, &pb.Write{
@@ -89,7 +92,7 @@ func toSpans(messages []*pb.Span) (_ span.Set, err error) {
 }
 
 func toWrites(messages []*pb.Write) ([]kv.Write, error) {
-	if len(messages) > 0 && len(messages[0].GetKey()) == 0 {
+	if len(messages) > 0 && len(messages[0].GetKey()) == 0 && string(messages[0].GetValue()) == format2Mark {
 		messages = messages[1:]
 	}
 	writes := make([]kv.Write, len(messages))

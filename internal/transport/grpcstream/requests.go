@@ -1,4 +1,4 @@
-package budget
+package grpcstream
 
 import (
 	"context"
@@ -24,21 +24,21 @@ var (
 	errCompressed = status.Error(codes.Unimplemented, "picket: compressed requests are not supported")
 )
 
-// A Stream is the requests of one gRPC call. It takes the place of RecvMsg, which reads a message
+// Requests are those of one gRPC call. They take the place of RecvMsg, which reads a message
 // whole before it tells its length. Until Read is called, the sender can send only the stream's window.
-type Stream struct{ transport transportStream }
+type Requests struct{ transport transportStream }
 
-// StreamOf returns the stream of the call that a handler's context belongs to.
-func StreamOf(ctx context.Context) (Stream, error) {
+// RequestsOf returns those of the call that a handler's context belongs to.
+func RequestsOf(ctx context.Context) (Requests, error) {
 	transport, ok := grpc.ServerTransportStreamFromContext(ctx).(transportStream)
 	if !ok {
-		return Stream{}, errNoStream
+		return Requests{}, errNoStream
 	}
-	return Stream{transport}, nil
+	return Requests{transport}, nil
 }
 
 // Next returns the length of the next message, or io.EOF after the last. All of the one before must have been read.
-func (s Stream) Next() (size int64, err error) {
+func (s Requests) Next() (size int64, err error) {
 	var header [5]byte // whether it is compressed, and its length
 	if err := s.transport.ReadMessageHeader(header[:]); err != nil {
 		return 0, err
@@ -50,7 +50,7 @@ func (s Stream) Next() (size int64, err error) {
 }
 
 // Read returns the next n bytes of the message, and widens the window for them. The caller frees them.
-func (s Stream) Read(n int) (mem.BufferSlice, error) {
+func (s Requests) Read(n int) (mem.BufferSlice, error) {
 	data, err := s.transport.Read(n)
 	if errors.Is(err, io.EOF) {
 		return nil, io.ErrUnexpectedEOF
