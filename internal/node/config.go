@@ -71,6 +71,8 @@ type Config struct {
 	OnCreate func()
 	// Existing refuses an empty store, as ReadOnly does.
 	Existing bool
+	// Unshared has a writer refuse a store that nodes may be using, before it writes anything there.
+	Unshared bool
 	// Departure is the attempt at a move for which the process fences the cells.
 	Departure string
 
