@@ -21,7 +21,7 @@ func TestTheCauseOfACancellationIsNotTakenForAVerdict(t *testing.T) {
 		for stalled, commits := range map[string]bool{"cell/1/log/": true, "cell/2/log/": false} {
 			rig.Run(t, []string{"m"}, func(w *rig.World) {
 				p := w.Process("writer")
-				db := p.DB()
+				db := p.LoadedDB()
 				stall := p.Hold(rig.Is(bucket.KindPut, stalled))
 				ctx, cancel := context.WithCancelCause(w.Ctx)
 				result := rig.Go(func() error { return rig.Put(ctx, db, data) })

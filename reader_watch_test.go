@@ -63,7 +63,7 @@ func TestTrapAReaderListsAndThenWatches(t *testing.T) {
 	t.Run("a PUT is in flight", func(t *testing.T) {
 		rig.Run(t, []string{"m"}, func(w *rig.World) {
 			t, p := w.T, w.Process("writer")
-			db, reader := p.DB(), w.Process("reader", picket.ReadOnly()).DB()
+			db, reader := p.LoadedDB(), w.Process("reader", picket.ReadOnly()).DB()
 			slow := p.Hold(rig.Is(bucket.KindPut, "cell/2/log/"))
 			committed := rig.Go(func() error { return rig.Put(w.Ctx, db, rig.Data{"z1": "v"}) })
 			<-slow.Reached
@@ -85,7 +85,7 @@ func TestTrapAReaderListsAndThenWatches(t *testing.T) {
 	t.Run("a decision is in flight", func(t *testing.T) {
 		rig.Run(t, []string{"m"}, func(w *rig.World) {
 			t, p := w.T, w.Process("writer")
-			db, reader := p.DB(), w.Process("reader", picket.ReadOnly()).DB()
+			db, reader := p.LoadedDB(), w.Process("reader", picket.ReadOnly()).DB()
 			slow := p.Hold(rig.Is(bucket.KindPut, "cell/1/log/"))
 			committed := rig.Go(func() error { return rig.Put(w.Ctx, db, rig.Data{"a": "the home", "z1": "v"}) })
 			<-slow.Reached
@@ -132,7 +132,7 @@ func TestTrapAReaderListsAndThenWatches(t *testing.T) {
 func TestAReaderResumesAWatchFromACommitThatASnapshotEndedWith(t *testing.T) {
 	rig.Run(t, []string{"m"}, func(w *rig.World) {
 		t, p := w.T, w.Process("writer")
-		db, reader := p.DB(), w.Process("reader", picket.ReadOnly()).DB()
+		db, reader := p.LoadedDB(), w.Process("reader", picket.ReadOnly()).DB()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		watch := reader.Watch(ctx, lastCell)

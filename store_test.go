@@ -21,6 +21,7 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/kernel"
+	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/tools/inspect"
 )
@@ -32,7 +33,7 @@ func noise(seed, size int) string {
 	return string(b)
 }
 
-// fill leaves two cells, each with tables, a sealed epoch and a log that has to be replayed.
+// fill leaves two cells, each with tables, a sealed epoch, and a log after the checkpoint, with its recap.
 func fill(w *rig.World) rig.Data {
 	want := rig.Data{}
 	for epoch := range 3 {
@@ -41,9 +42,10 @@ func fill(w *rig.World) rig.Data {
 			data := rig.Data{fmt.Sprint("a", epoch, i): noise(i, 100), fmt.Sprint("z", epoch, i): noise(i, 100)}
 			n.Put(data)
 			maps.Copy(want, data)
-			if epoch == 1 && i == 0 {
-				n.Checkpoint()
-			}
+		}
+		if epoch == 1 {
+			time.Sleep(time.Second) // the commits are delivered, so the checkpoint has the whole log
+			n.Checkpoint()
 		}
 		require.NoError(w.T, n.Close())
 	}
@@ -52,10 +54,33 @@ func fill(w *rig.World) rig.Data {
 
 func TestDamageToAnyObjectIsNamedAndNeverGivesAWrongAnswer(t *testing.T) {
 	var (
-		want  rig.Data
-		store fstest.MapFS
+		want            rig.Data
+		recapped, plain fstest.MapFS
 	)
-	rig.Run(t, []string{"m"}, func(w *rig.World) { want, store = fill(w), w.Save() })
+	rig.Run(t, []string{"m"}, func(w *rig.World) {
+		want, recapped = fill(w), w.Save()
+		dropRecaps(w)
+		plain = w.Save()
+	})
+	t.Run("with recaps", func(t *testing.T) { damageEach(t, want, recapped) })
+	t.Run("with a log to replay", func(t *testing.T) { damageEach(t, want, plain) })
+}
+
+// dropRecaps leaves the manifests as a node does.
+func dropRecaps(w *rig.World) {
+	for _, key := range w.Keys("cell/") {
+		if !strings.HasSuffix(key, "/manifest") {
+			continue
+		}
+		_, err := bucket.UpdateText(w.Ctx, w.Client, key, bucket.RequireText[wal.Manifest], func(m bucket.Text[wal.Manifest]) (wal.Manifest, error) {
+			m.Value.Recap = nil
+			return m.Value, nil
+		})
+		require.NoError(w.T, err)
+	}
+}
+
+func damageEach(t *testing.T, want rig.Data, store fstest.MapFS) {
 	for key := range store {
 		for name, harm := range map[string]func([]byte) []byte{
 			"flipped": func(b []byte) []byte { b[len(b)*2/3] ^= 4; return b },
@@ -113,6 +138,7 @@ func damage(w *rig.World, want rig.Data, key string, harm func([]byte) []byte) {
 func TestNothingIsLostWhenADamagedObjectIsPutBack(t *testing.T) {
 	rig.Run(t, []string{"m"}, func(w *rig.World) {
 		want := fill(w)
+		dropRecaps(w)
 		const key = "cell/2/log/0000000003/000000000001"
 		object, err := w.Client.Get(w.Ctx, key)
 		require.NoError(w.T, err)
@@ -125,12 +151,13 @@ func TestNothingIsLostWhenADamagedObjectIsPutBack(t *testing.T) {
 func TestADirectorysPackIsRefusedInABucket(t *testing.T) {
 	rig.Run(t, nil, func(w *rig.World) {
 		fill(w)
+		dropRecaps(w)
 		const key = "cell/1/log/0000000099/000000000.pack"
 		require.NoError(w.T, w.Client.Put(w.Ctx, key, []byte("slots that would be missed")))
 		_, err := rig.Read(w.Ctx, w.Process("reader", picket.ReadOnly()).DB())
 		require.ErrorIs(w.T, err, picket.ErrDamaged)
 		require.ErrorContains(w.T, err, key)
-		_, err = w.Process("writer").TryDB()
+		_, err = rig.Read(w.Ctx, w.Process("writer").DB())
 		require.ErrorIs(w.T, err, picket.ErrDamaged)
 	})
 }

@@ -83,6 +83,27 @@ func TestACopyOfAnUploadedDirectoryIsWhole(t *testing.T) {
 	}
 }
 
+func TestAnUploadedDirectoryWithARecapOpensWhole(t *testing.T) {
+	dir, want := t.TempDir(), numberedKeys(60)
+	db, err := picket.Open(t.Context(), dir, picket.WithCacheDir(t.TempDir()))
+	require.NoError(t, err)
+	for key, value := range want {
+		put(t, db, rig.Data{key: value})
+	}
+	require.NoError(t, db.Close())
+
+	uploaded(t, os.DirFS(dir), func(t *testing.T, w *rig.World) {
+		require.NotEmpty(t, packsIn(w))
+		p := w.Process("writer", later)
+		put(t, p.DB(), rig.Data{"new": "v"})
+		p.Crash()
+		want["new"] = "v"
+		require.Equal(t, want, read(t, w.Process("reader", picket.ReadOnly(), later).DB()))
+		require.Equal(t, want, read(t, w.Process("successor", later).DB()))
+		w.Check()
+	})
+}
+
 // Its log starts in the middle of a pack, where a listing from the first slot passes the pack by.
 func TestAnUploadedDirectoryWithACheckpointOpensWhole(t *testing.T) {
 	dir, want := t.TempDir(), numberedKeys(60)
@@ -105,7 +126,9 @@ func TestAnUploadedDirectoryWithACheckpointOpensWhole(t *testing.T) {
 
 	for _, store := range []string{killed, dir} {
 		uploaded(t, os.DirFS(store), func(t *testing.T, w *rig.World) {
-			require.NotEmpty(t, packsIn(w))
+			if store == killed {
+				require.NotEmpty(t, packsIn(w)) // the close has made another checkpoint
+			}
 			require.Equal(t, want, read(t, w.Process("reader", picket.ReadOnly(), later).DB()))
 			require.Equal(t, want, read(t, w.Process("writer", later).DB()))
 			w.Check()

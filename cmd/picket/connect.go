@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/embedded"
 	"github.com/picketdb/picket/internal/kv"
@@ -109,6 +111,11 @@ func closeAfter(db io.Closer, err error) error {
 	return err
 }
 
+// mayReachNodes reports whether nodes might serve a command that could not open the store for itself.
+func mayReachNodes(err error) bool {
+	return errors.Is(err, embedded.ErrMayBeShared) || errors.Is(err, picket.ErrNotCellWriter) || codec.IsUnreadable(err) || bucket.IsFinal(err)
+}
+
 // connect goes through the nodes, if there are any, and otherwise opens the store.
 func connect[DB any](ctx context.Context, a *app, write bool, viaNodes func(string, node.Config) (DB, error), open func(node.Config) (DB, error),
 ) (db DB, err error) {
@@ -119,6 +126,17 @@ func connect[DB any](ctx context.Context, a *app, write bool, viaNodes func(stri
 			return db, err
 		}
 		return viaNodes(a.endpoints, config)
+	}
+
+	// A store that no node has used since its last embedded writer needs no search for nodes.
+	if write {
+		unshared := config
+		unshared.Unshared = true
+		unshared.LeaseWait = 0
+		db, err = open(unshared)
+		if !mayReachNodes(err) {
+			return db, err
+		}
 	}
 
 	// Whoever has the store has a node's certificate. If no node answers, the store itself may do.

@@ -32,9 +32,12 @@ type finalError struct{ error }
 
 func (e finalError) Unwrap() error { return e.error }
 
+// IsFinal reports whether a driver has marked a failure so.
+func IsFinal(err error) bool { return errors.As(err, new(finalError)) }
+
 // isTransient reports whether another attempt may end otherwise. An answer about
 // the object will not, and any failure may unless its driver has marked it as Final.
 func isTransient(err error) bool {
 	answered := errors.Is(err, ErrNotFound) || errors.Is(err, ErrSuperseded) || errors.Is(err, ErrNoBucket)
-	return !answered && !errors.As(err, new(finalError))
+	return !answered && !IsFinal(err)
 }

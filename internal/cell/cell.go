@@ -205,7 +205,7 @@ func (c *Cell) close(ctx context.Context, tidy bool) error {
 	stop := context.AfterFunc(ctx, func() { abort(context.Cause(ctx)) })
 	defer stop()
 	c.loops.stopSweeper()
-	if tidy && !c.service.Halted() && c.checkpoints.Worthwhile() {
+	if tidy && !c.service.Halted() && c.checkpoints.DueAtClose() {
 		c.sweeper.SweepBriefly(ctx)
 	}
 	c.Complete() // the release reports this moment, which is the last at which the cell can promise anything
@@ -219,6 +219,7 @@ func (c *Cell) close(ctx context.Context, tidy bool) error {
 	if err == nil {
 		err = c.checkpoints.Finish(ctx, tidy)
 	}
+	c.lease.SetClean(err == nil)
 	c.primary.Close()
 	abort(service.ErrClosing)
 	c.loops.others.Wait()

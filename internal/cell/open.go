@@ -80,6 +80,7 @@ func (r Residue) Check(t hlc.Timestamp) error {
 // the lease: Close releases it, and so does a failure to open.
 func Open(ctx context.Context, config Config, info catalog.Cell, held *lease.Lease) (*Cell, error) {
 	config.Logger = config.Logger.With("cell", info.ID)
+	held.SetClean(false)
 	t := &takeover{config: config, info: info}
 	if err := t.run(ctx, held.Generation()); err != nil {
 		return nil, errors.Join(err, held.Release(context.WithoutCancel(ctx)))
@@ -120,7 +121,11 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 		Lock:    &c.sequencer.mu,
 		Service: c.service,
 		Put: func(ctx context.Context, at wal.Position, durable uint64, batches ...[]byte) error {
-			return image.Log.Append(ctx, at, config.Holder.ID, durable, batches...)
+			err := image.Log.Append(ctx, at, config.Holder.ID, durable, batches...)
+			if err == nil {
+				t.recorder.Note(at, batches...)
+			}
+			return err
 		},
 		Replicas:  c.primary,
 		OnDurable: config.OnDurable,
@@ -144,6 +149,7 @@ func assemble(t *takeover, held *lease.Lease) *Cell {
 		Commits:     c.log,
 		Log:         image.Log,
 		Term:        t.term,
+		Recorder:    t.recorder,
 		Bytes:       config.CheckpointBytes,
 		ReaderGrace: config.ReaderGrace,
 		Slots:       config.CheckpointSlots,

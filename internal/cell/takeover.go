@@ -24,9 +24,10 @@ type takeover struct {
 	info   catalog.Cell
 
 	// What run leaves:
-	term    *wal.Term
-	image   *checkpoint.Image
-	backlog commitlog.Backlog
+	term     *wal.Term
+	recorder *wal.Recorder
+	image    *checkpoint.Image
+	backlog  commitlog.Backlog
 }
 
 // run raises the epoch, opens the checkpoint, and replays and seals the log. After an error nothing is left open.
@@ -48,6 +49,7 @@ func (t *takeover) run(ctx context.Context, generation uint64) (err error) {
 		return cmp.Or(admission.Wait(), t.term.Explain(ctx, err))
 	}
 	t.image.State.KeepFormat1While(t.config.Holder.KeepsFormat1)
+	t.inherit(manifest.Recap)
 	err = t.fence(ctx, tail)
 	if err != nil {
 		err = t.term.Explain(ctx, err)
@@ -58,17 +60,32 @@ func (t *takeover) run(ctx context.Context, generation uint64) (err error) {
 	return nil
 }
 
+// inherit counts what the image has from a recap, which may be nil. Only an embedded writer leaves another:
+// a node's successors replay little, and the release of format 1 has no such thing.
+func (t *takeover) inherit(recap *wal.Recap) {
+	if recap != nil {
+		t.backlog = commitlog.Backlog{Slots: recap.Slots, Bytes: len(recap.Records)}
+	}
+	if t.config.Replicas == nil && !t.config.Holder.KeepsFormat1() {
+		t.recorder = wal.NewRecorder(recap)
+	}
+}
+
 // fence ends the earlier epochs and writes slot 0, which takes in a view's tail in one step. Until the view
 // has left the manifest nothing more is logged, so a successor can only find the same tail or a longer one.
 func (t *takeover) fence(ctx context.Context, tail []replica.Batch) error {
 	if err := t.term.Fence(ctx, t.image.Next, t.replay); err != nil {
 		return err
 	}
+	first := wal.Position{Epoch: t.term.Manifest().Epoch}
+	if t.term.FollowsClose() && t.recorder != nil {
+		// There is no tail, and the manifest already says where the log ended.
+		return t.image.SkipTo(first)
+	}
 	adopted, err := t.adopt(tail)
 	if err != nil {
 		return err
 	}
-	first := wal.Position{Epoch: t.term.Manifest().Epoch}
 	if err := t.image.Log.Append(ctx, first, t.config.Holder.ID, 0, adopted); err != nil {
 		return err
 	}
@@ -81,6 +98,7 @@ func (t *takeover) fence(ctx context.Context, tail []replica.Batch) error {
 func (t *takeover) replay(p wal.Position, data []byte) error {
 	t.backlog.Slots++
 	t.backlog.Bytes += len(data)
+	t.recorder.Note(p, data)
 	return t.image.Replay(p, data, func(*machine.Record) bool { return true })
 }
 

@@ -14,6 +14,25 @@ import (
 	"github.com/picketdb/picket/internal/testing/sim"
 )
 
+// besideANode opens an embedded writer of two cells while a node, which has found them free, is slow to take them.
+// So the node has entered, and takes any cell that comes free later.
+func (h harness) besideANode(p *rig.Process) *picket.DB {
+	require.NoError(h.t, h.StartAll("n0"))
+	h.StopAll()
+	m, resumed := h.Add("n1"), make(chan struct{})
+	m.Intercept(func(r fault.Request) {
+		if rig.Is(bucket.KindPut, "/lease")(r) {
+			<-resumed
+		}
+	})
+	require.NoError(h.t, m.Start())
+	time.Sleep(2 * time.Second)
+	db := p.DB()
+	close(resumed)
+	time.Sleep(10 * time.Second)
+	return db
+}
+
 // A node waits beside an embedded writer, and takes the one cell whose PUTs fail for five seconds.
 func TestTrapAnEmbeddedWriterAndANodeEachKeepSomeCells(t *testing.T) {
 	for key, log := range map[string]string{"a": "cell/1/log/", "z": "cell/2/log/"} {
@@ -22,8 +41,7 @@ func TestTrapAnEmbeddedWriterAndANodeEachKeepSomeCells(t *testing.T) {
 			defer h.Close()
 			h.World.T = t
 			p, want := h.World.Process("app"), rig.Data{"a": "1", "z": "1"}
-			embedded := p.DB()
-			require.NoError(t, h.StartAll("n1"))
+			embedded := h.besideANode(p)
 			require.NoError(t, rig.Put(t.Context(), embedded, want))
 
 			mended := time.Now().Add(5 * time.Second)
@@ -76,7 +94,14 @@ func TestAnEmbeddedWriterYieldsWhileItBacksOff(t *testing.T) {
 		defer h.Close()
 		h.World.T = t
 		p := h.World.Process("app")
-		embedded := p.DB()
+		embedded := h.besideANode(p)
+		// The node's reads of the leases wait, so that it does not take the cell before the writer has backed off.
+		resume := make(chan struct{})
+		h.Machines[1].Intercept(func(r fault.Request) {
+			if rig.Is(bucket.KindGet, "/lease")(r) {
+				<-resume
+			}
+		})
 		p.SetPlan(func(r fault.Request) (f fault.Fault) {
 			if rig.Is(bucket.KindPut, "cell/2/log/")(r) {
 				return rig.Denied
@@ -85,7 +110,8 @@ func TestAnEmbeddedWriterYieldsWhileItBacksOff(t *testing.T) {
 		})
 		require.Error(t, rig.Put(t.Context(), embedded, rig.Data{"z": "v"}))
 		time.Sleep(80 * time.Second)
-		require.NoError(t, h.StartAll("n1"))
+		close(resume)
+		time.Sleep(10 * time.Second)
 		began := time.Now()
 		require.NoError(t, rig.Put(t.Context(), h.dial(), rig.Data{"a": "v", "z": "v"}))
 		require.Less(t, time.Since(began), time.Second)

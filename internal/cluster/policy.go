@@ -78,7 +78,7 @@ func (p *policy) open(ctx context.Context) (*cell.Cell, error) {
 	m := p.member
 	ctx, cancel := wait.Linger(ctx, openGrace)
 	defer cancel()
-	held, err := p.tenure.Acquire(ctx, p.local.Info.LeaseKey())
+	held, err := m.Acquire(ctx, p.tenure, p.local.Info)
 	if err != nil {
 		return nil, err
 	}

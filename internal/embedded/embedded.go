@@ -33,18 +33,40 @@ type Node struct {
 	life    context.Context
 	end     context.CancelFunc
 	holding sync.WaitGroup
+
+	// claim is the first cell's lease, if Open found it marked as whole. It is nil if Open has loaded every cell.
+	claim *lease.Lease
+	// first is the lease that was last taken on the first cell, and unused is the claim until that cell is loaded.
+	first, unused atomic.Pointer[lease.Lease]
+	// loaded is closed once cells no longer wait to be used.
+	loaded chan struct{}
 }
 
-// Open takes every cell of a database, which it creates if there is none.
-func Open(ctx context.Context, config node.Config) (*Node, error) {
-	store, err := node.OpenStore(ctx, config)
+// Open makes the process the writer of every cell of a database, which it creates if there is none.
+// If the first cell's lease can stand for them all, it takes only that, and each cell is loaded when it is first used.
+func Open(ctx context.Context, config node.Config) (*Node, error) { return open(ctx, config, true) }
+
+// OpenAll is Open that has loaded every cell when it returns, and so has fenced all their earlier writers.
+func OpenAll(ctx context.Context, config node.Config) (*Node, error) { return open(ctx, config, false) }
+
+func open(ctx context.Context, config node.Config, lazy bool) (*Node, error) {
+	store, first, err := openStore(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	n := new(Node)
+	n := &Node{loaded: make(chan struct{})}
 	n.Host = host.New(store, host.NewLayout(store.Catalog.Cells), lease.NewHolder(host.LeaseConfig(store)), n)
 	n.yielder = newYielder(n.Holder)
-	err = n.takeAll(ctx)
+	deadline := time.Now().Add(n.LeaseWait)
+	if lazy && n.mayClaim() {
+		err = n.tryClaim(ctx, first, deadline)
+	}
+	if err == nil && n.claim == nil {
+		err = n.takeAll(ctx, deadline)
+	}
+	if err == nil {
+		err = n.SettleRetention(ctx)
+	}
 	if err == nil {
 		n.Upgrade(ctx, false)
 	}
@@ -52,7 +74,7 @@ func Open(ctx context.Context, config node.Config) (*Node, error) {
 	if err == nil && n.Departure == "" {
 		err = n.EndGaps(ctx)
 	}
-	if err == nil {
+	if err == nil && n.claim == nil {
 		err = n.TakeEpoch(ctx, 0)
 	}
 	if err != nil {
@@ -60,6 +82,7 @@ func Open(ctx context.Context, config node.Config) (*Node, error) {
 	}
 	n.life, n.end = context.WithCancel(context.Background())
 	n.startHolding()
+	n.holding.Go(n.loadLater)
 	n.holding.Go(func() { n.RunCollector(n.life) })
 	n.holding.Go(func() { n.WatchStore(n.life) })
 	n.holding.Go(func() {
@@ -77,6 +100,7 @@ func (n *Node) startHolding() {
 	n.holding.Go(func() {
 		n.EachCell(n.life, func(ctx context.Context, local *host.LocalCell) {
 			started.Raise()
+			n.awaitDemand(ctx, local)
 			n.Hold(ctx, local, policy{node: n, local: local}, node.DefaultHeartbeat)
 		})
 	})
@@ -85,6 +109,11 @@ func (n *Node) startHolding() {
 
 // Reach implements coordinator.Router.
 func (n *Node) Reach(ctx context.Context, info catalog.Cell) (coordinator.Cell, error) {
+	if local := n.LocalCell(info.ID); local != nil {
+		if err := local.Demand(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return n.AwaitWriter(ctx, info, host.Search{Patience: patience, Look: lookNowhere})
 }
 
@@ -111,9 +140,11 @@ func (n *Node) Snapshot(ctx context.Context, read kv.Read) (kv.Snapshot, error) 
 	if n.Draining() {
 		return nil, kv.ErrClosed
 	}
-	// Another process may have been the writer meanwhile. The clock is above its revisions once the cells are back.
-	if err := n.awaitWriters(ctx); err != nil {
-		return nil, err
+	// With no claim, another process may have been the writer meanwhile. The clock is above its revisions once the cells are back.
+	if !n.claimed() {
+		if err := n.awaitWriters(ctx); err != nil {
+			return nil, err
+		}
 	}
 	now := n.Clock().Now()
 	if read.At == kv.Now {
@@ -141,6 +172,9 @@ func (n *Node) awaitWriters(ctx context.Context) error {
 	if s := n.serving.Load(); s != nil && s.changes == changes && s.authority.Check(0) == nil {
 		return nil
 	}
+	if err := n.loadAll(ctx); err != nil {
+		return err
+	}
 	var writers []*cell.Cell
 	for _, info := range n.Cells() {
 		writer, err := n.Writer(ctx, info)
@@ -162,6 +196,9 @@ func (n *Node) awaitWriters(ctx context.Context) error {
 // Split makes a cell start at a user's stored key, unless one does.
 func (n *Node) Split(ctx context.Context, border []byte) error {
 	_, err := coordinator.Call(ctx, n, border, func(info catalog.Cell, c coordinator.Cell) (struct{}, error) {
+		if err := n.narrowBefore(ctx, info); err != nil {
+			return struct{}{}, err
+		}
 		return struct{}{}, n.SplitCell(ctx, info, c.(*cell.Cell), border)
 	})
 	if err != nil {
@@ -190,6 +227,7 @@ func (n *Node) Close() error {
 	}
 	n.end()
 	n.holding.Wait()
+	n.leaveMark()
 	return n.Named(errors.Join(n.closeCells(kv.ErrClosed), n.Free()))
 }
 
@@ -203,6 +241,9 @@ func (n *Node) closeCells(why error) error {
 	}
 	group.Wait()
 	failures[0] = closeCell(locals[0], why)
+	if unused := n.takeUnused(); unused != nil {
+		failures = append(failures, host.CellError(locals[0].Info, unused.Release(context.Background())))
+	}
 	return errors.Join(failures...)
 }
 

@@ -27,6 +27,11 @@ func (p policy) Take(ctx context.Context) (*cell.Cell, error) {
 	if err := p.Keep(); err != nil {
 		return nil, err
 	}
+	if p.node.claimed() {
+		var cancel context.CancelFunc
+		ctx, cancel = wait.Linger(ctx, loadGrace)
+		defer cancel()
+	}
 	held, err := p.node.acquire(ctx, p.local.Info, time.Time{})
 	if err != nil {
 		return nil, err

@@ -28,7 +28,7 @@ func cellKeys(cells int) (keys []string) {
 // saturate has clients commit to the keys' cells for a while, and returns the commits and all PUTs, for each second.
 func saturate(w *rig.World, budget int, keys []string, clients int) (commits, puts float64) {
 	p := w.Process("writer", picket.WithPutBudget(budget))
-	db := p.DB()
+	db := p.LoadedDB()
 	p.SetPlan(fault.Latency(putLatency))
 	p.TakeCounts()
 	var (

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
@@ -21,13 +22,54 @@ const (
 	leasePoll     = 200 * time.Millisecond
 )
 
-// acquire takes a cell's lease, and waits until the deadline for another embedded writer to go. It does not wait for a node.
+// tryClaim takes the first cell's lease, which may turn out to stand for the whole database.
+// If a node has that cell, it leaves the wait to takeAll. seen is that lease as it was lately, or zero.
+func (n *Node) tryClaim(ctx context.Context, seen bucket.Text[lease.Record], deadline time.Time) error {
+	info := n.Cells()[0]
+	held, err := n.contend(ctx, info, deadline, func() (*lease.Lease, error) {
+		defer func() { seen = bucket.Text[lease.Record]{} }() // a second try reads it afresh
+		return n.Holder.Claim(ctx, info.LeaseKey(), seen)
+	})
+	if heldByNode(err) {
+		return pollUntil(ctx, deadline, err)
+	}
+	if err != nil {
+		return err
+	}
+	n.unused.Store(held)
+	if held.Whole() {
+		n.claim = held
+		n.NameRun(n.runName())
+	}
+	return nil
+}
+
+// acquire returns a cell's lease. The first cell's may be waiting for it, from tryClaim.
 func (n *Node) acquire(ctx context.Context, info catalog.Cell, deadline time.Time) (*lease.Lease, error) {
+	if info.IsFirst() {
+		if held := n.takeUnused(); held != nil && held.Err() == nil {
+			return held, nil
+		}
+	}
+	return n.contend(ctx, info, deadline, func() (*lease.Lease, error) {
+		tenure, err := n.Holder.Tenure(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return n.Acquire(ctx, tenure, info)
+	})
+}
+
+// contend takes a cell's lease, and waits until the deadline for another embedded writer to go. It does not wait for a node.
+func (n *Node) contend(ctx context.Context, info catalog.Cell, deadline time.Time, take func() (*lease.Lease, error)) (*lease.Lease, error) {
 	for {
 		if err := n.yielder.review(ctx, n.Cells()); err != nil {
 			return nil, err
 		}
-		held, err := n.Holder.Acquire(ctx, info.LeaseKey())
+		held, err := take()
+		if err == nil && info.IsFirst() {
+			n.first.Store(held)
+		}
 		n.yielder.note(info, err)
 		if heldByNode(err) || !errors.Is(err, kv.ErrNotCellWriter) {
 			return held, host.CellError(info, err)
@@ -56,14 +98,13 @@ func (n *Node) openCell(ctx context.Context, info catalog.Cell, held *lease.Leas
 
 // takeAll opens every cell. The first cell's lease comes first, so that of two
 // processes that start together one gets them all. While it waits for nodes, it holds none.
-func (n *Node) takeAll(ctx context.Context) error {
-	deadline := time.Now().Add(n.LeaseWait)
+func (n *Node) takeAll(ctx context.Context, deadline time.Time) error {
 	for {
 		locals := n.LocalCells()
 		err := n.takeEach(ctx, locals, deadline)
 		switch {
 		case err == nil && len(locals) == len(n.LocalCells()):
-			return n.SettleRetention(ctx)
+			return nil
 		case heldByNode(err):
 			err = errors.Join(n.closeCells(err), pollUntil(ctx, deadline, err))
 		}

@@ -76,7 +76,7 @@ func New(store *node.Store, layout *Layout, holder *lease.Holder, router coordin
 	return h
 }
 
-// Coordinator commits nothing before TakeEpoch.
+// Coordinator commits nothing before TakeEpoch or NameRun.
 func (h *Host) Coordinator() *coordinator.Coordinator { return h.coordinator }
 
 // TakeEpoch moves the coordinator past an epoch, unless it has left that one. It
@@ -100,6 +100,31 @@ func (h *Host) TakeEpoch(ctx context.Context, past uint32) error {
 		h.coordinator.SetEpoch(epoch)
 	}
 	return err
+}
+
+// NameRun stands in for TakeEpoch, before the coordinator is used. No other run
+// of any process has the name, so there is none to be told apart from, or to be guarded against.
+func (h *Host) NameRun(name string) {
+	h.coordinator = coordinator.New(h.Catalog.Settings, name, 1, h.Clock(), h.router, h.Logger)
+}
+
+// Acquire takes a cell's lease. For any but the first, the tenure first makes sure that no embedded writer counts on having them all.
+func (h *Host) Acquire(ctx context.Context, tenure *lease.Tenure, info catalog.Cell) (*lease.Lease, error) {
+	if !info.IsFirst() {
+		if err := tenure.Enter(ctx, h.firstLeaseKey); err != nil {
+			return nil, err
+		}
+	}
+	return tenure.Acquire(ctx, info.LeaseKey())
+}
+
+// firstLeaseKey does not go by the process's own layout, whose first cell may have been split: see TestTrapANodeEntersByAFirstCellThatHasBeenSplit.
+func (h *Host) firstLeaseKey(ctx context.Context) (string, error) {
+	layout, err := catalog.ReadLayout(ctx, h.Bucket)
+	if err != nil {
+		return "", err
+	}
+	return layout.Cells[0].LeaseKey(), nil
 }
 
 // CellConfig is for cell.Open.

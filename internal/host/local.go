@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"github.com/picketdb/picket/internal/base/invariant"
@@ -23,6 +24,10 @@ type LocalCell struct {
 	retire context.CancelFunc
 	onSet  func()
 
+	// demanded ends at the first Demand, and tried at the first Set, or with life.
+	demanded, tried  context.Context
+	demand, endTrial context.CancelFunc
+
 	mu     sync.Mutex
 	writer *cell.Cell
 	err    error
@@ -30,8 +35,27 @@ type LocalCell struct {
 
 func newLocalCell(info catalog.Cell, onSet func()) *LocalCell {
 	life, retire := context.WithCancel(context.Background())
-	return &LocalCell{Info: info, life: life, retire: retire, onSet: onSet}
+	l := &LocalCell{Info: info, life: life, retire: retire, onSet: onSet}
+	l.demanded, l.demand = context.WithCancel(context.Background())
+	l.tried, l.endTrial = context.WithCancel(life)
+	return l
 }
+
+// Demand asks for a cell that is loaded only once it is used. It returns when
+// the first try has ended, either way, or the cell has been split. It fails only if ctx ends.
+func (l *LocalCell) Demand(ctx context.Context) error {
+	if l.tried.Err() != nil {
+		return nil
+	}
+	l.demand()
+	if cause := wait.For(ctx, l.tried.Done()); cause != nil {
+		return fmt.Errorf("%w while cell %d was being loaded", cause, l.Info.ID)
+	}
+	return nil
+}
+
+// Demanded is closed once a Demand has had to wait.
+func (l *LocalCell) Demanded() <-chan struct{} { return l.demanded.Done() }
 
 // Set records the open instance, or else why there is none.
 func (l *LocalCell) Set(writer *cell.Cell, err error) {
@@ -45,6 +69,7 @@ func (l *LocalCell) Set(writer *cell.Cell, err error) {
 	l.err = err
 	l.onSet()
 	l.Changed.Wake()
+	l.endTrial()
 }
 
 // Get returns what was Set. The instance may have stopped since.

@@ -89,11 +89,21 @@ func (s *Store) Named(err error) error {
 // OpenStore loads the catalog. Unless it is read-only, it also probes the bucket
 // and creates the database if there is none.
 func OpenStore(ctx context.Context, config Config) (*Store, error) {
+	return OpenStoreIf(ctx, config, anyDatabase)
+}
+
+// A Condition may refuse a database that a writer has found, before the writer has written anything.
+type Condition func(bucket.Client, catalog.Catalog) error
+
+func anyDatabase(bucket.Client, catalog.Catalog) error { return nil }
+
+// OpenStoreIf is OpenStore under a condition.
+func OpenStoreIf(ctx context.Context, config Config, condition Condition) (*Store, error) {
 	s, err := connect(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	created, err := s.load(ctx)
+	created, err := s.load(ctx, condition)
 	if err == nil {
 		if created && s.Catalog.Database == s.holder && s.OnCreate != nil {
 			s.OnCreate()
@@ -110,7 +120,7 @@ func OpenStore(ctx context.Context, config Config) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) load(ctx context.Context) (created bool, err error) {
+func (s *Store) load(ctx context.Context, condition Condition) (created bool, err error) {
 	// The catalog comes before the probe, which must not write among somebody's other files.
 	s.Catalog, err = catalog.Load(ctx, s.Bucket)
 	if errors.Is(err, catalog.ErrUnfinished) && s.Catalog.Arrival.Kind == catalog.Move {
@@ -119,6 +129,11 @@ func (s *Store) load(ctx context.Context) (created bool, err error) {
 	absent := errors.Is(err, catalog.ErrNoDatabase) && !s.Existing
 	if s.ReadOnly || err != nil && !absent {
 		return false, err
+	}
+	if !absent {
+		if err := condition(s.Bucket, s.Catalog); err != nil {
+			return false, err
+		}
 	}
 	if err := s.Bucket.Probe(ctx); err != nil {
 		return false, err
@@ -161,7 +176,7 @@ func Create(ctx context.Context, config Config) (catalog.Catalog, error) {
 	if err != nil {
 		return catalog.Catalog{}, err
 	}
-	created, err := s.load(ctx)
+	created, err := s.load(ctx, anyDatabase)
 	if err == nil && (!created || !slices.EqualFunc(s.Catalog.Cells.Borders(), s.Borders, bytes.Equal)) {
 		err = errors.New("there is a database already, and it was left as it is")
 	}

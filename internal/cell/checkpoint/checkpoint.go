@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// With less log than this, a cell that is idle or closing makes no checkpoint.
+	// With less log than this, a cell makes no checkpoint when it is idle, or when it closes with no recap.
 	idleSlots, idleBytes = 32, 1 << 20
 
 	// maxLayers of level 0 hold back a checkpoint, and so in the end the writes.
@@ -62,6 +62,8 @@ type Config struct {
 	Commits CommitLog
 	Log     wal.Log
 	Term    *wal.Term
+	// Recorder is nil for a writer that leaves no recap.
+	Recorder *wal.Recorder
 	// Bytes of backlog bring on a checkpoint.
 	Bytes int
 	// ReaderGrace is how long a table outlives its last checkpoint. A shorter retention shortens it.
@@ -103,8 +105,22 @@ func (c *Checkpointer) overgrown(backlog commitlog.Backlog) bool {
 // Worthwhile reports whether a checkpoint is worth its requests.
 func (c *Checkpointer) Worthwhile() bool {
 	backlog, _ := c.config.Commits.Backlog()
-	return c.overgrown(backlog) || c.swept.Load() || backlog.Slots >= idleSlots || backlog.Bytes >= idleBytes ||
-		c.config.LSM.Overdue(c.tableExpiry(c.config.Clock.Physical()))
+	return c.needed(backlog) || backlog.Slots >= idleSlots || backlog.Bytes >= idleBytes
+}
+
+// DueAtClose is Worthwhile for a cell that is closing. One that can leave a recap
+// leaves no slot to be read, so it makes a checkpoint just when its log does not fit there.
+func (c *Checkpointer) DueAtClose() bool {
+	if c.config.Recorder == nil {
+		return c.Worthwhile()
+	}
+	backlog, _ := c.config.Commits.Backlog()
+	return c.needed(backlog) || backlog.Slots > 0 && !c.config.Recorder.Intact()
+}
+
+// needed reports a reason for a checkpoint other than to spare the next writer some requests.
+func (c *Checkpointer) needed(backlog commitlog.Backlog) bool {
+	return c.overgrown(backlog) || c.swept.Load() || c.config.LSM.Overdue(c.tableExpiry(c.config.Clock.Physical()))
 }
 
 func (c *Checkpointer) tableExpiry(now hlc.Timestamp) hlc.Timestamp {
@@ -153,7 +169,7 @@ func (c *Checkpointer) Checkpoint(ctx context.Context) error {
 }
 
 // Finish records where the log ends, once the writer has stopped cleanly and the log has drained.
-// With tidy set it first makes a checkpoint, if that is worthwhile, so that the cell is quick to open.
+// With tidy set it first makes a checkpoint, if one is due, so that the cell is quick to open.
 func (c *Checkpointer) Finish(ctx context.Context, tidy bool) error {
 	if err := c.turn.Acquire(ctx, 1); err != nil {
 		return context.Cause(ctx)
@@ -162,16 +178,29 @@ func (c *Checkpointer) Finish(ctx context.Context, tidy bool) error {
 	if c.err != nil {
 		return c.err
 	}
-	if tidy && c.Worthwhile() {
+	if tidy && c.DueAtClose() {
 		if err := c.checkpoint(ctx, tidyTime); err != nil {
 			return err
 		}
 	}
-	return c.config.Term.Finish(ctx, c.config.Commits.Reached())
+	end := c.config.Commits.Reached()
+	if recap := c.recap(end); recap != nil {
+		return c.config.Term.FinishWith(ctx, recap)
+	}
+	return c.config.Term.Finish(ctx, end)
+}
+
+// recap returns that of a log which has drained, or nil.
+func (c *Checkpointer) recap(end wal.Position) *wal.Recap {
+	if backlog, _ := c.config.Commits.Backlog(); c.config.Recorder != nil && backlog.Slots == 0 {
+		return &wal.Recap{End: end}
+	}
+	return c.config.Recorder.Recap(end)
 }
 
 func (c *Checkpointer) checkpoint(ctx context.Context, compactFor time.Duration) error {
 	c.swept.Store(false)
+	c.config.Recorder.GiveUp()
 	// The flush may take in later batches too. Replay then starts from the position that the tables hold.
 	covered, replay := c.config.Commits.Backlog()
 	staged, err := c.publish(ctx, replay, compactFor)

@@ -24,7 +24,8 @@ type Image struct {
 	Next wal.Position
 }
 
-// OpenImage opens a manifest's checkpoint for the writer of an epoch, or with epoch 0 for a reader. The caller closes its LSM.
+// OpenImage opens a manifest's checkpoint and recap for the writer of an epoch, or with epoch 0 for a reader.
+// The caller closes its LSM.
 func OpenImage(ctx context.Context, env *tables.Env, info catalog.Cell, m wal.Manifest, epoch uint64) (*Image, error) {
 	base, err := tables.Load(ctx, env.Bucket, m.Checkpoint)
 	if err != nil {
@@ -37,7 +38,11 @@ func OpenImage(ctx context.Context, env *tables.Env, info catalog.Cell, m wal.Ma
 	stop := context.AfterFunc(ctx, func() { lsm.Abort(context.Cause(ctx)) })
 	defer stop()
 	im := &Image{Log: wal.New(env.Bucket, info.Folder()), LSM: lsm}
-	if err := lsm.Use(func(db *pebble.DB) error { return im.load(db, info.Span, m.Replay) }); err != nil {
+	err = lsm.Use(func(db *pebble.DB) error { return im.load(db, info.Span, m.Replay) })
+	if err == nil && m.Recap != nil {
+		err = im.replayRecap(m.Recap)
+	}
+	if err != nil {
 		return nil, errors.Join(err, lsm.Close())
 	}
 	return im, nil
@@ -63,10 +68,25 @@ func (im *Image) Replay(p wal.Position, data []byte, keep func(*machine.Record) 
 	if err != nil {
 		return codec.Damaged(im.Log.Key(p), err)
 	}
+	return im.advance(records, keep, p.Next())
+}
+
+func (im *Image) replayRecap(recap *wal.Recap) error {
+	records, err := machine.DecodeRecords(recap.Records)
+	if err != nil {
+		return codec.Damaged(im.Log.ManifestKey(), err)
+	}
+	return im.advance(records, func(*machine.Record) bool { return true }, recap.End)
+}
+
+// SkipTo moves on to a position before which the log has no more records.
+func (im *Image) SkipTo(next wal.Position) error { return im.advance(nil, nil, next) }
+
+func (im *Image) advance(records []*machine.Record, keep func(*machine.Record) bool, next wal.Position) error {
 	var batch pebble.Batch
-	if err := im.State.Replay(records, keep, p.Next(), &batch); err != nil {
+	if err := im.State.Replay(records, keep, next, &batch); err != nil {
 		return err
 	}
-	im.Next = p.Next()
+	im.Next = next
 	return im.LSM.Apply(&batch)
 }

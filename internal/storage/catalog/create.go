@@ -44,6 +44,9 @@ func Create(ctx context.Context, c bucket.Client, holder, place string, borders 
 	for _, cell := range chosen.Cells {
 		starts = append(starts, Start{Cell: cell})
 	}
+	if err := lease.CreateWhole(ctx, c, chosen.Cells[0].LeaseKey()); err != nil {
+		return Catalog{}, err
+	}
 	if err := CreateCells(ctx, c, starts...); err != nil {
 		return Catalog{}, err
 	}

@@ -17,13 +17,17 @@ func LineageAt(ctx context.Context, c bucket.Client, layout Layout, place string
 		return layout.Lineage, nil
 	}
 	shares := make([]kv.Share, len(layout.Cells))
+	var first lease.Record
 	for i, cell := range layout.Cells {
 		held, err := lease.Read(ctx, c, cell.LeaseKey())
 		if err != nil && !codec.IsUnreadable(err) {
 			return kv.Lineage{}, err
 		}
+		if i == 0 {
+			first = held.Value
+		}
 		// Of a cell that is damaged, or was copied while it had a writer, nobody can say how far the copy goes.
-		shares[i] = kv.Share{Start: cell.Span.Start, Through: held.Value.Final()}
+		shares[i] = kv.Share{Start: cell.Span.Start, Through: held.Value.FinalUnder(first)}
 	}
 	child := layout.Lineage.Child(place, shares, hlc.Max)
 	if !store {

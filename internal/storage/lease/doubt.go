@@ -43,6 +43,8 @@ type doubt struct {
 	record Record
 	// replaces is the version that a takeover was to replace. While that is stored, the takeover may still land.
 	replaces bucket.Version
+	// clean and whole are what a release is to say.
+	clean, whole bool
 }
 
 func newLeases() *leases { return &leases{doubted: wait.NewSignal(), entries: map[string]*entry{}} }
@@ -92,11 +94,13 @@ func (all *leases) doubtful() (keys []string) {
 	return keys
 }
 
-func (all *leases) allReleased() bool {
+func (all *leases) allReleased() bool { return all.releasedBut(nil) }
+
+func (all *leases) releasedBut(spared *entry) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, e := range all.entries {
-		if e.held != nil || e.doubt != nil {
+		if e != spared && (e.held != nil || e.doubt != nil) {
 			return false
 		}
 	}
@@ -163,5 +167,8 @@ func (t *Tenure) undo(d *doubt, current bucket.Text[Record]) (Record, error) {
 		return r, errSettled
 	}
 	// The tenure has used nothing above its own ceiling, however far a bad clock has run on since.
-	return r.released(min(t.holder.Clock.Now(), t.window.Load().Ceiling)), nil
+	r = r.released(min(t.holder.Clock.Now(), t.window.Load().Ceiling))
+	r.Clean = d.clean && r.Format >= format2
+	r.Whole = d.whole
+	return r, nil
 }

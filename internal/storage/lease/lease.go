@@ -35,6 +35,8 @@ type Lease struct {
 	stored   bucket.Text[Record] // that goroutine's, until it is done
 
 	reporter atomic.Pointer[reporter]
+	// See whole.go.
+	whole, leaveWhole, clean atomic.Bool
 }
 
 // A reporter says how far a cell's log is complete.
@@ -45,7 +47,11 @@ type reporter struct {
 
 // Acquire takes the lease under key. It returns once the clock has passed every timestamp that an earlier holder can have used.
 func (t *Tenure) Acquire(ctx context.Context, key string) (*Lease, error) {
-	l, err := t.take(ctx, key)
+	return t.acquire(ctx, key, bucket.Text[Record]{}, false)
+}
+
+func (t *Tenure) acquire(ctx context.Context, key string, seen bucket.Text[Record], keepMark bool) (*Lease, error) {
+	l, err := t.take(ctx, key, seen, keepMark)
 	if err != nil {
 		return nil, err
 	}
@@ -56,18 +62,23 @@ func (t *Tenure) Acquire(ctx context.Context, key string) (*Lease, error) {
 	return l, nil
 }
 
-func (t *Tenure) take(ctx context.Context, key string) (*Lease, error) {
+func (t *Tenure) take(ctx context.Context, key string, seen bucket.Text[Record], keepMark bool) (*Lease, error) {
 	entry, err := t.leases.lock(ctx, key)
 	if err != nil {
 		return nil, err
 	}
 	defer t.leases.unlock(entry)
-	var sent time.Duration
-	stored, err := bucket.UpdateText(ctx, t.holder.Bucket, key, Read, func(current bucket.Text[Record]) (Record, error) {
+	var (
+		sent  time.Duration
+		clean bool
+	)
+	stored, err := updateKnown(ctx, t.holder.Bucket, key, seen, func(current bucket.Text[Record]) (Record, error) {
 		next, err := t.succeed(ctx, key, current)
 		if err != nil {
 			return next, err
 		}
+		next.Whole = keepMark && current.Value.Whole
+		clean = current.Value.closedCleanly()
 		t.leases.set(entry, nil, &doubt{replaces: current.Version, record: next})
 		sent = t.holder.Clock.Monotonic()
 		// The end of a tenure that has no leases deletes it, so the doubt comes before this look.
@@ -78,6 +89,8 @@ func (t *Tenure) take(ctx context.Context, key string) (*Lease, error) {
 	}
 	l := &Lease{tenure: t, key: key, generation: stored.Value.Generation, floor: stored.Value.Floor, stored: stored}
 	l.life, l.lose = context.WithCancelCause(t.life)
+	l.whole.Store(stored.Value.Whole)
+	l.clean.Store(clean)
 	t.leases.set(entry, l, nil)
 	if stored.Value.Format < format2 {
 		l.startRenewing(sent)
@@ -96,9 +109,8 @@ func (t *Tenure) succeed(ctx context.Context, key string, current bucket.Text[Re
 			return Record{}, err
 		}
 	}
-	if behind := floor.Sub(h.Clock.Physical()); behind > maxSkew {
-		return Record{}, fmt.Errorf("%w (node %q) by %s: correct the clock that is wrong; reading needs no lease",
-			ErrClockBehind, old.Node, behind.Round(time.Second))
+	if err := h.checkSkew(floor, old.Node); err != nil {
+		return Record{}, err
 	}
 	next := Record{
 		Format: max(old.Format, h.leaseFormat()), Tenure: t.key, Node: h.Node, Holder: h.ID, Address: h.Address,
@@ -109,6 +121,15 @@ func (t *Tenure) succeed(ctx context.Context, key string, current bucket.Text[Re
 		next.Complete = max(next.Complete, 1) // Final takes 0 for a clean stop
 	}
 	return next, nil
+}
+
+// checkSkew refuses a ceiling, which a node has left, that is too far ahead to wait for.
+func (h *Holder) checkSkew(ceiling hlc.Timestamp, node string) error {
+	if behind := ceiling.Sub(h.Clock.Physical()); behind > maxSkew {
+		return fmt.Errorf("%w (node %q) by %s: correct the clock that is wrong; reading needs no lease",
+			ErrClockBehind, node, behind.Round(time.Second))
+	}
+	return nil
 }
 
 // Ceiling returns the highest timestamp that the tenure allows so far. It only rises.
@@ -169,7 +190,7 @@ func (l *Lease) Release(ctx context.Context) error {
 		return err
 	}
 	defer t.leases.unlock(entry)
-	d := &doubt{record: l.reported(l.stored.Value)}
+	d := &doubt{record: l.reported(l.stored.Value), clean: l.clean.Load(), whole: l.leaveWhole.Load() && t.leases.releasedBut(entry)}
 	t.leases.set(entry, nil, d)
 	_, err = updateKnown(ctx, t.holder.Bucket, l.key, l.stored, func(current bucket.Text[Record]) (Record, error) { return t.undo(d, current) })
 	if err != nil && !errors.Is(err, errSettled) {

@@ -51,6 +51,10 @@ type Record struct {
 	// Complete is a timestamp up to which the cell's log in the bucket has every record that it will ever have.
 	// Without it, a reader of the bucket could not tell an idle cell from one whose commits are on their way.
 	Complete hlc.Timestamp `json:"complete,omitzero"`
+	// Clean is set in a released lease if no write of any holder's can still reach the cell's log.
+	Clean bool `json:"clean,omitzero"`
+	// Whole marks the first cell's lease as standing for every cell: see whole.go.
+	Whole bool `json:"whole,omitzero"`
 }
 
 // StoredFormat implements codec.Versioned.
@@ -78,6 +82,7 @@ func expiry(modified time.Time, duration codec.Duration) time.Time {
 func (r Record) released(now hlc.Timestamp) Record {
 	r.Renewals++
 	r.State = Released
+	r.Whole = false
 	r.Ceiling = max(r.Floor, now)
 	return r
 }
@@ -120,11 +125,11 @@ func (e *HeldError) Unwrap() error { return kv.ErrNotCellWriter }
 // errSettled is how a change says that an object needs none.
 var errSettled = errors.New("the lease needs no change")
 
-// updateKnown is bucket.UpdateText for a caller that knows what is stored. It reads only after
+// updateKnown is bucket.UpdateText for a caller that knows what is stored, unless known is zero. It reads only after
 // a failed swap, whose cause may be an earlier write of the caller's own that landed late.
 func updateKnown[T any](ctx context.Context, c bucket.Client, key string, known bucket.Text[T], change func(bucket.Text[T]) (T, error),
 ) (bucket.Text[T], error) {
-	first := true
+	first := known.Version != bucket.Absent
 	read := func(ctx context.Context, c bucket.Client, key string) (bucket.Text[T], error) {
 		if first {
 			first = false

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/oklog/ulid/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/picketdb/picket/internal/base/authority"
 	"github.com/picketdb/picket/internal/base/codec"
@@ -41,6 +42,8 @@ type Tenure struct {
 	key    string
 	leases *leases
 
+	entrance entrance
+
 	life    context.Context
 	lose    context.CancelCauseFunc
 	working sync.WaitGroup
@@ -62,6 +65,7 @@ type Tenure struct {
 func begin(ctx context.Context, h *Holder) (*Tenure, error) {
 	name := Name{ID: ulid.Make().String(), Node: h.Node, Address: h.Address, Duration: h.Duration()}
 	t := &Tenure{holder: h, key: name.Key(), leases: newLeases(), due: wait.NewSignal()}
+	t.entrance.turn = semaphore.NewWeighted(1)
 	sent := h.Clock.Monotonic()
 	t.stored.Value = NodeRecord{
 		Holder: h.ID, State: Active, Duration: codec.Duration(h.Duration()), Ceiling: h.Clock.Now().Add(h.Duration()),

@@ -26,6 +26,8 @@ type Manifest struct {
 	// Reached is a position that the log is known to reach. A clean stop sets it
 	// to the very end, so that the loss of even the last slot is noticed.
 	Reached Position `json:"reached"`
+	// Recap is nil unless a writer has closed since the checkpoint was made. Later writers may have logged more.
+	Recap *Recap `json:"recap,omitempty"`
 	// View is set while replicas may hold commits that the log lacks.
 	View *View `json:"view,omitempty"`
 	// Inherited is the last epoch of the cell that this one was split or copied from. Its own follow on.
@@ -127,7 +129,10 @@ func (t *Term) Ping(ctx context.Context) error {
 
 // Publish makes a checkpoint the cell's. The log then starts at replay, and is known to get to reached.
 func (t *Term) Publish(ctx context.Context, checkpoint string, replay, reached Position) error {
-	return t.change(ctx, func(m *Manifest) { m.Checkpoint, m.Replay, m.Reached = checkpoint, replay, reached })
+	return t.change(ctx, func(m *Manifest) {
+		m.Checkpoint, m.Replay, m.Reached = checkpoint, replay, reached
+		m.Recap = nil
+	})
 }
 
 // SetView installs a view, or with nil ends one whose commits are all in the log.

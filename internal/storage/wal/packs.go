@@ -58,6 +58,17 @@ func (l Log) acknowledged(p Position, packed []listed) bool {
 	})
 }
 
+// unpack takes in the slots that a recap stands for, which a replay does not list, and which would go with their pack.
+func (t *Term) unpack(ctx context.Context, found listing) (err error) {
+	if t.begun.Recap != nil && len(found.packs) > 0 {
+		found, err = t.log.list(ctx, t.begun.Replay, false)
+		if err != nil {
+			return err
+		}
+	}
+	return t.log.unpack(ctx, found)
+}
+
 // unpack makes an object of each packed slot. The packs go only after that, so a reader that misses one finds the objects.
 func (l Log) unpack(ctx context.Context, found listing) error {
 	group, writing := errgroup.WithContext(ctx)

@@ -99,15 +99,17 @@ func isEmpty(err error) bool {
 }
 
 // Fence replays the log from a position, and seals every epoch before the term's own,
-// the empty ones too. No earlier writer can add to the log after that. The caller then writes slot 0.
+// the empty ones too. No earlier writer can add to the log after that.
 func (t *Term) Fence(ctx context.Context, from Position, visit Visitor) error {
 	m := t.Manifest()
 	c := cursor{log: t.log, visit: visit, at: from}
-	if err := c.walk(ctx, m.Reached); err != nil {
-		return err
-	}
-	if err := t.log.unpack(ctx, c.found); err != nil {
-		return err
+	if !t.FollowsClose() {
+		if err := c.walk(ctx, m.Reached); err != nil {
+			return err
+		}
+		if err := t.unpack(ctx, c.found); err != nil {
+			return err
+		}
 	}
 	for c.at.Epoch < m.Epoch {
 		key := t.log.Key(c.at)

@@ -34,5 +34,19 @@ func (l Log) Verify(ctx context.Context, m Manifest, report func(size int64, dam
 			report(0, fmt.Errorf("%w: the seal in %s%010d/ is missing", codec.ErrDamaged, l.prefix(), epoch))
 		}
 	}
-	return nil
+	return l.verifyRecapped(ctx, m, report)
+}
+
+// verifyRecapped requires the slots and seals that a recap stands for, since no replay reads them.
+func (l Log) verifyRecapped(ctx context.Context, m Manifest, report func(size int64, damage error)) error {
+	if m.Recap == nil {
+		return nil
+	}
+	c := cursor{log: l, at: m.Replay, visit: func(Position, []byte) error { return nil }}
+	err := c.walk(ctx, m.Recap.End)
+	if codec.IsUnreadable(err) {
+		report(0, err)
+		return nil
+	}
+	return err
 }

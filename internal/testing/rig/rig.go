@@ -170,9 +170,18 @@ func (p *Process) DB() *picket.DB {
 	return db
 }
 
-// TryNode is TryDB for a test that reaches into the cells.
+// LoadedDB is DB for a test that must not take the requests which load a cell for those of a commit.
+func (p *Process) LoadedDB() *picket.DB {
+	p.world.T.Helper()
+	db := p.DB()
+	_, err := Read(p.world.Ctx, db)
+	require.NoError(p.world.T, err)
+	return db
+}
+
+// TryNode is TryDB for a test that reaches into the cells, all of which it loads.
 func (p *Process) TryNode() (Node, error) {
-	n, err := embedded.Open(p.world.Ctx, p.Config)
+	n, err := embedded.OpenAll(p.world.Ctx, p.Config)
 	if err == nil {
 		p.world.T.Cleanup(func() { _ = n.Close() }) // it may have been cut off on purpose
 	}

@@ -35,7 +35,7 @@ func (c *cloner) move(ctx context.Context, r *reader.Reader) (layout catalog.Lay
 	// To open the database is to fence all its writers.
 	config := c.config
 	config.Existing, config.Departure = true, departure.Attempt
-	n, err := embedded.Open(ctx, config)
+	n, err := embedded.OpenAll(ctx, config)
 	if err == nil {
 		err = n.Close()
 	} else if held, ok := errors.AsType[*lease.HeldError](err); ok {

@@ -22,7 +22,7 @@ const tellerName = "teller"
 // Coordinator shows that a coordinator that has been replaced cannot commit what it staged.
 func Coordinator(ctx context.Context, s Stage) error {
 	config := s.config("cells", "m")
-	n, err := embedded.Open(ctx, config)
+	n, err := embedded.OpenAll(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func Coordinator(ctx context.Context, s Stage) error {
 	if err := errors.Join(err, n.Close()); err != nil {
 		return err
 	}
-	if n, err = embedded.Open(ctx, config); err != nil {
+	if n, err = embedded.OpenAll(ctx, config); err != nil {
 		return err
 	}
 	home, err := n.Writer(ctx, n.Cells()[0])
