@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/codec"
@@ -14,7 +15,7 @@ import (
 // CreateInFormat1 makes the database as that format's release does. For a while, a process of that release has
 // a residue there, which keeps the format from being raised. It comes before any machine is started.
 func (c *Cluster) CreateInFormat1(held time.Duration) error {
-	ctx, client := c.ctx, c.World.Client
+	ctx, client, first := c.ctx, c.World.Client, catalog.Cell{ID: 1}.LeaseKey()
 	if _, err := node.Create(ctx, c.World.Process("old").Config); err != nil {
 		return err
 	}
@@ -22,6 +23,10 @@ func (c *Cluster) CreateInFormat1(held time.Duration) error {
 		s.Value.Format = 0
 		return s.Value, nil
 	})
+	if err == nil {
+		// That release does not mark the first cell's lease.
+		err = errors.Join(client.Delete(ctx, first), lease.Create(ctx, client, first, 0))
+	}
 	if err != nil || held == 0 {
 		return err
 	}
