@@ -12,6 +12,7 @@ import (
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell/follower"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/node"
@@ -199,6 +200,14 @@ func (r *Reader) gather(ctx context.Context, s *search) error {
 	}
 	s.reports = &reports
 
+	// The first cell's lease may speak for the others, if it is read before them.
+	var whole bucket.Text[lease.Record]
+	if first && slices.ContainsFunc(r.logs.followers, s.wants) {
+		whole, err = lease.Read(ctx, r.Bucket, r.logs.cells[0].LeaseKey())
+		if err != nil {
+			return err
+		}
+	}
 	var group errgroup.Group
 	group.SetLimit(parallelReads)
 	for i, f := range r.logs.followers {
@@ -211,7 +220,7 @@ func (r *Reader) gather(ctx context.Context, s *search) error {
 			held, err := lease.Read(ctx, r.Bucket, info.LeaseKey())
 			f.Promise(held.Value.Complete)
 			if !f.Replicated() {
-				f.Promise(held.Value.Final())
+				f.Promise(held.Value.FinalUnder(whole.Value))
 			}
 			return err
 		})
