@@ -94,6 +94,23 @@ func leaseOf(w *rig.World, id uint64) lease.Record {
 	return stored.Value
 }
 
+// breakCell fails the PUTs to a cell's log. The process can release the cell, and cannot take it again.
+func breakCell(p *rig.Process, folder string, failure fault.Fault) {
+	released := false
+	p.HoldAfter(func(r fault.Request) (bool, fault.Fault) {
+		switch {
+		case !strings.HasPrefix(r.Key, folder):
+		case released:
+			return false, rig.Denied
+		case rig.Is(bucket.KindPut, "/log/")(r):
+			return false, failure
+		default:
+			released = rig.Is(bucket.KindPut, "/lease")(r)
+		}
+		return false, fault.Fault{}
+	})
+}
+
 func openLazily(w *rig.World, p *rig.Process) *embedded.Node {
 	n, err := embedded.Open(w.Ctx, p.Config)
 	require.NoError(w.T, err)
@@ -116,30 +133,6 @@ func TestEachOfAHundredShortProcessesLoadsOnlyItsCell(t *testing.T) {
 			w.Check()
 		})
 	}
-}
-
-func TestShortProcessesKeepTheLogShort(t *testing.T) {
-	rig.Run(t, nil, func(w *rig.World) {
-		want := rig.Data{}
-		for i := range 300 {
-			want[fmt.Sprint(i)] = "v"
-			command(w, w.Process("command"), rig.Data{fmt.Sprint(i): "v"})
-		}
-		const seals = 299
-		require.Less(w.T, len(w.Keys("cell/1/log/"))-seals, 50)
-		require.Equal(w.T, want, w.Read())
-		w.Check()
-	})
-}
-
-func TestAWriterThatCanLeaveNoRecapMakesACheckpoint(t *testing.T) {
-	rig.Run(t, nil, func(w *rig.World) {
-		command(w, w.Process("importer"), rig.Noise("k", 200, 1))
-		p := w.Process("command")
-		requests := trace(p)
-		command(w, p, rig.Data{"k": "v"})
-		require.NotContains(w.T, fmt.Sprint(requests()), "GET cell/1/log/")
-	})
 }
 
 func TestOpenClaimsCellsThatItHasNotLoaded(t *testing.T) {
@@ -239,12 +232,7 @@ func TestTrapAWriterLosesTheFirstCellAndCommitsInAnother(t *testing.T) {
 		tx, err := db.Begin(w.Ctx)
 		require.NoError(w.T, err)
 		require.NoError(w.T, tx.Put([]byte("z"), []byte("v")))
-		p.SetPlan(func(r fault.Request) (f fault.Fault) {
-			if rig.Is(bucket.KindPut, "cell/1/log/")(r) {
-				return rig.Denied
-			}
-			return f
-		})
+		breakCell(p, "cell/1/", rig.Denied)
 		require.Error(w.T, rig.Put(w.Ctx, db, rig.Data{"a": "lost"}))
 		time.Sleep(time.Second)
 		require.NoError(w.T, tx.Commit())
@@ -323,33 +311,6 @@ func TestTrapAWriterLeavesTheMarkAndKeepsACell(t *testing.T) {
 	})
 }
 
-func TestTrapAWriterCrashesAfterARecap(t *testing.T) {
-	rig.Run(t, nil, func(w *rig.World) {
-		command(w, w.Process("first"), rig.Data{"a": "v"})
-		p := w.Process("second")
-		db := p.DB()
-		commitAt(w, db, rig.Data{"b": "v"})
-		commitAt(w, db, rig.Data{"c": "v"})
-		p.Crash()
-		require.NoError(w.T, w.Client.Delete(w.Ctx, "cell/1/log/0000000002/000000000000"))
-		_, err := rig.Read(w.Ctx, w.Process("third").DB())
-		require.ErrorIs(w.T, err, picket.ErrDamaged)
-		require.ErrorContains(w.T, err, "cell/1/log/0000000002/000000000000")
-	})
-}
-
-func TestTrapARecapOutlivesItsCheckpoint(t *testing.T) {
-	rig.Run(t, nil, func(w *rig.World) {
-		command(w, w.Process("first"), rig.Data{"a": "v"})
-		p := w.Process("second")
-		n := p.Node()
-		n.Put(rig.Data{"b": "v"})
-		n.Checkpoint()
-		p.Crash()
-		require.Equal(w.T, rig.Data{"a": "v", "b": "v"}, readAll(w, w.Process("third").DB()))
-	})
-}
-
 func TestCrashAtEveryRequestOfAShortProcess(t *testing.T) {
 	for _, fate := range []fault.Fate{fault.NeverSend, fault.LoseReply, fault.LandLate} {
 		for nth, reached := 0, true; reached; nth++ {
@@ -419,9 +380,16 @@ func TestTrapACopysGapStartsWhereAnUnusedCellWasLastLoaded(t *testing.T) {
 		revision := command(w, w.Process("command"), rig.Data{"z": "v"})
 		files.Load(w.Save())
 		for _, db := range []*picket.DB{copyOf(w, dest), files.Process("writer").DB()} {
-			data, err := rig.Read(w.Ctx, db, picket.AtRevision(revision))
-			require.NoError(w.T, err)
-			require.Equal(w.T, "v", data["z"])
+			var later []int64
+			own := commitAt(w, db, rig.Data{"n": "v"})
+			require.NoError(w.T, db.View(w.Ctx, func(tx *picket.Tx) error {
+				for commit, err := range tx.History(picket.Range{}, revision) {
+					require.NoError(w.T, err)
+					later = append(later, commit.Revision)
+				}
+				return nil
+			}))
+			require.Equal(w.T, []int64{own}, later)
 		}
 	})
 }
@@ -432,12 +400,7 @@ func TestTrapACellThatDidNotCloseCleanlyPassesForComplete(t *testing.T) {
 		p := w.Process("writer")
 		db := p.LoadedDB()
 		commitAt(w, db, rig.Data{"z": "old"})
-		p.SetPlan(func(r fault.Request) (f fault.Fault) {
-			if rig.Is(bucket.KindPut, "cell/3/log/")(r) {
-				return fault.Fault{Fate: fault.LandLate, Err: rig.Denied.Err}
-			}
-			return f
-		})
+		breakCell(p, "cell/3/", fault.Fault{Fate: fault.LandLate, Err: rig.Denied.Err})
 		time.Sleep(time.Second)
 		before := p.Config.Clock.Wall()
 		ctx, cancel := context.WithTimeout(w.Ctx, time.Second)

@@ -64,8 +64,13 @@ func (n *Node) loadLater() {
 	_ = n.loadAll(n.life) // it fails only when the writer closes
 }
 
-// loadAll returns once each cell has been tried. Requests do not queue behind it.
+// loadAll returns once each cell has been tried, or no longer waits to be used. Requests do not queue behind it.
 func (n *Node) loadAll(ctx context.Context) error {
+	select {
+	case <-n.loaded:
+		return nil
+	default:
+	}
 	var group errgroup.Group
 	group.SetLimit(parallelOpens)
 	for _, local := range n.LocalCells() {

@@ -16,6 +16,10 @@ import (
 // that is chosen meanwhile must wait for the cell, or it is below another writer's commits.
 func TestTrapASnapshotIsChosenWhileAStoppedCellIsBeingReleased(t *testing.T) {
 	rig.Run(t, nil, func(w *rig.World) {
+		// After this crash the next writer has no claim, and so goes by its cells.
+		earlier := w.Process("earlier")
+		earlier.Node()
+		earlier.Crash()
 		p := w.Process("first")
 		db := p.DB()
 		require.NoError(w.T, rig.Put(w.Ctx, db, rig.Data{"k": "old"}))
