@@ -24,6 +24,7 @@ type network struct {
 	mu        sync.Mutex
 	listening map[string]*process
 	cut       map[[2]string]bool // by the names of sender and receiver
+	unlisted  map[string]bool    // by address
 }
 
 // connect returns a sender's way to the nodes. A client has no process.
@@ -51,7 +52,7 @@ func (n *network) listen(p *process) (stop func()) {
 func (n *network) listener(address string) *process {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if p := n.listening[address]; p != nil && p.life.Err() == nil {
+	if p := n.listening[address]; p != nil && p.life.Err() == nil && !n.unlisted[address] {
 		return p
 	}
 	return nil
@@ -62,6 +63,13 @@ func (c *Cluster) Cut(from, to string, cut bool) {
 	c.network.mu.Lock()
 	defer c.network.mu.Unlock()
 	c.network.cut[[2]string{from, to}] = cut
+}
+
+// Unlist has a machine's address lead nowhere. It can still call others, and hear their replies.
+func (c *Cluster) Unlist(m *Machine) {
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	c.network.unlisted[m.Address()] = true
 }
 
 // Waiting returns how many calls of a class are in progress.
@@ -114,7 +122,7 @@ func (p port) Call(ctx context.Context, address string, class peer.Class, reques
 		defer p.process.machine.awake()
 	}
 	server, d := p.listener(address), p.cluster.dice
-	if server == nil || ctx.Err() != nil || p.process != nil && p.process.life.Err() != nil {
+	if server == nil || !p.mayCall(server) || ctx.Err() != nil || p.process != nil && p.process.life.Err() != nil {
 		return nil, fmt.Errorf("%w to %s", peer.ErrNotSent, address)
 	}
 	p.calls[class].Add(1)
@@ -148,6 +156,9 @@ func (p port) Call(ctx context.Context, address string, class peer.Class, reques
 	})
 	return p.await(ctx, server, &lost, replies)
 }
+
+// mayCall is false for a client at a joined process, which lets in only its peers.
+func (p port) mayCall(server *process) bool { return p.process != nil || !server.machine.joins }
 
 // await gives up as the real transport does: at once on a process that has died, and after a silence on one that does not answer.
 func (p port) await(ctx context.Context, server *process, lost *atomic.Bool, replies <-chan []byte) ([]byte, error) {
