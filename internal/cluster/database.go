@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -93,8 +94,9 @@ func (m *Member) Watch(ctx context.Context, keys span.Span, after hlc.Timestamp)
 
 // History is Watch that does not wait for a write.
 func (m *Member) History(ctx context.Context, keys span.Span, after hlc.Timestamp) (kv.History, error) {
+	// With every cell quiet and here, nothing below would notice that the caller has gone, and its loop would spin.
 	now, err := m.Snapshot(ctx, kv.Read{At: kv.Now})
-	if err != nil {
+	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return kv.History{}, err
 	}
 	quiet := m.quietCells(ctx, keys, after, now.Revision())

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
@@ -234,5 +235,16 @@ func TestAJoinedProcessLeavesTheCellsToNodesWithReplicas(t *testing.T) {
 		require.Zero(h.t, served(joiners[0]))
 		h.StopAll()
 		require.NoError(h.t, addOne(h.t.Context(), joiners[0].DB()))
+	})
+}
+
+func TestAWatchOfManyQuietCellsEndsWithItsContext(t *testing.T) {
+	runJoined(t, 1, strings.Split(keys[1:], ""), func(h harness, joiners []*sim.Machine) {
+		time.Sleep(time.Second)
+		member := joiners[0].Member()
+		ctx, cancel := context.WithTimeout(h.t.Context(), time.Second)
+		defer cancel()
+		_, err := member.Watch(ctx, span.Span{}, member.Clock().Now())
+		require.ErrorIs(h.t, err, context.DeadlineExceeded)
 	})
 }
