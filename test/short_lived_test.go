@@ -52,7 +52,7 @@ func (s usedStore) countPuts(start string, n int) (counts []int) {
 	return counts
 }
 
-// A request that MinIO is slow to answer is sent again, so a busy machine adds to some of the counts. The least of the last
+// A request that fails in transit, or is slow, is sent again, which adds to some of the counts. The least of the last
 // ten is therefore what is checked here. TestEachOfAHundredShortProcessesLoadsOnlyItsCell checks each, on virtual time.
 func TestAPutOnEightCellsTakesAtMost25Requests(t *testing.T) {
 	s := useStore(t, 200)
