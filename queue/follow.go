@@ -46,7 +46,7 @@ func (p *pool) notice(commit picket.Commit) {
 			p.alarm.set(due.sub(revision))
 		}
 	}
-	p.front.remove(removed)
+	p.front.remove(removed, p.front.resetCount())
 	switch {
 	case len(added) == 0:
 	case readySince(added[0].ticket) == revision:

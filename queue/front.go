@@ -111,10 +111,20 @@ func (f *front) fill(g gap, entries []entry, all bool) {
 	f.askForMore()
 }
 
-// remove takes out jobs that are no longer ready.
-func (f *front) remove(tickets []string) {
+// resetCount tells one filling of the front from the next.
+func (f *front) resetCount() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	return f.resets
+}
+
+// remove takes out jobs that are no longer ready. If there has been a reset since that was learned, they may be back.
+func (f *front) remove(tickets []string, resets int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if resets != f.resets {
+		return
+	}
 	for _, ticket := range tickets {
 		i, found := slices.BinarySearchFunc(f.entries, ticket, func(e entry, t string) int { return strings.Compare(e.ticket, t) })
 		if found {

@@ -27,14 +27,17 @@ type Job struct {
 	db    *picket.DB
 	// ticket belongs to this attempt alone. The attempt lasts for as long as the taken key of that ticket does.
 	ticket string
+	// onFinish, if it is set, is told of each call of Finish that succeeds.
+	onFinish func()
 
 	mu sync.Mutex
 	// deadline is the end of the time limit by this process's timer, and expiry then ends the handler's context.
 	deadline time.Time
 	expiry   *time.Timer
-	// finishing is the last transaction that called Finish, and snapshot is the revision that it read at.
+	// finishing is the last transaction that called Finish, snapshot is the revision that it read at, and called is when.
 	finishing *picket.Tx
 	snapshot  int64
+	called    time.Time
 }
 
 // Finish removes the job if tx commits. It returns [ErrLost] if the attempt is over, and if that comes about before
@@ -44,17 +47,21 @@ func (j *Job) Finish(tx *picket.Tx) error {
 	if err != nil {
 		return refuse(tx, err)
 	}
+	if j.onFinish != nil {
+		j.onFinish()
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.finishing, j.snapshot = tx, tx.Revision()
+	j.finishing, j.snapshot, j.called = tx, tx.Revision(), time.Now()
 	return nil
 }
 
-// finished reports whether the handler, which has returned, is known to have committed a Finish. A commit raises a Tx's revision.
-func (j *Job) finished() bool {
+// finished says when the handler, which has returned, last called Finish, and whether that is known to have
+// committed. A commit raises a Tx's revision.
+func (j *Job) finished() (called time.Time, committed bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.finishing != nil && j.finishing.Revision() > j.snapshot
+	return j.called, j.finishing != nil && j.finishing.Revision() > j.snapshot
 }
 
 // Extend moves the end of the time limit to d from now, unless it is later already. It commits

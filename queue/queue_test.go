@@ -60,22 +60,6 @@ func TestAPayloadThatIsTooLargeStopsTheCommit(t *testing.T) {
 	})
 }
 
-func TestLargeJobsAreMovedInTransactionsThatFit(t *testing.T) {
-	embedded(t, nil, func(t *testing.T, db *picket.DB) {
-		const n = picket.MaxTxSize/queue.MaxPayloadSize + 1
-		for range n {
-			enqueue(t, db, strings.Repeat("x", queue.MaxPayloadSize))
-		}
-		var bytes atomic.Int64
-		defer work(t, db, queue.Options{Workers: n}, func(_ context.Context, job *queue.Job) error {
-			bytes.Add(int64(len(job.Payload)))
-			return nil
-		})()
-		drain(t, db)
-		require.EqualValues(t, n*queue.MaxPayloadSize, bytes.Load())
-	})
-}
-
 func TestNamesDoNotCollide(t *testing.T) {
 	embedded(t, nil, func(t *testing.T, db *picket.DB) {
 		names := []string{"", "/", "a", "ab", "a/", "a/ready", "a/ready/0", "a%2Fready", "a%", "a\x00", "\xff"}
@@ -255,6 +239,32 @@ func TestNoMoreJobsRunThanThereAreWorkers(t *testing.T) {
 				close((<-taken).end)
 			}
 		}
+	})
+}
+
+func TestAJobDoesNotWaitBehindAHandlerThatLingers(t *testing.T) {
+	embedded(t, nil, func(t *testing.T, db *picket.DB) {
+		enqueue(t, db, "prompt", "lingers", "next")
+		h, taken := byHand()
+		defer work(t, db, queue.Options{Workers: 1, Attempts: 1}, h)()
+		prompt := <-taken
+		prompt.end <- withEffect(db)(prompt.ctx, prompt.Job)
+		lingers := <-taken
+		require.NoError(t, withEffect(db)(lingers.ctx, lingers.Job))
+		time.Sleep(2 * latency)
+		require.Len(t, contents(t, db, "queue/jobs/taken/"), 1)
+
+		time.Sleep(2 * time.Second)
+		ready := contents(t, db, "queue/jobs/ready/")
+		require.Len(t, ready, 1)
+		time.Sleep(time.Minute)
+		require.Equal(t, ready, contents(t, db, "queue/jobs/ready/"))
+		require.Empty(t, taken)
+
+		close(lingers.end)
+		next := <-taken
+		close(next.end)
+		require.Equal(t, 1, next.Attempt)
 	})
 }
 

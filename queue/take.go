@@ -24,8 +24,7 @@ func (s signal) raise() {
 	}
 }
 
-// workers counts those that are idle, and those reserved by a take that is under way. The rest are running jobs.
-// Only keepTaking lowers the first count.
+// workers counts those that want a job, and those reserved by a take that is under way. Only keepTaking lowers the first count.
 type workers struct{ idle, reserved atomic.Int64 }
 
 // wanting returns how many workers to take jobs for now. A take for each would cost a commit for each, and one take
@@ -77,7 +76,7 @@ type take struct {
 
 // serve commits the take, and starts its jobs.
 func (t *take) serve() {
-	p := t.pool
+	p, resets := t.pool, t.pool.front.resetCount()
 	var err error
 	p.persist(p.looping, "take jobs", func(context.Context) error {
 		// A commit that was cut short might land, and leave its jobs with no worker until their time limit.
@@ -87,7 +86,7 @@ func (t *take) serve() {
 	if err != nil {
 		t.jobs = nil
 	} else {
-		p.front.remove(t.drawn)
+		p.front.remove(t.drawn, resets)
 		p.front.adapt(t.wanted, t.runs > 1 || len(t.jobs) < len(t.drawn))
 	}
 	p.front.giveBack(t.drawn)

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/picketdb/picket"
@@ -34,7 +33,7 @@ func (q Queue) Work(ctx context.Context, db *picket.DB, options Options, handler
 	}
 	options.Logger = options.Logger.With("queue", q.escapedName)
 	p := &pool{Options: options, queue: q, db: db, handler: handler, alarm: newAlarm(), changed: make(signal, 1), lagging: make(signal, 1)}
-	p.front = newFront(p.changed)
+	p.front, p.slots = newFront(p.changed), make(chan struct{}, options.Workers)
 	p.freeWorkers(options.Workers)
 	return p.run(ctx)
 }
@@ -48,6 +47,10 @@ type pool struct {
 	workers workers
 	front   *front
 	alarm   *alarm
+	// slots has an element for each job that is running.
+	slots chan struct{}
+	// prompt is set if the last handler that called Finish returned soon after.
+	prompt atomic.Bool
 	// changed says that a take may be able to start, and lagging that the marks are to be raised.
 	changed, lagging signal
 
@@ -107,67 +110,4 @@ func (p *pool) persist(ctx context.Context, what string, try func(context.Contex
 			return
 		}
 	}
-}
-
-// attempt runs a job on a worker that is reserved for it, and records the outcome.
-func (p *pool) attempt(job *Job) {
-	defer p.freeWorkers(1)
-	ctx, stop := job.limit(p.handling)
-	defer stop()
-	err := p.call(ctx, job)
-	if job.finished() {
-		if err != nil {
-			p.Logger.Warn("a handler has failed after finishing its job", "job", job.ID, "error", err)
-		}
-		return
-	}
-	interrupted := errors.Is(context.Cause(ctx), context.Canceled)
-	if err != nil && !interrupted {
-		p.Logger.Warn("an attempt has failed", "job", job.ID, "attempt", job.Attempt, "of", p.Attempts, "error", err)
-	}
-	p.persist(p.recording, "record the end of an attempt", func(ctx context.Context) error {
-		return p.db.Update(ctx, func(tx *picket.Tx) error { return p.conclude(tx, job.ticket, err, interrupted) })
-	})
-}
-
-func (p *pool) call(ctx context.Context, job *Job) (err error) {
-	defer func() {
-		cause := recover()
-		if cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return p.handler(ctx, job)
-}
-
-// conclude ends an attempt whose handler has returned outcome. It does nothing if the attempt is over, so it may be repeated.
-func (p *pool) conclude(tx *picket.Tx, ticket string, outcome error, interrupted bool) error {
-	r, err := p.queue.release(tx, ticket)
-	switch {
-	case errors.Is(err, ErrLost):
-		return nil
-	case err != nil || outcome == nil:
-		return err
-	case interrupted:
-		r.Attempts, r.Due = r.Attempts-1, 0
-		return p.queue.makeReady(tx, r)
-	}
-	floor, err := readMark(tx, p.queue.floorKey())
-	if err != nil {
-		return err
-	}
-	return p.fail(tx, ticket, r, outcome, floor)
-}
-
-const maxErrorSize = 1 << 10
-
-// fail schedules another attempt at a job that has been released, or puts it among the failed.
-func (p *pool) fail(tx *picket.Tx, ticket string, r record, cause error, floor instant) error {
-	text := cause.Error()
-	r.Due, r.Error = 0, strings.ToValidUTF8(text[:min(len(text), maxErrorSize)], "")
-	if r.Attempts >= p.Attempts {
-		return tx.Put(p.queue.failedKey(r.ID), r.encode())
-	}
-	due := max(now(tx).add(p.backoff(r.Attempts)), floor)
-	return tx.Put(p.queue.scheduleKey(due, ticket), r.encode())
 }
