@@ -87,27 +87,46 @@ func forgetVersion(here shell, commit string) {
 	})
 }
 
+// newcomersProgram has room for the README's example. It stops once that has sent its email.
 const newcomersProgram = `package main
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/queue"
 )
 
 func main() {
-	db, err := picket.Open(context.Background(), "store")
+	ctx, stop := context.WithCancel(context.Background())
+	err := example(ctx, func(_ context.Context, text []byte) error {
+		defer stop()
+		_, err := fmt.Println(string(text))
+		return err
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
-	err = db.Update(context.Background(), func(tx *picket.Tx) error { return tx.Put([]byte("library"), []byte("1")) })
-	if err := errors.Join(err, db.Close()); err != nil {
-		log.Fatal(err)
-	}
+}
+
+func example(ctx context.Context, send func(context.Context, []byte) error) error {
+EXAMPLE
 }
 `
+
+// readmesProgram returns the README's example as a program, on the directory "store".
+func readmesProgram(t *testing.T) []byte {
+	readme, err := os.ReadFile("../README.md")
+	require.NoError(t, err)
+	_, rest, _ := strings.Cut(string(readme), "```go\n")
+	example, _, _ := strings.Cut(rest, "```")
+	const store = `"s3://my-bucket/shop"`
+	require.Contains(t, example, store)
+	return []byte(strings.Replace(newcomersProgram, "EXAMPLE", strings.ReplaceAll(example, store, `"store"`), 1))
+}
 
 // otherImports is not built. It has go mod tidy go through every other package that a program may use.
 const otherImports = `//go:build others
@@ -117,6 +136,7 @@ package main
 import (
 	_ "github.com/picketdb/picket/graph"
 	_ "github.com/picketdb/picket/reconcile"
+	_ "github.com/picketdb/picket/tuple"
 	_ "github.com/picketdb/picket/txn/etcdtxn"
 	_ "github.com/picketdb/picket/txn/pgtxn"
 	_ "github.com/picketdb/picket/txn/pickettxn"
@@ -136,7 +156,7 @@ func TestInstallingFromAGitURL(t *testing.T) {
 
 	newcomer.run("go", "mod", "init", "example.com/shop")
 	newcomer.run("go", "get", modulePath+"@"+commit)
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(newcomersProgram), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), readmesProgram(t), 0o600))
 	newcomer.run("go", "mod", "tidy")
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "others.go"), []byte(otherImports), 0o600))
 	newcomer.run("go", "mod", "tidy")
@@ -148,7 +168,7 @@ func TestInstallingFromAGitURL(t *testing.T) {
 	user := shell{t, dir, []string{"HOME=" + t.TempDir(), "XDG_CACHE_HOME=", "PICKET_CACHE_DIR=", "PICKET_STORE=store", "PICKET_ENDPOINTS="}}
 	command := filepath.Join(dir, "picket")
 	require.Contains(t, user.run(command, "--version"), commit[:12])
-	user.run(filepath.Join(dir, "shop"))
-	user.run(command, "put", "command", "2")
-	require.Equal(t, "command\t2\nlibrary\t1", user.run(command, "scan"))
+	user.run(command, "put", "stock/42", "7")
+	require.Equal(t, "order 7 is on its way", user.run(filepath.Join(dir, "shop")))
+	require.Equal(t, "stock/42\t6", user.run(command, "scan", "stock/"))
 }
