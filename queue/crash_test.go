@@ -232,3 +232,52 @@ func TestATakeWhoseOutcomeIsUnknownCostsNoAttempt(t *testing.T) {
 		})
 	}
 }
+
+func TestWorkWaitsOutAnOutageAndCanBeStoppedDuringOne(t *testing.T) {
+	inCluster(t, 1, nil, func(t *testing.T, c *sim.Cluster) {
+		m := startJoiners(t, c, 1)[0]
+		db := m.DB()
+		enqueue(t, db, numbers(0, 20)...)
+		slowly := func(ctx context.Context, job *queue.Job) error {
+			time.Sleep(time.Second)
+			return withEffect(db)(ctx, job)
+		}
+		stop := work(t, db, queue.Options{}, slowly)
+		defer stop()
+		time.Sleep(time.Second)
+		m.FailBucket(100)
+		time.Sleep(2 * time.Minute)
+		m.FailBucket(0)
+		time.Sleep(time.Minute)
+		drain(t, db)
+		requireEachOnce(t, db, numbers(0, 20)...)
+
+		enqueue(t, db, numbers(20, 20)...)
+		time.Sleep(time.Second)
+		m.FailBucket(100)
+		stopping := time.Now()
+		stop()
+		require.LessOrEqual(t, time.Since(stopping), 10*time.Second)
+	})
+}
+
+func TestManyAbandonedJobsComeBack(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		t, p := w.T, w.Process("first")
+		db, workers := p.DB(), newCrew(w.T, queue.Options{Workers: 300, TimeLimit: 10 * time.Second})
+		enqueue(t, db, numbers(0, 300)...)
+		workers.add(db, func(ctx context.Context, _ *queue.Job) error {
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		time.Sleep(time.Second)
+		p.Crash()
+		workers.stop()
+
+		db = w.Process("second").DB()
+		require.Len(t, contents(t, db, "queue/jobs/taken/"), 300)
+		defer work(t, db, workers.options, withEffect(db))()
+		drain(t, db)
+		requireEachOnce(t, db, numbers(0, 300)...)
+	})
+}
