@@ -117,11 +117,12 @@ func (f *queueFleet) drain() []time.Time {
 	return finished
 }
 
-// rate counts from before the workers start, until the last job is finished. The jobs are enqueued meanwhile, ten to a commit.
+// rate counts from before the workers start, until the last job is finished. The jobs are enqueued meanwhile,
+// ten to a commit, with more in flight than there are workers, so that the workers set the rate.
 func (f *queueFleet) rate() float64 {
 	began := time.Now()
 	f.work(queueWorkers)
-	f.enqueue(queueRound, 10, 4, f.processes...)
+	f.enqueue(queueRound, 10, 16, f.processes...)
 	f.awaitFinished(queueRound)
 	rate := queueRound / f.drain()[queueRound-1].Sub(began).Seconds()
 	f.b.Logf("%.0f jobs a second, after %d jobs", rate, f.enqueued-queueRound)
