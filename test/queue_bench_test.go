@@ -19,6 +19,8 @@ const (
 	queueProcesses, queueWorkers = 4, 64
 	// queueRound is how many jobs a rate is measured on.
 	queueRound = 10_000
+	// queueSettling outlasts the wait before a joined process gets its share of the cells. Aging needs the writer to stay put.
+	queueSettling = 45 * time.Second
 )
 
 // BenchmarkQueue has 64 workers in four joined processes finish jobs, each with an effect, on a bucket that is 30 ms away.
@@ -29,16 +31,17 @@ func BenchmarkQueue(b *testing.B) {
 	for range queueProcesses {
 		f.processes = append(f.processes, f.start())
 	}
-	b.ReportMetric(f.rate(), "new-jobs/s")
+	time.Sleep(queueSettling)
+	f.measure("new")
 
 	proxy.set(troubles{})
 	f.age(*queueAge)
 	proxy.set(troubles{delay: addedDelay})
-	b.ReportMetric(f.rate(), "aged-jobs/s")
+	f.measure("aged")
 
 	b.ReportMetric(f.killAtWork((f.writer()+1)%queueProcesses).Seconds(), "other-killed-pause-s")
 	b.ReportMetric(max(f.killAtWork(f.writer()), f.killAtWork(f.writer())).Seconds(), "writer-killed-pause-s")
-	b.ReportMetric(f.rate(), "after-kills-jobs/s")
+	f.measure("after-kills")
 
 	require.Equal(b, f.enqueued, f.processes[0].count("Effects"))
 	b.ReportMetric(float64(f.enqueued), "effects")
@@ -115,6 +118,24 @@ func (f *queueFleet) drain() []time.Time {
 	f.finished = nil
 	slices.SortFunc(finished, time.Time.Compare)
 	return finished
+}
+
+// measure reports the median of three rates. The processes' processor time depends less on what else the machine is doing.
+func (f *queueFleet) measure(name string) {
+	before := f.busyTime()
+	rates := []float64{f.rate(), f.rate(), f.rate()}
+	slices.Sort(rates)
+	f.b.ReportMetric(rates[1], name+"-jobs/s")
+	f.b.ReportMetric(float64((f.busyTime()-before).Microseconds())/(3*queueRound), name+"-cpu-µs/job")
+}
+
+func (f *queueFleet) busyTime() (sum time.Duration) {
+	for _, p := range f.processes {
+		var busy time.Duration
+		p.call("Busy", true, &busy)
+		sum += busy
+	}
+	return sum
 }
 
 // rate counts from before the workers start, until the last job is finished. The jobs are enqueued meanwhile,

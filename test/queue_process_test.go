@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -110,6 +111,14 @@ func (s *queueService) Finished(_ bool, times *[]time.Time) error {
 	defer s.mu.Unlock()
 	*times, s.finished = s.finished, nil
 	return nil
+}
+
+// Busy returns the processor time that the process has used.
+func (s *queueService) Busy(_ bool, busy *time.Duration) error {
+	var usage syscall.Rusage
+	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	*busy = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	return err
 }
 
 // Enqueue commits the jobs from one number up to another.
