@@ -45,6 +45,9 @@ var _ kv.LaggingReader = (*reader.Reader)(nil)
 //
 // While another process is the writer, Open returns an [ErrNotCellWriter] that names it.
 // The context bounds only the opening.
+//
+// Open takes the whole database at once, but may load a cell only when it is first used, or after a few seconds.
+// So a short-lived program pays only for the cells that it uses, and a cell's damage may be reported then.
 func Open(ctx context.Context, store string, options ...Option) (*DB, error) {
 	config := configure(store, options)
 	if config.ReadOnly {
