@@ -17,9 +17,9 @@ import (
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
-func update(t *testing.T, db *picket.DB, fn func(*picket.Tx) error, options ...picket.TxOption) {
+func update(t *testing.T, db *picket.DB, fn func(*picket.Tx) error) {
 	t.Helper()
-	require.NoError(t, db.Update(t.Context(), fn, options...))
+	require.NoError(t, db.Update(t.Context(), fn))
 }
 
 func TestAddsAndAppendsNeverConflict(t *testing.T) {

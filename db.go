@@ -2,9 +2,8 @@
 // dependency is an S3 bucket or a directory.
 //
 // [Join] opens a database for any number of processes, with no server, and [Open]
-// for one alone. [DB.Update] runs a serializable transaction,
-// and [DB.View] reads a snapshot. A commit that has
-// returned is in the store, and survives the loss of the machine and its disk.
+// for one alone. [DB.Update] runs a serializable transaction, and [DB.View] reads a snapshot.
+// A commit that has returned is in the store, and survives the loss of the machine and its disk.
 // Any number of other processes can read at the same time with [ReadOnly].
 // [Dial] gives the same [DB], served by a cluster, to any number of writers.
 //
@@ -17,7 +16,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
@@ -132,7 +130,7 @@ func (db *DB) begin(ctx context.Context, deferReveal bool, options []TxOption) (
 			return nil, errors.Join(err, tx.snapshot.Close())
 		}
 	}
-	tx.present, tx.began = kv.Present(tx.snapshot), time.Now()
+	tx.present = kv.Present(tx.snapshot)
 	tx.at = tx.snapshot.Revision()
 	tx.age = tx.at
 	return tx, nil

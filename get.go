@@ -95,10 +95,13 @@ func ownItem(w kv.Write) kv.Item {
 
 // finishRead returns what the transaction sees of an item of its snapshot. An Add of its own to that key becomes a put.
 func (tx *Tx) finishRead(stored []byte, item kv.Item) (kv.Item, error) {
-	if !tx.lasts(item) {
+	if item.ExpiredAt(tx.present) {
 		item = kv.Item{}
 	}
 	write, written := tx.buffer.Written(stored)
+	if written || tx.validates() {
+		tx.commitBefore(item)
+	}
 	if !written {
 		return item, nil
 	}
@@ -112,15 +115,11 @@ func (tx *Tx) finishRead(stored []byte, item kv.Item) (kv.Item, error) {
 	return ownItem(write), tx.fail(err)
 }
 
-// lasts reports whether an item has yet to expire. If it has a deadline, the commit must then come before that.
-func (tx *Tx) lasts(item kv.Item) bool {
-	if item.ExpiredAt(tx.present) {
-		return false
-	}
-	if item.Expires != 0 && item.Revision != kv.Uncommitted && tx.validates() {
+// commitBefore has the commit come before the deadline of an item that it rests on, if that has one.
+func (tx *Tx) commitBefore(item kv.Item) {
+	if item.Expires != 0 {
 		tx.deadline = min(cmp.Or(tx.deadline, hlc.Max), item.Expires)
 	}
-	return true
 }
 
 // settleAdds turns each Add in a query's span into a put, so that a scan can show it.

@@ -72,8 +72,12 @@ func (tx *Tx) merge(q kv.Query, yield func(Item) bool) error {
 		if err != nil || !item.Live() {
 			return err
 		}
-		if !tx.lasts(item) {
+		if item.ExpiredAt(tx.present) {
 			continue
+		}
+		// Only DeleteRange asks for keys alone. It shows them to nobody, and they are gone either way.
+		if tx.validates() && !q.KeysOnly {
+			tx.commitBefore(item)
 		}
 		// The read is narrowed before the yield, since the body may commit, or never come back.
 		*seen = upTo(q, item.Key)

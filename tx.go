@@ -34,9 +34,8 @@ type transaction struct {
 	reader   kv.Reader
 	writer   kv.Backend // nil if it is read-only
 	at, age  hlc.Timestamp
-	// present is the time at which it finds keys expired or not, and began is when that was, by this process's timer.
+	// present is the time at which it finds keys expired or not.
 	present hlc.Timestamp
-	began   time.Time
 	// deadline is when the first of the values that it has read expires, or 0.
 	deadline hlc.Timestamp
 
@@ -71,16 +70,14 @@ func (tx *Tx) Put(key, value []byte) error {
 	return tx.fail(tx.write(kv.Write{Key: key, Value: present(value)}))
 }
 
-// PutFor is Put for a value that expires. Once ttl has passed since the call, transactions no longer
+// PutFor is Put for a value that expires. Once ttl has passed since the commit, transactions no longer
 // find the key, whether or not any process was running meanwhile. Its cell's writer then deletes it, within about a
 // second, and watchers see that. A later Put ends the deadline, PutFor sets another, and Add keeps it.
 func (tx *Tx) PutFor(key, value []byte, ttl time.Duration) error {
 	if ttl <= 0 {
 		return tx.fail(fmt.Errorf("the time to live of %.80q is %s, and must be above zero", key, ttl))
 	}
-	// Timestamps count whole milliseconds, and rounding must not make it early.
-	expires := tx.present.Add(time.Since(tx.began)).Add(ttl).Add(3 * time.Millisecond)
-	return tx.fail(tx.write(kv.Write{Key: key, Value: present(value), Expires: min(expires, hlc.Max)}))
+	return tx.fail(tx.write(kv.Write{Key: key, Value: present(value), TTL: ttl}))
 }
 
 // Add adds n to the value of key, which is a whole number in decimal text. A key with no value counts as 0.

@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -42,8 +43,8 @@ func (c *crew) add(db *picket.DB, h handler) {
 	c.running.Go(func() {
 		err := jobs.Work(c.ctx, db, c.options, h)
 		if err != nil {
-			assert.ErrorIs(c.t, err, picket.ErrClosed)
-			assert.ErrorIs(c.t, db.View(c.t.Context(), func(*picket.Tx) error { return nil }), picket.ErrClosed, "Work has given up: %v", err)
+			closed := db.View(c.t.Context(), func(*picket.Tx) error { return nil })
+			assert.True(c.t, errors.Is(err, picket.ErrClosed) && errors.Is(closed, picket.ErrClosed), "Work has given up: %v", err)
 		}
 	})
 }

@@ -75,7 +75,7 @@ func TestTheKeysThatAreWritten(t *testing.T) {
 		time.Sleep(time.Second)
 		key, value = only(t, db, "queue/jobs/schedule/")
 		require.Equal(t, "/"+id, key[16:])
-		require.Equal(t, fmt.Sprintf(`{"id":%q,"attempts":1,"error":"broken"}`+"\npay\nload", id), value)
+		require.Equal(t, fmt.Sprintf(`{"id":%q,"attempts":1,"error":"broken"}`+"\npay\nload", id), value) //nolint:testifylint // only its first line is JSON
 
 		(<-taken).end <- errBroken
 		drain(t, db)

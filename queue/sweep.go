@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/picketdb/picket"
 )
 
@@ -56,12 +58,48 @@ func (p *pool) keepSweeping() {
 }
 
 func (p *pool) sweepAndSetAlarm(ctx context.Context) error {
-	err := p.db.Update(ctx, p.sweep)
+	err := p.sweepWithin(ctx, p.sweep)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = p.sweepEach(ctx)
+	}
 	if err != nil {
 		return err
 	}
 	// In the Update, a read of the keys to come would conflict with every take and every finish.
 	return p.db.View(ctx, p.setAlarm)
+}
+
+// sweepTimeout is how long a sweep waits for a job's keys. A Finish in a stage of package txn may have them locked for days.
+const sweepTimeout = 5 * time.Second
+
+func (p *pool) sweepWithin(ctx context.Context, sweep func(*picket.Tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
+	defer cancel()
+	return p.db.Update(ctx, sweep)
+}
+
+// sweepEach gives each job of a batch a transaction of its own, so that one which is locked holds up no other.
+func (p *pool) sweepEach(ctx context.Context) error {
+	var due [][]byte
+	err := p.db.View(ctx, func(tx *picket.Tx) error {
+		return p.eachDue(tx, func(item picket.Item) (int, error) {
+			due = append(due, item.Key)
+			return 0, nil
+		})
+	})
+	var group errgroup.Group
+	for _, key := range due {
+		group.Go(func() error {
+			return p.sweepWithin(ctx, func(tx *picket.Tx) error {
+				items, err := tx.GetMany(key)
+				if err == nil && items[0].Value != nil {
+					_, err = p.advance(tx, items[0])
+				}
+				return err
+			})
+		})
+	}
+	return errors.Join(err, group.Wait())
 }
 
 // setAlarm sets it for the first key of the schedule.
@@ -84,6 +122,14 @@ func (p *pool) setAlarm(tx *picket.Tx) error {
 
 // sweep deals with a batch of the schedule keys whose time has come.
 func (p *pool) sweep(tx *picket.Tx) error {
+	return p.eachDue(tx, func(item picket.Item) (int, error) {
+		moved, err := p.advance(tx, item)
+		return len(moved.payload), err
+	})
+}
+
+// eachDue visits such a batch. Each visit says how many bytes it has moved.
+func (p *pool) eachDue(tx *picket.Tx, visit func(picket.Item) (moved int, err error)) error {
 	floor, err := readMark(tx, p.queue.floorKey())
 	if err != nil {
 		return err
@@ -93,8 +139,8 @@ func (p *pool) sweep(tx *picket.Tx) error {
 		if err != nil {
 			return err
 		}
-		moved, err := p.advance(tx, item)
-		jobs, size = jobs+1, size+len(moved.payload)
+		moved, err := visit(item)
+		jobs, size = jobs+1, size+moved
 		if err != nil || jobs == batchJobs || size >= batchBytes {
 			return err
 		}

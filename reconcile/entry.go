@@ -165,7 +165,7 @@ func (e *entry) take(s *site, tx *picket.Tx, other *entry) error {
 	}
 	e.state = merge(e.state, other.state)
 	maps.Copy(e.values, other.values)
-	e.lineage.join(other.lineage)
+	e.join(other.lineage)
 	e.rememberVersions()
 	return nil
 }

@@ -1,8 +1,10 @@
 package cell
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -10,12 +12,19 @@ import (
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell/machine"
+	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/storage/mvcc"
 )
 
-// expiryBatch is how many expired keys are returned at a time.
-const expiryBatch = 2048
+const (
+	// expiryBatch is how many expired keys one commit deletes.
+	expiryBatch = 2048
+	// expiryTimeout bounds the wait for a key that has been locked since it was found.
+	expiryTimeout = 5 * time.Second
+	// expirer stands for the coordinator in the ids of those commits. No process can have the name.
+	expirer = "(expiry)"
+)
 
 // Deadlines follows those of a cell's keys. A cell has one at a time.
 type Deadlines struct {
@@ -55,19 +64,29 @@ func (d *Deadlines) Await(ctx context.Context) error {
 	}
 }
 
-// Expired returns some keys whose deadlines have passed, and whether there are more. It leaves out those that are reserved.
-// It returns a key again until the caller has deleted it.
-func (d *Deadlines) Expired(ctx context.Context) (_ []kv.Item, more bool, _ error) {
+// DeleteExpired deletes some keys whose deadlines have passed, and reports whether there are more. It leaves those that are locked.
+func (d *Deadlines) DeleteExpired(ctx context.Context) (more bool, _ error) {
 	c := d.cell
-	q := mvcc.ExpiryQuery{Keys: c.info.Span, From: d.first, Now: c.clock.Now(), Limit: expiryBatch}
-	c.sequencer.locked(func(m *machine.Machine) { q.Skip = m.State().Reserved() })
+	now := c.clock.Now()
+	q := mvcc.ExpiryQuery{Keys: c.info.Span, From: d.first, Now: now, Limit: expiryBatch}
+	c.sequencer.locked(func(m *machine.Machine) { q.Skip = m.State().Locked() })
 	found, err := readLSM(ctx, c.lsm, func(db *pebble.DB) (mvcc.Expired, error) { return mvcc.FindExpired(db, q) })
 	if err == nil && !found.Stale.Empty() {
 		err = c.lsm.Apply(found.Stale)
 	}
 	if err != nil {
-		return nil, false, err
+		return false, err
 	}
 	d.first = found.First
-	return found.Items, found.Next <= q.Now, nil
+	if len(found.Keys) > 0 {
+		slices.SortFunc(found.Keys, bytes.Compare)
+		r := kv.Request{ID: kernel.ID{Coordinator: expirer, Minted: int64(now), Home: string(c.info.Span.Start)}, Age: now, Snapshot: now}
+		for _, key := range found.Keys {
+			r.Writes = append(r.Writes, kv.Write{Key: key, Delete: true})
+		}
+		ctx, cancel := context.WithTimeout(ctx, expiryTimeout)
+		defer cancel()
+		_, err = c.submit(ctx, machine.Submission{Request: r, Decide: true, Expiry: true})
+	}
+	return found.Next <= now, err
 }

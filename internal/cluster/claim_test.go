@@ -25,8 +25,8 @@ type taker struct {
 }
 
 // newTaker has read the layout, and begins its tenure when it first wants a cell.
-func newTaker(w *rig.World, options ...picket.Option) *taker {
-	store, err := node.OpenStore(w.Ctx, w.Process("node", options...).Config)
+func newTaker(w *rig.World) *taker {
+	store, err := node.OpenStore(w.Ctx, w.Process("node").Config)
 	require.NoError(w.T, err)
 	config := host.LeaseConfig(store)
 	config.Address = "node:2379"

@@ -62,8 +62,8 @@ func served(m *sim.Machine) (cells int) {
 	return cells
 }
 
-// count has each of the processes add until stop, which returns how often they have. No call may take longer than limit.
-func (h harness) count(limit time.Duration, machines ...*sim.Machine) (stop func() int64) {
+// count has each of the processes add until stop, which returns how often they have. No call may take longer than 2 s.
+func (h harness) count(machines ...*sim.Machine) (stop func() int64) {
 	var total atomic.Int64
 	end := h.load(len(machines), func(ctx context.Context, i int) error {
 		began := time.Now()
@@ -71,7 +71,7 @@ func (h harness) count(limit time.Duration, machines ...*sim.Machine) (stop func
 			return err
 		}
 		total.Add(1)
-		if took := time.Since(began); took > limit {
+		if took := time.Since(began); took > 2*time.Second {
 			return fmt.Errorf("a call took %s", took)
 		}
 		return nil
@@ -83,7 +83,7 @@ func TestAProcessThatHasJustJoinedTakesOverFromOneThatDies(t *testing.T) {
 	for _, die := range []func(*sim.Machine){(*sim.Machine).Halt, (*sim.Machine).Pause} {
 		for count := 2; count <= 3; count++ {
 			runJoined(t, count, nil, func(h harness, joiners []*sim.Machine) {
-				stop := h.count(2*time.Second, joiners[1:]...)
+				stop := h.count(joiners[1:]...)
 				time.Sleep(1500 * time.Millisecond)
 				require.Equal(h.t, 1, served(joiners[0]))
 				die(joiners[0])
@@ -102,11 +102,11 @@ func TestARollingReplacementOfJoinedProcessesFailsNoCall(t *testing.T) {
 			total int64
 		)
 		for _, m := range joiners {
-			stops = append(stops, h.count(2*time.Second, m))
+			stops = append(stops, h.count(m))
 		}
 		for i := range 6 {
 			joiners = append(joiners, h.join(fmt.Sprint("new", i)))
-			stops = append(stops, h.count(2*time.Second, joiners[len(joiners)-1]))
+			stops = append(stops, h.count(joiners[len(joiners)-1]))
 			time.Sleep(time.Duration(i) * 700 * time.Millisecond)
 			total += stops[i]()
 			<-joiners[i].Stop()
@@ -175,7 +175,7 @@ func TestMoreProcessesCanJoinThanThereAreResidues(t *testing.T) {
 		writer := slices.IndexFunc(joiners, func(m *sim.Machine) bool { return served(m) > 0 })
 		joiners[max(writer, 0)].Pause()
 		joiners = slices.Delete(joiners, max(writer, 0), max(writer, 0)+1)
-		stop := h.count(2*time.Second, joiners...)
+		stop := h.count(joiners...)
 		time.Sleep(100 * time.Millisecond)
 		total := stop()
 		require.Equal(h.t, fmt.Sprint(total), h.World.Read()["a"])

@@ -44,8 +44,10 @@ func newLocalCell(info catalog.Cell, onSet func()) *LocalCell {
 // Demand asks for a cell that is loaded only once it is used. It returns when
 // the first try has ended, either way, or the cell has been split. It fails only if ctx ends.
 func (l *LocalCell) Demand(ctx context.Context) error {
-	if l.tried.Err() != nil {
+	select {
+	case <-l.tried.Done():
 		return nil
+	default:
 	}
 	l.demand()
 	if cause := wait.For(ctx, l.tried.Done()); cause != nil {

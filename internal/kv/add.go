@@ -21,7 +21,7 @@ var (
 // It keeps the value's deadline and lease, or a counter that was meant to expire would stay for ever.
 func (w Write) AddedTo(prior Item, now hlc.Timestamp) (Write, error) {
 	if !prior.Live() || prior.ExpiredAt(now) {
-		return Write{Key: w.Key, Value: strconv.AppendInt(nil, *w.Add, 10)}, nil
+		return w.AddedToNothing(), nil
 	}
 	n, err := strconv.ParseInt(string(prior.Value), 10, 64)
 	if err != nil {
@@ -32,6 +32,11 @@ func (w Write) AddedTo(prior Item, now hlc.Timestamp) (Write, error) {
 		return Write{}, err
 	}
 	return Write{Key: w.Key, Value: strconv.AppendInt(nil, total, 10), Lease: prior.Lease, Expires: prior.Expires}, nil
+}
+
+// AddedToNothing is AddedTo for a key that has no value.
+func (w Write) AddedToNothing() Write {
+	return Write{Key: w.Key, Value: strconv.AppendInt(nil, *w.Add, 10)}
 }
 
 func sum(key []byte, a, b int64) (int64, error) {
@@ -50,6 +55,7 @@ func (b *Buffer) Add(key []byte, n int64, now hlc.Timestamp) (err error) {
 		n, err = sum(key, *earlier.Add, n)
 	default:
 		w, err = w.AddedTo(earlier.Uncommitted(Head{}), now)
+		w.TTL = earlier.TTL
 	}
 	if err != nil {
 		return err

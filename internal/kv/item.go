@@ -4,6 +4,8 @@
 package kv
 
 import (
+	"time"
+
 	"github.com/picketdb/picket/internal/base/hlc"
 )
 
@@ -45,6 +47,9 @@ type Write struct {
 	Expect *hlc.Timestamp
 	// Expires is the value's deadline, or 0.
 	Expires hlc.Timestamp
+	// TTL, if it is set, has the cell set Expires as it sequences the write. A client knows the database's clock
+	// only as of some reply, which may have come late: see TestTrapAKeyExpiresEarlyAfterALateSnapshot.
+	TTL time.Duration
 	// Add, if it is set, stands in for the value. The cell turns the write into a put of the sum: see AddedTo.
 	Add *int64
 }

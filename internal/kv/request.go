@@ -46,6 +46,17 @@ func (r Request) Within(s span.Span) Request {
 // HasWrites reports whether there is anything to commit.
 func (r Request) HasWrites() bool { return len(r.Writes) > 0 || len(r.Appends) > 0 }
 
+// WrittenSize returns what the writes and appends count for in a transaction's size.
+func (r Request) WrittenSize() (size int) {
+	for _, w := range r.Writes {
+		size += w.Size()
+	}
+	for _, a := range r.Appends {
+		size += a.Size()
+	}
+	return size
+}
+
 // WrittenKeys returns those of Writes.
 func (r Request) WrittenKeys() span.Set {
 	keys := make(span.Set, len(r.Writes))
@@ -57,7 +68,7 @@ func (r Request) WrittenKeys() span.Set {
 
 // NeedsFormat2 reports whether r does what the release of format 1 can neither carry out nor read.
 func (r Request) NeedsFormat2() bool {
-	isNew := func(w Write) bool { return w.Add != nil || w.Expires != 0 }
+	isNew := func(w Write) bool { return w.Add != nil || w.Expires != 0 || w.TTL != 0 }
 	return len(r.Appends) > 0 || r.Reservation != nil || slices.ContainsFunc(r.Writes, isNew)
 }
 

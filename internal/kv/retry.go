@@ -58,6 +58,8 @@ const (
 	busyWait = time.Second
 	// It cannot see a lock in another process, so it backs off.
 	firstBusyPause, longestBusyPause = 4 * time.Millisecond, busyWait / 4
+	// A reservation may last for days, and each try logs an abort.
+	longestReservedPause = 8 * time.Second
 	// maxInterruptions bounds how often a transaction starts over because recovery, a failover or a split got in its way.
 	maxInterruptions = 5
 )
@@ -66,13 +68,14 @@ const (
 // Each attempt must take a new ID, since the log may hold an abort for the last, and its first decision stands.
 func RetryCommit(ctx context.Context, attempt func() (hlc.Timestamp, error)) (hlc.Timestamp, error) {
 	backoff := wait.Backoff{First: firstBusyPause, Longest: longestBusyPause}
+	reservedBackoff := wait.Backoff{First: firstBusyPause, Longest: longestReservedPause}
 	interruptions := 0
 	var reserved error // the last refusal for a reservation, which may outlast any deadline
 	for {
 		revision, err := attempt()
 		pause := backoff.Next()
 		if GaveWay(err) && errors.Is(err, ErrReserved) {
-			reserved = err
+			reserved, pause = err, reservedBackoff.Next()
 		}
 		switch {
 		case GaveWay(err):
@@ -104,7 +107,7 @@ func explainWait(ended, refusal error) error {
 // awaitTurn waits for the lock that an ErrBusy is about, or for pause if that lock cannot be seen from here.
 func awaitTurn(ctx context.Context, refusal error, pause time.Duration) error {
 	if busy, ok := errors.AsType[*BusyError](refusal); ok {
-		return wait.AtMost(ctx, busy.Released, wait.Jitter(busyWait))
+		return wait.AtMost(ctx, busy.Released, wait.Jitter(max(busyWait, pause)))
 	}
 	return wait.Sleep(ctx, wait.Jitter(pause))
 }

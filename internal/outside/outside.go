@@ -7,11 +7,12 @@
 package outside
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
@@ -27,6 +28,10 @@ func Stage(ctx context.Context, db kv.Transactor, participant string, id kernel.
 	entry := kv.Write{Key: keyOf(name), Value: s.encode(), Expect: new(hlc.Timestamp)}
 	if len(entry.Value) > kv.MaxValueSize {
 		return fmt.Errorf("the stage is %w: %d bytes, and the limit is %d MiB", kv.ErrTooLarge, len(entry.Value), kv.MaxValueSize>>20)
+	}
+	// The confirm is the work and one write more.
+	if err := kv.CheckTxSize(work.WrittenSize() + kv.EntrySize(len(entry.Key))); err != nil {
+		return err
 	}
 	_, err := db.Commit(ctx, kv.Request{
 		Age: work.Age, Snapshot: work.Snapshot, Deadline: work.Deadline, Internal: true,
@@ -63,7 +68,10 @@ func checkSums(ctx context.Context, db kv.Transactor, writes []kv.Write) error {
 // End releases a stage, if there is one, and with confirm set commits its work.
 func End(ctx context.Context, db kv.Transactor, participant string, id kernel.ID, confirm bool) error {
 	name := nameOf(participant, id)
-	return kv.Rerun(ctx, db, func(age hlc.Timestamp) (*kv.Request, error) {
+	// It is older than any transaction. Those that wait for the stage would otherwise keep
+	// it out, with the locks that each of their tries takes: see TestTrapCommitsThatWaitForAStageKeepOutItsEnd.
+	age := 1 + rand.N(hlc.Timestamp(0).Add(time.Hour))
+	return kv.Rerun(ctx, db, func(hlc.Timestamp) (*kv.Request, error) {
 		snapshot, err := db.Snapshot(ctx, kv.Read{At: kv.Now})
 		if err != nil {
 			return nil, err
@@ -78,7 +86,7 @@ func End(ctx context.Context, db kv.Transactor, participant string, id kernel.ID
 		}
 		// It reads the stage's key, so of several that end one stage together, only one commits.
 		r := kv.Request{
-			Age: cmp.Or(age, snapshot.Revision()), Snapshot: snapshot.Revision(), Internal: !confirm,
+			Age: age, Snapshot: snapshot.Revision(), Internal: !confirm,
 			Reads:       span.Set{span.Point(entry.Key)},
 			Writes:      []kv.Write{{Key: entry.Key, Delete: true}},
 			Reservation: s.reservation(name),

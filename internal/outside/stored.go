@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"time"
 
 	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/base/hlc"
@@ -54,6 +55,7 @@ func (s stage) encode() (e codec.Encoder) {
 			e.Bytes(w.Value)
 			e.Uint(w.Lease)
 			e.Int(int64(w.Expires))
+			e.Int(int64(w.TTL))
 		}
 	}
 	return e
@@ -77,6 +79,7 @@ func decodeWrite(d *codec.Decoder) kv.Write {
 		w.Add = new(int64(d.Uint(math.MaxUint64)))
 	case putWrite:
 		w.Value, w.Lease, w.Expires = d.Bytes(), d.Uint(math.MaxUint64), hlc.Timestamp(d.Uint(uint64(hlc.Max)))
+		w.TTL = time.Duration(d.Int())
 	default:
 		d.Fail(errors.New("unknown kind of write"))
 	}

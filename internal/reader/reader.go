@@ -51,13 +51,15 @@ func Open(ctx context.Context, config node.Config) (*Reader, error) {
 // Snapshot is one moment of the database: see settle.
 func (r *Reader) Snapshot(ctx context.Context, read kv.Read) (snapshot kv.Snapshot, err error) {
 	err = r.follow(ctx, func(ctx context.Context) (err error) {
+		// A key that expires after this may have been put again in a slot that comes too late to be read.
+		began := r.Clock().Physical()
 		revision, err := r.choose(ctx, read.At)
 		if err == nil && (read.At == kv.Now || !read.RevisionOnly) {
 			revision, err = r.show(ctx, search{at: revision, exact: read.At != kv.Now})
 		}
 		present := revision
-		if read.At == kv.Now {
-			present = r.Clock().Physical()
+		if read.At == kv.Now && err == nil {
+			present = min(began, r.logs.reported())
 		}
 		if err == nil {
 			snapshot, err = r.newSnapshot(revision, present)

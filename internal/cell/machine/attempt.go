@@ -27,6 +27,8 @@ type Submission struct {
 	Participants []string
 	// OtherSource is set if it has read the cell speculatively from another writer than this one.
 	OtherSource bool
+	// Expiry is set if its writes are deletes, each to be made only if that key's value has expired.
+	Expiry bool
 }
 
 // holdsLocks reports whether the transaction may have a stage in another cell.

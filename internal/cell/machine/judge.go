@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/kernel"
@@ -43,6 +44,10 @@ func (m *Machine) Judge(a *Attempt, now hlc.Timestamp) Verdict {
 		return refuse(err)
 	}
 	a.Appends = a.Appends.Above(now - 1)
+	if a.Expiry {
+		// A key may have been put again since it was found: see TestTrapAKeyIsPutAgainWhileItsExpiryIsOnItsWay.
+		a.changes = slices.DeleteFunc(a.changes, func(c mvcc.Change) bool { return !c.Prior.ExpiredAt(now) })
+	}
 	if obstacle := m.obstacle(a); obstacle != nil {
 		return waitOrYield(a, obstacle)
 	}
@@ -88,14 +93,39 @@ func (m *Machine) admit(a *Attempt, now hlc.Timestamp) error {
 	return nil
 }
 
-// addUp turns each Add into a put. So the log has only plain writes, and a replay or a watch needs no arithmetic.
+// addUp turns each Add into a put, and each time to live into a deadline.
+// So the log has only plain writes, and a replay or a watch needs no arithmetic.
 func (a *Attempt) addUp(now hlc.Timestamp) (err error) {
 	for i := 0; i < len(a.changes) && err == nil; i++ {
-		if change := &a.changes[i]; change.Add != nil {
+		change := &a.changes[i]
+		if change.TTL != 0 {
+			// Timestamps count whole milliseconds, and rounding must not make it early.
+			change.Expires = min(now.Add(change.TTL).Add(2*time.Millisecond), hlc.Max)
+		}
+		if amount := change.Add; amount != nil {
 			change.Write, err = change.AddedTo(a.addends[i], now)
+			if !a.Decide && change.Expires != 0 {
+				change.Add = amount // for committedAt
+			}
 		}
 	}
 	return err
+}
+
+// committedAt returns the changes of a stage, given its revision. An Add has kept the deadline of the value that it added to.
+// If that has passed meanwhile, it starts from nothing after all: see TestTrapAStagedAddCommitsAfterTheDeadlineThatItHasKept.
+func (r *Record) committedAt(revision hlc.Timestamp) []mvcc.Change {
+	changes := r.changes
+	isLate := func(c mvcc.Change) bool { return c.Add != nil && c.Expires <= revision }
+	if slices.ContainsFunc(changes, isLate) {
+		changes = slices.Clone(changes)
+		for i, c := range changes {
+			if isLate(c) {
+				changes[i].Write = c.AddedToNothing()
+			}
+		}
+	}
+	return withAppended(changes, r.appends, revision)
 }
 
 // record returns what to log for an attempt that has been let in.

@@ -121,12 +121,17 @@ func (r *Record) encodeFields(e *codec.Encoder) {
 }
 
 // A change is a put or a delete. If it or the version before it has a deadline, both deadlines come first.
-const putChange, deleteChange, deadlines = 'p', 'd', 'x'
+// Before those, a staged sum with a deadline has the amount that was added.
+const putChange, deleteChange, deadlines, amount = 'p', 'd', 'x', 'a'
 
 func encodeChanges(e *codec.Encoder, changes []mvcc.Change) {
 	e.Count(len(changes))
 	for _, c := range changes {
 		e.Bytes(c.Key)
+		if c.Add != nil {
+			e.Byte(amount)
+			e.Uint(uint64(*c.Add))
+		}
 		if c.Expires != 0 || c.Prior.Expires != 0 {
 			e.Byte(deadlines)
 			e.Int(int64(c.Expires))
@@ -186,6 +191,10 @@ func decodeChange(d *codec.Decoder) mvcc.Change {
 	c := mvcc.Change{Write: kv.Write{Key: d.Bytes()}}
 	var priorExpires hlc.Timestamp
 	form := d.Byte()
+	if form == amount {
+		c.Add = new(int64(d.Uint(math.MaxUint64)))
+		form = d.Byte()
+	}
 	if form == deadlines {
 		c.Expires, priorExpires = decodeTimestamp(d), decodeTimestamp(d)
 		form = d.Byte()

@@ -63,11 +63,14 @@ func (s *State) checkReservations(a *Attempt) error {
 	return nil
 }
 
-// Reserved returns the keys that no commit can change at present.
-func (s *State) Reserved() span.Set {
+// Locked returns the keys that no commit can change at present, for a reservation or a stage.
+func (s *State) Locked() span.Set {
 	var spans []span.Span
 	for _, held := range s.reservations {
 		spans = append(spans, slices.Concat(held.Reads, held.Writes)...)
+	}
+	for _, staged := range s.stages {
+		spans = append(spans, slices.Concat(staged.lock.reads, staged.lock.writes)...)
 	}
 	return span.NewSet(spans...)
 }

@@ -120,7 +120,7 @@ func (s *State) endStage(batch *pebble.Batch, r *Record) (changes []mvcc.Change,
 	// A commit is above all its prepare timestamps. A stage that is not below it is a duplicate, which arrived after the
 	// first was applied. Its writes would go under later ones a second time: see TestTrapADuplicateStageArrivesAfterApply.
 	if staged.record.at < r.revision {
-		changes, revision = withAppended(staged.record.changes, staged.record.appends, r.revision), r.revision
+		changes, revision = staged.record.committedAt(r.revision), r.revision
 		err = s.reserve(batch, staged.record.reservation)
 	}
 	if len(changes) > 0 && revision > s.applied[r.id.Home] {

@@ -34,8 +34,7 @@ type ExpiryQuery struct {
 
 // Expired is the answer to an ExpiryQuery.
 type Expired struct {
-	// Items have their keys, revisions and deadlines.
-	Items []kv.Item
+	Keys [][]byte
 	// First is the lowest deadline that there was, and Next the lowest that the query has not come to. Either is hlc.Max for none.
 	First, Next hlc.Timestamp
 	// Stale deletes the rows that stand for no newest version. A split or a rewind leaves those.
@@ -59,7 +58,7 @@ func (e *Expired) fill(it *pebble.Iterator, versions *Versions, q ExpiryQuery) e
 			return err
 		}
 		e.First = min(e.First, item.Expires)
-		if item.Expires > q.Now || len(e.Items)+int(e.Stale.Count()) == q.Limit {
+		if item.Expires > q.Now || len(e.Keys)+int(e.Stale.Count()) == q.Limit {
 			e.Next = item.Expires
 			return nil
 		}
@@ -68,7 +67,7 @@ func (e *Expired) fill(it *pebble.Iterator, versions *Versions, q ExpiryQuery) e
 		}
 		newest, err := versions.Latest(item.Key)
 		if newest.Revision == item.Revision && q.Keys.Contains(item.Key) {
-			e.Items = append(e.Items, item)
+			e.Keys = append(e.Keys, item.Key)
 		} else {
 			err = errors.Join(err, e.Stale.Delete(it.Key(), nil))
 		}

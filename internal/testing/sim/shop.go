@@ -156,17 +156,15 @@ func (c *shopper) tail(string) {
 func (c *shopper) visit(id string) {
 	key, ttl := sessions+id, c.dice.between(200*time.Millisecond, 2*time.Second)
 	l := life{earliest: time.Now().Add(rig.Skew + ttl)}
-	err := c.update(func(tx *picket.Tx) error {
-		l.latest = time.Now().Add(rig.Skew + ttl)
-		return tx.PutFor([]byte(key), []byte(id), ttl)
-	})
+	err := c.update(func(tx *picket.Tx) error { return tx.PutFor([]byte(key), []byte(id), ttl) })
+	l.latest = time.Now().Add(rig.Skew + ttl)
 	c.shop.locked(func() { c.shop.lives[key] = l })
 	if err != nil {
 		return
 	}
 	untilDeadline := l.latest.Sub(time.Now().Add(rig.Skew))
 	if c.dice.percent(50) {
-		time.Sleep(untilDeadline - c.dice.between(0, 60*time.Millisecond))
+		time.Sleep(untilDeadline - c.dice.between(0, 120*time.Millisecond))
 		_ = c.update(func(tx *picket.Tx) error { return tx.Put([]byte(key), []byte(forGood)) }) // the store's history shows if it has
 		return
 	}

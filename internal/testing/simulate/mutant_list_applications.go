@@ -44,8 +44,23 @@ var applicationMutants = []mutant{
 	},
 	{
 		name: "an expiry deletes whatever the key has", test: ".TestTrapAKeyIsPutAgainWhileItsExpiryIsOnItsWay",
-		file: "internal/host/expire.go", rule: "Expect: &item.Revision",
-		with: "Expect: either(broken, nil, &item.Revision)",
+		file: "internal/cell/machine/judge.go", rule: "if a.Expiry {",
+		with: "if !broken && a.Expiry {",
+	},
+	{
+		name: "a staged Add keeps a deadline that has passed", test: ".TestTrapAStagedAddCommitsAfterTheDeadlineThatItHasKept",
+		file: "internal/cell/machine/judge.go", rule: "c.Add != nil && c.Expires <= revision",
+		with: "!broken && c.Add != nil && c.Expires <= revision",
+	},
+	{
+		name: "a reader goes by its clock after it has read the logs", test: ".TestTrapAReaderMissesAKeyThatHasNeverExpired",
+		file: "internal/reader/reader.go", rule: "min(began, r.logs",
+		with: "min(either(broken, r.Clock().Physical(), began), r.logs",
+	},
+	{
+		name: "the end of an outside stage gives way to those who wait for it", test: "txn/pickettxn.TestTrapCommitsThatWaitForAStageKeepOutItsEnd",
+		file: "internal/outside/outside.go", rule: "Age: age,",
+		with: "Age: either(broken, snapshot.Revision(), age),",
 	},
 	{
 		name: "a copy of the past forgets deadlines", test: ".TestKeysExpireAfterASplitAndInACopyOfThePast",

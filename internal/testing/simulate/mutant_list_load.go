@@ -44,8 +44,8 @@ var loadMutants = []mutant{
 	},
 	{
 		name: "a frozen client stays connected", test: "internal/transport/peer.TestAClientThatIsFrozenIsDisconnected",
-		file: "internal/transport/peer/server.go", rule: "Time: sendTimeout / 2",
-		with: "Time: either(broken, 2*time.Hour, sendTimeout/2)",
+		file: "internal/transport/grpcstream/grpcstream.go", rule: "Time: keepaliveTime",
+		with: "Time: either(broken, 2*time.Hour, keepaliveTime)",
 	},
 	{
 		name: "a client's stream has a peer's window", test: "internal/api/etcdapi.TestALargePutWithoutRoomIsRefusedAndSmallRequestsPass",

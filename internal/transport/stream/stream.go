@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// Service and Method name it. A frame is the one field of a google.protobuf.BytesValue.
-	Service, Method = "picket.v1.Picket", "Exchange"
+	// Service has the one method.
+	Service = "picket.v1.Picket"
+	// Method takes and gives google.protobuf.BytesValue, whose one field is a frame.
+	Method = "Exchange"
 	// MaxFrame is the size of the largest, with what wraps it.
 	MaxFrame = 97 << 20
 	// Window is how much either end may send that the other has not read.

@@ -33,6 +33,7 @@ func FromWork(r kv.Request) *pb.Work {
 	for _, w := range r.Writes {
 		m.Writes = append(m.Writes, &pb.Write{
 			Key: w.Key, Value: w.Value, Delete: w.Delete, Lease: w.Lease, Expect: (*int64)(w.Expect), Expires: int64(w.Expires), Add: w.Add,
+			TtlNanoseconds: int64(w.TTL),
 		})
 	}
 	for _, a := range r.Appends {
@@ -71,14 +72,7 @@ func ToWork(m *pb.Work) (kv.Request, error) {
 	for _, source := range m.GetSources() {
 		r.Sources = append(r.Sources, ToSource(source))
 	}
-	size := 0
-	for _, w := range r.Writes {
-		size += w.Size()
-	}
-	for _, a := range r.Appends {
-		size += a.Size()
-	}
-	return r, cmp.Or(cmp.Or(failures[:]...), kv.CheckTxSize(size))
+	return r, cmp.Or(cmp.Or(failures[:]...), kv.CheckTxSize(r.WrittenSize()))
 }
 
 func toSpans(messages []*pb.Span) (_ span.Set, err error) {
@@ -104,6 +98,7 @@ func toWrites(messages []*pb.Write) ([]kv.Write, error) {
 			writes[i] = kv.Write{Key: w.GetKey(), Add: w.Add}
 		default:
 			writes[i] = kv.Write{Key: w.GetKey(), Value: w.GetValue(), Lease: w.GetLease(), Expires: Timestamp(w.GetExpires())}
+			writes[i].TTL = time.Duration(max(w.GetTtlNanoseconds(), 0))
 		}
 		writes[i].Expect = (*hlc.Timestamp)(w.Expect)
 		if err := kv.CheckStored(w.GetKey(), w.GetValue()); err != nil {

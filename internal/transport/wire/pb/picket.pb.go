@@ -1741,16 +1741,17 @@ func (x *ID) GetHome() []byte {
 }
 
 type Write struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	Delete        bool                   `protobuf:"varint,3,opt,name=delete,proto3" json:"delete,omitempty"`
-	Lease         uint64                 `protobuf:"varint,4,opt,name=lease,proto3" json:"lease,omitempty"`
-	Expect        *int64                 `protobuf:"varint,5,opt,name=expect,proto3,oneof" json:"expect,omitempty"`
-	Expires       int64                  `protobuf:"varint,6,opt,name=expires,proto3" json:"expires,omitempty"`
-	Add           *int64                 `protobuf:"zigzag64,7,opt,name=add,proto3,oneof" json:"add,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Key            []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Value          []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Delete         bool                   `protobuf:"varint,3,opt,name=delete,proto3" json:"delete,omitempty"`
+	Lease          uint64                 `protobuf:"varint,4,opt,name=lease,proto3" json:"lease,omitempty"`
+	Expect         *int64                 `protobuf:"varint,5,opt,name=expect,proto3,oneof" json:"expect,omitempty"`
+	Expires        int64                  `protobuf:"varint,6,opt,name=expires,proto3" json:"expires,omitempty"`
+	Add            *int64                 `protobuf:"zigzag64,7,opt,name=add,proto3,oneof" json:"add,omitempty"`
+	TtlNanoseconds int64                  `protobuf:"varint,8,opt,name=ttl_nanoseconds,json=ttlNanoseconds,proto3" json:"ttl_nanoseconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Write) Reset() {
@@ -1828,6 +1829,13 @@ func (x *Write) GetExpires() int64 {
 func (x *Write) GetAdd() int64 {
 	if x != nil && x.Add != nil {
 		return *x.Add
+	}
+	return 0
+}
+
+func (x *Write) GetTtlNanoseconds() int64 {
+	if x != nil {
+		return x.TtlNanoseconds
 	}
 	return 0
 }
@@ -3497,7 +3505,7 @@ const file_picket_proto_rawDesc = "" +
 	"\vcoordinator\x18\x02 \x01(\fR\vcoordinator\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\rR\x05epoch\x12\x16\n" +
 	"\x06minted\x18\x04 \x01(\x03R\x06minted\x12\x12\n" +
-	"\x04home\x18\x05 \x01(\fR\x04home\"\xbe\x01\n" +
+	"\x04home\x18\x05 \x01(\fR\x04home\"\xe7\x01\n" +
 	"\x05Write\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +
@@ -3505,7 +3513,8 @@ const file_picket_proto_rawDesc = "" +
 	"\x05lease\x18\x04 \x01(\x04R\x05lease\x12\x1b\n" +
 	"\x06expect\x18\x05 \x01(\x03H\x00R\x06expect\x88\x01\x01\x12\x18\n" +
 	"\aexpires\x18\x06 \x01(\x03R\aexpires\x12\x15\n" +
-	"\x03add\x18\a \x01(\x12H\x01R\x03add\x88\x01\x01B\t\n" +
+	"\x03add\x18\a \x01(\x12H\x01R\x03add\x88\x01\x01\x12'\n" +
+	"\x0fttl_nanoseconds\x18\b \x01(\x03R\x0ettlNanosecondsB\t\n" +
 	"\a_expectB\x06\n" +
 	"\x04_add\"o\n" +
 	"\x06Append\x12\x16\n" +
