@@ -33,7 +33,8 @@ const parallelReads = 64
 
 // GetMany reads several keys at once, and returns an item for each, in the same order. A key that has no
 // value gets a nil Value, with the Revision of its delete if that is within the retention, and otherwise 0.
-func (tx *Tx) GetMany(keys ...[]byte) (_ []Item, err error) {
+func (tx *Tx) GetMany(keys ...[]byte) ([]Item, error) {
+	var err error
 	found, stored := make([]kv.Item, len(keys)), make([][]byte, len(keys))
 	var reads errgroup.Group
 	reads.SetLimit(parallelReads)

@@ -49,8 +49,8 @@ var loadMutants = []mutant{
 	},
 	{
 		name: "a client's stream has a peer's window", test: "internal/api/etcdapi.TestALargePutWithoutRoomIsRefusedAndSmallRequestsPass",
-		file: "internal/transport/peer/server.go", rule: "StaticStreamWindowSize(clientWindow)",
-		with: "StaticStreamWindowSize(either[int32](broken, window, clientWindow))",
+		file: "internal/transport/grpcstream/grpcstream.go", rule: "StaticStreamWindowSize(clientWindow)",
+		with: "StaticStreamWindowSize(either[int32](broken, stream.Window, clientWindow))",
 	},
 	{
 		name: "an etcd request's bytes are not counted", test: "internal/api/etcdapi.TestALargePutWithoutRoomIsRefusedAndSmallRequestsPass",
