@@ -8,13 +8,17 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/expiry"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/txn"
 )
 
 // restoreBytes of changes make one transaction. With the largest value, that is within the limit.
 const restoreBytes = 16 << 20
+
+var txnKeys = keyspace.Span(span.Prefix([]byte(txn.StorePrefix)))
 
 // Restored is what Restore has done.
 type Restored struct {
@@ -35,7 +39,7 @@ type restorer struct {
 
 // Restore writes what it takes to make the stored keys of a span as they were at a revision. A key that had
 // a lease gets it again, and a lease that has ended comes back with its whole time, so that no such key is left for ever.
-// A key that had a deadline keeps that one.
+// A key that had a deadline keeps that one. Package txn's keys are left as they are, unless the span has no others.
 func Restore(ctx context.Context, db kv.Transactor, keys span.Span, at hlc.Timestamp, progress func(bytes int64)) (Restored, error) {
 	then, err := db.Snapshot(ctx, kv.Read{At: at})
 	if err != nil {
@@ -49,7 +53,13 @@ func Restore(ctx context.Context, db kv.Transactor, keys span.Span, at hlc.Times
 		return Restored{}, err
 	}
 	r := &restorer{db: db, then: then}
-	err = differences(ctx, then, now, keys, progress, func(w kv.Write) error { return r.add(ctx, w) })
+	err = differences(ctx, then, now, keys, progress, func(w kv.Write) error {
+		// A decision log that went back would forget commits which its other participants have.
+		if txnKeys.Contains(w.Key) && !txnKeys.Covers(keys) {
+			return nil
+		}
+		return r.add(ctx, w)
+	})
 	if err == nil {
 		err = r.flush(ctx)
 	}

@@ -33,3 +33,21 @@ func TestRestoreChangesNothingUnlessEveryCellHasTheRevision(t *testing.T) {
 		require.Len(t, w.Read(), 2001)
 	})
 }
+
+func TestRestoreLeavesADecisionLogUnlessItIsNamed(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		n := w.Process("writer").Node()
+		n.Put(rig.Data{"k": "old", "_txn/log/shop/coordinator/a": "1"})
+		then := n.Clock().Now()
+		n.Put(rig.Data{"k": "new", "_txn/log/shop/coordinator/a": "2", "_txn/log/shop/decision/7": "commit"})
+		restore := func(prefix string) {
+			_, err := transfer.Restore(w.Ctx, n.Node, keyspace.Span(span.Prefix([]byte(prefix))), then, func(int64) {})
+			require.NoError(t, err)
+		}
+		restore("_")
+		restore("")
+		require.Equal(t, rig.Data{"k": "old", "_txn/log/shop/coordinator/a": "2", "_txn/log/shop/decision/7": "commit"}, w.Read())
+		restore("_txn/")
+		require.Equal(t, rig.Data{"k": "old", "_txn/log/shop/coordinator/a": "1"}, w.Read())
+	})
+}
