@@ -23,6 +23,8 @@ type statusReport struct {
 	Nodes     []nodeReport  `json:"nodes"`
 	Cells     []cellReport  `json:"cells"`
 	InDoubt   []doubtReport `json:"in_doubt"`
+	// Staged is the work of package txn's domains.
+	Staged []stageReport `json:"staged,omitempty"`
 	// BranchOf is the stores whose tables it may read, and KeptFor those that may read its own.
 	BranchOf []string `json:"branch_of,omitempty"`
 	KeptFor  []string `json:"kept_for,omitempty"`
@@ -98,6 +100,13 @@ type doubtReport struct {
 	Staged      time.Time `json:"staged"`
 }
 
+type stageReport struct {
+	ID          string    `json:"id"`
+	Participant string    `json:"participant"`
+	Coordinator string    `json:"coordinator"`
+	Began       time.Time `json:"began"`
+}
+
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
@@ -123,6 +132,9 @@ func newStatusReport(status inspect.Status) statusReport {
 	}
 	for _, pin := range status.Pins {
 		report.KeptFor = append(report.KeptFor, pin.Store)
+	}
+	for _, s := range status.Stages {
+		report.Staged = append(report.Staged, stageReport{s.ID.String(), s.Participant, s.ID.Coordinator, time.UnixMicro(s.ID.Minted).UTC()})
 	}
 	for _, n := range status.Nodes {
 		report.addNode(nodeReport{n.Name, n.Address})
@@ -159,7 +171,7 @@ func (a *app) printStatus(r statusReport) error {
 		nodes = append(nodes, n.String())
 	}
 	a.printf("database   %s\nretention  %s\nnodes      %s\nin doubt   %d\n",
-		r.Database, r.Retention, cmp.Or(strings.Join(nodes, ", "), "none"), len(r.InDoubt))
+		r.Database, r.Retention, cmp.Or(strings.Join(nodes, ", "), "none"), len(r.InDoubt)+len(r.Staged))
 	for _, store := range r.BranchOf {
 		a.printf("branch of  %s\n", store)
 	}
@@ -181,6 +193,13 @@ func (a *app) printStatus(r statusReport) error {
 	}
 	for _, d := range r.InDoubt {
 		fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", d.ID, d.Cell, d.Coordinator, d.Staged.Format(time.RFC3339))
+	}
+	if len(r.Staged) > 0 {
+		fmt.Fprintln(table, "\nSTAGED BY A PROGRAM\tPARTICIPANT\tCOORDINATOR\tBEGAN")
+		for _, s := range r.Staged {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", s.ID, script.Quote([]byte(s.Participant)), s.Coordinator, s.Began.Format(time.RFC3339))
+		}
+		fmt.Fprintln(table, "\nWrites to their keys wait until the program ends them. If it is down, see picket doubt --help.")
 	}
 	if slices.ContainsFunc(r.Cells, func(c cellReport) bool { return c.AcknowledgedBy == "nothing" }) {
 		fmt.Fprintln(table, "\nA cell that nothing acknowledges may have its last commits only on the replicas of its view.\n"+

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/codec"
@@ -22,6 +23,23 @@ const stageKind = 'p'
 func namePrefix(participant string) string { return url.QueryEscape(participant) + "/" }
 
 func nameOf(participant string, id kernel.ID) string { return namePrefix(participant) + id.String() }
+
+// A Name says whose a stage is.
+type Name struct {
+	Participant string
+	ID          kernel.ID
+}
+
+// ParseName reads the name of a reservation.
+func ParseName(text string) (Name, error) {
+	escaped, idText, _ := strings.Cut(text, "/")
+	participant, participantErr := url.QueryUnescape(escaped)
+	id, idErr := kernel.ParseID(idText)
+	if err := errors.Join(participantErr, idErr); err != nil {
+		return Name{}, fmt.Errorf("%w: the name of the stage %q: %w", codec.ErrDamaged, text, err)
+	}
+	return Name{participant, id}, nil
+}
 
 func keyOf(name string) []byte { return keyspace.Own(stageKind, []byte(name)) }
 

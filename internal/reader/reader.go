@@ -181,6 +181,18 @@ func (r *Reader) InDoubt(ctx context.Context) (cells catalog.Cells, inDoubt [][]
 	return cells, inDoubt, err
 }
 
+// Reservations returns the names of the outside stages, in order, as of the last time that the logs were read.
+func (r *Reader) Reservations(ctx context.Context) (names []string, err error) {
+	err = r.follow(ctx, func(context.Context) error {
+		for _, f := range r.logs.followers {
+			names = append(names, f.Reservations()...)
+		}
+		return nil
+	})
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
 // Close also closes the snapshots that are still open.
 func (r *Reader) Close() error {
 	first := r.calls.End(0)

@@ -202,6 +202,9 @@ func (f *Follower) MaxLag() time.Duration { return f.copy.manifest.View.Lag() }
 // Staged returns the stages whose outcome the follower does not know.
 func (f *Follower) Staged() []machine.Unfinished { return f.copy.State.Staged() }
 
+// Reservations returns the names of the outside stages that have keys in the cell.
+func (f *Follower) Reservations() []string { return f.copy.State.Reservations() }
+
 // Undelivered yields the commits that this cell has decided, and whose stages the bucket may lack.
 func (f *Follower) Undelivered(yield func(machine.Unfinished) bool) { f.copy.State.Undelivered(yield) }
 

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -73,4 +74,15 @@ func (s *State) Locked() span.Set {
 		spans = append(spans, slices.Concat(staged.lock.reads, staged.lock.writes)...)
 	}
 	return span.NewSet(spans...)
+}
+
+// Reservations returns the names of those that the cell has a part of, but for any whose release is staged.
+func (s *State) Reservations() []string {
+	held := maps.Clone(s.reservations)
+	for _, staged := range s.stages {
+		if r := staged.record.reservation; r != nil && r.Release {
+			delete(held, r.Name)
+		}
+	}
+	return slices.Collect(maps.Keys(held))
 }

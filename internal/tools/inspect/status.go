@@ -13,6 +13,7 @@ import (
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/node"
+	"github.com/picketdb/picket/internal/outside"
 	"github.com/picketdb/picket/internal/reader"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -28,6 +29,8 @@ type Status struct {
 	// Nodes are those whose leases last, by this machine's clock.
 	Nodes placement.Membership
 	Cells []CellStatus
+	// Stages are those that an outside log has yet to end.
+	Stages []outside.Name
 	// Lenders are the stores that this one is a branch of, and Pins what others keep of it.
 	Lenders catalog.Lenders
 	Pins    []catalog.Pin
@@ -64,6 +67,9 @@ func ReadStatus(ctx context.Context, config node.Config) (status Status, err err
 		return status, err
 	}
 	status = Status{Settings: r.Catalog.Settings, Lenders: r.Catalog.Lenders}
+	if status.Stages, err = readStages(ctx, r); err != nil {
+		return status, err
+	}
 	if status.Pins, err = catalog.ReadPins(ctx, r.Bucket); err != nil {
 		return status, err
 	}
@@ -80,6 +86,15 @@ func ReadStatus(ctx context.Context, config node.Config) (status Status, err err
 		config.Logger.Warn("the bucket's lag is not known for every cell", "error", err)
 	}
 	return status, nil
+}
+
+func readStages(ctx context.Context, r *reader.Reader) ([]outside.Name, error) {
+	reservations, err := r.Reservations(ctx)
+	stages := make([]outside.Name, len(reservations))
+	for i := 0; i < len(stages) && err == nil; i++ {
+		stages[i], err = outside.ParseName(reservations[i])
+	}
+	return stages, err
 }
 
 // ReadCells reads their leases and manifests, and judges the leases as of now.
