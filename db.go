@@ -89,7 +89,7 @@ func Join(ctx context.Context, store string, options ...Option) (*DB, error) {
 // and [WithLogger] count. The context bounds only the connecting.
 func Dial(ctx context.Context, endpoints string, options ...Option) (*DB, error) {
 	config := configure("", options)
-	c, err := client.Dial(ctx, endpoints, client.Config{Network: config.Network, TLS: config.TLS, Logger: config.Logger})
+	c, err := client.Dial(ctx, endpoints, client.Config{Network: config.Network, TLS: config.TLS, Logger: config.Logger, FindNodes: config.FindNodes})
 	switch {
 	case err != nil:
 		return nil, err
@@ -105,7 +105,8 @@ func (db *DB) Close() error { return db.reader.Close() }
 
 // Begin starts a transaction, which ends with [Tx.Commit] or [Tx.Rollback]. The
 // context bounds all that it does, except that in a [ReadOnly] database a read of the
-// bucket that is under way runs to its own timeout. Most callers want [DB.Update] or [DB.View].
+// bucket that is under way runs to its own timeout, and that a commit which is cut short
+// takes up to three seconds more to learn its outcome. Most callers want [DB.Update] or [DB.View].
 func (db *DB) Begin(ctx context.Context, options ...TxOption) (*Tx, error) {
 	return db.begin(ctx, false, options)
 }
@@ -151,6 +152,9 @@ func (db *DB) View(ctx context.Context, fn func(*Tx) error, options ...TxOption)
 // Update runs fn in a transaction and commits it. After a conflict it runs fn again
 // on a new snapshot, until it commits or ctx ends, so fn must have no other effects.
 // It may be shown a commit that is not durable yet. If that one fails, later reads return [ErrConflict], and fn runs again.
+//
+// After three conflicts it claims its keys, so that it cannot starve: later transactions that would change them
+// wait for it, for up to ten seconds. So keep fn short.
 //
 // If fn returns an error, nothing is written and Update returns that error. Any
 // other error is an [ErrRolledBack] or an [ErrUnknown].

@@ -89,7 +89,7 @@ func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error)
 }
 
 func dial(ctx context.Context, endpoints string, config node.Config) (*client.Client, error) {
-	return client.Dial(ctx, endpoints, client.Config{Network: config.Network, TLS: config.TLS, Logger: config.Logger})
+	return client.Dial(ctx, endpoints, client.Config{Network: config.Network, TLS: config.TLS, Logger: config.Logger, FindNodes: config.FindNodes})
 }
 
 // withWriter is withDB for the commands that go below the library's API.
@@ -142,6 +142,10 @@ func connect[DB any](ctx context.Context, a *app, write bool, viaNodes func(stri
 	// Whoever has the store has a node's certificate. If no node answers, the store itself may do.
 	nodes, err := inspect.FindNodes(ctx, config)
 	config.TLS = nodes.TLS
+	config.FindNodes = func(ctx context.Context) ([]string, error) {
+		nodes, err := inspect.FindNodes(ctx, a.settings())
+		return nodes.Addresses, err
+	}
 	if len(nodes.Addresses) > 0 {
 		if db, err = viaNodes(strings.Join(nodes.Addresses, ","), config); err == nil {
 			return db, nil

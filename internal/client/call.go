@@ -33,6 +33,7 @@ func (c *Client) call(ctx context.Context, key []byte, class peer.Class, request
 	var (
 		sent    bool
 		giveUp  time.Time
+		last    error // of the last node that failed by itself
 		tried   = map[string]bool{}
 		backoff = wait.Backoff{First: firstPause, Longest: longestPause}
 	)
@@ -43,6 +44,7 @@ func (c *Client) call(ctx context.Context, key []byte, class peer.Class, request
 		address := c.nodes.pick(key, tried)
 		if address == "" {
 			clear(tried)
+			c.search(ctx)
 			err = backoff.Sleep(ctx)
 			continue
 		}
@@ -51,16 +53,34 @@ func (c *Client) call(ctx context.Context, key []byte, class peer.Class, request
 			return reply, wire.Err(reply)
 		}
 		tried[address] = true
+		if ctx.Err() == nil {
+			last = failure
+		}
 		sent = sent || wire.MayHaveArrived(failure)
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(patience)
 		}
 		err = reasonToStop(ctx, failure, giveUp)
 	}
+	if last != nil && ctx.Err() != nil {
+		err = fmt.Errorf("%w, and no node has served the request: %s", err, last.Error())
+	}
 	if !sent {
 		err = kv.NotLogged(err)
 	}
 	return nil, err
+}
+
+// search looks for nodes that none of the known ones has told of. In a deploy, all can be replaced between two refreshes.
+func (c *Client) search(ctx context.Context) {
+	if c.findNodes == nil || !c.nodes.searchDue() {
+		return
+	}
+	addresses, err := c.findNodes(ctx)
+	if err != nil {
+		c.logger.Warn("cannot look for other nodes", "error", err)
+	}
+	c.nodes.add(addresses)
 }
 
 // reasonToStop returns nil if a request that one node has failed should go to the next.

@@ -29,9 +29,11 @@ const closeGrace = 5 * time.Second
 
 // A Client sends each request to the writer that it concerns, or failing that to any node.
 type Client struct {
-	network peer.Network
-	nodes   *directory
-	domain  *kernel.Domain
+	network   peer.Network
+	nodes     *directory
+	domain    *kernel.Domain
+	logger    *slog.Logger
+	findNodes func(context.Context) ([]string, error)
 	// name and attempts make its ids. With an id of its own it can send a commit again, and ask what became of it.
 	name     string
 	attempts atomic.Uint32
@@ -47,6 +49,8 @@ type Config struct {
 	Network peer.Network
 	TLS     *tls.Config
 	Logger  *slog.Logger
+	// FindNodes, if it is set, is asked for addresses once all the known ones have failed.
+	FindNodes func(context.Context) ([]string, error)
 }
 
 // ParseEndpoints reads HOST:PORT,HOST:PORT.
@@ -67,7 +71,10 @@ func Dial(ctx context.Context, list string, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{network: config.Network, nodes: newDirectory(endpoints), name: wire.ClientPrefix + rand.Text()[:16]}
+	c := &Client{
+		network: config.Network, nodes: newDirectory(endpoints), logger: config.Logger, findNodes: config.FindNodes,
+		name: wire.ClientPrefix + rand.Text()[:16],
+	}
 	if c.network == nil {
 		c.network = peer.NewClient(stream.Open, config.TLS)
 	}

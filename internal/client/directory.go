@@ -22,6 +22,8 @@ const (
 	routesLife, routesGap = 5 * time.Second, 250 * time.Millisecond
 	// A node that has failed is the last to be tried, for a time that doubles while it keeps failing.
 	firstShun, longestShun = 2 * time.Second, time.Minute
+	// While every node fails, others are looked for this often.
+	searchGap = time.Second
 )
 
 // A directory is what a client knows of the cluster. Any of it may be out of date.
@@ -38,6 +40,7 @@ type directory struct {
 	order    []string
 	shunned  map[string]shun
 	asked    time.Time
+	searched time.Time
 	troubled bool
 	// members are the nodes that the last answer had, and former those that have been in one before.
 	members, former []string
@@ -146,6 +149,28 @@ func (d *directory) database() (domain uint32, now hlc.Timestamp) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.domain, d.heard.Add(time.Since(d.heardAt))
+}
+
+// searchDue reports that the caller should look for nodes elsewhere.
+func (d *directory) searchDue() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if time.Since(d.searched) < searchGap {
+		return false
+	}
+	d.searched = time.Now()
+	return true
+}
+
+// add has addresses tried too, until the routes are next learned.
+func (d *directory) add(addresses []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, address := range addresses {
+		if !slices.Contains(d.order, address) {
+			d.order = append(slices.Clip(d.order), address)
+		}
+	}
 }
 
 // stale reports that the caller should refresh the routes.

@@ -212,6 +212,19 @@ func TestJoinWaitsForAnEmbeddedWriterAndThenNamesIt(t *testing.T) {
 	})
 }
 
+func TestAClientThatRunsOutOfTimeSaysWhatItHasTried(t *testing.T) {
+	run(t, []string{"n1"}, func(h harness) {
+		db, err := h.Dial(h.t.Context(), "client")
+		require.NoError(h.t, err)
+		h.Machines[0].Crash(true)
+		ctx, cancel := context.WithTimeout(h.t.Context(), time.Second)
+		defer cancel()
+		err = addOne(ctx, db)
+		require.ErrorIs(h.t, err, context.DeadlineExceeded)
+		require.ErrorContains(h.t, err, "n1:2379")
+	})
+}
+
 func TestClientsOfNodesAreNotSentToAJoinedProcess(t *testing.T) {
 	run(t, []string{"n1"}, func(h harness) {
 		joiner := h.join("joiner")
