@@ -36,7 +36,10 @@ func (p *pool) attempt(job *Job) {
 }
 
 func (p *pool) work(job *Job, askForNext func()) {
-	ctx, stop := job.limit(p.handling)
+	ctx, stop := job.limit(p.handling, func() {
+		p.Logger.Warn("a job has passed its time limit, and keeps its worker until its handler returns",
+			"job", job.ID, "attempt", job.Attempt, "busy", len(p.slots), "workers", p.Workers)
+	})
 	defer stop()
 	if p.prompt.Load() {
 		job.onFinish = askForNext

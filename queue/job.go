@@ -95,10 +95,13 @@ func (j *Job) Extend(ctx context.Context, d time.Duration) error {
 	return nil
 }
 
-// limit returns a context that ends with the job's time limit, or when stop is called.
-func (j *Job) limit(ctx context.Context) (_ context.Context, stop func()) {
+// limit returns a context that ends with the job's time limit, or when stop is called. It calls passed at that limit.
+func (j *Job) limit(ctx context.Context, passed func()) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	j.expiry = time.AfterFunc(time.Until(j.deadline), func() { cancel(errTimeLimit) })
+	j.expiry = time.AfterFunc(time.Until(j.deadline), func() {
+		passed()
+		cancel(errTimeLimit)
+	})
 	return ctx, func() {
 		cancel(nil)
 		j.mu.Lock()

@@ -39,13 +39,12 @@ func (q Queue) Enqueue(tx *picket.Tx, payload []byte) error {
 func (q Queue) makeReady(tx *picket.Tx, r record) error { return tx.Append(q.readyKey(""), r.encode()) }
 
 // Len returns how many jobs are ready, running, or waiting for another attempt. It reads them all, so call it in a View.
-func (q Queue) Len(tx *picket.Tx) (int, error) {
+func (q Queue) Len(tx *picket.Tx) (n int, err error) {
 	tx = ordinary(tx)
 	head, floor, err := q.marks(tx)
 	if err != nil {
 		return 0, err
 	}
-	n := 0
 	for _, keys := range []picket.Range{q.ready(head, never), q.scheduled(floor, never)} {
 		for _, err := range tx.Scan(keys) {
 			if err != nil {

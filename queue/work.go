@@ -81,7 +81,12 @@ func (p *pool) run(ctx context.Context) error {
 	p.keepTaking()
 
 	defer time.AfterFunc(p.Grace, stopHandling).Stop()
-	defer time.AfterFunc(max(p.Grace, p.Grace+recordingGrace), stopRecording).Stop()
+	defer time.AfterFunc(max(p.Grace, p.Grace+recordingGrace), func() {
+		stopRecording()
+		if n := len(p.slots); n > 0 {
+			p.Logger.Warn("the queue cannot stop until its handlers return, and their contexts have ended", "handlers", n)
+		}
+	}).Stop()
 	p.running.Wait()
 	return p.failure
 }
