@@ -32,8 +32,10 @@ func acquireResidue(ctx context.Context, holder *lease.Holder, tenure *lease.Ten
 			return cell.Residue{Number: number, Lease: held}, err
 		}
 	}
-	return cell.Residue{}, fmt.Errorf("%d nodes are running, and a cluster has room for no more", among)
+	return cell.Residue{}, fmt.Errorf("%d nodes are running, and %w", among, errNoResidue)
 }
+
+var errNoResidue = errors.New("a cluster has room for no more")
 
 // residueInUse reports whether another residue is worth a try: this one is held, or was last used by a clock far ahead.
 func residueInUse(err error) bool {

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -61,7 +62,11 @@ func (p *Presence) awaitResidue(ctx context.Context, tenure *lease.Tenure) cell.
 
 func (p *Presence) tryResidue(ctx context.Context, tenure *lease.Tenure) (cell.Residue, error) {
 	if len(p.Roster.snapshot().regulars) == 0 {
-		return acquireResidue(ctx, p.Host.Holder, tenure, leasedResidues) // the first ones may be those of the dead
+		residue, err := acquireResidue(ctx, p.Host.Holder, tenure, joinedResidues)
+		if errors.Is(err, errNoResidue) {
+			return acquireResidue(ctx, p.Host.Holder, tenure, leasedResidues) // the first ones are those of the dead
+		}
+		return residue, err
 	}
 	// When it joined, there may have been no peer to tell it.
 	if err := p.Greeter.RequireAddress(ctx); err != nil {
