@@ -43,6 +43,23 @@ func TestAddsAndAppendsNeverConflict(t *testing.T) {
 	})
 }
 
+func TestAnAddBuildsOnOneThatIsNotDurableYet(t *testing.T) {
+	rig.Run(t, nil, func(w *rig.World) {
+		p := w.Process("writer")
+		db := p.LoadedDB()
+		p.SetPlan(fault.Latency(time.Second))
+		var group errgroup.Group
+		for range 5 {
+			group.Go(func() error {
+				return db.Update(w.Ctx, func(tx *picket.Tx) error { return tx.Add([]byte("n"), 1) })
+			})
+			time.Sleep(time.Millisecond)
+		}
+		require.NoError(w.T, group.Wait())
+		require.Equal(w.T, rig.Data{"n": "5"}, read(w.T, db))
+	})
+}
+
 func TestATransactionSeesItsOwnAdds(t *testing.T) {
 	eachWay(t, func(t *testing.T, db *picket.DB) {
 		put(t, db, rig.Data{"got": "10", "scanned": "20", "many": "30", "deleted": "40", "replaced": "50"})

@@ -1,6 +1,7 @@
 package picket_test
 
 import (
+	"context"
 	"net"
 	"testing"
 	"time"
@@ -29,6 +30,7 @@ func TestProcessesJoinOverRealSocketsAndHandOver(t *testing.T) {
 	}
 	_, err := picket.Open(t.Context(), store, picket.WithCacheDir(t.TempDir()))
 	require.ErrorIs(t, err, picket.ErrNotCellWriter)
+	require.ErrorContains(t, err, "by picket.Join")
 	watch := first.Watch(t.Context(), picket.Range{})
 	require.NoError(t, first.Close())
 	for _, err := range watch {
@@ -68,4 +70,25 @@ func TestAnAddressThatIsNotThisMachinesIsRefused(t *testing.T) {
 		_, err := picket.Join(t.Context(), "mem://", picket.WithAddress(address))
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestJoinRefusesANodesAddressAsItsStore(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, address := range []string{"127.0.0.1:2379", "[::1]:2379", "localhost:2379,localhost:2380"} {
+		_, err := picket.Join(t.Context(), address)
+		require.ErrorContains(t, err, "use Dial")
+		require.NoDirExists(t, address)
+	}
+}
+
+func TestJoinWaitsForAnEmbeddedWriterOnlyAsLongAsItIsTold(t *testing.T) {
+	store := t.TempDir()
+	db, err := picket.Open(t.Context(), store, picket.WithCacheDir(t.TempDir()), picket.WithLease(time.Hour))
+	require.NoError(t, err)
+	defer func() { require.NoError(t, db.Close()) }()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	_, err = picket.Join(ctx, store, picket.WithCacheDir(t.TempDir()), picket.WithLease(time.Hour), picket.WithLeaseWait(time.Millisecond))
+	require.ErrorIs(t, err, picket.ErrNotCellWriter)
+	require.NoError(t, ctx.Err())
 }

@@ -51,7 +51,8 @@ func WithAddress(address string) Option { return func(c *node.Config) { c.Addres
 // to an hour, and 30 seconds by default. A shorter lease is renewed more often, at one request each time.
 func WithLease(d time.Duration) Option { return func(c *node.Config) { c.Lease = d } }
 
-// WithLeaseWait makes Open or Join wait up to d for another writer to go.
+// WithLeaseWait makes Open or Join wait up to d for a process that has the database to itself to go.
+// Without it, Open does not wait, and Join waits for a little longer than a lease.
 func WithLeaseWait(d time.Duration) Option { return func(c *node.Config) { c.LeaseWait = d } }
 
 // WithRetention sets how long past revisions can be read, a second at least. The setting is stored

@@ -27,7 +27,7 @@ var (
 	// ErrConflict reports that another transaction was in the way, so that a new try could succeed.
 	ErrConflict = errors.New("conflict with another transaction")
 	// ErrFenced reports that another process has opened the domain under this coordinator's name.
-	ErrFenced = errors.New("this coordinator has been replaced")
+	ErrFenced = errors.New("this coordinator has been replaced by another process of its name: give each running one a name of its own")
 	// ErrLost reports that a participant has lost its part of a commit, as when a standby that lacked it is
 	// promoted. The others keep theirs, and recovery cannot mend it. A commit returns it within an ErrUndelivered.
 	ErrLost = errors.New("a committed transaction's work is lost")

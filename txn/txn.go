@@ -10,8 +10,8 @@
 // That gives atomicity, and no common snapshot: participants are confirmed one by
 // one, so a reader of two of them can see a commit in one before the other.
 //
-// The participants are [InProcess], package pgtxn for PostgreSQL, and package kv for
-// Picket and etcd. Package txntest checks one of your own.
+// The participants are [InProcess], package pgtxn for PostgreSQL, package pickettxn for
+// Picket, and package kv for etcd. Package txntest checks one of your own.
 package txn
 
 import (

@@ -50,8 +50,10 @@ func (s *shop) answer(w http.ResponseWriter, r *http.Request, h handler) {
 		status, text = explain(err)
 		reply = map[string]string{"error": text}
 	}
-	if status == http.StatusServiceUnavailable {
+	if status >= http.StatusInternalServerError {
 		s.logger.Error("a request has failed", "request", r.Pattern, "error", err)
+	}
+	if status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
 	w.Header().Set("Content-Type", "application/json")
@@ -70,6 +72,8 @@ func explain(err error) (status int, text string) {
 		return http.StatusNotFound, err.Error()
 	case errors.Is(err, errOutOfStock), errors.Is(err, errIDInUse):
 		return http.StatusConflict, err.Error()
+	case errors.Is(err, picket.ErrNotNumber), errors.Is(err, picket.ErrOverflow):
+		return http.StatusInternalServerError, "a stored number is not valid, and nothing has changed"
 	case errors.Is(err, picket.ErrUnknown):
 		return http.StatusServiceUnavailable, "the request may have taken effect: send the same one again, to any instance"
 	}

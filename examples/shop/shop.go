@@ -90,7 +90,11 @@ func getNumber(tx *picket.Tx, key []byte) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return strconv.ParseInt(string(value), 10, 64)
+	n, err := strconv.ParseInt(string(value), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("the value of %q is %w", key, picket.ErrNotNumber)
+	}
+	return n, nil
 }
 
 func getStock(tx *picket.Tx, item string) (int64, error) {

@@ -223,6 +223,12 @@ func TestTheClientIsToldWhetherItsRequestMayHaveTakenEffect(t *testing.T) {
 	require.Contains(t, s.expect(http.StatusServiceUnavailable, "PUT /stock/apple", "", `{"quantity": 1}`), "nothing has changed")
 }
 
+func TestAStockThatIsNoNumberIsNotCalledAnOutage(t *testing.T) {
+	s := inMemory(t)
+	require.NoError(t, s.db.Update(t.Context(), func(tx *picket.Tx) error { return tx.Put(stockKey("apple"), []byte("lots")) }))
+	s.expect(http.StatusInternalServerError, "GET /stock/apple", "", "")
+}
+
 func TestInstancesSellEachAppleOnce(t *testing.T) {
 	shops := instances(t, 3)
 	token := shops[0].open(20, "ada@example.com")

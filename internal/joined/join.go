@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/codec"
@@ -20,8 +21,17 @@ import (
 // writersPoll is the least time between two looks for the cells' writers.
 const writersPoll = 20 * time.Millisecond
 
+// quietWait is how long Join waits before it logs what for.
+const quietWait = 3 * time.Second
+
+var endpoint = regexp.MustCompile(`^[^/\\]+:[0-9]+$`)
+
 // Join returns once the process can reach the database. It creates that if there is none.
 func Join(ctx context.Context, config node.Config) (*Process, error) {
+	if endpoint.MatchString(config.Store) {
+		return nil, fmt.Errorf("%w: %q looks like a node's address, and Join takes a store: use Dial, or for a directory of that name put ./ before it",
+			kv.ErrConfig, config.Store)
+	}
 	p, err := join(ctx, config, node.DefaultMaxOffset)
 	// A program has no setting for it, and takes that of the nodes.
 	if other, ok := errors.AsType[*membership.OffsetError](err); ok {
@@ -73,13 +83,14 @@ func openNetwork(ctx context.Context, store *node.Store) (Network, error) {
 }
 
 // awaitWriters returns once every cell has a writer that answers. Beside a peer that answers, one writer is enough.
-// It waits for as long as the lease of a process that has died can last.
+// It waits for as long as the lease of a process that has died can last. LeaseWait, if it is set, is the wait for an embedded writer.
 func awaitWriters(ctx context.Context, member *cluster.Member) error {
 	waiting, cancel := context.WithTimeout(ctx, max(member.Patience(), member.LeaseWait))
 	defer cancel()
 	if err := member.AwaitReady(waiting); err != nil {
 		return err
 	}
+	began, warned := time.Now(), false
 	for {
 		var err error
 		if member.InTouch() {
@@ -90,8 +101,15 @@ func awaitWriters(ctx context.Context, member *cluster.Member) error {
 		if err == nil {
 			return nil
 		}
-		if own := ownFailure(member); codec.IsUnreadable(own) {
+		own, waited := ownFailure(member), time.Since(began)
+		switch {
+		case codec.IsUnreadable(own):
 			return own
+		case heldByEmbedded(own) && member.LeaseWait > 0 && waited >= member.LeaseWait:
+			return explainAbsence(member)
+		case waited >= quietWait && !warned:
+			warned = true
+			member.Logger.Warn("Join is waiting for the database's writers", "cause", explainAbsence(member))
 		}
 		if wait.Sleep(waiting, writersPoll) != nil {
 			return errors.Join(ctx.Err(), explainAbsence(member))
@@ -109,11 +127,16 @@ func ownFailure(member *cluster.Member) error {
 	return nil
 }
 
+func heldByEmbedded(failure error) bool {
+	held, isHeld := errors.AsType[*lease.HeldError](failure)
+	return isHeld && held.Address == ""
+}
+
 func explainAbsence(member *cluster.Member) error {
 	failure := ownFailure(member)
-	held, isHeld := errors.AsType[*lease.HeldError](failure)
+	_, isHeld := errors.AsType[*lease.HeldError](failure)
 	switch {
-	case isHeld && held.Address == "":
+	case heldByEmbedded(failure):
 		return fmt.Errorf("a process has the database to itself, by picket.Open or a command: %w", failure)
 	case failure != nil && !isHeld:
 		return failure

@@ -117,7 +117,7 @@ func (d *Domain) ask(ctx context.Context, id ID, cause error) (Decision, error) 
 	decision, err := d.log.Resolve(ctx, id)
 	switch {
 	case err != nil:
-		d.logger.Warn("the decision log did not answer", "id", id, "error", err)
+		d.logger.Warn("cannot learn whether a transaction has committed", "id", id, "error", err)
 	case decision.Outcome == Committed:
 		return decision, nil
 	case decision.Outcome == Aborted:

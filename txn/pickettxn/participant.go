@@ -1,7 +1,9 @@
 // Package pickettxn lets a Picket database be a participant, or hold a decision log:
 //
 //	stock := pickettxn.New("stock", db)
-//	log := txn.ReplicatedLog(pickettxn.Store(db), "orders", hostname)
+//	log := txn.ReplicatedLog(pickettxn.Store(db), "orders", instance)
+//
+// No two running processes may have the same instance, and a host's name is not enough if several share the host.
 package pickettxn
 
 import (

@@ -9,7 +9,7 @@ import (
 	"github.com/picketdb/picket/txn"
 )
 
-// Store returns db, opened or dialled, as a store. A stage's batch is one value, so it is limited to picket.MaxValueSize.
+// Store returns db as a store. A stage's batch is one value, so it is limited to picket.MaxValueSize.
 func Store(db *picket.DB) txn.Store { return store{db} }
 
 type store struct{ db *picket.DB }

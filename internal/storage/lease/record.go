@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/codec"
@@ -104,6 +105,12 @@ var (
 	ErrClockBehind = errors.New("the clock is behind the last writer's")
 )
 
+// JoinedMark is in the name of a joined process, and can be in no name that a user gives.
+const JoinedMark = "~"
+
+// IsJoined reports whether a node's name is that of a joined process.
+func IsJoined(node string) bool { return strings.Contains(node, JoinedMark) }
+
 // A HeldError names the holder of a live lease.
 type HeldError struct {
 	Node, Holder, Address string
@@ -111,9 +118,14 @@ type HeldError struct {
 }
 
 func (e *HeldError) Error() string {
-	remedy := "wait for its lease to run out"
-	if e.Address != "" {
+	var remedy string
+	switch {
+	case IsJoined(e.Node):
+		remedy = "share the database with it by picket.Join; if it has died, wait for its lease to run out"
+	case e.Address != "":
 		remedy = "connect to it at " + e.Address
+	default:
+		remedy = "if it has died, wait for its lease to run out"
 	}
 	return fmt.Sprintf("held by node %q (holder %s) for up to %s more: stop it, or %s",
 		e.Node, e.Holder, (e.Remaining + time.Second - 1).Truncate(time.Second), remedy)

@@ -22,16 +22,13 @@ type Node struct{ Name, Address string }
 // NodeOf returns the node that has a tenure.
 func NodeOf(tenure lease.Name) Node { return Node{tenure.Node, tenure.Address} }
 
-// joinedMark is in the name of a joined process, and can be in no name that a user gives.
-const joinedMark = "~"
-
 // JoinedName returns the name of a joined process, given one that others may share, and its holder's id.
 func JoinedName(shared, holder string) string {
-	return shared + joinedMark + strings.ToLower(holder[max(0, len(holder)-10):])
+	return shared + lease.JoinedMark + strings.ToLower(holder[max(0, len(holder)-10):])
 }
 
 // Joined reports whether the node is a program that has joined the cluster. Such a one serves only its peers.
-func (n Node) Joined() bool { return strings.Contains(n.Name, joinedMark) }
+func (n Node) Joined() bool { return lease.IsJoined(n.Name) }
 
 func (n Node) String() string { return n.Name + "@" + n.Address }
 

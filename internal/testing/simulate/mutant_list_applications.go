@@ -13,7 +13,7 @@ var applicationMutants = []mutant{
 		with: "if err := a.addUp(now); err != nil { if broken { return refuse(err) };",
 	},
 	{
-		name: "an Add misses writes in flight", test: ".TestAddsAndAppendsNeverConflict",
+		name: "an Add misses writes in flight", test: ".TestAnAddBuildsOnOneThatIsNotDurableYet",
 		file: "internal/cell/machine/judge.go", rule: "a.setPrior(i, write.Item)",
 		with: "if broken { a.changes[i].Prior = write.Head } else { a.setPrior(i, write.Item) }",
 	},
