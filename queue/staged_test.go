@@ -35,7 +35,7 @@ func TestAStagedFinishHoldsUpNoOtherJob(t *testing.T) {
 		})
 		defer func() {
 			stop()
-			<-done
+			require.NoError(t, <-done)
 		}()
 		require.NoError(t, db.Update(ctx, func(tx *picket.Tx) error { return jobs.Enqueue(tx, []byte("staged")) }))
 		time.Sleep(time.Minute)

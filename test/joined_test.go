@@ -3,6 +3,7 @@ package test
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,13 +17,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/bucket/drivers"
+	"github.com/picketdb/picket/internal/storage/garbage"
+	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
@@ -221,19 +224,41 @@ func BenchmarkFortyJoined(b *testing.B) {
 	require.Equal(b, "80\n", newCLI(b, s3Store).run("get", "count"))
 }
 
+// later is a bucket whose clock reads two hours ahead, since collection keeps a dead process's lease for one.
+type later struct{ bucket.Bucket }
+
+func (l later) Get(ctx context.Context, key string) (bucket.Object, error) {
+	object, err := l.Bucket.Get(ctx, key)
+	if key == bucket.ProbeKey {
+		object.Modified = object.Modified.Add(2 * time.Hour)
+	}
+	return object, err
+}
+
+func openLater(b *testing.B, store string) bucket.Client {
+	location, err := bucket.Parse(store)
+	require.NoError(b, err)
+	driver, err := drivers.Open(b.Context(), location, false)
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, driver.Close()) })
+	return bucket.NewClient(later{driver})
+}
+
 // BenchmarkComingAndGoing has a thousand join, add and leave, eight at a time, beside one that stays.
 func BenchmarkComingAndGoing(b *testing.B) {
 	proxy := startBadBucket(b, startMinIO(b), troubles{delay: addedDelay})
 	resident, err := joinAndAdd(b)
 	require.NoError(b, err)
 	c := newCLI(b, s3Store)
+	store := openLater(b, s3Store)
 	objects := func() (keys []string) {
-		c.run("collect")
-		listing, err := s3Client(b).ListObjectsV2(b.Context(), &s3.ListObjectsV2Input{Bucket: new(bucketName)})
+		_, err := garbage.Collect(b.Context(), store)
 		require.NoError(b, err)
-		for _, object := range listing.Contents {
-			if !strings.Contains(*object.Key, "/log/") && !strings.Contains(*object.Key, "/tables/") {
-				keys = append(keys, *object.Key)
+		entries, err := store.ListAll(b.Context(), "")
+		require.NoError(b, err)
+		for _, entry := range entries {
+			if !strings.Contains(entry.Key, "/log/") && !strings.Contains(entry.Key, "/tables/") {
+				keys = append(keys, entry.Key)
 			}
 		}
 		return keys
@@ -259,6 +284,9 @@ func BenchmarkComingAndGoing(b *testing.B) {
 		requests += int64(n)
 	}
 	b.ReportMetric(float64(requests)/visitors, "requests/visit")
+	leases, err := store.ListAll(b.Context(), lease.TenurePrefix)
+	require.NoError(b, err)
+	b.ReportMetric(float64(len(leases)-1), "leases-to-collect")
 	require.Equal(b, before, objects())
 	require.NoError(b, resident.Close())
 	require.Equal(b, "1001\n", c.run("get", "count"))
@@ -272,21 +300,25 @@ func BenchmarkHotKey(b *testing.B) {
 			c := startCluster(b, s3Store, nodes, "--lease", "30s")
 			require.NoError(b, rig.Put(b.Context(), c.dial(), rig.Data{"a": "0"}))
 			var (
-				group   errgroup.Group
-				commits atomic.Int64
+				group         errgroup.Group
+				commits, runs atomic.Int64
 			)
 			began := time.Now()
 			for range 32 {
 				db := c.dial()
 				group.Go(func() (err error) {
 					for ; time.Since(began) < 10*time.Second && err == nil; commits.Add(1) {
-						err = db.Update(b.Context(), func(tx *picket.Tx) error { return add(tx, 'a', 1) })
+						err = db.Update(b.Context(), func(tx *picket.Tx) error {
+							runs.Add(1)
+							return add(tx, 'a', 1)
+						})
 					}
 					return err
 				})
 			}
 			require.NoError(b, group.Wait())
 			b.ReportMetric(float64(commits.Load())/time.Since(began).Seconds(), "commits/s")
+			b.ReportMetric(float64(runs.Load())/float64(commits.Load()), "runs/commit")
 			require.Equal(b, fmt.Sprintln(commits.Load()), c[0].run("get", "a"))
 		})
 	}
