@@ -17,7 +17,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
@@ -80,7 +79,9 @@ func (b *orderBook) start(name string) *instance {
 func (b *orderBook) note(line string) {
 	key, text, _ := strings.Cut(line, " ")
 	took, err := strconv.Atoi(text)
-	assert.NoError(b.tb, err)
+	if err != nil {
+		b.tb.Errorf("an instance has printed %q", line)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.orders = append(b.orders, key)
