@@ -236,13 +236,13 @@ func (l later) Get(ctx context.Context, key string) (bucket.Object, error) {
 	return object, err
 }
 
-func openLater(b *testing.B, store string) bucket.Client {
+func openDriver(tb testing.TB, store string) bucket.Driver {
 	location, err := bucket.Parse(store)
-	require.NoError(b, err)
-	driver, err := drivers.Open(b.Context(), location, false)
-	require.NoError(b, err)
-	b.Cleanup(func() { require.NoError(b, driver.Close()) })
-	return bucket.NewClient(later{driver})
+	require.NoError(tb, err)
+	driver, err := drivers.Open(tb.Context(), location, false)
+	require.NoError(tb, err)
+	tb.Cleanup(func() { require.NoError(tb, driver.Close()) })
+	return driver
 }
 
 // BenchmarkComingAndGoing has a thousand join, add and leave, eight at a time, beside one that stays.
@@ -251,7 +251,7 @@ func BenchmarkComingAndGoing(b *testing.B) {
 	resident, err := joinAndAdd(b)
 	require.NoError(b, err)
 	c := newCLI(b, s3Store)
-	store := openLater(b, s3Store)
+	store := bucket.NewClient(later{openDriver(b, s3Store)})
 	objects := func() (keys []string) {
 		_, err := garbage.Collect(b.Context(), store)
 		require.NoError(b, err)

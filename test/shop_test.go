@@ -15,6 +15,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/picketdb/picket/internal/bucket"
+	"github.com/picketdb/picket/internal/storage/lease"
 )
 
 var shopBuild = build("shop", "..", "./examples/shop")
@@ -55,9 +58,26 @@ func (s shopInstance) send(method, path, token, body string) (string, error) {
 	return strings.TrimSpace(string(reply)), err
 }
 
+// awaitWitnesses returns once every process's lease names one, so that a kill does not have to wait out that lease.
+func awaitWitnesses(t *testing.T, store string) {
+	c := bucket.NewClient(openDriver(t, store))
+	await(t, func() error {
+		entries, err := c.ListAll(t.Context(), lease.TenurePrefix)
+		for i := 0; i < len(entries) && err == nil; i++ {
+			var stored bucket.Text[lease.NodeRecord]
+			stored, err = lease.ReadNode(t.Context(), c, entries[i].Key)
+			if err == nil && len(stored.Value.Witnesses.Members) == 0 {
+				err = fmt.Errorf("%s names no witness", entries[i].Key)
+			}
+		}
+		return err
+	})
+}
+
 func TestTheShopSellsOnceThroughAKillAndStopsCleanly(t *testing.T) {
 	store := t.TempDir()
 	victim, survivor := shopStart(t, store), shopStart(t, store)
+	awaitWitnesses(t, store)
 	_, err := victim.send(http.MethodPut, "/stock/apple", "", `{"quantity": 1000}`)
 	require.NoError(t, err)
 	reply, err := victim.send(http.MethodPost, "/sessions", "", `{"email": "ada@example.com"}`)

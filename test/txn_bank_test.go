@@ -80,7 +80,7 @@ func (b exampleBank) audit() int {
 	require.Equal(b, fmt.Sprintf("total 2600, transfers %d, and the trail matches\n", transfers), string(out))
 	const sum = "SELECT sum(balance) FROM accounts"
 	require.Equal(b, []int{1300 - transfers, 1300 + transfers, 0, 0}, []int{b.am.number(sum), b.nz.number(sum), b.am.prepared(), b.nz.prepared()})
-	require.Regexp(b, `^_txn/identity\t\w+\n$`, b.trail.run("scan", "_txn/"), "no stage or lock is left")
+	require.Contains(b, b.trail.run("status"), "in doubt   0\n")
 	return transfers
 }
 
