@@ -49,14 +49,15 @@ func TestAnAddBuildsOnOneThatIsNotDurableYet(t *testing.T) {
 		db := p.LoadedDB()
 		p.SetPlan(fault.Latency(time.Second))
 		var group errgroup.Group
-		for range 5 {
+		// Each has a new key too, so that the cell asks its LSM, which lacks the writes in flight.
+		for _, key := range []string{"a", "b", "c"} {
 			group.Go(func() error {
-				return db.Update(w.Ctx, func(tx *picket.Tx) error { return tx.Add([]byte("n"), 1) })
+				return db.Update(w.Ctx, func(tx *picket.Tx) error { return errors.Join(tx.Add([]byte(key), 1), tx.Add([]byte("n"), 1)) })
 			})
 			time.Sleep(time.Millisecond)
 		}
 		require.NoError(w.T, group.Wait())
-		require.Equal(w.T, rig.Data{"n": "5"}, read(w.T, db))
+		require.Equal(w.T, rig.Data{"a": "1", "b": "1", "c": "1", "n": "3"}, read(w.T, db))
 	})
 }
 
