@@ -24,7 +24,7 @@ test:
 # A synctest bubble's timers share one context of the race detector, which crashes if two threads use it at once.
 # The detector goes by what is synchronized and not by what overlaps, so it does its work on one.
 race:
-	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|AgreesWithAMap|ALargeCell|LevelsOff|MoverThatWakes' $(RACE)
+	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|AgreesWithAMap|ALargeCell|LevelsOff|MoverThatWakes|BusyLSMsStay' $(RACE)
 
 race-sim:
 	CGO_ENABLED=1 $(SIMULATE) -race -seed $(SEED) -seeds $(SEEDS)

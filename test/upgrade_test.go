@@ -3,7 +3,9 @@ package test
 import (
 	"bytes"
 	"errors"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -16,8 +18,13 @@ import (
 // format1Release is the commit of the release that wrote format 1.
 const format1Release = "fcc01b7"
 
-// buildFormat1 builds that release's command from the repository's history.
+// buildFormat1 builds that release's command from the repository's history. It keeps the result beside the servers, since it never changes.
 func buildFormat1(tb testing.TB) string {
+	program, err := filepath.Abs(filepath.Join("..", ".tools", "picket-"+format1Release))
+	require.NoError(tb, err)
+	if _, err := os.Stat(program); err == nil {
+		return program
+	}
 	archive, err := exec.Command("git", "-C", "..", "archive", format1Release).Output()
 	if err != nil {
 		skip(tb, "the checkout's history lacks the release "+format1Release)
@@ -26,8 +33,11 @@ func buildFormat1(tb testing.TB) string {
 	unpack := exec.Command("tar", "-x", "-C", source)
 	unpack.Stdin = bytes.NewReader(archive)
 	require.NoError(tb, unpack.Run())
-	program, err := build("picket-"+format1Release, source, "./cmd/picket")()
-	require.NoError(tb, err)
+	compile := exec.Command("go", "build", "-o", program+".new", "./cmd/picket")
+	compile.Dir, compile.Env = source, append(os.Environ(), "CGO_ENABLED=0")
+	out, err := compile.CombinedOutput()
+	require.NoError(tb, err, "%s", out)
+	require.NoError(tb, os.Rename(program+".new", program))
 	return program
 }
 
