@@ -73,6 +73,7 @@ func (tx *Tx) Put(key, value []byte) error {
 // PutFor is Put for a value that expires. Once ttl has passed since the commit, transactions no longer
 // find the key, whether or not any process was running meanwhile. Its cell's writer then deletes it, within about a
 // second, and watchers see that. A later Put ends the deadline, PutFor sets another, and Add keeps it.
+// Revisions end in November 2060, and a later deadline is cut to then.
 func (tx *Tx) PutFor(key, value []byte, ttl time.Duration) error {
 	if ttl <= 0 {
 		return tx.fail(fmt.Errorf("the time to live of %.80q is %s, and must be above zero", key, ttl))
