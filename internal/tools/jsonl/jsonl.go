@@ -144,7 +144,7 @@ func explain(err error, text []byte) error {
 	case field == "key" || field == "value":
 		return fmt.Errorf("%q must be a string: put it in quotes", field)
 	case field == "expires":
-		return errors.New(`"expires" must be a time with its zone, like "2027-01-02T15:04:05Z"`)
+		return errors.New(`"expires" must be a time in RFC 3339: a T before the hour, and a zone like Z or +01:00, as in "2027-01-02T15:04:05Z"`)
 	case field == "lease":
 		return errLeaseID
 	case field == "revision" || field == "lease_ttl":
