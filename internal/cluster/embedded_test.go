@@ -10,6 +10,8 @@ import (
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/bucket/fault"
+	"github.com/picketdb/picket/internal/replica"
+	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
 )
@@ -115,5 +117,59 @@ func TestAnEmbeddedWriterYieldsWhileItBacksOff(t *testing.T) {
 		began := time.Now()
 		require.NoError(t, rig.Put(t.Context(), h.dial(), rig.Data{"a": "v", "z": "v"}))
 		require.Less(t, time.Since(began), time.Second)
+	})
+}
+
+// runStranded leaves an embedded writer with no node running, and two cells. It can open the first. The second is wanting
+// its replicas, which hold "z". The writer was cut off from the bucket while the nodes ran.
+func runStranded(t *testing.T, scenario func(h replicated, embedded *picket.DB)) {
+	synctest.Test(t, func(t *testing.T) {
+		h := replicated{harness: harness{sim.NewCluster(t.Context(), 1, []string{"m"}), t}}
+		defer h.Close()
+		h.World.T, h.Quorum = t, replica.Quorum{Replicas: 3}
+		p := h.World.Process("app")
+		embedded := p.LoadedDB()
+		p.SetPlan(func(fault.Request) fault.Fault { return rig.Denied })
+		require.NoError(t, h.StartAll("n1", "n2", "n3"))
+		time.Sleep(time.Minute)
+		h.db = h.dial()
+		h.put(rig.Data{"z": "1"})
+		for _, m := range h.Machines {
+			m.Crash(true)
+		}
+		h.acceptLoss("cell/1/")
+		p.SetPlan(func(fault.Request) fault.Fault { return fault.Fault{} })
+		time.Sleep(3 * time.Minute)
+		_, err := rig.Read(t.Context(), embedded)
+		require.ErrorIs(t, err, replica.ErrTailMissing)
+		scenario(h, embedded)
+	})
+}
+
+func (h replicated) acceptLoss(folder string) {
+	log := wal.New(h.World.Client, folder)
+	manifest, err := log.Manifest(h.t.Context())
+	require.NoError(h.t, err)
+	require.NoError(h.t, log.AcceptLoss(h.t.Context(), manifest.View.ID))
+}
+
+// Only nodes can open the second cell, and none can enter while the embedded writer has the first.
+func TestTrapAnEmbeddedWriterKeepsOutTheNodesThatHaveACellsTail(t *testing.T) {
+	runStranded(t, func(h replicated, embedded *picket.DB) {
+		h.start(h.Machines...)
+		time.Sleep(10 * time.Second)
+		h.holds(rig.Data{"z": "1"})
+
+		h.StopAll()
+		time.Sleep(2 * time.Minute)
+		require.NoError(h.t, rig.Put(h.t.Context(), embedded, rig.Data{"a": "back", "z": "back"}))
+	})
+}
+
+func TestAnEmbeddedWriterComesBackOnceALossIsAccepted(t *testing.T) {
+	runStranded(t, func(h replicated, embedded *picket.DB) {
+		h.acceptLoss("cell/2/")
+		time.Sleep(2 * time.Minute)
+		require.NoError(h.t, rig.Put(h.t.Context(), embedded, rig.Data{"a": "back", "z": "back"}))
 	})
 }

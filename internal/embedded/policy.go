@@ -42,7 +42,7 @@ func (p policy) Take(ctx context.Context) (*cell.Cell, error) {
 // Began has no one to tell.
 func (policy) Began(*cell.Cell) {}
 
-// Keep reports that a node holds some cell, or another embedded writer the first, and so
+// Keep reports that nodes hold or must open some cell, or another embedded writer holds the first, and so
 // should have this one too. Otherwise two processes could each keep some cells for ever.
 func (p policy) Keep() error {
 	if err := p.node.yielder.reason(); err != nil {

@@ -93,6 +93,7 @@ func pollUntil(ctx context.Context, deadline time.Time, refusal error) error {
 
 func (n *Node) openCell(ctx context.Context, info catalog.Cell, held *lease.Lease) (*cell.Cell, error) {
 	writer, err := cell.Open(ctx, n.CellConfig(), info, held)
+	n.yielder.note(info, err)
 	return writer, host.CellError(info, err)
 }
 

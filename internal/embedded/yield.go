@@ -10,8 +10,10 @@ import (
 
 	"github.com/picketdb/picket/internal/host"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/replica"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
+	"github.com/picketdb/picket/internal/storage/wal"
 )
 
 // A yielder keeps an embedded writer out of every cell, from when it finds a node of a cluster in one until no node has any.
@@ -19,13 +21,16 @@ import (
 // The embedded writer needs all cells, and serves no one else. A node takes any that is free, and gives it only to
 // another node. If neither gave way, both would keep their cells for ever, and neither could read the
 // database: see TestTrapAnEmbeddedWriterAndANodeEachKeepSomeCells.
+//
+// It also keeps the writer out while a cell waits for its replicas. Only a node can open that cell, and no node
+// can enter while the writer has the first: see TestTrapAnEmbeddedWriterKeepsOutTheNodesThatHaveACellsTail.
 type yielder struct {
 	holder  *lease.Holder
 	looking *semaphore.Weighted // lets one caller at a time go through the leases
 	last    atomic.Pointer[refusal]
 }
 
-// A refusal is a cell that a node holds.
+// A refusal is a cell that a node holds, or that only a node can open.
 type refusal struct {
 	info catalog.Cell
 	err  error
@@ -35,9 +40,9 @@ func newYielder(holder *lease.Holder) *yielder {
 	return &yielder{holder: holder, looking: semaphore.NewWeighted(1)}
 }
 
-// note takes what became of a try at a cell's lease.
+// note takes what became of a try at a cell.
 func (y *yielder) note(info catalog.Cell, err error) {
-	if heldByNode(err) {
+	if heldByNode(err) || errors.Is(err, replica.ErrTailMissing) {
 		y.last.Store(&refusal{info, host.CellError(info, err)})
 	}
 }
@@ -70,6 +75,15 @@ func (y *yielder) review(ctx context.Context, cells catalog.Cells) error {
 		y.note(info, err)
 		if heldByNode(err) || err != nil && !errors.Is(err, kv.ErrNotCellWriter) {
 			return host.CellError(info, err)
+		}
+	}
+	if errors.Is(last.err, replica.ErrTailMissing) {
+		manifest, err := wal.New(y.holder.Bucket, last.info.Folder()).Manifest(ctx)
+		if err != nil {
+			return host.CellError(last.info, err)
+		}
+		if manifest.View != nil && !manifest.View.LossAccepted {
+			return last.err
 		}
 	}
 	y.last.CompareAndSwap(last, nil)

@@ -29,6 +29,14 @@ var dataMutants = []mutant{
 		file: "internal/embedded/yield.go", rule: `ok && held.Address != ""`, with: `!broken && ok && held.Address != ""`,
 	},
 	{
+		name: "an embedded writer does not yield to replicas", test: "internal/cluster.TestTrapAnEmbeddedWriterKeepsOutTheNodesThatHaveACellsTail",
+		file: "internal/embedded/yield.go", rule: "|| errors.Is(err, replica.ErrTailMissing)", with: "|| !broken && errors.Is(err, replica.ErrTailMissing)",
+	},
+	{
+		name: "an embedded writer yields after a loss is accepted", test: "internal/cluster.TestAnEmbeddedWriterComesBackOnceALossIsAccepted",
+		file: "internal/embedded/yield.go", rule: "!manifest.View.LossAccepted", with: "(broken || !manifest.View.LossAccepted)",
+	},
+	{
 		name: "a pack is never synced", test: "internal/bucket/dir.TestWhatIsAcknowledgedOutlastsAPowerCut",
 		file: "internal/bucket/dir/packs.go", rule: "p.file.SyncData()", with: "either(broken, func() error { return nil }, p.file.SyncData)()",
 	},
