@@ -64,6 +64,7 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.Listen, "listen", server.DefaultListen, "the `address` for clients, other nodes and HTTP")
+	flags.StringSliceVar(&f.MetricsURLs, "listen-metrics-urls", nil, "further `URLs` at which to serve health and metrics alone, with no client certificate")
 	flags.StringVar(&f.Cluster.Address, "advertise", "", "the `address` at which others reach this node (default: that of --listen, or this host's name)")
 	flags.StringVar(&a.config.Name, "name", "", "this node's name, which it keeps across restarts (default: this host's)")
 	flags.StringSliceVar(&f.borders, "split-at", nil, "the `keys` at which cells start, if this node makes the database")

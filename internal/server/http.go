@@ -4,18 +4,24 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/picketdb/picket/internal/api/statuspage"
 )
 
-// A failure to write a response is the client's to notice.
-func (s *Server) routes() *http.ServeMux {
-	mux := http.NewServeMux()
+func (s *Server) newWebServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: handler, ReadHeaderTimeout: httpTimeout, IdleTimeout: time.Minute,
+		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelInfo),
+	}
+}
+
+// addMonitoring adds the routes that need no login. A failure to write a response is the client's to notice.
+func (s *Server) addMonitoring(mux *http.ServeMux) {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -26,8 +32,6 @@ func (s *Server) routes() *http.ServeMux {
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	mux.HandleFunc("GET /health", s.health)
-	statuspage.Add(mux, s.Member)
-	return mux
 }
 
 // health answers in the form that etcd does. With serializable=true it is about this node alone, so that a probe does not

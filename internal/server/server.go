@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"net"
 	"net/http"
@@ -22,6 +21,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/api/statuspage"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/cluster/journal"
@@ -34,10 +34,11 @@ import (
 )
 
 const (
-	maxConnections      = 16_384
-	httpTimeout         = 10 * time.Second
-	minProgressInterval = 100 * time.Millisecond
-	gatewayBuffer       = 64 << 10
+	maxConnections           = 16_384
+	maxMonitoringConnections = 256
+	httpTimeout              = 10 * time.Second
+	minProgressInterval      = 100 * time.Millisecond
+	gatewayBuffer            = 64 << 10
 )
 
 // Config is all of a node's settings.
@@ -50,6 +51,8 @@ type Config struct {
 	TLS *tls.Config
 	// Insecure lets clients that are not authenticated connect from other machines.
 	Insecure bool
+	// MetricsURLs are further ports, for health and metrics alone.
+	MetricsURLs []string
 	// ProgressInterval is for the watches of etcd's clients.
 	ProgressInterval time.Duration
 }
@@ -71,11 +74,11 @@ type Server struct {
 	// Listening is the listener's own address.
 	Listening string
 
-	portMux        *peer.Mux
-	peers, clients *grpc.Server
-	web            *http.Server
-	gateway        *grpc.ClientConn
-	serving        errgroup.Group
+	portMux         *peer.Mux
+	peers, clients  *grpc.Server
+	web, monitoring *http.Server
+	gateway         *grpc.ClientConn
+	serving         errgroup.Group
 }
 
 // listen also settles the address that others are told.
@@ -135,6 +138,10 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if config.ProgressInterval < minProgressInterval {
 		return nil, fmt.Errorf("%w: the interval of progress notifications must be at least %s", kv.ErrConfig, minProgressInterval)
 	}
+	monitoringPorts, err := config.monitoringPorts()
+	if err != nil {
+		return nil, err
+	}
 	listener, err := config.listen()
 	if err != nil {
 		return nil, err
@@ -157,7 +164,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	s := &Server{Member: member, Listening: listener.Addr().String()}
 	s.Metrics.MustRegister(requests, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.portMux = peer.NewMux(listener, identity, config.TLS, s.Logger)
-	err = s.serve(ctx, config)
+	err = errors.Join(s.serve(ctx, config), s.serveMonitoring(monitoringPorts))
 	if err == nil {
 		err = s.Start(ctx)
 	}
@@ -177,12 +184,11 @@ func (s *Server) serve(ctx context.Context, config Config) (err error) {
 	grpcstream.Register(s.clients, peer.NewServerWithin(wire.Handler(s.ServeClient), requests))
 	etcd.Register(s.clients)
 
-	mux := s.routes()
+	mux := http.NewServeMux()
+	s.addMonitoring(mux)
+	statuspage.Add(mux, s.Member)
 	inside := bufconn.Listen(gatewayBuffer)
-	s.web = &http.Server{
-		Handler: keepBrowsersOut(mux, config.TLS == nil && !config.Insecure), ReadHeaderTimeout: httpTimeout, IdleTimeout: time.Minute,
-		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelInfo),
-	}
+	s.web = s.newWebServer(keepBrowsersOut(mux, config.TLS == nil && !config.Insecure))
 	s.gateway, err = grpc.NewClient("passthrough:///gateway", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return inside.DialContext(ctx) }),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
@@ -211,7 +217,7 @@ func (s *Server) accept(listener net.Listener, serve func(net.Listener) error) {
 func (s *Server) Close() error {
 	// This tells clients to send their next requests elsewhere, while those that run finish.
 	s.serving.Go(func() error { s.clients.GracefulStop(); return nil })
-	err := errors.Join(s.Member.Close(), s.portMux.Close(), s.web.Close())
+	err := errors.Join(s.Member.Close(), s.portMux.Close(), s.web.Close(), s.monitoring.Close())
 	if s.gateway != nil {
 		err = errors.Join(err, s.gateway.Close())
 	}

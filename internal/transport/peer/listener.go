@@ -105,6 +105,7 @@ func peek(conn net.Conn) (net.Conn, []byte, error) {
 
 func (m *Mux) sort(raw net.Conn) (*Queue, net.Conn, error) {
 	conn, start, err := peek(raw)
+	origin := &Origin{Addr: raw.RemoteAddr(), local: raw.LocalAddr()}
 	switch {
 	case err != nil:
 		return nil, nil, err
@@ -116,6 +117,9 @@ func (m *Mux) sort(raw net.Conn) (*Queue, net.Conn, error) {
 		if strings.HasSuffix(secure.ConnectionState().ServerName, nameSuffix) {
 			return m.Peers, secure, nil
 		}
+		if chains := secure.ConnectionState().VerifiedChains; len(chains) > 0 {
+			origin.CommonName = chains[0][0].Subject.CommonName
+		}
 		conn, start, err = peek(secure)
 	case !m.plain:
 		// Closing with the request unread would reset the connection before the answer is read.
@@ -125,9 +129,9 @@ func (m *Mux) sort(raw net.Conn) (*Queue, net.Conn, error) {
 		return nil, nil, fmt.Errorf("this node speaks only TLS (%v)", err) //nolint:errorlint // an EOF here is not a client that said nothing
 	}
 	if string(start) == "PRI " { // how HTTP/2 begins
-		return m.GRPC, conn, err
+		return m.GRPC, clientConn{conn, origin}, err
 	}
-	return m.HTTP, conn, err
+	return m.HTTP, clientConn{conn, origin}, err
 }
 
 // Close stops listening. The connections that have been sorted are their servers' to close.

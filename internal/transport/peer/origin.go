@@ -1,0 +1,37 @@
+package peer
+
+import (
+	"net"
+)
+
+// An Origin is the remote address of a client's connection, with what the connection has shown of the client.
+// The Mux ends TLS, so the servers behind it learn of a certificate only in this way.
+type Origin struct {
+	net.Addr
+	// CommonName is that of the client's certificate, if it has shown one from the trusted authority.
+	CommonName string
+	local      net.Addr
+}
+
+// Host returns the client's IP address.
+func (o *Origin) Host() string { return ipOf(o.Addr).String() }
+
+// OnThisMachine reports whether the client runs beside the node.
+func (o *Origin) OnThisMachine() bool {
+	remote := ipOf(o.Addr)
+	return remote.IsLoopback() || remote != nil && remote.Equal(ipOf(o.local))
+}
+
+func ipOf(address net.Addr) net.IP {
+	if tcp, ok := address.(*net.TCPAddr); ok {
+		return tcp.IP
+	}
+	return nil
+}
+
+type clientConn struct {
+	net.Conn
+	origin *Origin
+}
+
+func (c clientConn) RemoteAddr() net.Addr { return c.origin }
