@@ -23,7 +23,7 @@ var (
 	// ErrReserved refuses a write to keys that an outside log's stage holds. It comes with ErrBusy, or with ErrConflict for another such stage.
 	ErrReserved = errors.New("locked by a transaction of package txn")
 	// ErrOldFormat refuses what the release of format 1 could not read, while one of its processes may still use the store.
-	ErrOldFormat = errors.New("a node of an older release is using the database: Add, Append, PutFor and pickettxn.New work once all are upgraded")
+	ErrOldFormat = errors.New("a node of an older release is using the database: Add, Append, PutFor, pickettxn.New and logins work once all are upgraded")
 	// ErrTooOld refuses a snapshot, or a transaction, from before what the cell remembers.
 	ErrTooOld = errors.New("too old")
 	// ErrGap refuses to go on from a revision in a time of which the database has lost the commits. It comes with ErrTooOld.
@@ -52,6 +52,18 @@ var (
 	ErrConfig = errors.New("invalid setting")
 	// ErrClosed reports a call after Close.
 	ErrClosed = wait.ErrClosed
+)
+
+// What a node's doors answer, while logins are enabled.
+var (
+	// ErrDenied refuses a client that has not logged in, or whose roles do not allow a request.
+	ErrDenied = errors.New("permission denied")
+	// ErrNoLogin refuses a client that has not said who it is.
+	ErrNoLogin = fmt.Errorf("%w: the database needs a login", ErrDenied)
+	// ErrBadToken refuses a token that has run out, or whose user has been deleted or has another password.
+	ErrBadToken = fmt.Errorf("%w: the login has ended", ErrDenied)
+	// ErrBadLogin refuses a password.
+	ErrBadLogin = fmt.Errorf("%w: the user's name or password is wrong", ErrDenied)
 )
 
 // A BusyError is an ErrBusy from a cell in this process.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kernel"
 )
@@ -69,7 +70,13 @@ func (r Request) WrittenKeys() span.Set {
 // NeedsFormat2 reports whether r does what the release of format 1 can neither carry out nor read.
 func (r Request) NeedsFormat2() bool {
 	isNew := func(w Write) bool { return w.Add != nil || w.Expires != 0 || w.TTL != 0 }
-	return len(r.Appends) > 0 || r.Reservation != nil || slices.ContainsFunc(r.Writes, isNew)
+	// That release would store users and roles, and let everyone in all the same.
+	return len(r.Appends) > 0 || r.Reservation != nil || slices.ContainsFunc(r.Writes, isNew) || r.ChangesAccounts()
+}
+
+// ChangesAccounts reports whether r writes users or roles.
+func (r Request) ChangesAccounts() bool {
+	return slices.ContainsFunc(r.Writes, func(w Write) bool { return keyspace.IsAccount(w.Key) })
 }
 
 // Extent returns the least span that holds all that r reads and writes.

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
 )
@@ -93,9 +94,9 @@ func footprintOf(r *pb.TxnRequest) (all footprint, err error) {
 		parts := make([]footprint, len(branch))
 		for i, op := range branch {
 			if put := op.GetRequestPut(); put != nil {
-				parts[i].puts = []span.Span{toSpan(put.GetKey(), nil)}
+				parts[i].puts = []span.Span{keyspace.Range(put.GetKey(), nil)}
 			} else if del := op.GetRequestDeleteRange(); del != nil {
-				parts[i].deletes = span.NewSet(toSpan(del.GetKey(), del.GetRangeEnd()))
+				parts[i].deletes = span.NewSet(keyspace.Range(del.GetKey(), del.GetRangeEnd()))
 			} else if inner := op.GetRequestTxn(); inner != nil {
 				if parts[i], err = footprintOf(inner); err != nil {
 					return all, err

@@ -1,7 +1,6 @@
 package etcdapi
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 
@@ -29,17 +28,6 @@ var errResponseTooLarge = status.Error(codes.ResourceExhausted,
 // itemSize allows for what an item takes in memory beside its bytes.
 func itemSize(item kv.Item) int { return len(item.Key) + len(item.Value) + 128 }
 
-// toSpan reads etcd's ranges: with no end it is one key, and with a zero byte for an end, all keys from there.
-func toSpan(key, end []byte) span.Span {
-	switch {
-	case len(end) == 0:
-		return span.Point(keyspace.Stored(key))
-	case bytes.Equal(end, []byte{0}):
-		end = nil
-	}
-	return keyspace.Span(span.Span{Start: key, End: end})
-}
-
 // Range implements KV.
 func (a *API) Range(ctx context.Context, r *pb.RangeRequest) (*pb.RangeResponse, error) {
 	if err := checkRange(r); err != nil {
@@ -66,7 +54,7 @@ func (a *API) past(ctx context.Context, revision int64) (kv.Snapshot, error) {
 
 func (a *API) doRange(t *tx, r *pb.RangeRequest) (_ *pb.RangeResponse, err error) {
 	s := &selection{RangeRequest: r, own: t.Snapshot().Revision() + 1, tx: t}
-	q := kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !s.needsValues()}
+	q := kv.Query{Span: keyspace.Range(r.GetKey(), r.GetRangeEnd()), KeysOnly: !s.needsValues()}
 	switch snapshot := t.Snapshot(); {
 	case r.GetRevision() > 0:
 		if snapshot, err = a.past(t.Context(), r.GetRevision()); err == nil {
@@ -158,7 +146,7 @@ func (a *API) RangeStream(r *pb.RangeRequest, stream pb.KV_RangeStreamServer) er
 				return err
 			}
 		}
-		q, size := kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: r.GetKeysOnly()}, 0
+		q, size := kv.Query{Span: keyspace.Range(r.GetKey(), r.GetRangeEnd()), KeysOnly: r.GetKeysOnly()}, 0
 		return kv.Scan(ctx, snapshot, q, func(item kv.Item) (bool, error) {
 			if r.GetCountOnly() || last.GetCount() == r.GetLimit() && r.GetLimit() > 0 {
 				rest, err := a.count(ctx, snapshot, span.Span{Start: item.Key, End: q.Span.End}, false)

@@ -8,6 +8,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -75,7 +76,7 @@ func (a *API) doOp(t *tx, op *pb.RequestOp) (*pb.ResponseOp, error) {
 
 // compare must hold for every key in its range. A nested Txn's too is judged by the state before any write.
 func (t *tx) compare(c *pb.Compare) (bool, error) {
-	q := kv.Query{Span: toSpan(c.GetKey(), c.GetRangeEnd()), KeysOnly: c.GetTarget() != pb.Compare_VALUE}
+	q := kv.Query{Span: keyspace.Range(c.GetKey(), c.GetRangeEnd()), KeysOnly: c.GetTarget() != pb.Compare_VALUE}
 	// With no key there, a value equals nothing and differs from nothing, and the numbers are zero.
 	holds := c.GetTarget() != pb.Compare_VALUE && satisfies(kv.Item{}, c)
 	err := t.Scan(q, func(item kv.Item) (bool, error) {

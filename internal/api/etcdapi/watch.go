@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kv"
@@ -153,7 +154,7 @@ func (s *watchStream) create(r *pb.WatchCreateRequest) error {
 		r.Key = []byte{0}
 	}
 	latest, err := s.member.Latest(s.ctx)
-	w := &watcher{WatchCreateRequest: r, stream: s, id: r.GetWatchId(), keys: toSpan(r.GetKey(), r.GetRangeEnd()), after: latest}
+	w := &watcher{WatchCreateRequest: r, stream: s, id: r.GetWatchId(), keys: keyspace.Range(r.GetKey(), r.GetRangeEnd()), after: latest}
 	var compacted int64
 	if err == nil && r.GetStartRevision() > 0 {
 		w.after = min(hlc.Timestamp(r.GetStartRevision()-1), hlc.Max)

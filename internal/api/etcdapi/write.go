@@ -69,7 +69,7 @@ func (a *API) DeleteRange(ctx context.Context, r *pb.DeleteRangeRequest) (*pb.De
 
 func (t *tx) deleteRange(r *pb.DeleteRangeRequest) (*pb.DeleteRangeResponse, error) {
 	response := new(pb.DeleteRangeResponse)
-	err := t.Each(kv.Query{Span: toSpan(r.GetKey(), r.GetRangeEnd()), KeysOnly: !r.GetPrevKv()}, func(item kv.Item) error {
+	err := t.Each(kv.Query{Span: keyspace.Range(r.GetKey(), r.GetRangeEnd()), KeysOnly: !r.GetPrevKv()}, func(item kv.Item) error {
 		if r.GetPrevKv() {
 			prev, err := t.show(item)
 			if err != nil {

@@ -36,6 +36,26 @@ func Span(s span.Span) span.Span {
 	return span.Span{Start: Stored(s.Start), End: Stored(s.End)}
 }
 
+// Range returns, as it is stored, a range in etcd's form: with no end it is one key, and with a zero byte for an end, all keys from there.
+func Range(key, end []byte) span.Span {
+	switch {
+	case len(end) == 0:
+		return span.Point(Stored(key))
+	case bytes.Equal(end, []byte{0}):
+		end = nil
+	}
+	return Span(span.Span{Start: key, End: end})
+}
+
+// Accounts is the kind of Picket's keys that hold users and roles.
+const Accounts = 'u'
+
+// AllAccounts returns the span of those keys.
+func AllAccounts() span.Span { return span.Prefix(Own(Accounts)) }
+
+// IsAccount reports whether a stored key is one of them.
+func IsAccount(stored []byte) bool { return bytes.HasPrefix(stored, []byte(own+string(Accounts))) }
+
 // Own returns one of Picket's keys.
 func Own(kind byte, parts ...[]byte) []byte {
 	return append(append([]byte(own), kind), slices.Concat(parts...)...)
