@@ -85,11 +85,13 @@ func Join(ctx context.Context, store string, options ...Option) (*DB, error) {
 
 // Dial connects to the nodes that run picket serve on a database. The endpoints are
 // HOST:PORT, with commas between. One is enough: the others are learned from it, and a
-// request that one node fails goes to another. Of the options, only [ReadOnly], [WithTLS]
-// and [WithLogger] count. The context bounds only the connecting.
+// request that one node fails goes to another. Of the options, only [ReadOnly], [WithTLS],
+// [WithUser] and [WithLogger] count. The context bounds only the connecting.
 func Dial(ctx context.Context, endpoints string, options ...Option) (*DB, error) {
 	config := configure("", options)
-	c, err := client.Dial(ctx, endpoints, client.Config{Network: config.Network, TLS: config.TLS, Logger: config.Logger, FindNodes: config.FindNodes})
+	c, err := client.Dial(ctx, endpoints, client.Config{
+		Network: config.Network, TLS: config.TLS, User: config.User, Password: config.Password, Logger: config.Logger, FindNodes: config.FindNodes,
+	})
 	switch {
 	case err != nil:
 		return nil, err

@@ -52,6 +52,8 @@ var (
 	ErrNotCellWriter = kv.ErrNotCellWriter
 	// ErrFenced reports that this process was the writer, and another has taken over.
 	ErrFenced = kv.ErrFenced
+	// ErrDenied refuses a dialled client that has no valid login, or whose user's roles do not allow what it asks.
+	ErrDenied = kv.ErrDenied
 	// ErrDamaged names an object of the store that is missing, or is not what was written.
 	ErrDamaged = codec.ErrDamaged
 	// ErrNewerFormat reports a store that a later version of Picket has written.

@@ -77,6 +77,12 @@ func WithPutBudget(perSecond int) Option { return func(c *node.Config) { c.PutBu
 // WithTLS makes [Dial] connect by TLS. A client certificate goes in the same settings.
 func WithTLS(config *tls.Config) Option { return func(c *node.Config) { c.TLS = config } }
 
+// WithUser makes [Dial] log in, whenever the database has logins enabled. Without it, the common name of the client's certificate
+// is its user. Use [WithTLS] too, or the password crosses the network as it is. [Open] and [Join] have the store, and need no login.
+func WithUser(name, password string) Option {
+	return func(c *node.Config) { c.User, c.Password = name, password }
+}
+
 // WithLogger sets the logger, which must not be nil. By default nothing is logged.
 func WithLogger(logger *slog.Logger) Option { return func(c *node.Config) { c.Logger = logger } }
 

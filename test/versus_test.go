@@ -107,7 +107,7 @@ func processorTime(b *testing.B, processes ...*exec.Cmd) (total time.Duration) {
 }
 
 func overEtcdsProtocol(b *testing.B, name string, endpoints []string, servers ...*exec.Cmd) contender {
-	client, err := bench.DialEtcd(b.Context(), endpoints, nil)
+	client, err := bench.DialEtcd(b.Context(), endpoints, clientv3.Config{})
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, client.Close()) })
 	return contender{name, client, servers}

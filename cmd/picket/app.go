@@ -23,6 +23,7 @@ type app struct {
 	endpoints     string
 	at            moment
 	tls           tlsFiles
+	login         *login
 	// A write to out needs no check: its first error stays, and the last flush reports it.
 	out *bufio.Writer
 	// started tells a command's own error from one about how it was called.
@@ -30,7 +31,7 @@ type app struct {
 }
 
 func newApp() *app {
-	return &app{config: node.NewConfig(""), at: moment(kv.Now), out: bufio.NewWriterSize(os.Stdout, 64<<10)}
+	return &app{config: node.NewConfig(""), at: moment(kv.Now), login: new(login), out: bufio.NewWriterSize(os.Stdout, 64<<10)}
 }
 
 func (a *app) addFlags(root *cobra.Command) {

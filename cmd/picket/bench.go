@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/tools/bench"
@@ -57,10 +59,10 @@ func (a *app) withLoadable(ctx context.Context, fn func(bench.SharedStore) error
 		return a.withDB(ctx, true, func(db *picket.DB) error { return fn(bench.DB{DB: db}) })
 	}
 	config, err := a.tls.load()
-	if err != nil {
+	if err := cmp.Or(err, a.login.complete()); err != nil {
 		return err
 	}
-	etcd, err := bench.DialEtcd(ctx, strings.Split(a.endpoints, ","), config)
+	etcd, err := bench.DialEtcd(ctx, strings.Split(a.endpoints, ","), clientv3.Config{TLS: config, Username: a.login.name, Password: a.login.password})
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ const defaultWait = 2 * time.Second
 func (a *app) data(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&a.endpoints, "endpoints", "", "nodes to connect to in place of a store, as `HOST:PORT,...`; also PICKET_ENDPOINTS")
-	a.addTLS(cmd)
+	a.addCredentials(cmd)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		switch store := flags.Changed("store"); {
 		case store && a.endpoints != "":
@@ -39,16 +39,12 @@ func (a *app) data(cmd *cobra.Command) *cobra.Command {
 		default:
 			a.endpoints = os.Getenv("PICKET_ENDPOINTS")
 		}
+		if a.endpoints == "" && a.login.given != "" {
+			return usagef("--user goes with --endpoints: whoever has the store needs no login, and no role limits them")
+		}
 		return nil
 	}
 	return cmd
-}
-
-func (a *app) addTLS(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&a.tls.ca, "cacert", "", "connect by TLS, and trust the authority in this `file`")
-	flags.StringVar(&a.tls.cert, "cert", "", "connect by TLS, and show the certificate in this `file`")
-	flags.StringVar(&a.tls.key, "key", "", "the `file` with the key of --cert")
 }
 
 // writing adds the flags of a command that may become the writer.
@@ -89,7 +85,9 @@ func (a *app) withDB(ctx context.Context, write bool, fn func(*picket.DB) error)
 }
 
 func dial(ctx context.Context, endpoints string, config node.Config) (*client.Client, error) {
-	return client.Dial(ctx, endpoints, client.Config{Network: config.Network, TLS: config.TLS, Logger: config.Logger, FindNodes: config.FindNodes})
+	return client.Dial(ctx, endpoints, client.Config{
+		Network: config.Network, TLS: config.TLS, User: config.User, Password: config.Password, Logger: config.Logger, FindNodes: config.FindNodes,
+	})
 }
 
 // withWriter is withDB for the commands that go below the library's API.
@@ -125,7 +123,15 @@ func connect[DB any](ctx context.Context, a *app, write bool, viaNodes func(stri
 		if config.TLS, err = a.tls.load(); err != nil {
 			return db, err
 		}
-		return viaNodes(a.endpoints, config)
+		if err := a.login.complete(); err != nil {
+			return db, err
+		}
+		config.User, config.Password = a.login.name, a.login.password
+		db, err = viaNodes(a.endpoints, config)
+		if errors.Is(err, kv.ErrDenied) && config.User == "" {
+			err = fmt.Errorf("%w (see --user)", err)
+		}
+		return db, err
 	}
 
 	// A store that no node has used since its last embedded writer needs no search for nodes.

@@ -38,7 +38,7 @@ picket sync resolve settles it. A sync that is cut short loses nothing: run it a
 	follow := flags.Bool("follow", false, "go on until Ctrl-C, through any failure")
 	interval := flags.Duration("interval", time.Second, "how often --follow looks for changes")
 	a.addWait(cmd)
-	a.addTLS(cmd)
+	a.addCredentials(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s.places = [2]string(args)
 		switch {

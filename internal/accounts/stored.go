@@ -53,21 +53,21 @@ func Read(ctx context.Context, snapshot kv.Snapshot) (Set, error) {
 	return stored.decode()
 }
 
-// Edit changes the accounts in a transaction, and returns whether there was anything to write.
-func Edit(t *kv.Tx, change func(*Set) error) (changed bool, _ error) {
+// Edit changes the accounts in a transaction. It writes nothing if change fails, or leaves them as they were.
+func Edit(t *kv.Tx, change func(*Set) error) error {
 	before, err := readRecords(t, keyspace.AllAccounts())
 	if err != nil {
-		return false, err
+		return err
 	}
 	set, err := before.decode()
 	if err != nil {
-		return false, err
+		return err
 	}
 	was := header{set.Enabled, set.Revision}
 	if err := change(&set); err != nil || was == (header{set.Enabled, set.Revision}) {
-		return false, err
+		return err
 	}
-	return true, before.replace(t, set)
+	return before.replace(t, set)
 }
 
 // Replace stores a set in place of the database's. It reads no hash, so it also works through a client.

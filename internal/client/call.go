@@ -105,7 +105,7 @@ func (c *Client) try(ctx context.Context, address string, class peer.Class, requ
 	if class != peer.Idle && request.GetRoutes() == nil {
 		defer c.watchCall(address)()
 	}
-	reply, err := wire.Call(ctx, c.network, address, class, request)
+	reply, err := c.send(ctx, address, class, request)
 	if refusal := wire.Err(reply); err == nil && errors.Is(refusal, wire.ErrUnready) {
 		err = refusal
 	}
@@ -137,6 +137,9 @@ func (c *Client) refreshWithout(ctx context.Context, avoided string) error {
 			return err
 		}
 		reply, failure := c.try(ctx, address, peer.Urgent, request)
+		if refusal := wire.Err(reply); errors.Is(refusal, kv.ErrDenied) {
+			return refusal // every node would say the same
+		}
 		if failure == nil {
 			failure = c.nodes.learn(address, reply)
 		}

@@ -33,6 +33,7 @@ type Client struct {
 	nodes     *directory
 	domain    *kernel.Domain
 	logger    *slog.Logger
+	login     *login // nil if it has none
 	findNodes func(context.Context) ([]string, error)
 	// name and attempts make its ids. With an id of its own it can send a commit again, and ask what became of it.
 	name     string
@@ -49,6 +50,8 @@ type Config struct {
 	Network peer.Network
 	TLS     *tls.Config
 	Logger  *slog.Logger
+	// User is empty for a client that does not log in.
+	User, Password string
 	// FindNodes, if it is set, is asked for addresses once all the known ones have failed.
 	FindNodes func(context.Context) ([]string, error)
 }
@@ -73,7 +76,7 @@ func Dial(ctx context.Context, list string, config Config) (*Client, error) {
 	}
 	c := &Client{
 		network: config.Network, nodes: newDirectory(endpoints), logger: config.Logger, findNodes: config.FindNodes,
-		name: wire.ClientPrefix + rand.Text()[:16],
+		name: wire.ClientPrefix + rand.Text()[:16], login: newLogin(config.User, config.Password),
 	}
 	if c.network == nil {
 		c.network = peer.NewClient(stream.Open, config.TLS)

@@ -29,6 +29,9 @@ type Config struct {
 	// MaxLag is how far the bucket may fall behind the replicas before writes wait. With 0, it is DefaultMaxLag.
 	MaxLag    time.Duration
 	Splitting Splitting
+	// Secret signs the tokens of logins. LocalUntilLogins keeps other machines out while those are not enabled.
+	Secret           []byte
+	LocalUntilLogins bool
 	// Journal, if it is set, is the one that the member keeps.
 	Journal *journal.Journal
 	// Replica is where the replica file is. With no FS, it is on the machine's disk, in the cache directory.

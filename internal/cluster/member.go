@@ -17,6 +17,7 @@ import (
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cell"
 	"github.com/picketdb/picket/internal/cluster/commitwait"
+	"github.com/picketdb/picket/internal/cluster/gate"
 	"github.com/picketdb/picket/internal/cluster/journal"
 	"github.com/picketdb/picket/internal/cluster/membership"
 	"github.com/picketdb/picket/internal/cluster/router"
@@ -38,6 +39,7 @@ type Member struct {
 	*host.Host
 	Metrics *Metrics
 	Journal *journal.Journal
+	Gate    *gate.Gate
 
 	config     Config
 	presence   *membership.Presence
@@ -74,6 +76,7 @@ func (m *Member) Start(ctx context.Context) error {
 	m.tasks.Go(func() { m.layoutSync.run(m.tasks.Context(), m.presence.Announcer.Announce) })
 	if !m.joined() {
 		m.tasks.Go(func() { m.presence.Greeter.CheckAddress(life) })
+		m.holding.Go(func() { m.Gate.Run(life, m.config.Heartbeat, m.AwaitReady) })
 	}
 	if m.Coordinator().Epoch() > 1 {
 		m.tasks.Go(func() { m.forceAbort(life) })

@@ -21,6 +21,7 @@ type Metrics struct {
 	commits                      *prometheus.HistogramVec
 	refreshes, fences, takeovers prometheus.Counter
 	byReplicas, byBucket         prometheus.Counter
+	badLogins                    prometheus.Counter
 }
 
 func newMetrics(layout *host.Layout, caches *tables.Env, clockSync *membership.ClockSync) *Metrics {
@@ -67,6 +68,7 @@ func newMetrics(layout *host.Layout, caches *tables.Env, clockSync *membership.C
 		refreshes: with.NewCounter(prometheus.CounterOpts{
 			Name: "picket_route_refreshes_total", Help: "Times that a lease was read to find a cell's writer. This is routine.",
 		}),
+		badLogins: with.NewCounter(prometheus.CounterOpts{Name: "picket_logins_refused_total", Help: "Logins with a wrong name or password."}),
 		fences: with.NewCounter(prometheus.CounterOpts{
 			Name: "picket_fences_total", Help: "Times that this node wrote to a cell and found that a later writer had fenced it.",
 		}),

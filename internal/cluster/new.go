@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cluster/commitwait"
+	"github.com/picketdb/picket/internal/cluster/gate"
 	"github.com/picketdb/picket/internal/cluster/journal"
 	"github.com/picketdb/picket/internal/cluster/membership"
 	"github.com/picketdb/picket/internal/cluster/router"
@@ -60,7 +61,17 @@ func New(store *node.Store, network peer.Network, config Config) (*Member, error
 		OnHeartbeat: m.replicas.Reconsider,
 	})
 	admission := m.presence.Admission
-	m.clients = &rpc.ClientServer{Store: store, Roster: roster, Admission: admission, Database: m, Routes: m.router.Describe}
+	m.Gate = gate.New(gate.Config{
+		DB:                m,
+		Cluster:           m.presence,
+		Clock:             store.Clock(),
+		Logger:            store.Logger,
+		Secret:            config.Secret,
+		LocalUntilEnabled: config.LocalUntilLogins,
+		OnBadLogin:        m.Metrics.badLogins.Inc,
+		Patience:          m.router.Patience(),
+	})
+	m.clients = &rpc.ClientServer{Store: store, Roster: roster, Admission: admission, Gate: m.Gate, Database: m, Routes: m.router.Describe}
 	m.splitter = &splitter{limits: config.Splitting, host: m.Host, router: m.router, layout: m.layoutSync, roster: roster, journal: m.Journal}
 	m.expirer = expiry.NewExpirer(expiry.Config{DB: m, Watch: m.Watch, Clock: store.Clock(), Logger: store.Logger})
 	m.reporter = &reporter{

@@ -36,6 +36,9 @@ func (m *Member) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {
 		return m.presence.Greeter.CallBack(ctx, p.GetCallBack())
 	case p.GetReport() != nil:
 		return m.reporter.answer()
+	case p.GetForgetAccounts() != nil:
+		m.Gate.Forget()
+		return &pb.Reply{Tenure: m.witness.Tenure()}
 	case p.GetPingBucket() != nil:
 		return m.servePing(ctx)
 	}

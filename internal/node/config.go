@@ -79,9 +79,10 @@ type Config struct {
 	// Address is where a joined process listens, and Heartbeat is its cluster.Config's.
 	Address   string
 	Heartbeat time.Duration
-	// TLS and FindNodes are for a client of a cluster.
-	TLS       *tls.Config
-	FindNodes func(context.Context) ([]string, error)
+	// These are for a client of a cluster.
+	TLS            *tls.Config
+	User, Password string
+	FindNodes      func(context.Context) ([]string, error)
 
 	// Faults enter through the bucket, the clock, the disk and the network.
 	OpenDriver func(ctx context.Context, l bucket.Location, create bool) (bucket.Driver, error) // in place of drivers.Open

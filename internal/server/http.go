@@ -5,17 +5,22 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"time"
 
+	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 func (s *Server) newWebServer(handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler: handler, ReadHeaderTimeout: httpTimeout, IdleTimeout: time.Minute,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return peer.WithOrigin(ctx, conn.RemoteAddr())
+		},
 		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelInfo),
 	}
 }

@@ -87,10 +87,12 @@ func (c *Config) listen() (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: listen on %q, which must be HOST:PORT: %w", kv.ErrConfig, c.Listen, err)
 	}
-	if !address.IP.IsLoopback() && !c.Insecure && (c.TLS == nil || c.TLS.ClientAuth != tls.RequireAndVerifyClientCert) {
-		return nil, fmt.Errorf("%w: anyone who can reach %s could read and write the database: "+
-			"require certificates with --client-cert-auth, or allow it with --insecure", kv.ErrConfig, c.Listen)
+	exposed := !address.IP.IsLoopback() && !c.Insecure
+	if exposed && c.TLS == nil {
+		return nil, fmt.Errorf("%w: anyone who can reach %s could read and write the database, or overhear a password: "+
+			"serve TLS with --cert-file and --key-file, or allow it with --insecure", kv.ErrConfig, c.Listen)
 	}
+	c.Cluster.LocalUntilLogins = exposed && c.TLS.ClientAuth != tls.RequireAndVerifyClientCert
 	host, _, _ := net.SplitHostPort(c.Listen) // it has been resolved
 	if c.Cluster.Address != "" {
 		if host, port, err := net.SplitHostPort(c.Cluster.Address); err != nil || host == "" || port == "" {
@@ -153,6 +155,9 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	identity, err := store.Identity(ctx)
+	if err == nil {
+		config.Cluster.Secret, err = peer.Secret(ctx, store.Bucket, store.Instance)
+	}
 	if err != nil {
 		return nil, errors.Join(store.Named(err), store.Close(), listener.Close())
 	}
@@ -171,6 +176,9 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	if config.Cluster.LocalUntilLogins {
+		s.Logger.Info("clients need no certificate, so those on other machines are admitted only while logins are enabled")
+	}
 	return s, nil
 }
 
@@ -181,12 +189,14 @@ func (s *Server) serve(ctx context.Context, config Config) (err error) {
 	s.peers = grpc.NewServer(grpcstream.ServerOptions()...)
 	s.clients = grpc.NewServer(append(grpcstream.ClientServerOptions(), etcd.ServerOptions()...)...)
 	grpcstream.Register(s.peers, peer.NewServer(wire.Handler(s.ServePeer)))
-	grpcstream.Register(s.clients, peer.NewServerWithin(wire.Handler(s.ServeClient), requests))
+	grpcstream.Register(s.clients, withOrigin(peer.NewServerWithin(wire.Handler(s.ServeClient), requests)))
 	etcd.Register(s.clients)
 
 	mux := http.NewServeMux()
 	s.addMonitoring(mux)
-	statuspage.Add(mux, s.Member)
+	page := http.NewServeMux()
+	statuspage.Add(page, s.Member)
+	mux.Handle("/", s.requireReader(page))
 	inside := bufconn.Listen(gatewayBuffer)
 	s.web = s.newWebServer(keepBrowsersOut(mux, config.TLS == nil && !config.Insecure))
 	s.gateway, err = grpc.NewClient("passthrough:///gateway", grpc.WithTransportCredentials(insecure.NewCredentials()),

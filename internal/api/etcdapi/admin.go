@@ -3,11 +3,9 @@ package etcdapi
 import (
 	"context"
 	"path"
-	"strings"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
@@ -33,8 +31,6 @@ func unsupported(method string) error {
 		instead = "each cell has its own writer, and SIGTERM hands a node's cells over"
 	case name == "Downgrade":
 		instead = "the protocol's version is not that of the stored format: see Picket's own release notes"
-	case strings.HasPrefix(method, "/etcdserverpb.Auth/") && name != "AuthStatus" && name != "Authenticate":
-		instead = "there are no users or roles: admit clients by certificate, with --client-cert-auth"
 	default:
 		return nil
 	}
@@ -88,16 +84,6 @@ func (a *API) Alarm(ctx context.Context, _ *pb.AlarmRequest) (*pb.AlarmResponse,
 // Defragment implements Maintenance. Space comes back by itself.
 func (a *API) Defragment(context.Context, *pb.DefragmentRequest) (*pb.DefragmentResponse, error) {
 	return &pb.DefragmentResponse{Header: a.header(0)}, nil
-}
-
-// AuthStatus implements Auth.
-func (a *API) AuthStatus(context.Context, *pb.AuthStatusRequest) (*pb.AuthStatusResponse, error) {
-	return &pb.AuthStatusResponse{Header: a.header(0)}, nil
-}
-
-// Authenticate implements Auth. On this answer, a client that has a password goes on without it.
-func (*API) Authenticate(context.Context, *pb.AuthenticateRequest) (*pb.AuthenticateResponse, error) {
-	return nil, rpctypes.ErrGRPCAuthNotEnabled
 }
 
 // health is gRPC's own service. It says whether the node is ready.

@@ -96,15 +96,15 @@ func New(member *cluster.Member, config Config) *API {
 // ServerOptions are for the gRPC server that the API is registered with.
 func (a *API) ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
-		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
-			err = a.serve(ctx, info.FullMethod, false, func(ctx context.Context) (err error) {
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
+			err = a.serve(ctx, info.FullMethod, request, func(ctx context.Context) (err error) {
 				reply, err = handle(ctx, request)
 				return err
 			})
 			return reply, err
 		}),
-		grpc.StreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-			return a.serve(stream.Context(), info.FullMethod, true, func(ctx context.Context) error {
+		grpc.ChainStreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			return a.serve(stream.Context(), info.FullMethod, nil, func(ctx context.Context) error {
 				// Only returning from here frees a Send to a client that does not read.
 				result := make(chan error, 1)
 				go func() { result <- handle(server, a.bind(ctx, stream, info.FullMethod)) }()
@@ -142,14 +142,15 @@ func isEtcd(method string) bool {
 }
 
 // serve admits a call of one of etcd's services, and gives its error the form that etcd's clients know.
-func (a *API) serve(ctx context.Context, method string, stream bool, handle func(context.Context) error) error {
+// The request is nil for a stream, whose requests are admitted as they come.
+func (a *API) serve(ctx context.Context, method string, request any, handle func(context.Context) error) error {
 	if !isEtcd(method) {
 		return handle(ctx)
 	}
 	if err := unsupported(method); err != nil {
 		return err
 	}
-	places, long := a.calls, stream || method == v3lockpb.Lock_Lock_FullMethodName || method == v3electionpb.Election_Campaign_FullMethodName
+	places, long := a.calls, request == nil || method == v3lockpb.Lock_Lock_FullMethodName || method == v3electionpb.Election_Campaign_FullMethodName
 	if long {
 		places = a.waiting
 	}
@@ -182,7 +183,7 @@ func (a *API) serve(ctx context.Context, method string, stream bool, handle func
 		}
 		defer stop()
 	}
-	switch err = handle(admitted); {
+	switch err = a.ifAllowed(admitted, request, long, handle); {
 	case err != nil && ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
 	case err != nil && errors.Is(context.Cause(admitted), rpctypes.ErrGRPCNoLeader):
@@ -192,6 +193,18 @@ func (a *API) serve(ctx context.Context, method string, stream bool, handle func
 		return toStatus(cmp.Or(a.member.Ready(), wire.ErrUnready))
 	}
 	return toStatus(err)
+}
+
+func (a *API) ifAllowed(ctx context.Context, request any, long bool, handle func(context.Context) error) error {
+	p := &pass{api: a, caller: callerOf(ctx)}
+	ctx = withPass(ctx, p)
+	if err := p.admit(ctx, request); err != nil {
+		return err
+	}
+	if long {
+		return a.whileAllowed(ctx, handle)
+	}
+	return handle(ctx)
 }
 
 // whileReady ends a long call on a node that is cut off, so that its client goes to another.
@@ -208,6 +221,9 @@ func (a *API) whileReady(ctx context.Context) (context.Context, context.CancelFu
 func toStatus(err error) error {
 	if _, ok := status.FromError(err); ok {
 		return err
+	}
+	if refusal := toAccountError(err); refusal != nil {
+		return refusal
 	}
 	switch {
 	case errors.Is(err, kernel.ErrUnknown):

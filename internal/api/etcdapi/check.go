@@ -22,6 +22,28 @@ var (
 
 func known[E ~int32](names map[int32]string, value E) bool { return names[int32(value)] != "" }
 
+// checkForm refuses a request of the KV service that is malformed.
+func checkForm(request any) error {
+	switch r := request.(type) {
+	case *pb.RangeRequest:
+		return checkRange(r)
+	case *pb.PutRequest:
+		return checkPut(r)
+	case *pb.DeleteRangeRequest:
+		return checkDelete(r)
+	case *pb.TxnRequest:
+		return checkTxn(r)
+	}
+	return nil
+}
+
+func checkDelete(r *pb.DeleteRangeRequest) error {
+	if len(r.GetKey()) == 0 {
+		return rpctypes.ErrGRPCEmptyKey
+	}
+	return nil
+}
+
 func checkRange(r *pb.RangeRequest) error {
 	switch {
 	case len(r.GetKey()) == 0:
@@ -70,9 +92,7 @@ func checkParts(r *pb.TxnRequest, depth int) (err error) {
 		case *pb.RequestOp_RequestPut:
 			err = checkPut(op.RequestPut)
 		case *pb.RequestOp_RequestDeleteRange:
-			if len(op.RequestDeleteRange.GetKey()) == 0 {
-				err = rpctypes.ErrGRPCEmptyKey
-			}
+			err = checkDelete(op.RequestDeleteRange)
 		case *pb.RequestOp_RequestTxn:
 			err = checkParts(op.RequestTxn, depth+1)
 		default:

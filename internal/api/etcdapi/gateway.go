@@ -24,7 +24,7 @@ const maxJSON = 16 << 20
 
 // AddGateway serves the API as JSON, through a connection to the gRPC server that it is registered with.
 func AddGateway(ctx context.Context, mux *http.ServeMux, conn *grpc.ClientConn) error {
-	gateway := runtime.NewServeMux(runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler{&runtime.JSONPb{
+	gateway := runtime.NewServeMux(runtime.WithMetadata(describeClient), runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler{&runtime.JSONPb{
 		MarshalOptions:   protojson.MarshalOptions{UseProtoNames: true},
 		UnmarshalOptions: protojson.UnmarshalOptions{DiscardUnknown: true},
 	}}))
@@ -36,12 +36,13 @@ func AddGateway(ctx context.Context, mux *http.ServeMux, conn *grpc.ClientConn) 
 		err = errors.Join(err, register(ctx, gateway, conn))
 	}
 	metered := meterBodies(gateway)
-	handler := http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	plain := http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A stream answers while its requests are still coming. Where that cannot be, it reads them first.
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		r.URL.Path = strings.Replace(r.URL.Path, "/v3beta/", "/v3/", 1)
 		metered.ServeHTTP(w, r)
 	}), maxJSON)
+	handler := overWebSockets(plain)
 	mux.Handle("/v3/", handler)
 	mux.Handle("/v3beta/", handler)
 	mux.HandleFunc("GET /version", func(w http.ResponseWriter, _ *http.Request) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -25,11 +26,15 @@ const (
 	drainTimeout = 30 * time.Second
 )
 
+func takesManyRequests(r *http.Request) bool {
+	return strings.HasSuffix(r.URL.Path, "/watch") || strings.HasSuffix(r.URL.Path, "/lease/keepalive")
+}
+
 // meterBodies reads a request's body only once it has a share. The bodies of streams have no end: see NewDecoder.
 func meterBodies(next http.Handler) http.Handler {
 	bodies := budget.New(gatewayBytes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/v3/watch" || r.URL.Path == "/v3/lease/keepalive" {
+		if takesManyRequests(r) {
 			next.ServeHTTP(w, r)
 			return
 		}

@@ -1,13 +1,13 @@
 package etcdapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
-	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/expiry"
 )
@@ -40,6 +40,9 @@ func (a *API) LeaseRevoke(ctx context.Context, r *pb.LeaseRevokeRequest) (respon
 	response = new(pb.LeaseRevokeResponse)
 	for ended := false; !ended && err == nil; {
 		response.Header, err = a.update(ctx, func(t *tx) (err error) {
+			if err := t.checkLeaseWritable(r.GetID()); err != nil {
+				return err
+			}
 			ended, err = expiry.Revoke(&t.Tx, r.GetID())
 			return err
 		})
@@ -61,7 +64,7 @@ func (a *API) LeaseKeepAlive(stream pb.Lease_LeaseKeepAliveServer) error {
 // KeepAlive is one renewal. The time to live is 0 if the lease has ended.
 func (a *API) KeepAlive(ctx context.Context, id int64) (*pb.LeaseKeepAliveResponse, error) {
 	// It does not ask for the latest revision, which would hold every renewal up while any cell is out of reach.
-	header := a.header(hlc.Timestamp(a.shown.Load()))
+	header := a.shownHeader()
 	left, err := a.member.RenewLease(ctx, id)
 	return &pb.LeaseKeepAliveResponse{Header: header, ID: id, TTL: left.TTL}, err
 }
@@ -80,6 +83,9 @@ func (a *API) LeaseTimeToLive(ctx context.Context, r *pb.LeaseTimeToLiveRequest)
 		if !r.GetKeys() {
 			return nil
 		}
+		if err := t.checkLeasesReadable(r.GetID()); err != nil {
+			return err
+		}
 		keys, err := expiry.Keys(&t.Tx, r.GetID())
 		for _, key := range keys {
 			response.Keys = append(response.Keys, keyspace.User(key))
@@ -97,7 +103,7 @@ func (a *API) LeaseLeases(ctx context.Context, _ *pb.LeaseLeasesRequest) (respon
 		for _, id := range ids {
 			response.Leases = append(response.Leases, &pb.LeaseStatus{ID: id})
 		}
-		return err
+		return cmp.Or(err, t.checkLeasesReadable(ids...))
 	})
 	return response, err
 }

@@ -31,6 +31,8 @@ var errSessionExpired = status.Error(codes.Unknown, "mutex: session is expired")
 
 func queueOf(name []byte) span.Span { return keyspace.Span(span.Prefix(fmt.Appendf(nil, "%s/", name))) }
 
+func contenderKey(name []byte, lease int64) []byte { return fmt.Appendf(nil, "%s/%x", name, lease) }
+
 // A place is a contender's key.
 type place struct {
 	key     []byte
@@ -48,7 +50,7 @@ func (a *API) enqueue(ctx context.Context, name []byte, lease int64, value []byt
 		}
 		lease = granted.GetID()
 	}
-	p = place{key: fmt.Appendf(nil, "%s/%x", name, lease), lease: lease}
+	p = place{key: contenderKey(name, lease), lease: lease}
 	put := &pb.PutRequest{Key: p.key, Value: value, Lease: lease}
 	if err := checkPut(put); err != nil {
 		return p, err
@@ -96,7 +98,8 @@ func (a *API) contend(ctx context.Context, name []byte, lease int64, value []byt
 			a.member.Await(ctx, span.Point(ahead.Key), hlc.Timestamp(header.GetRevision()))
 		}
 	}
-	withdrawing, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
+	// A contender that has lost its permission must not keep its place either.
+	withdrawing, cancel := context.WithTimeout(withPass(context.WithoutCancel(ctx), nil), withdrawTimeout)
 	defer cancel()
 	if _, failure := a.leave(withdrawing, p, true); failure != nil && !errors.Is(failure, errNotLeader) {
 		a.member.Logger.Warn("a contender's key is left for its lease to end", "error", failure)

@@ -133,10 +133,16 @@ func (s boundStream) RecvMsg(request any) error {
 	if err != nil {
 		return err
 	}
-	return decode(data, request)
+	if err := decode(data, request); err != nil {
+		return err
+	}
+	return passOf(s.ctx).admit(s.ctx, request)
 }
 
 func (s boundStream) SendMsg(response any) error {
+	if err := passOf(s.ctx).check(s.ctx); err != nil {
+		return err
+	}
 	held, err := s.api.awaitSending(s.ctx, response)
 	if err != nil {
 		return err

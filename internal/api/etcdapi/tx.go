@@ -110,6 +110,9 @@ func (a *API) update(ctx context.Context, fn func(*tx) error) (*pb.ResponseHeade
 	revision, err := t.Run(ctx, a.member, func() error {
 		t.returned = 0
 		t.afterwards = nil
+		if err := passOf(ctx).check(ctx); err != nil {
+			return err
+		}
 		return fn(t)
 	})
 	if err != nil {
@@ -134,6 +137,10 @@ func (a *API) update(ctx context.Context, fn func(*tx) error) (*pb.ResponseHeade
 // read runs a request that only reads, at the latest revision.
 func (a *API) read(ctx context.Context, fn func(*tx) error) (*pb.ResponseHeader, error) {
 	latest, err := a.member.Latest(ctx)
+	if err == nil {
+		// The request may have waited for long. From here on it sees nothing that is written later.
+		err = passOf(ctx).check(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}

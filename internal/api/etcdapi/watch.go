@@ -93,8 +93,9 @@ func (a *API) Watch(stream pb.Watch_WatchServer) error {
 	}()
 	go func() { end(s.send(stream)) }()
 	go func() { end(s.tend()) }()
+	go func() { end(a.awaitDenial(s.ctx, s.checkWatchers)) }()
 	<-ctx.Done()
-	return context.Cause(ctx)
+	return toStreamError(context.Cause(ctx))
 }
 
 func (s *watchStream) close() {
@@ -135,10 +136,12 @@ func (s *watchStream) cancel(w *watcher, response *pb.WatchResponse) {
 	s.push(outgoing{response: response})
 }
 
-func (s *watchStream) refusal(w *watcher) string {
+func (s *watchStream) refusal(w *watcher, denial error) string {
 	switch {
 	case w.GetStartRevision() < 0:
 		return rpctypes.ErrCompacted.Error()
+	case denial != nil:
+		return toAccountError(denial).Error()
 	case w.keys.Empty():
 		return "mvcc: watcher range is empty"
 	case w.GetWatchId() != 0 && s.watchers[w.GetWatchId()] != nil:
@@ -163,12 +166,19 @@ func (s *watchStream) create(r *pb.WatchCreateRequest) error {
 			compacted = max(compacted, int64(end)+1)
 		}
 	}
+	var denial error
+	if err == nil {
+		err = s.checkReadable(w.keys)
+	}
+	if errors.Is(err, kv.ErrDenied) {
+		denial, err = err, nil
+	}
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	if err != nil || s.watchers == nil {
 		return err
 	}
-	if reason := s.refusal(w); reason != "" {
+	if reason := s.refusal(w, denial); reason != "" {
 		s.push(outgoing{response: &pb.WatchResponse{Header: s.header(latest), WatchId: noWatch, Created: true, Canceled: true, CancelReason: reason}})
 		return nil
 	}

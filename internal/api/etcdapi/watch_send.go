@@ -137,6 +137,10 @@ func (s *watchStream) sendOne(stream pb.Watch_WatchServer, out outgoing) error {
 	if out.events == nil {
 		return stream.Send(out.response)
 	}
+	// The events have been read by now, so none can be from after a revocation that this misses.
+	if err := s.checkReadable(out.watcher.keys); err != nil {
+		return err
+	}
 	response, size := out.response, 0
 	for next := range slices.Chunk(out.events.items, parallelPrevs) {
 		wanted := slices.DeleteFunc(slices.Clone(next), func(item kv.Item) bool { return !out.watcher.wants(item, out.after) })

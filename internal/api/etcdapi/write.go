@@ -61,8 +61,8 @@ func (t *tx) put(r *pb.PutRequest) (_ *pb.PutResponse, err error) {
 
 // DeleteRange implements KV.
 func (a *API) DeleteRange(ctx context.Context, r *pb.DeleteRangeRequest) (*pb.DeleteRangeResponse, error) {
-	if len(r.GetKey()) == 0 {
-		return nil, rpctypes.ErrGRPCEmptyKey
+	if err := checkDelete(r); err != nil {
+		return nil, err
 	}
 	return answer(ctx, a.update, func(t *tx) (*pb.DeleteRangeResponse, error) { return t.deleteRange(r) })
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/cluster/gate"
 	"github.com/picketdb/picket/internal/cluster/membership"
 	"github.com/picketdb/picket/internal/coordinator"
 	"github.com/picketdb/picket/internal/kernel"
@@ -38,6 +39,7 @@ type ClientServer struct {
 	Store     *node.Store
 	Roster    *membership.Roster
 	Admission *membership.Admission
+	Gate      *gate.Gate
 	Database  Database
 	// Routes says where each cell's writer is.
 	Routes func() []*pb.Route
@@ -45,7 +47,7 @@ type ClientServer struct {
 
 // Serve always has a reply, which may hold a failure. It tells the client of no joined process, since those would not let it in.
 func (c *ClientServer) Serve(ctx context.Context, request *pb.Request) *pb.Reply {
-	reply := c.ServePeer(ctx, request)
+	reply := c.serve(ctx, request, c.permitFor(ctx, request))
 	if routes := reply.GetRoutes(); routes != nil {
 		servers := c.Roster.LastSeen().Servers().Addresses()
 		isClosed := func(address string) bool { return !slices.Contains(servers, address) }
@@ -59,9 +61,14 @@ func (c *ClientServer) Serve(ctx context.Context, request *pb.Request) *pb.Reply
 	return reply
 }
 
-// ServePeer is Serve for a client that has shown a node's certificate, as the commands do.
+// ServePeer is Serve for a client that has shown a node's certificate, as the commands do. It needs no login.
 func (c *ClientServer) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {
-	reply, err := c.admit(ctx, request)
+	return c.serve(ctx, request, nil)
+}
+
+// serve takes a nil permit for a peer.
+func (c *ClientServer) serve(ctx context.Context, request *pb.Request, permitted permit) *pb.Reply {
+	reply, err := c.admit(ctx, request, permitted)
 	if err != nil {
 		reply = wire.Failure(err)
 	}
@@ -69,7 +76,7 @@ func (c *ClientServer) ServePeer(ctx context.Context, request *pb.Request) *pb.R
 	return reply
 }
 
-func (c *ClientServer) admit(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
+func (c *ClientServer) admit(ctx context.Context, request *pb.Request, permitted permit) (*pb.Reply, error) {
 	switch store := request.GetStore(); {
 	case request.GetPeer() != nil || request.GetReplicate() != nil || request.GetWitness() != nil:
 		return nil, errPeersOnly
@@ -77,14 +84,14 @@ func (c *ClientServer) admit(ctx context.Context, request *pb.Request) (*pb.Repl
 		return nil, fmt.Errorf("%w: %q serves another database", wire.ErrUnready, c.Store.Name)
 	case request.GetRoutes() != nil:
 		// A node that is not ready answers this too, so that the client finds one that is.
-		return c.describeRoutes(ctx, store == 0)
+		return c.describeRoutes(ctx, permitted, store == 0)
 	}
 	ctx, done, err := c.Admission.Begin(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
-	reply, err := c.dispatch(ctx, request)
+	reply, err := c.dispatchIf(ctx, request, permitted)
 	if err != nil && ctx.Err() != nil && c.Admission.Stopping() {
 		return nil, c.Admission.Ready()
 	}
@@ -92,10 +99,17 @@ func (c *ClientServer) admit(ctx context.Context, request *pb.Request) (*pb.Repl
 }
 
 // describeRoutes adds the lineage for a client that does not know the database yet.
-func (c *ClientServer) describeRoutes(ctx context.Context, withLineage bool) (*pb.Reply, error) {
-	members, _ := c.Roster.Current() // there are none while this node is out of the membership
-	routes := &pb.Routes{Domain: c.Store.Catalog.Domain(), Store: c.Store.Instance, Nodes: members.Addresses(), Cells: c.Routes()}
-	var err error
+func (c *ClientServer) describeRoutes(ctx context.Context, permitted permit, withLineage bool) (*pb.Reply, error) {
+	shown, err := c.mayShowRoutes(ctx, permitted)
+	if err != nil {
+		return nil, err
+	}
+	// Any node takes any request, so one route for all keys is as true as many.
+	routes := &pb.Routes{Domain: c.Store.Catalog.Domain(), Store: c.Store.Instance, Cells: []*pb.Route{{Cell: 1, Span: new(pb.Span)}}}
+	if shown {
+		members, _ := c.Roster.Current() // there are none while this node is out of the membership
+		routes.Nodes, routes.Cells = members.Addresses(), c.Routes()
+	}
 	if withLineage {
 		routes.Lineage, err = c.describeLineage(ctx)
 	}
@@ -112,6 +126,25 @@ func (c *ClientServer) describeLineage(ctx context.Context) ([]byte, error) {
 		return nil, c.Admission.Ready()
 	}
 	return json.Marshal(lineage)
+}
+
+func (c *ClientServer) dispatchIf(ctx context.Context, request *pb.Request, permitted permit) (*pb.Reply, error) {
+	switch {
+	case request.GetLogin() != nil:
+		return c.serveLogin(ctx, request.GetLogin())
+	case permitted == nil:
+		return c.dispatch(ctx, request)
+	}
+	// The refusal of a commit is no verdict, since an earlier copy may have been let in. The client asks for the outcome.
+	if err := permitted(ctx); err != nil {
+		return nil, err
+	}
+	reply, err := c.dispatch(ctx, request)
+	if err != nil || len(reply.GetItems()) == 0 {
+		return reply, err
+	}
+	// A watch may have waited through a revocation: see TestTrapAWatchOutlivesItsPermission.
+	return reply, permitted(ctx)
 }
 
 func (c *ClientServer) dispatch(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
@@ -199,6 +232,12 @@ func (c *ClientServer) serveCommit(ctx context.Context, work *pb.Work) (hlc.Time
 	}
 	r.Internal = false
 	revision, err := c.Database.Attempt(ctx, r)
+	if err == nil && r.ChangesAccounts() {
+		// An import has brought users. It has committed, whoever hears of it.
+		if err := c.Gate.Announce(ctx); err != nil {
+			c.Store.Logger.Warn("some nodes may go by the old users and roles for a heartbeat", "error", err)
+		}
+	}
 	if unknown, ok := errors.AsType[*kernel.UnknownError](err); ok {
 		// The client takes every error but an ErrRolledBack for an unknown outcome, and names its own id in that.
 		// So only the cause is sent, or the message would say both twice.

@@ -116,6 +116,15 @@ func (n *Node) Tenure() string {
 	return ""
 }
 
+// SureTenure is Tenure, and whether the node still has its lease's window and its witnesses' grants. While it does, no other can have ended the lease.
+func (n *Node) SureTenure() (key string, sure bool) {
+	g := n.own.Load()
+	if g == nil {
+		return "", false
+	}
+	return g.tenure.Key(), g.tenure.Err() == nil && g.covers(0)
+}
+
 // lasting returns the grants of the node's tenure, or nil if it has none.
 func (n *Node) lasting() *grants {
 	if g := n.own.Load(); g != nil && g.tenure.Err() == nil {

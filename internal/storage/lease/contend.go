@@ -140,7 +140,7 @@ func (h *Holder) outlast(ctx context.Context, key string) (_ hlc.Timestamp, rema
 	}
 	// The bucket's clock may be up to its resolution further on than it shows.
 	now := h.Clock.Monotonic()
-	v.lasting.Add(key, lasting{expires: now + remaining, stale: now + min(max(remaining-resolution, leastVerdictLife), verdictLife)})
+	v.lasting.Add(key, lasting{expires: now + remaining, stale: now + min(max(remaining-Resolution, leastVerdictLife), verdictLife)})
 	return 0, remaining, nil
 }
 

@@ -70,12 +70,12 @@ func (r Record) Final() hlc.Timestamp {
 	return cmp.Or(r.Complete, r.Ceiling)
 }
 
-// resolution is how much earlier than the truth a bucket's modification time can be.
-const resolution = time.Second
+// Resolution is how much earlier than the truth a bucket's modification time can be.
+const Resolution = time.Second
 
 // expiry returns when a lease that was last written at modified runs out, by the bucket's clock.
 func expiry(modified time.Time, duration codec.Duration) time.Time {
-	return modified.Add(time.Duration(duration) + resolution)
+	return modified.Add(time.Duration(duration) + Resolution)
 }
 
 // released has a ceiling of its own, which is the holder's clock. The tenure's is a whole

@@ -26,12 +26,21 @@ func latest(now time.Time, entries []bucket.Entry) time.Time {
 
 // Tenures lists the nodes' leases that had not run out at a time which the bucket's clock has reached.
 // A listing does not show which of them have been ended.
-func Tenures(ctx context.Context, c bucket.Client, now time.Time) (names []lease.Name, _ error) {
+func Tenures(ctx context.Context, c bucket.Client, now time.Time) ([]lease.Name, error) {
+	return tenuresWithin(ctx, c, now, 0)
+}
+
+// TenuresThatMayLast is Tenures for a caller who must miss none. It allows for the resolution of the bucket's clock.
+func TenuresThatMayLast(ctx context.Context, c bucket.Client, now time.Time) ([]lease.Name, error) {
+	return tenuresWithin(ctx, c, now, lease.Resolution)
+}
+
+func tenuresWithin(ctx context.Context, c bucket.Client, now time.Time, margin time.Duration) (names []lease.Name, _ error) {
 	entries, err := c.ListAll(ctx, lease.TenurePrefix)
 	now = latest(now, entries)
 	for _, entry := range entries {
 		name, ok := lease.ParseName(entry.Key)
-		if ok && name.Address != "" && now.Sub(entry.Modified) <= name.Duration {
+		if ok && name.Address != "" && now.Sub(entry.Modified) <= name.Duration+margin {
 			names = append(names, name)
 		}
 	}

@@ -2,12 +2,12 @@ package bench
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 )
@@ -18,15 +18,19 @@ const connections, dialTimeout = 8, 5 * time.Second
 type Etcd []*clientv3.Client
 
 // DialEtcd deals its connections out among the endpoints, and requires each to answer.
-func DialEtcd(ctx context.Context, endpoints []string, config *tls.Config) (e Etcd, _ error) {
+func DialEtcd(ctx context.Context, endpoints []string, config clientv3.Config) (e Etcd, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	for i := range max(connections, len(endpoints)) {
 		endpoint := endpoints[i%len(endpoints)]
-		client, err := clientv3.New(clientv3.Config{Endpoints: []string{endpoint}, TLS: config, Logger: zap.NewNop()})
+		config.Endpoints, config.Logger, config.DialTimeout = []string{endpoint}, zap.NewNop(), dialTimeout
+		client, err := clientv3.New(config)
 		if err == nil {
 			e = append(e, client)
 			_, err = client.Get(ctx, "\x00")
+		}
+		if errors.Is(err, rpctypes.ErrPermissionDenied) {
+			err = nil // it has answered, and the user may have the keys of the load
 		}
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("no answer from %s in etcd's protocol: %w", endpoint, err), e.Close())

@@ -3,7 +3,9 @@ package peer
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -46,6 +48,16 @@ func Identity(ctx context.Context, c bucket.Client, store bucket.Driver, name st
 		return nil, err
 	}
 	return authority.Issue(store, name)
+}
+
+// Secret returns one that all of a database's nodes share, and that whoever may not read the authority cannot work out.
+func Secret(ctx context.Context, c bucket.Client, instance uint64) ([]byte, error) {
+	authority, err := loadAuthority(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	// A copy has the same authority, and its tokens must not open the original.
+	return hkdf.Key(sha256.New, authority.Seed, nil, fmt.Sprint("logins of ", instance), sha256.Size)
 }
 
 func loadAuthority(ctx context.Context, c bucket.Client) (Authority, error) {

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"context"
 	"net"
 )
 
@@ -35,3 +36,16 @@ type clientConn struct {
 }
 
 func (c clientConn) RemoteAddr() net.Addr { return c.origin }
+
+type originKey struct{}
+
+// WithOrigin notes a connection's remote address, if it is an Origin.
+func WithOrigin(ctx context.Context, remote net.Addr) context.Context {
+	return context.WithValue(ctx, originKey{}, remote)
+}
+
+// OriginOf returns nil for a call that has not come through a Mux.
+func OriginOf(ctx context.Context) *Origin {
+	origin, _ := ctx.Value(originKey{}).(*Origin)
+	return origin
+}

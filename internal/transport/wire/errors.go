@@ -37,6 +37,7 @@ var kinds = map[string]error{
 	"newer_format": codec.ErrNewerFormat, "malformed": ErrMalformed, "unready": ErrUnready, "deadline": context.DeadlineExceeded,
 	"rerouted": kv.ErrRerouted, "gap": kv.ErrGap, "postponed": kernel.ErrPostponed,
 	"not_number": kv.ErrNotNumber, "overflow": kv.ErrOverflow, "reserved": kv.ErrReserved, "old_format": kv.ErrOldFormat,
+	"denied": kv.ErrDenied, "bad_token": kv.ErrBadToken,
 }
 
 // Failure returns the reply that carries err.

@@ -73,7 +73,7 @@ func (x Order_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Order_Kind.Descriptor instead.
 func (Order_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{32, 0}
+	return file_picket_proto_rawDescGZIP(), []int{33, 0}
 }
 
 type Request struct {
@@ -97,7 +97,10 @@ type Request struct {
 	//	*Request_History
 	//	*Request_Witness
 	//	*Request_CheckSource
-	Body          isRequest_Body `protobuf_oneof:"body"`
+	//	*Request_Login
+	Body isRequest_Body `protobuf_oneof:"body"`
+	// What a login has returned. Any other text asks for one, if logins are enabled.
+	Token         string `protobuf:"bytes,18,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -281,6 +284,22 @@ func (x *Request) GetCheckSource() *CheckSource {
 	return nil
 }
 
+func (x *Request) GetLogin() *Login {
+	if x != nil {
+		if x, ok := x.Body.(*Request_Login); ok {
+			return x.Login
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
 type isRequest_Body interface {
 	isRequest_Body()
 }
@@ -348,6 +367,10 @@ type Request_CheckSource struct {
 	CheckSource *CheckSource `protobuf:"bytes,16,opt,name=check_source,json=checkSource,proto3,oneof"`
 }
 
+type Request_Login struct {
+	Login *Login `protobuf:"bytes,17,opt,name=login,proto3,oneof"`
+}
+
 func (*Request_Routes) isRequest_Body() {}
 
 func (*Request_Snapshot) isRequest_Body() {}
@@ -378,13 +401,67 @@ func (*Request_Witness) isRequest_Body() {}
 
 func (*Request_CheckSource) isRequest_Body() {}
 
+func (*Request_Login) isRequest_Body() {}
+
+type Login struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          []byte                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Password      []byte                 `protobuf:"bytes,2,opt,name=password,proto3" json:"password,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Login) Reset() {
+	*x = Login{}
+	mi := &file_picket_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Login) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Login) ProtoMessage() {}
+
+func (x *Login) ProtoReflect() protoreflect.Message {
+	mi := &file_picket_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Login.ProtoReflect.Descriptor instead.
+func (*Login) Descriptor() ([]byte, []int) {
+	return file_picket_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Login) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *Login) GetPassword() []byte {
+	if x != nil {
+		return x.Password
+	}
+	return nil
+}
+
 // Only a node may send this.
 type Peer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Clock int64                  `protobuf:"varint,1,opt,name=clock,proto3" json:"clock,omitempty"`
 	// The sender's commit-wait mark: a timestamp that needs no more commit wait.
 	Mark int64 `protobuf:"varint,2,opt,name=mark,proto3" json:"mark,omitempty"`
-	// The cell whose writer it is for, unless it is a hello, a confirm, a report, a ping, a quiet or a call back.
+	// The cell whose writer it is for, unless it is a hello, a confirm, a report, a ping, a quiet, a call back or about the accounts.
 	Cell uint64 `protobuf:"varint,3,opt,name=cell,proto3" json:"cell,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
@@ -408,6 +485,7 @@ type Peer struct {
 	//	*Peer_Quiet
 	//	*Peer_CheckSource
 	//	*Peer_CallBack
+	//	*Peer_ForgetAccounts
 	Body isPeer_Body `protobuf_oneof:"body"`
 	// With a confirm: a revision that clients may have been shown.
 	Revealed int64 `protobuf:"varint,18,opt,name=revealed,proto3" json:"revealed,omitempty"`
@@ -423,7 +501,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_picket_proto_msgTypes[1]
+	mi := &file_picket_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +513,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[1]
+	mi := &file_picket_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +526,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{1}
+	return file_picket_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Peer) GetClock() int64 {
@@ -659,6 +737,15 @@ func (x *Peer) GetCallBack() *Hello {
 	return nil
 }
 
+func (x *Peer) GetForgetAccounts() *Empty {
+	if x != nil {
+		if x, ok := x.Body.(*Peer_ForgetAccounts); ok {
+			return x.ForgetAccounts
+		}
+	}
+	return nil
+}
+
 func (x *Peer) GetRevealed() int64 {
 	if x != nil {
 		return x.Revealed
@@ -774,6 +861,11 @@ type Peer_CallBack struct {
 	CallBack *Hello `protobuf:"bytes,27,opt,name=call_back,json=callBack,proto3,oneof"`
 }
 
+type Peer_ForgetAccounts struct {
+	// The users and roles have changed.
+	ForgetAccounts *Empty `protobuf:"bytes,28,opt,name=forget_accounts,json=forgetAccounts,proto3,oneof"`
+}
+
 func (*Peer_Hello) isPeer_Body() {}
 
 func (*Peer_Confirm) isPeer_Body() {}
@@ -814,6 +906,8 @@ func (*Peer_CheckSource) isPeer_Body() {}
 
 func (*Peer_CallBack) isPeer_Body() {}
 
+func (*Peer_ForgetAccounts) isPeer_Body() {}
+
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Error    *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -844,14 +938,18 @@ type Reply struct {
 	// With a speculative get.
 	Source *Source `protobuf:"bytes,20,opt,name=source,proto3" json:"source,omitempty"`
 	// To a check of a source.
-	Durable       bool `protobuf:"varint,21,opt,name=durable,proto3" json:"durable,omitempty"`
+	Durable bool `protobuf:"varint,21,opt,name=durable,proto3" json:"durable,omitempty"`
+	// To a login. It is empty if logins are not enabled.
+	Token string `protobuf:"bytes,22,opt,name=token,proto3" json:"token,omitempty"`
+	// To a forget_accounts: the key of the node's lease.
+	Tenure        string `protobuf:"bytes,23,opt,name=tenure,proto3" json:"tenure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_picket_proto_msgTypes[2]
+	mi := &file_picket_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +961,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[2]
+	mi := &file_picket_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +974,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{2}
+	return file_picket_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Reply) GetError() *Error {
@@ -1026,6 +1124,20 @@ func (x *Reply) GetDurable() bool {
 	return false
 }
 
+func (x *Reply) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Reply) GetTenure() string {
+	if x != nil {
+		return x.Tenure
+	}
+	return ""
+}
+
 type Error struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Message string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
@@ -1037,7 +1149,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_picket_proto_msgTypes[3]
+	mi := &file_picket_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1161,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[3]
+	mi := &file_picket_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1174,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{3}
+	return file_picket_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Error) GetMessage() string {
@@ -1087,7 +1199,7 @@ type Empty struct {
 
 func (x *Empty) Reset() {
 	*x = Empty{}
-	mi := &file_picket_proto_msgTypes[4]
+	mi := &file_picket_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1211,7 @@ func (x *Empty) String() string {
 func (*Empty) ProtoMessage() {}
 
 func (x *Empty) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[4]
+	mi := &file_picket_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1224,7 @@ func (x *Empty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Empty.ProtoReflect.Descriptor instead.
 func (*Empty) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{4}
+	return file_picket_proto_rawDescGZIP(), []int{5}
 }
 
 type Snapshot struct {
@@ -1129,7 +1241,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_picket_proto_msgTypes[5]
+	mi := &file_picket_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1253,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[5]
+	mi := &file_picket_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1266,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{5}
+	return file_picket_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Snapshot) GetAt() int64 {
@@ -1197,7 +1309,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_picket_proto_msgTypes[6]
+	mi := &file_picket_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1321,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[6]
+	mi := &file_picket_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1334,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{6}
+	return file_picket_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Span) GetStart() []byte {
@@ -1258,7 +1370,7 @@ type Get struct {
 
 func (x *Get) Reset() {
 	*x = Get{}
-	mi := &file_picket_proto_msgTypes[7]
+	mi := &file_picket_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1270,7 +1382,7 @@ func (x *Get) String() string {
 func (*Get) ProtoMessage() {}
 
 func (x *Get) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[7]
+	mi := &file_picket_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1283,7 +1395,7 @@ func (x *Get) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Get.ProtoReflect.Descriptor instead.
 func (*Get) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{7}
+	return file_picket_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Get) GetKey() []byte {
@@ -1320,7 +1432,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_picket_proto_msgTypes[8]
+	mi := &file_picket_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1444,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[8]
+	mi := &file_picket_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1457,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{8}
+	return file_picket_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Source) GetKey() []byte {
@@ -1386,7 +1498,7 @@ type CheckSource struct {
 
 func (x *CheckSource) Reset() {
 	*x = CheckSource{}
-	mi := &file_picket_proto_msgTypes[9]
+	mi := &file_picket_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1510,7 @@ func (x *CheckSource) String() string {
 func (*CheckSource) ProtoMessage() {}
 
 func (x *CheckSource) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[9]
+	mi := &file_picket_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1523,7 @@ func (x *CheckSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckSource.ProtoReflect.Descriptor instead.
 func (*CheckSource) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{9}
+	return file_picket_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CheckSource) GetSource() *Source {
@@ -1442,7 +1554,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_picket_proto_msgTypes[10]
+	mi := &file_picket_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1566,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[10]
+	mi := &file_picket_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1579,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{10}
+	return file_picket_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Scan) GetSpan() *Span {
@@ -1523,7 +1635,7 @@ type History struct {
 
 func (x *History) Reset() {
 	*x = History{}
-	mi := &file_picket_proto_msgTypes[11]
+	mi := &file_picket_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1647,7 @@ func (x *History) String() string {
 func (*History) ProtoMessage() {}
 
 func (x *History) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[11]
+	mi := &file_picket_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1660,7 @@ func (x *History) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use History.ProtoReflect.Descriptor instead.
 func (*History) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{11}
+	return file_picket_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *History) GetSpan() *Span {
@@ -1587,7 +1699,7 @@ type Item struct {
 
 func (x *Item) Reset() {
 	*x = Item{}
-	mi := &file_picket_proto_msgTypes[12]
+	mi := &file_picket_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1599,7 +1711,7 @@ func (x *Item) String() string {
 func (*Item) ProtoMessage() {}
 
 func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[12]
+	mi := &file_picket_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1612,7 +1724,7 @@ func (x *Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Item.ProtoReflect.Descriptor instead.
 func (*Item) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{12}
+	return file_picket_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Item) GetKey() []byte {
@@ -1677,7 +1789,7 @@ type ID struct {
 
 func (x *ID) Reset() {
 	*x = ID{}
-	mi := &file_picket_proto_msgTypes[13]
+	mi := &file_picket_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1801,7 @@ func (x *ID) String() string {
 func (*ID) ProtoMessage() {}
 
 func (x *ID) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[13]
+	mi := &file_picket_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1814,7 @@ func (x *ID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ID.ProtoReflect.Descriptor instead.
 func (*ID) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{13}
+	return file_picket_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ID) GetDomain() uint32 {
@@ -1756,7 +1868,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_picket_proto_msgTypes[14]
+	mi := &file_picket_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1768,7 +1880,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[14]
+	mi := &file_picket_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1781,7 +1893,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{14}
+	return file_picket_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Write) GetKey() []byte {
@@ -1852,7 +1964,7 @@ type Append struct {
 
 func (x *Append) Reset() {
 	*x = Append{}
-	mi := &file_picket_proto_msgTypes[15]
+	mi := &file_picket_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1864,7 +1976,7 @@ func (x *Append) String() string {
 func (*Append) ProtoMessage() {}
 
 func (x *Append) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[15]
+	mi := &file_picket_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1877,7 +1989,7 @@ func (x *Append) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Append.ProtoReflect.Descriptor instead.
 func (*Append) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{15}
+	return file_picket_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Append) GetPrefix() []byte {
@@ -1921,7 +2033,7 @@ type Reservation struct {
 
 func (x *Reservation) Reset() {
 	*x = Reservation{}
-	mi := &file_picket_proto_msgTypes[16]
+	mi := &file_picket_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1933,7 +2045,7 @@ func (x *Reservation) String() string {
 func (*Reservation) ProtoMessage() {}
 
 func (x *Reservation) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[16]
+	mi := &file_picket_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1946,7 +2058,7 @@ func (x *Reservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
 func (*Reservation) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{16}
+	return file_picket_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Reservation) GetName() []byte {
@@ -2005,7 +2117,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_picket_proto_msgTypes[17]
+	mi := &file_picket_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2017,7 +2129,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[17]
+	mi := &file_picket_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2030,7 +2142,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{17}
+	return file_picket_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Work) GetId() *ID {
@@ -2120,7 +2232,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_picket_proto_msgTypes[18]
+	mi := &file_picket_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2132,7 +2244,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[18]
+	mi := &file_picket_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2145,7 +2257,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{18}
+	return file_picket_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Claim) GetWork() *Work {
@@ -2173,7 +2285,7 @@ type Decide struct {
 
 func (x *Decide) Reset() {
 	*x = Decide{}
-	mi := &file_picket_proto_msgTypes[19]
+	mi := &file_picket_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2185,7 +2297,7 @@ func (x *Decide) String() string {
 func (*Decide) ProtoMessage() {}
 
 func (x *Decide) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[19]
+	mi := &file_picket_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2198,7 +2310,7 @@ func (x *Decide) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decide.ProtoReflect.Descriptor instead.
 func (*Decide) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{19}
+	return file_picket_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Decide) GetWork() *Work {
@@ -2233,7 +2345,7 @@ type Apply struct {
 
 func (x *Apply) Reset() {
 	*x = Apply{}
-	mi := &file_picket_proto_msgTypes[20]
+	mi := &file_picket_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2245,7 +2357,7 @@ func (x *Apply) String() string {
 func (*Apply) ProtoMessage() {}
 
 func (x *Apply) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[20]
+	mi := &file_picket_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2258,7 +2370,7 @@ func (x *Apply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Apply.ProtoReflect.Descriptor instead.
 func (*Apply) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{20}
+	return file_picket_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Apply) GetId() *ID {
@@ -2293,7 +2405,7 @@ type Countdown struct {
 
 func (x *Countdown) Reset() {
 	*x = Countdown{}
-	mi := &file_picket_proto_msgTypes[21]
+	mi := &file_picket_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2305,7 +2417,7 @@ func (x *Countdown) String() string {
 func (*Countdown) ProtoMessage() {}
 
 func (x *Countdown) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[21]
+	mi := &file_picket_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2318,7 +2430,7 @@ func (x *Countdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Countdown.ProtoReflect.Descriptor instead.
 func (*Countdown) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{21}
+	return file_picket_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Countdown) GetLease() int64 {
@@ -2346,7 +2458,7 @@ type TimeLeft struct {
 
 func (x *TimeLeft) Reset() {
 	*x = TimeLeft{}
-	mi := &file_picket_proto_msgTypes[22]
+	mi := &file_picket_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2358,7 +2470,7 @@ func (x *TimeLeft) String() string {
 func (*TimeLeft) ProtoMessage() {}
 
 func (x *TimeLeft) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[22]
+	mi := &file_picket_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2371,7 +2483,7 @@ func (x *TimeLeft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeLeft.ProtoReflect.Descriptor instead.
 func (*TimeLeft) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{22}
+	return file_picket_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *TimeLeft) GetSeconds() int64 {
@@ -2400,7 +2512,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_picket_proto_msgTypes[23]
+	mi := &file_picket_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2412,7 +2524,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[23]
+	mi := &file_picket_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2425,7 +2537,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{23}
+	return file_picket_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Hold) GetCell() uint64 {
@@ -2474,7 +2586,7 @@ type Hello struct {
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_picket_proto_msgTypes[24]
+	mi := &file_picket_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2486,7 +2598,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[24]
+	mi := &file_picket_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2499,7 +2611,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{24}
+	return file_picket_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Hello) GetName() string {
@@ -2601,7 +2713,7 @@ type Witness struct {
 
 func (x *Witness) Reset() {
 	*x = Witness{}
-	mi := &file_picket_proto_msgTypes[25]
+	mi := &file_picket_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2613,7 +2725,7 @@ func (x *Witness) String() string {
 func (*Witness) ProtoMessage() {}
 
 func (x *Witness) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[25]
+	mi := &file_picket_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2626,7 +2738,7 @@ func (x *Witness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Witness.ProtoReflect.Descriptor instead.
 func (*Witness) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{25}
+	return file_picket_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Witness) GetBody() isWitness_Body {
@@ -2698,7 +2810,7 @@ type Beat struct {
 
 func (x *Beat) Reset() {
 	*x = Beat{}
-	mi := &file_picket_proto_msgTypes[26]
+	mi := &file_picket_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2710,7 +2822,7 @@ func (x *Beat) String() string {
 func (*Beat) ProtoMessage() {}
 
 func (x *Beat) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[26]
+	mi := &file_picket_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2723,7 +2835,7 @@ func (x *Beat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Beat.ProtoReflect.Descriptor instead.
 func (*Beat) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{26}
+	return file_picket_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Beat) GetPulse() *Pulse {
@@ -2761,7 +2873,7 @@ type Pulse struct {
 
 func (x *Pulse) Reset() {
 	*x = Pulse{}
-	mi := &file_picket_proto_msgTypes[27]
+	mi := &file_picket_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2773,7 +2885,7 @@ func (x *Pulse) String() string {
 func (*Pulse) ProtoMessage() {}
 
 func (x *Pulse) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[27]
+	mi := &file_picket_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2786,7 +2898,7 @@ func (x *Pulse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pulse.ProtoReflect.Descriptor instead.
 func (*Pulse) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{27}
+	return file_picket_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Pulse) GetTenure() string {
@@ -2849,7 +2961,7 @@ type Testimony struct {
 
 func (x *Testimony) Reset() {
 	*x = Testimony{}
-	mi := &file_picket_proto_msgTypes[28]
+	mi := &file_picket_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2861,7 +2973,7 @@ func (x *Testimony) String() string {
 func (*Testimony) ProtoMessage() {}
 
 func (x *Testimony) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[28]
+	mi := &file_picket_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2874,7 +2986,7 @@ func (x *Testimony) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Testimony.ProtoReflect.Descriptor instead.
 func (*Testimony) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{28}
+	return file_picket_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Testimony) GetHolder() string {
@@ -2934,7 +3046,7 @@ type Routes struct {
 
 func (x *Routes) Reset() {
 	*x = Routes{}
-	mi := &file_picket_proto_msgTypes[29]
+	mi := &file_picket_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2946,7 +3058,7 @@ func (x *Routes) String() string {
 func (*Routes) ProtoMessage() {}
 
 func (x *Routes) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[29]
+	mi := &file_picket_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2959,7 +3071,7 @@ func (x *Routes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routes.ProtoReflect.Descriptor instead.
 func (*Routes) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{29}
+	return file_picket_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Routes) GetDomain() uint32 {
@@ -3008,7 +3120,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_picket_proto_msgTypes[30]
+	mi := &file_picket_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3020,7 +3132,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[30]
+	mi := &file_picket_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3033,7 +3145,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{30}
+	return file_picket_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Route) GetCell() uint64 {
@@ -3067,7 +3179,7 @@ type Replicate struct {
 
 func (x *Replicate) Reset() {
 	*x = Replicate{}
-	mi := &file_picket_proto_msgTypes[31]
+	mi := &file_picket_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3079,7 +3191,7 @@ func (x *Replicate) String() string {
 func (*Replicate) ProtoMessage() {}
 
 func (x *Replicate) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[31]
+	mi := &file_picket_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3092,7 +3204,7 @@ func (x *Replicate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replicate.ProtoReflect.Descriptor instead.
 func (*Replicate) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{31}
+	return file_picket_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Replicate) GetOrders() []*Order {
@@ -3119,7 +3231,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_picket_proto_msgTypes[32]
+	mi := &file_picket_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3131,7 +3243,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[32]
+	mi := &file_picket_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3144,7 +3256,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{32}
+	return file_picket_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Order) GetKind() Order_Kind {
@@ -3208,7 +3320,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_picket_proto_msgTypes[33]
+	mi := &file_picket_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3220,7 +3332,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[33]
+	mi := &file_picket_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3233,7 +3345,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{33}
+	return file_picket_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Batch) GetPrevious() int64 {
@@ -3269,7 +3381,7 @@ type Replicated struct {
 
 func (x *Replicated) Reset() {
 	*x = Replicated{}
-	mi := &file_picket_proto_msgTypes[34]
+	mi := &file_picket_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3281,7 +3393,7 @@ func (x *Replicated) String() string {
 func (*Replicated) ProtoMessage() {}
 
 func (x *Replicated) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[34]
+	mi := &file_picket_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3294,7 +3406,7 @@ func (x *Replicated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replicated.ProtoReflect.Descriptor instead.
 func (*Replicated) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{34}
+	return file_picket_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Replicated) GetNode() string {
@@ -3329,7 +3441,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_picket_proto_msgTypes[35]
+	mi := &file_picket_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3341,7 +3453,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_picket_proto_msgTypes[35]
+	mi := &file_picket_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3354,7 +3466,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_picket_proto_rawDescGZIP(), []int{35}
+	return file_picket_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Answer) GetRefusal() string {
@@ -3375,7 +3487,7 @@ var File_picket_proto protoreflect.FileDescriptor
 
 const file_picket_proto_rawDesc = "" +
 	"\n" +
-	"\fpicket.proto\x12\tpicket.v1\"\xa9\x05\n" +
+	"\fpicket.proto\x12\tpicket.v1\"\xe9\x05\n" +
 	"\aRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12*\n" +
 	"\x06routes\x18\x02 \x01(\v2\x10.picket.v1.EmptyH\x00R\x06routes\x121\n" +
@@ -3393,8 +3505,13 @@ const file_picket_proto_rawDesc = "" +
 	"\x05split\x18\r \x01(\fH\x00R\x05split\x12.\n" +
 	"\ahistory\x18\x0e \x01(\v2\x12.picket.v1.HistoryH\x00R\ahistory\x12.\n" +
 	"\awitness\x18\x0f \x01(\v2\x12.picket.v1.WitnessH\x00R\awitness\x12;\n" +
-	"\fcheck_source\x18\x10 \x01(\v2\x16.picket.v1.CheckSourceH\x00R\vcheckSourceB\x06\n" +
-	"\x04body\"\xa1\b\n" +
+	"\fcheck_source\x18\x10 \x01(\v2\x16.picket.v1.CheckSourceH\x00R\vcheckSource\x12(\n" +
+	"\x05login\x18\x11 \x01(\v2\x10.picket.v1.LoginH\x00R\x05login\x12\x14\n" +
+	"\x05token\x18\x12 \x01(\tR\x05tokenB\x06\n" +
+	"\x04body\"7\n" +
+	"\x05Login\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\fR\x04user\x12\x1a\n" +
+	"\bpassword\x18\x02 \x01(\fR\bpassword\"\xde\b\n" +
 	"\x04Peer\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x12\n" +
 	"\x04mark\x18\x02 \x01(\x03R\x04mark\x12\x12\n" +
@@ -3420,13 +3537,14 @@ const file_picket_proto_rawDesc = "" +
 	"pingBucket\x12*\n" +
 	"\x05quiet\x18\x19 \x01(\v2\x12.picket.v1.HistoryH\x00R\x05quiet\x12;\n" +
 	"\fcheck_source\x18\x1a \x01(\v2\x16.picket.v1.CheckSourceH\x00R\vcheckSource\x12/\n" +
-	"\tcall_back\x18\x1b \x01(\v2\x10.picket.v1.HelloH\x00R\bcallBack\x12\x1a\n" +
+	"\tcall_back\x18\x1b \x01(\v2\x10.picket.v1.HelloH\x00R\bcallBack\x12;\n" +
+	"\x0fforget_accounts\x18\x1c \x01(\v2\x10.picket.v1.EmptyH\x00R\x0eforgetAccounts\x12\x1a\n" +
 	"\brevealed\x18\x12 \x01(\x03R\brevealed\x12\x14\n" +
 	"\x05cells\x18\x15 \x01(\rR\x05cells\x12\x1d\n" +
 	"\n" +
 	"applied_by\x18\x16 \x03(\fR\tappliedBy\x12!\n" +
 	"\fknown_digest\x18\x18 \x01(\x06R\vknownDigestB\x06\n" +
-	"\x04body\"\xdc\x05\n" +
+	"\x04body\"\x8a\x06\n" +
 	"\x05Reply\x12&\n" +
 	"\x05error\x18\x01 \x01(\v2\x10.picket.v1.ErrorR\x05error\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x03R\x05clock\x12\x12\n" +
@@ -3454,7 +3572,9 @@ const file_picket_proto_rawDesc = "" +
 	"\vquiet_cells\x18\x13 \x03(\x04R\n" +
 	"quietCells\x12)\n" +
 	"\x06source\x18\x14 \x01(\v2\x11.picket.v1.SourceR\x06source\x12\x18\n" +
-	"\adurable\x18\x15 \x01(\bR\adurable\"7\n" +
+	"\adurable\x18\x15 \x01(\bR\adurable\x12\x14\n" +
+	"\x05token\x18\x16 \x01(\tR\x05token\x12\x16\n" +
+	"\x06tenure\x18\x17 \x01(\tR\x06tenure\"7\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\"\a\n" +
@@ -3654,120 +3774,123 @@ func file_picket_proto_rawDescGZIP() []byte {
 }
 
 var file_picket_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_picket_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_picket_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_picket_proto_goTypes = []any{
 	(Order_Kind)(0),     // 0: picket.v1.Order.Kind
 	(*Request)(nil),     // 1: picket.v1.Request
-	(*Peer)(nil),        // 2: picket.v1.Peer
-	(*Reply)(nil),       // 3: picket.v1.Reply
-	(*Error)(nil),       // 4: picket.v1.Error
-	(*Empty)(nil),       // 5: picket.v1.Empty
-	(*Snapshot)(nil),    // 6: picket.v1.Snapshot
-	(*Span)(nil),        // 7: picket.v1.Span
-	(*Get)(nil),         // 8: picket.v1.Get
-	(*Source)(nil),      // 9: picket.v1.Source
-	(*CheckSource)(nil), // 10: picket.v1.CheckSource
-	(*Scan)(nil),        // 11: picket.v1.Scan
-	(*History)(nil),     // 12: picket.v1.History
-	(*Item)(nil),        // 13: picket.v1.Item
-	(*ID)(nil),          // 14: picket.v1.ID
-	(*Write)(nil),       // 15: picket.v1.Write
-	(*Append)(nil),      // 16: picket.v1.Append
-	(*Reservation)(nil), // 17: picket.v1.Reservation
-	(*Work)(nil),        // 18: picket.v1.Work
-	(*Claim)(nil),       // 19: picket.v1.Claim
-	(*Decide)(nil),      // 20: picket.v1.Decide
-	(*Apply)(nil),       // 21: picket.v1.Apply
-	(*Countdown)(nil),   // 22: picket.v1.Countdown
-	(*TimeLeft)(nil),    // 23: picket.v1.TimeLeft
-	(*Hold)(nil),        // 24: picket.v1.Hold
-	(*Hello)(nil),       // 25: picket.v1.Hello
-	(*Witness)(nil),     // 26: picket.v1.Witness
-	(*Beat)(nil),        // 27: picket.v1.Beat
-	(*Pulse)(nil),       // 28: picket.v1.Pulse
-	(*Testimony)(nil),   // 29: picket.v1.Testimony
-	(*Routes)(nil),      // 30: picket.v1.Routes
-	(*Route)(nil),       // 31: picket.v1.Route
-	(*Replicate)(nil),   // 32: picket.v1.Replicate
-	(*Order)(nil),       // 33: picket.v1.Order
-	(*Batch)(nil),       // 34: picket.v1.Batch
-	(*Replicated)(nil),  // 35: picket.v1.Replicated
-	(*Answer)(nil),      // 36: picket.v1.Answer
+	(*Login)(nil),       // 2: picket.v1.Login
+	(*Peer)(nil),        // 3: picket.v1.Peer
+	(*Reply)(nil),       // 4: picket.v1.Reply
+	(*Error)(nil),       // 5: picket.v1.Error
+	(*Empty)(nil),       // 6: picket.v1.Empty
+	(*Snapshot)(nil),    // 7: picket.v1.Snapshot
+	(*Span)(nil),        // 8: picket.v1.Span
+	(*Get)(nil),         // 9: picket.v1.Get
+	(*Source)(nil),      // 10: picket.v1.Source
+	(*CheckSource)(nil), // 11: picket.v1.CheckSource
+	(*Scan)(nil),        // 12: picket.v1.Scan
+	(*History)(nil),     // 13: picket.v1.History
+	(*Item)(nil),        // 14: picket.v1.Item
+	(*ID)(nil),          // 15: picket.v1.ID
+	(*Write)(nil),       // 16: picket.v1.Write
+	(*Append)(nil),      // 17: picket.v1.Append
+	(*Reservation)(nil), // 18: picket.v1.Reservation
+	(*Work)(nil),        // 19: picket.v1.Work
+	(*Claim)(nil),       // 20: picket.v1.Claim
+	(*Decide)(nil),      // 21: picket.v1.Decide
+	(*Apply)(nil),       // 22: picket.v1.Apply
+	(*Countdown)(nil),   // 23: picket.v1.Countdown
+	(*TimeLeft)(nil),    // 24: picket.v1.TimeLeft
+	(*Hold)(nil),        // 25: picket.v1.Hold
+	(*Hello)(nil),       // 26: picket.v1.Hello
+	(*Witness)(nil),     // 27: picket.v1.Witness
+	(*Beat)(nil),        // 28: picket.v1.Beat
+	(*Pulse)(nil),       // 29: picket.v1.Pulse
+	(*Testimony)(nil),   // 30: picket.v1.Testimony
+	(*Routes)(nil),      // 31: picket.v1.Routes
+	(*Route)(nil),       // 32: picket.v1.Route
+	(*Replicate)(nil),   // 33: picket.v1.Replicate
+	(*Order)(nil),       // 34: picket.v1.Order
+	(*Batch)(nil),       // 35: picket.v1.Batch
+	(*Replicated)(nil),  // 36: picket.v1.Replicated
+	(*Answer)(nil),      // 37: picket.v1.Answer
 }
 var file_picket_proto_depIdxs = []int32{
-	5,  // 0: picket.v1.Request.routes:type_name -> picket.v1.Empty
-	6,  // 1: picket.v1.Request.snapshot:type_name -> picket.v1.Snapshot
-	8,  // 2: picket.v1.Request.get:type_name -> picket.v1.Get
-	11, // 3: picket.v1.Request.scan:type_name -> picket.v1.Scan
-	18, // 4: picket.v1.Request.commit:type_name -> picket.v1.Work
-	19, // 5: picket.v1.Request.claim:type_name -> picket.v1.Claim
-	14, // 6: picket.v1.Request.outcome:type_name -> picket.v1.ID
-	12, // 7: picket.v1.Request.watch:type_name -> picket.v1.History
-	2,  // 8: picket.v1.Request.peer:type_name -> picket.v1.Peer
-	32, // 9: picket.v1.Request.replicate:type_name -> picket.v1.Replicate
-	12, // 10: picket.v1.Request.history:type_name -> picket.v1.History
-	26, // 11: picket.v1.Request.witness:type_name -> picket.v1.Witness
-	10, // 12: picket.v1.Request.check_source:type_name -> picket.v1.CheckSource
-	25, // 13: picket.v1.Peer.hello:type_name -> picket.v1.Hello
-	8,  // 14: picket.v1.Peer.get:type_name -> picket.v1.Get
-	11, // 15: picket.v1.Peer.scan:type_name -> picket.v1.Scan
-	12, // 16: picket.v1.Peer.history:type_name -> picket.v1.History
-	12, // 17: picket.v1.Peer.await:type_name -> picket.v1.History
-	18, // 18: picket.v1.Peer.stage:type_name -> picket.v1.Work
-	20, // 19: picket.v1.Peer.decide:type_name -> picket.v1.Decide
-	14, // 20: picket.v1.Peer.resolve:type_name -> picket.v1.ID
-	21, // 21: picket.v1.Peer.apply:type_name -> picket.v1.Apply
-	14, // 22: picket.v1.Peer.delivered:type_name -> picket.v1.ID
-	14, // 23: picket.v1.Peer.guard:type_name -> picket.v1.ID
-	19, // 24: picket.v1.Peer.claim:type_name -> picket.v1.Claim
-	22, // 25: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
-	5,  // 26: picket.v1.Peer.report:type_name -> picket.v1.Empty
-	5,  // 27: picket.v1.Peer.ping_bucket:type_name -> picket.v1.Empty
-	12, // 28: picket.v1.Peer.quiet:type_name -> picket.v1.History
-	10, // 29: picket.v1.Peer.check_source:type_name -> picket.v1.CheckSource
-	25, // 30: picket.v1.Peer.call_back:type_name -> picket.v1.Hello
-	4,  // 31: picket.v1.Reply.error:type_name -> picket.v1.Error
-	13, // 32: picket.v1.Reply.items:type_name -> picket.v1.Item
-	7,  // 33: picket.v1.Reply.rest:type_name -> picket.v1.Span
-	24, // 34: picket.v1.Reply.held:type_name -> picket.v1.Hold
-	25, // 35: picket.v1.Reply.hello:type_name -> picket.v1.Hello
-	30, // 36: picket.v1.Reply.routes:type_name -> picket.v1.Routes
-	23, // 37: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
-	35, // 38: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
-	29, // 39: picket.v1.Reply.testimony:type_name -> picket.v1.Testimony
-	9,  // 40: picket.v1.Reply.source:type_name -> picket.v1.Source
-	9,  // 41: picket.v1.CheckSource.source:type_name -> picket.v1.Source
-	7,  // 42: picket.v1.Scan.span:type_name -> picket.v1.Span
-	7,  // 43: picket.v1.History.span:type_name -> picket.v1.Span
-	7,  // 44: picket.v1.Append.keys:type_name -> picket.v1.Span
-	7,  // 45: picket.v1.Reservation.reads:type_name -> picket.v1.Span
-	7,  // 46: picket.v1.Reservation.writes:type_name -> picket.v1.Span
-	7,  // 47: picket.v1.Reservation.appends:type_name -> picket.v1.Span
-	14, // 48: picket.v1.Work.id:type_name -> picket.v1.ID
-	7,  // 49: picket.v1.Work.reads:type_name -> picket.v1.Span
-	15, // 50: picket.v1.Work.writes:type_name -> picket.v1.Write
-	16, // 51: picket.v1.Work.appends:type_name -> picket.v1.Append
-	17, // 52: picket.v1.Work.reservation:type_name -> picket.v1.Reservation
-	9,  // 53: picket.v1.Work.sources:type_name -> picket.v1.Source
-	18, // 54: picket.v1.Claim.work:type_name -> picket.v1.Work
-	18, // 55: picket.v1.Decide.work:type_name -> picket.v1.Work
-	14, // 56: picket.v1.Apply.id:type_name -> picket.v1.ID
-	24, // 57: picket.v1.Hello.held:type_name -> picket.v1.Hold
-	27, // 58: picket.v1.Witness.beat:type_name -> picket.v1.Beat
-	28, // 59: picket.v1.Beat.pulse:type_name -> picket.v1.Pulse
-	28, // 60: picket.v1.Testimony.pulse:type_name -> picket.v1.Pulse
-	31, // 61: picket.v1.Routes.cells:type_name -> picket.v1.Route
-	7,  // 62: picket.v1.Route.span:type_name -> picket.v1.Span
-	33, // 63: picket.v1.Replicate.orders:type_name -> picket.v1.Order
-	0,  // 64: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
-	34, // 65: picket.v1.Order.batches:type_name -> picket.v1.Batch
-	36, // 66: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
-	34, // 67: picket.v1.Answer.batches:type_name -> picket.v1.Batch
-	68, // [68:68] is the sub-list for method output_type
-	68, // [68:68] is the sub-list for method input_type
-	68, // [68:68] is the sub-list for extension type_name
-	68, // [68:68] is the sub-list for extension extendee
-	0,  // [0:68] is the sub-list for field type_name
+	6,  // 0: picket.v1.Request.routes:type_name -> picket.v1.Empty
+	7,  // 1: picket.v1.Request.snapshot:type_name -> picket.v1.Snapshot
+	9,  // 2: picket.v1.Request.get:type_name -> picket.v1.Get
+	12, // 3: picket.v1.Request.scan:type_name -> picket.v1.Scan
+	19, // 4: picket.v1.Request.commit:type_name -> picket.v1.Work
+	20, // 5: picket.v1.Request.claim:type_name -> picket.v1.Claim
+	15, // 6: picket.v1.Request.outcome:type_name -> picket.v1.ID
+	13, // 7: picket.v1.Request.watch:type_name -> picket.v1.History
+	3,  // 8: picket.v1.Request.peer:type_name -> picket.v1.Peer
+	33, // 9: picket.v1.Request.replicate:type_name -> picket.v1.Replicate
+	13, // 10: picket.v1.Request.history:type_name -> picket.v1.History
+	27, // 11: picket.v1.Request.witness:type_name -> picket.v1.Witness
+	11, // 12: picket.v1.Request.check_source:type_name -> picket.v1.CheckSource
+	2,  // 13: picket.v1.Request.login:type_name -> picket.v1.Login
+	26, // 14: picket.v1.Peer.hello:type_name -> picket.v1.Hello
+	9,  // 15: picket.v1.Peer.get:type_name -> picket.v1.Get
+	12, // 16: picket.v1.Peer.scan:type_name -> picket.v1.Scan
+	13, // 17: picket.v1.Peer.history:type_name -> picket.v1.History
+	13, // 18: picket.v1.Peer.await:type_name -> picket.v1.History
+	19, // 19: picket.v1.Peer.stage:type_name -> picket.v1.Work
+	21, // 20: picket.v1.Peer.decide:type_name -> picket.v1.Decide
+	15, // 21: picket.v1.Peer.resolve:type_name -> picket.v1.ID
+	22, // 22: picket.v1.Peer.apply:type_name -> picket.v1.Apply
+	15, // 23: picket.v1.Peer.delivered:type_name -> picket.v1.ID
+	15, // 24: picket.v1.Peer.guard:type_name -> picket.v1.ID
+	20, // 25: picket.v1.Peer.claim:type_name -> picket.v1.Claim
+	23, // 26: picket.v1.Peer.countdown:type_name -> picket.v1.Countdown
+	6,  // 27: picket.v1.Peer.report:type_name -> picket.v1.Empty
+	6,  // 28: picket.v1.Peer.ping_bucket:type_name -> picket.v1.Empty
+	13, // 29: picket.v1.Peer.quiet:type_name -> picket.v1.History
+	11, // 30: picket.v1.Peer.check_source:type_name -> picket.v1.CheckSource
+	26, // 31: picket.v1.Peer.call_back:type_name -> picket.v1.Hello
+	6,  // 32: picket.v1.Peer.forget_accounts:type_name -> picket.v1.Empty
+	5,  // 33: picket.v1.Reply.error:type_name -> picket.v1.Error
+	14, // 34: picket.v1.Reply.items:type_name -> picket.v1.Item
+	8,  // 35: picket.v1.Reply.rest:type_name -> picket.v1.Span
+	25, // 36: picket.v1.Reply.held:type_name -> picket.v1.Hold
+	26, // 37: picket.v1.Reply.hello:type_name -> picket.v1.Hello
+	31, // 38: picket.v1.Reply.routes:type_name -> picket.v1.Routes
+	24, // 39: picket.v1.Reply.time_left:type_name -> picket.v1.TimeLeft
+	36, // 40: picket.v1.Reply.replicated:type_name -> picket.v1.Replicated
+	30, // 41: picket.v1.Reply.testimony:type_name -> picket.v1.Testimony
+	10, // 42: picket.v1.Reply.source:type_name -> picket.v1.Source
+	10, // 43: picket.v1.CheckSource.source:type_name -> picket.v1.Source
+	8,  // 44: picket.v1.Scan.span:type_name -> picket.v1.Span
+	8,  // 45: picket.v1.History.span:type_name -> picket.v1.Span
+	8,  // 46: picket.v1.Append.keys:type_name -> picket.v1.Span
+	8,  // 47: picket.v1.Reservation.reads:type_name -> picket.v1.Span
+	8,  // 48: picket.v1.Reservation.writes:type_name -> picket.v1.Span
+	8,  // 49: picket.v1.Reservation.appends:type_name -> picket.v1.Span
+	15, // 50: picket.v1.Work.id:type_name -> picket.v1.ID
+	8,  // 51: picket.v1.Work.reads:type_name -> picket.v1.Span
+	16, // 52: picket.v1.Work.writes:type_name -> picket.v1.Write
+	17, // 53: picket.v1.Work.appends:type_name -> picket.v1.Append
+	18, // 54: picket.v1.Work.reservation:type_name -> picket.v1.Reservation
+	10, // 55: picket.v1.Work.sources:type_name -> picket.v1.Source
+	19, // 56: picket.v1.Claim.work:type_name -> picket.v1.Work
+	19, // 57: picket.v1.Decide.work:type_name -> picket.v1.Work
+	15, // 58: picket.v1.Apply.id:type_name -> picket.v1.ID
+	25, // 59: picket.v1.Hello.held:type_name -> picket.v1.Hold
+	28, // 60: picket.v1.Witness.beat:type_name -> picket.v1.Beat
+	29, // 61: picket.v1.Beat.pulse:type_name -> picket.v1.Pulse
+	29, // 62: picket.v1.Testimony.pulse:type_name -> picket.v1.Pulse
+	32, // 63: picket.v1.Routes.cells:type_name -> picket.v1.Route
+	8,  // 64: picket.v1.Route.span:type_name -> picket.v1.Span
+	34, // 65: picket.v1.Replicate.orders:type_name -> picket.v1.Order
+	0,  // 66: picket.v1.Order.kind:type_name -> picket.v1.Order.Kind
+	35, // 67: picket.v1.Order.batches:type_name -> picket.v1.Batch
+	37, // 68: picket.v1.Replicated.answers:type_name -> picket.v1.Answer
+	35, // 69: picket.v1.Answer.batches:type_name -> picket.v1.Batch
+	70, // [70:70] is the sub-list for method output_type
+	70, // [70:70] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_picket_proto_init() }
@@ -3791,8 +3914,9 @@ func file_picket_proto_init() {
 		(*Request_History)(nil),
 		(*Request_Witness)(nil),
 		(*Request_CheckSource)(nil),
+		(*Request_Login)(nil),
 	}
-	file_picket_proto_msgTypes[1].OneofWrappers = []any{
+	file_picket_proto_msgTypes[2].OneofWrappers = []any{
 		(*Peer_Hello)(nil),
 		(*Peer_Confirm)(nil),
 		(*Peer_Get)(nil),
@@ -3813,9 +3937,10 @@ func file_picket_proto_init() {
 		(*Peer_Quiet)(nil),
 		(*Peer_CheckSource)(nil),
 		(*Peer_CallBack)(nil),
+		(*Peer_ForgetAccounts)(nil),
 	}
-	file_picket_proto_msgTypes[14].OneofWrappers = []any{}
-	file_picket_proto_msgTypes[25].OneofWrappers = []any{
+	file_picket_proto_msgTypes[15].OneofWrappers = []any{}
+	file_picket_proto_msgTypes[26].OneofWrappers = []any{
 		(*Witness_Beat)(nil),
 		(*Witness_Canvass)(nil),
 		(*Witness_Stop)(nil),
@@ -3826,7 +3951,7 @@ func file_picket_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_picket_proto_rawDesc), len(file_picket_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
