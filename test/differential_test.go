@@ -21,6 +21,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
@@ -45,12 +46,16 @@ type differential struct {
 	// revisions holds Picket's for each of etcd's, from 1.
 	revisions []int64
 	watches   []int64
+	// lastFailure is what both have answered to the last request.
+	lastFailure error
 }
 
 // A side is one server, with a stream of watches.
 type side struct {
 	conn   *grpc.ClientConn
 	stream pb.Watch_WatchClient
+	// token goes with its calls, unless it is empty.
+	token string
 
 	mu        sync.Mutex
 	responses []*pb.WatchResponse
@@ -127,7 +132,15 @@ func rangeStream(ctx context.Context, conn *grpc.ClientConn, request *pb.RangeRe
 	return err
 }
 
+func (s *side) withToken(ctx context.Context) context.Context {
+	if s.token == "" {
+		return ctx
+	}
+	return metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, s.token)
+}
+
 func (s *side) send(ctx context.Context, c call, request proto.Message) (proto.Message, error) {
+	ctx = s.withToken(ctx)
 	response := proto.Clone(c.response)
 	if c.method == pb.KV_RangeStream_FullMethodName {
 		return response, rangeStream(ctx, s.conn, request.(*pb.RangeRequest), response)
@@ -141,6 +154,10 @@ func (s *side) send(ctx context.Context, c call, request proto.Message) (proto.M
 		slices.SortFunc(r.GetKeys(), bytes.Compare)
 		r.TTL = min(r.GetTTL(), 1)
 	}
+	if strings.HasPrefix(c.method, "/etcdserverpb.Auth/") {
+		// Picket does not ask every cell for the latest revision here.
+		response.ProtoReflect().Clear(response.ProtoReflect().Descriptor().Fields().ByName("header"))
+	}
 	return response, err
 }
 
@@ -150,6 +167,7 @@ func revisionOf(response proto.Message) int64 {
 
 func (d *differential) compare(c call) (failed bool) {
 	got, gotErr := d.picket.send(d.Context(), c, d.toPicket(c.request))
+	d.lastFailure = gotErr
 	if errors.Is(gotErr, rpctypes.ErrGRPCDuplicateKey) && c.stricter {
 		return true
 	}

@@ -81,18 +81,28 @@ type Server struct {
 	serving         errgroup.Group
 }
 
+// guard sees to it that strangers who reach the node at an address cannot use the database, unless the operator allows that.
+func (c *Config) guard(address net.IP) error {
+	if address.IsLoopback() || c.Insecure {
+		return nil
+	}
+	if c.TLS == nil {
+		return fmt.Errorf("%w: anyone who can reach %s could read and write the database, or overhear a password: "+
+			"serve TLS with --cert-file and --key-file, or allow it with --insecure", kv.ErrConfig, c.Listen)
+	}
+	c.Cluster.LocalUntilLogins = c.TLS.ClientAuth != tls.RequireAndVerifyClientCert
+	return nil
+}
+
 // listen also settles the address that others are told.
 func (c *Config) listen() (net.Listener, error) {
 	address, err := net.ResolveTCPAddr("tcp", c.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("%w: listen on %q, which must be HOST:PORT: %w", kv.ErrConfig, c.Listen, err)
 	}
-	exposed := !address.IP.IsLoopback() && !c.Insecure
-	if exposed && c.TLS == nil {
-		return nil, fmt.Errorf("%w: anyone who can reach %s could read and write the database, or overhear a password: "+
-			"serve TLS with --cert-file and --key-file, or allow it with --insecure", kv.ErrConfig, c.Listen)
+	if err := c.guard(address.IP); err != nil {
+		return nil, err
 	}
-	c.Cluster.LocalUntilLogins = exposed && c.TLS.ClientAuth != tls.RequireAndVerifyClientCert
 	host, _, _ := net.SplitHostPort(c.Listen) // it has been resolved
 	if c.Cluster.Address != "" {
 		if host, port, err := net.SplitHostPort(c.Cluster.Address); err != nil || host == "" || port == "" {

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"io"
 	"net"
 	"net/http"
@@ -51,10 +52,12 @@ func tryPut(t *testing.T, address string, config *tls.Config) error {
 }
 
 // selfSigned returns settings for both ends that trust one certificate, which is for loopback.
-func selfSigned(t *testing.T) *tls.Config {
+func selfSigned(t *testing.T) *tls.Config { return selfSignedAs(t, "") }
+
+func selfSignedAs(t *testing.T, commonName string) *tls.Config {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: commonName}, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	require.NoError(t, err)
 	certificate, err := x509.ParseCertificate(der)
@@ -137,12 +140,12 @@ func TestOnlyWhoeverHasTheStoreIsAPeer(t *testing.T) {
 }
 
 func TestListeningBeyondLoopbackNeedsAuthenticationOrConsent(t *testing.T) {
-	for _, clients := range []*tls.Config{nil, {ClientAuth: tls.VerifyClientCertIfGiven}} {
-		for _, address := range []string{":0", "0.0.0.0:0", "[::]:0"} {
-			config := NewConfig("mem://")
-			config.Listen, config.TLS = address, clients
-			_, err := Start(t.Context(), config)
-			require.ErrorContains(t, err, "--insecure")
+	for _, address := range []net.IP{nil, net.IPv4zero, net.IPv6unspecified, net.IPv4(192, 0, 2, 1)} {
+		require.ErrorContains(t, new(Config).guard(address), "--insecure")
+		for mode, needsLogins := range map[tls.ClientAuthType]bool{tls.NoClientCert: true, tls.VerifyClientCertIfGiven: true, tls.RequireAndVerifyClientCert: false} {
+			config := Config{TLS: &tls.Config{ClientAuth: mode}}
+			require.NoError(t, config.guard(address))
+			require.Equal(t, needsLogins, config.Cluster.LocalUntilLogins)
 		}
 	}
 }

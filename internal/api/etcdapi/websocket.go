@@ -45,31 +45,32 @@ func serveWebSocket(conn *websocket.Conn, upgrade *http.Request, gateway http.Ha
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		defer hangUp()
-		_ = requests.CloseWithError(passRequests(ctx, conn, requests, takesManyRequests(r))) // it never fails
+		passRequests(ctx, conn, requests, takesManyRequests(r))
 	})
 	responses := &messageWriter{ctx: ctx, conn: conn, body: body, header: http.Header{}}
 	gateway.ServeHTTP(responses, r)
 	responses.Flush()
 	// These fail only for a client that has gone.
-	_ = body.Close()
+	_ = requests.Close()
 	_ = conn.Close(websocket.StatusNormalClosure, "")
 	reading.Wait()
 }
 
 // passRequests returns when the connection ends. It goes on reading after the last request, or it would not notice that.
-func passRequests(ctx context.Context, conn *websocket.Conn, requests *io.PipeWriter, many bool) error {
+func passRequests(ctx context.Context, conn *websocket.Conn, requests *io.PipeWriter, many bool) {
+	defer requests.Close() //nolint:errcheck // it never fails
 	for {
 		_, message, err := conn.Reader(ctx)
 		if err == nil {
 			_, err = io.Copy(requests, message)
 		}
 		if err != nil {
-			return err
+			return // the client has gone, or has been told why it was cut off
 		}
 		if !many {
 			_ = requests.Close() // it never fails
 			<-conn.CloseRead(ctx).Done()
-			return nil
+			return
 		}
 	}
 }

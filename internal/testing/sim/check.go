@@ -24,7 +24,7 @@ func (s *simulation) check(t *truth) error {
 			effective = append(effective, o)
 		}
 	}
-	err := errors.Join(checkCycles(effective, t.final, !s.BadClocks), t.checkReads(operations), s.undelivered)
+	err := errors.Join(checkCycles(effective, t.final, !s.BadClocks), t.checkReads(operations), s.undelivered, s.warden.stale)
 	if !s.BadClocks {
 		err = errors.Join(err, checkRegisters(effective), checkRealTime(effective, s.history.sightings, t))
 	}

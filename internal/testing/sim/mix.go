@@ -50,7 +50,7 @@ type mix struct {
 	// Weights say how often each of planKinds is drawn.
 	Weights []int
 	// These say who else is at work.
-	Reader, Copier, Splitter, Collector, Tenant, Operator, Resender, Shopper bool
+	Reader, Copier, Splitter, Collector, Tenant, Operator, Resender, Shopper, Warden bool
 }
 
 func drawMix(d *dice) mix {
@@ -133,6 +133,7 @@ func (m *mix) drawCluster(d *dice) {
 		m.Calm, m.Splitter, m.Resender = m.Calm+8*time.Second, false, false
 		m.Weights[overwriting] = 60
 	}
+	m.Warden = d.percent(35)
 }
 
 var (

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/accounts"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
@@ -23,7 +24,7 @@ func (s *simulation) dialled(name string) door {
 	var db *picket.DB
 	return func(ctx context.Context, fn func(context.Context, *picket.DB) error) (err error) {
 		if db == nil {
-			if db, err = s.Dial(ctx, name); err != nil {
+			if db, err = s.Dial(ctx, name, picket.WithUser(accounts.Root, RootPassword)); err != nil {
 				return err
 			}
 		}

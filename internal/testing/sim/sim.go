@@ -42,6 +42,7 @@ type simulation struct {
 	listings  []*listing
 	backups   []backup
 	shop      shop
+	warden    warden
 	// undelivered is what was wrong with the delivery of the commit that met a split.
 	undelivered error
 	cells       int
@@ -195,6 +196,7 @@ func (s *simulation) startActors(ctx context.Context, group *sync.WaitGroup) {
 		{s.Collector, s.startCollector},
 		{s.Operator, s.startOperator},
 		{s.Shopper, s.startShop},
+		{s.Warden, s.startWarden},
 	} {
 		if actor.drawn {
 			actor.start(ctx, group)
@@ -209,6 +211,7 @@ func (s *simulation) counts() map[string]int {
 	counts["nodes deposed"] = s.history.logged("deposed a silent node")
 	counts["cells taken by joined processes"] = s.history.logged("joiner", "msg=serving")
 	s.shop.tally(counts)
+	counts["changes of users and roles"] = int(s.warden.changes.Load())
 	counts["formats raised"] = s.history.logged("raised the store's format")
 	splits := max(0, s.cells-len(borders)-1)
 	switch {
