@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/base/buildinfo"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -68,7 +68,7 @@ func (a *app) command() *cobra.Command {
 
 S3 is configured by AWS_ENDPOINT_URL, AWS_REGION and the usual AWS credentials.
 Exit codes: 0 success, 1 failure, 2 a wrong call, 3 a commit of unknown outcome.`,
-		Version:          version(),
+		Version:          buildinfo.Version(),
 		SilenceUsage:     true,
 		SilenceErrors:    true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
@@ -85,16 +85,9 @@ Exit codes: 0 success, 1 failure, 2 a wrong call, 3 a commit of unknown outcome.
 		a.importCommand(), a.exportCommand(), a.outcomeCommand(), a.statusCommand(), a.checkCommand(), a.drillCommand(),
 		a.watchCommand(), a.serveCommand(), a.acceptLossCommand(), a.doubtCommand(),
 		a.splitCommand(), a.restoreCommand(), a.branchCommand(), a.copyCommand(), a.moveCommand(), a.collectCommand(),
-		a.syncCommand(), a.graphCommand(), a.benchCommand(),
+		a.syncCommand(), a.graphCommand(), a.benchCommand(), a.versionCommand(),
 	)
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 // exactly wants the arguments that the command's usage line names.
