@@ -15,8 +15,17 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"golang.org/x/crypto/bcrypt"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/picketdb/picket/internal/base/keyspace"
 )
 
 // A loginDifferential also draws changes of the users and roles, and sends each request as one of the users, or as nobody.
@@ -116,6 +125,23 @@ func (d *loginDifferential) become(user string) {
 	}
 }
 
+// turnRanges has no range end before it starts. Whether etcd permits one that does depends on the shape of its tree of permissions.
+func turnRanges(request proto.Message) {
+	_ = protorange.Range(request.ProtoReflect(), func(path protopath.Values) error { // the function never fails
+		message, ok := path.Index(-1).Value.Interface().(protoreflect.Message)
+		if !ok {
+			return nil
+		}
+		if r, ok := message.Interface().(interface {
+			GetKey() []byte
+			GetRangeEnd() []byte
+		}); ok && keyspace.Range(r.GetKey(), r.GetRangeEnd()).Empty() {
+			message.Clear(message.Descriptor().Fields().ByName("range_end"))
+		}
+		return nil
+	})
+}
+
 func (d *loginDifferential) compareAs(user string, c call) {
 	if txn, ok := c.request.(*pb.TxnRequest); ok && !strings.Contains(txn.String(), "key:") {
 		return // etcd serves a Txn that names no key to anyone
@@ -138,6 +164,7 @@ func (d *loginDifferential) compareAs(user string, c call) {
 func (d *loginDifferential) compareStreams(user string) {
 	d.become(user)
 	watch := &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: &pb.WatchCreateRequest{Key: d.key(), RangeEnd: d.rangeEnd()}}}
+	turnRanges(watch)
 	renewal := &pb.LeaseKeepAliveRequest{ID: d.lease()}
 	var told []string
 	for _, s := range []*side{d.etcd, d.picket} {
@@ -157,10 +184,25 @@ func (d *loginDifferential) compareStreams(user string) {
 	require.Equal(d, told[0], told[1], "%q: %v, %v", user, watch, renewal)
 }
 
+// bareConn takes the addresses in turn. etcd's own client would repeat a request whose token is refused.
+func bareConn(t *testing.T, addresses ...string) *grpc.ClientConn {
+	var state resolver.State
+	for _, address := range addresses {
+		state.Addresses = append(state.Addresses, resolver.Address{Addr: address})
+	}
+	fixed := manual.NewBuilderWithScheme("fixed")
+	fixed.InitialState(state)
+	conn, err := grpc.NewClient("fixed:///", grpc.WithResolvers(fixed), grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingPolicy": "round_robin"}`))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, conn.Close()) })
+	return conn
+}
+
 func TestPicketAgreesWithEtcdOnUsersAndRoles(t *testing.T) {
-	c := startCluster(t, t.TempDir(), 3, "--lease", "30s")
+	etcd, c := startEtcdCluster(t, 1, "--unsafe-no-fsync", "--bcrypt-cost", "4"), startCluster(t, t.TempDir(), 3, "--lease", "30s")
 	d := &loginDifferential{
-		differential: &differential{T: t, etcd: newSide(t, startEtcdCluster(t, 1, "--unsafe-no-fsync", "--bcrypt-cost", "4").client().ActiveConnection()), picket: newSide(t, c.etcd().ActiveConnection())},
+		differential: &differential{T: t, etcd: newSide(t, bareConn(t, strings.TrimPrefix(etcd[0].url, "http://"))), picket: newSide(t, bareConn(t, c.addresses()...))},
 		outcomes:     map[string]int{},
 	}
 	d.tokens = map[*side]map[string]string{d.etcd: {stranger: "forged.1"}, d.picket: {stranger: "forged.1"}}
@@ -182,7 +224,9 @@ func TestPicketAgreesWithEtcdOnUsersAndRoles(t *testing.T) {
 		case roll < 70:
 			d.compareStreams(user)
 		default:
-			d.compareAs(user, d.call())
+			c := d.call()
+			turnRanges(c.request)
+			d.compareAs(user, c)
 		}
 	}
 	t.Log(d.outcomes)

@@ -88,7 +88,7 @@ func TestEtcdctl(t *testing.T) {
 	run("defrag", "")
 	require.Empty(t, run("alarm list", ""))
 	for args, alternative := range map[string]string{
-		"member remove 1": "picket serve", "user list": "--client-cert-auth", "snapshot save " + filepath.Join(t.TempDir(), "s"): "picket export",
+		"member remove 1": "picket serve", "endpoint hashkv": "picket check",
 	} {
 		cmd := command(args)
 		cmd.Args[2] = c[0].address

@@ -19,7 +19,7 @@ const patroniSettings = `
 scope: shop
 name: %s
 restapi: {listen: %q, connect_address: %[2]q}
-etcd3: {hosts: %q}
+etcd3: {hosts: %q, username: patroni, password: patroni}
 watchdog: {mode: "off"}
 bootstrap:
   dcs: {ttl: 20, loop_wait: 1, retry_timeout: 8}
@@ -83,8 +83,9 @@ func (p *patroni) sql(statement string) error {
 	return nil
 }
 
-func TestPatroniElectsALeaderAndFailsOver(t *testing.T) {
+func TestPatroniWithALoginElectsALeaderAndFailsOver(t *testing.T) {
 	c := startCluster(t, t.TempDir(), 3)
+	c.enableLogins("patroni", "/service/shop/")
 	first := startPatroni(t, "first", c)
 	first.awaitRole("primary")
 	require.NoError(t, first.sql("create table orders (id int)"))

@@ -165,14 +165,19 @@ func TestParse(t *testing.T) {
 	}
 }
 
-func TestCountedCountsEachRequestByKind(t *testing.T) {
+func TestAnObserverHearsOfEachRequestAndItsResult(t *testing.T) {
 	var kinds []bucket.Kind
-	c := bucket.NewClient(bucket.Counted(new(bucket.Memory), func(kind bucket.Kind) { kinds = append(kinds, kind) }))
+	var last error
+	c := bucket.NewClient(bucket.Observed(new(bucket.Memory), func(_ context.Context, kind bucket.Kind, _ string) func(error) {
+		kinds = append(kinds, kind)
+		return func(err error) { last = err }
+	}))
 	require.NoError(t, c.Put(t.Context(), "k", []byte("body")))
 	_, err := c.GetRange(t.Context(), "k", 0, 1)
 	require.NoError(t, err)
 	require.NoError(t, c.DeleteIf(t.Context(), "", func(bucket.Entry) bool { return true }))
 	_, err = c.Get(t.Context(), "k")
 	require.ErrorIs(t, err, bucket.ErrNotFound)
+	require.ErrorIs(t, last, bucket.ErrNotFound)
 	require.Equal(t, []bucket.Kind{bucket.KindPut, bucket.KindGet, bucket.KindList, bucket.KindDelete, bucket.KindGet}, kinds)
 }

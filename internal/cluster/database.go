@@ -65,6 +65,8 @@ func (m *Member) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, erro
 
 func (m *Member) commit(ctx context.Context, r kv.Request, run func(context.Context, kv.Request) (hlc.Timestamp, error)) (hlc.Timestamp, error) {
 	began := time.Now()
+	m.Metrics.Commits.Pending.Add(1)
+	defer m.Metrics.Commits.Pending.Add(-1)
 	revision, err := run(ctx, r)
 	if err == nil {
 		// It has committed whatever the caller wants now, and the wait is short.

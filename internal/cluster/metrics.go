@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,6 +19,9 @@ import (
 // Metrics are one member's, in a registry of their own.
 type Metrics struct {
 	*prometheus.Registry
+	// Commits are those that this member coordinates.
+	Commits struct{ Pending, Committed, Unknown atomic.Int64 }
+
 	commits                      *prometheus.HistogramVec
 	refreshes, fences, takeovers prometheus.Counter
 	byReplicas, byBucket         prometheus.Counter
@@ -76,11 +80,16 @@ func newMetrics(layout *host.Layout, caches *tables.Env, clockSync *membership.C
 }
 
 func (m *Metrics) observeCommit(took time.Duration, err error) {
-	outcome := "committed"
-	if errors.Is(err, kernel.ErrRolledBack) {
+	var outcome string
+	switch {
+	case err == nil:
+		outcome = "committed"
+		m.Commits.Committed.Add(1)
+	case errors.Is(err, kernel.ErrRolledBack):
 		outcome = "rolled_back"
-	} else if err != nil {
+	default:
 		outcome = "unknown"
+		m.Commits.Unknown.Add(1)
 	}
 	m.commits.WithLabelValues(outcome).Observe(took.Seconds())
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/picketdb/picket/internal/transport/peer"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
@@ -27,7 +28,7 @@ func (s *Server) newWebServer(handler http.Handler) *http.Server {
 
 // addMonitoring adds the routes that need no login. A failure to write a response is the client's to notice.
 func (s *Server) addMonitoring(mux *http.ServeMux) {
-	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{s.Metrics, s.monitor}, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := s.Ready(); err != nil {

@@ -94,7 +94,7 @@ var rpcs = map[string]row{
 	"v3electionpb.Election/Resign":           {owner, leader},
 	"v3electionpb.Election/Leader":           {owner, `{"name": "YXBw"}`},
 	"v3electionpb.Election/Observe":          {owner, `{"name": "YXBw"}`},
-	"etcdserverpb.Cluster/MemberList":        {anyUser, `{}`},
+	"etcdserverpb.Cluster/MemberList":        {anyone, `{}`},
 	"etcdserverpb.Cluster/MemberAdd":         {unsupported, `{}`},
 	"etcdserverpb.Cluster/MemberRemove":      {unsupported, `{}`},
 	"etcdserverpb.Cluster/MemberUpdate":      {unsupported, `{}`},

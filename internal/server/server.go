@@ -10,10 +10,9 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"golang.org/x/net/netutil"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
@@ -21,7 +20,9 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/picketdb/picket/internal/api/etcdapi"
+	"github.com/picketdb/picket/internal/api/monitor"
 	"github.com/picketdb/picket/internal/api/statuspage"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/cluster/journal"
@@ -78,7 +79,10 @@ type Server struct {
 	peers, clients  *grpc.Server
 	web, monitoring *http.Server
 	gateway         *grpc.ClientConn
-	serving         errgroup.Group
+	monitor         *monitor.Monitor
+	// watching keeps the metrics up.
+	watching *wait.Scope
+	serving  errgroup.Group
 }
 
 // guard sees to it that strangers who reach the node at an address cannot use the database, unless the operator allows that.
@@ -124,22 +128,15 @@ func (c *Config) listen() (net.Listener, error) {
 	return netutil.LimitListener(listener, maxConnections), nil
 }
 
-// countRequests has the store count them, and returns the counter.
-func countRequests(config *node.Config, j *journal.Journal) prometheus.Collector {
-	requests := prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "picket_bucket_requests_total", Help: "Requests to the bucket, by kind.",
-	}, []string{"kind"})
+// watchBucket has the monitor see each request to the store.
+func watchBucket(config *node.Config, m *monitor.Monitor) {
 	inner := config.WrapBucket
 	config.WrapBucket = func(l bucket.Location, b bucket.Bucket) bucket.Bucket {
 		if inner != nil {
 			b = inner(l, b)
 		}
-		return bucket.Counted(b, func(kind bucket.Kind) {
-			requests.WithLabelValues(string(kind)).Inc()
-			j.Request(kind)
-		})
+		return m.WrapBucket(b)
 	}
-	return requests
 }
 
 // Start returns once the node has been let into the cluster. It may not be ready yet.
@@ -159,7 +156,8 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	config.Cluster.Journal = new(journal.Journal)
-	requests := countRequests(&config.Node, config.Cluster.Journal)
+	metrics := monitor.New(config.Cluster.Journal)
+	watchBucket(&config.Node, metrics)
 	store, err := node.OpenStore(ctx, config.Node)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
@@ -172,12 +170,13 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		return nil, errors.Join(store.Named(err), store.Close(), listener.Close())
 	}
 
-	member, err := cluster.New(store, peer.NewClient(grpcstream.Open, identity), config.Cluster)
+	member, err := cluster.New(store, metrics.WrapNetwork(peer.NewClient(grpcstream.Open, identity)), config.Cluster)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
-	s := &Server{Member: member, Listening: listener.Addr().String()}
-	s.Metrics.MustRegister(requests, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s := &Server{Member: member, Listening: listener.Addr().String(), monitor: metrics, watching: wait.NewScope()}
+	keepMetrics := metrics.Watch(member)
+	s.watching.Go(func() { keepMetrics(s.watching.Context()) })
 	s.portMux = peer.NewMux(listener, identity, config.TLS, s.Logger)
 	err = errors.Join(s.serve(ctx, config), s.serveMonitoring(monitoringPorts))
 	if err == nil {
@@ -197,10 +196,11 @@ func (s *Server) serve(ctx context.Context, config Config) (err error) {
 	requests := budget.New(etcdapi.RequestBytes)
 	etcd := etcdapi.New(s.Member, etcdapi.Config{ProgressInterval: config.ProgressInterval, TLS: config.TLS != nil, Requests: requests})
 	s.peers = grpc.NewServer(grpcstream.ServerOptions()...)
-	s.clients = grpc.NewServer(append(grpcstream.ClientServerOptions(), etcd.ServerOptions()...)...)
+	s.clients = grpc.NewServer(slices.Concat(grpcstream.ClientServerOptions(), s.monitor.ServerOptions(), etcd.ServerOptions())...)
 	grpcstream.Register(s.peers, peer.NewServer(wire.Handler(s.ServePeer)))
 	grpcstream.Register(s.clients, withOrigin(peer.NewServerWithin(wire.Handler(s.ServeClient), requests)))
 	etcd.Register(s.clients)
+	s.monitor.ListMethods(s.clients)
 
 	mux := http.NewServeMux()
 	s.addMonitoring(mux)
@@ -215,8 +215,8 @@ func (s *Server) serve(ctx context.Context, config Config) (err error) {
 	if err == nil {
 		err = etcdapi.AddGateway(ctx, mux, s.gateway)
 	}
-	s.accept(s.portMux.Peers, s.peers.Serve)
-	s.accept(s.portMux.GRPC, s.clients.Serve)
+	s.accept(s.monitor.WrapPeers(s.portMux.Peers), s.peers.Serve)
+	s.accept(s.monitor.WrapClients(s.portMux.GRPC), s.clients.Serve)
 	s.accept(inside, s.clients.Serve)
 	s.accept(s.portMux.HTTP, s.web.Serve)
 	return err
@@ -235,6 +235,7 @@ func (s *Server) accept(listener net.Listener, serve func(net.Listener) error) {
 
 // Close hands the cells over before it stops listening.
 func (s *Server) Close() error {
+	s.watching.Close()
 	// This tells clients to send their next requests elsewhere, while those that run finish.
 	s.serving.Go(func() error { s.clients.GracefulStop(); return nil })
 	err := errors.Join(s.Member.Close(), s.portMux.Close(), s.web.Close(), s.monitoring.Close())

@@ -17,9 +17,10 @@ import (
 )
 
 // needsNoLogin is true for the requests that are served to anyone. A watch is refused by itself, and leaves its stream open.
+// etcd 3.7 wants a login for the list of members too, but Patroni asks for that before it logs in.
 func needsNoLogin(request any) bool {
 	switch request.(type) {
-	case *pb.AuthenticateRequest, *pb.AuthStatusRequest, *pb.WatchRequest:
+	case *pb.AuthenticateRequest, *pb.AuthStatusRequest, *pb.MemberListRequest, *pb.WatchRequest:
 		return true
 	}
 	return false
@@ -47,7 +48,7 @@ func (j *judge) allows(request any) error {
 		return j.allowsWrite(keyspace.Range(r.GetKey(), r.GetRangeEnd()), r.GetPrevKv())
 	case *pb.TxnRequest:
 		return j.allowsTxn(r)
-	case *pb.LeaseGrantRequest, *pb.MemberListRequest, *pb.StatusRequest:
+	case *pb.LeaseGrantRequest, *pb.StatusRequest:
 		return nil
 	case *pb.LeaseRevokeRequest:
 		return nil // its transaction looks at the keys that it is about to delete
