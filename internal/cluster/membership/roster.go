@@ -88,6 +88,14 @@ func (r *Roster) Current() (placement.Membership, error) {
 // LastSeen returns the nodes of the last listing, however old that is, but for those that have been deposed. The caller must not change them.
 func (r *Roster) LastSeen() placement.Membership { return r.snapshot().seen }
 
+// LeaseLeft returns how long this node's lease lasts with no other renewal, or 0 if it has none.
+func (r *Roster) LeaseLeft() time.Duration {
+	if tenure := r.snapshot().tenure; tenure != nil && tenure.Err() == nil {
+		return tenure.Left()
+	}
+	return 0
+}
+
 // NextRevision is closed when the membership has changed, and at each heartbeat.
 func (r *Roster) NextRevision() <-chan struct{} { return r.revised.Next() }
 
