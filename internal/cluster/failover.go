@@ -35,6 +35,9 @@ func (m *Member) newWitness(network peer.Network, roster *membership.Roster) *wi
 			if err == nil {
 				err = wire.Err(reply)
 			}
+			if tenure, ok := lease.ParseName(reply.GetTestimony().GetPulse().GetTenure()); ok {
+				m.Journal.Hear(tenure)
+			}
 			return reply.GetTestimony(), err
 		},
 		Hooks: witness.Hooks{OnChange: roster.Revise, OnStranger: roster.LookAgain, OnSilence: m.onSilence, OnDeposed: m.onDeposed, OnResume: m.onResume},

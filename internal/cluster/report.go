@@ -3,15 +3,22 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/cell/service"
 	"github.com/picketdb/picket/internal/cluster/journal"
 	"github.com/picketdb/picket/internal/cluster/membership"
 	"github.com/picketdb/picket/internal/host"
+	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
+	"github.com/picketdb/picket/internal/storage/wal"
 	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/picketdb/picket/internal/transport/wire"
 	"github.com/picketdb/picket/internal/transport/wire/pb"
@@ -28,17 +35,28 @@ type Report struct {
 	// Unready is why it serves no client, if it does not.
 	Unready string
 	// Ahead is how far its clock was ahead of the cluster's median.
-	Ahead   time.Duration
-	Held    map[uint64]HeldCell
+	Ahead time.Duration
+	// LeaseLeft is how long its node lease lasts with no other renewal.
+	LeaseLeft time.Duration
+	Held      map[uint64]HeldCell
+	// Faults has the cells that it should serve and cannot, by the reason.
+	Faults map[string][]uint64
+	// Heard has its last contact with each peer, by name.
+	Heard   map[string]journal.Contact
 	InDoubt []Doubt
 	Seconds []journal.Second
 	Events  []journal.Event
 }
 
-// A HeldCell is what only a cell's writer knows.
+// A HeldCell is what a cell's writer says of it.
 type HeldCell struct {
 	Bytes int64
-	Lag   time.Duration
+	// Epoch is 0 in the report of an older release, which has only Bytes and Lag.
+	Epoch uint64
+	// View is nil while the bucket acknowledges the cell's commits.
+	View *wal.View
+	// Lag is the age of the oldest batch that the bucket lacks, and Stalled that of the oldest commit that is not durable.
+	Lag, Stalled time.Duration
 }
 
 // A Doubt is a stage whose outcome its cell has not heard.
@@ -60,12 +78,16 @@ type reporter struct {
 }
 
 func (r *reporter) own() Report {
-	report := Report{Address: r.roster.Self().Address, Ahead: r.clockSync.Ahead(), Held: map[uint64]HeldCell{}}
+	report := Report{
+		Address: r.roster.Self().Address, Ahead: r.clockSync.Ahead(), LeaseLeft: r.roster.LeaseLeft(),
+		Held: map[uint64]HeldCell{}, Faults: r.faults(), Heard: r.journal.Heard(),
+	}
 	if err := r.admission.Ready(); err != nil {
 		report.Unready = err.Error()
 	}
 	for info, writer := range r.layout.Served() {
-		report.Held[info.ID] = HeldCell{writer.Size(), writer.Replication().Lag}
+		replication := writer.Replication()
+		report.Held[info.ID] = HeldCell{Bytes: writer.Size(), Epoch: writer.Epoch(), View: replication.View, Lag: replication.Lag, Stalled: writer.Stalled()}
 		for _, stage := range writer.Stages() {
 			if len(report.InDoubt) < maxDoubts && r.clock.Physical().Sub(stage.At) > doubtAfter {
 				report.InDoubt = append(report.InDoubt, Doubt{stage.ID.String(), stage.ID.Coordinator, info.ID, stage.At.Time()})
@@ -74,6 +96,27 @@ func (r *reporter) own() Report {
 	}
 	report.Seconds, report.Events = r.journal.Read()
 	return report
+}
+
+func (r *reporter) faults() map[string][]uint64 {
+	faults := map[string][]uint64{}
+	for _, local := range r.layout.LocalCells() {
+		_, err := local.Serving()
+		if err == nil || isRoutine(err) {
+			continue
+		}
+		// Without the cell's number, a reason that many cells share is given once.
+		reason := strings.TrimPrefix(err.Error(), fmt.Sprintf("cell %d: ", local.Info.ID))
+		faults[reason] = append(faults[reason], local.Info.ID)
+	}
+	return faults
+}
+
+// isRoutine reports whether err says only that a cell is another node's, or is being handed over or split.
+func isRoutine(err error) bool {
+	_, held := errors.AsType[*lease.HeldError](err)
+	routine := []error{kv.ErrNotCellWriter, kv.ErrRerouted, wal.ErrSplit, service.ErrClosing, context.Canceled}
+	return held || slices.ContainsFunc(routine, func(target error) bool { return errors.Is(err, target) })
 }
 
 func (r *reporter) answer() *pb.Reply {

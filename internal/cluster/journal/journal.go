@@ -36,6 +36,7 @@ type Journal struct {
 	mu      sync.Mutex
 	seconds []Second
 	events  []Event
+	heard   map[string]Contact // by the peer's name
 }
 
 func (j *Journal) count(add func(*Second)) {
