@@ -1,106 +1,123 @@
 package test
 
 import (
-	"context"
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
-
-	"github.com/picketdb/picket/internal/storage/lease"
 )
 
 var screenshot = flag.String("screenshot", "", "write the status page during a failover to this `file`")
 
-// A tab is headless Chromium, which can reach only loopback.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
+const allServed = `^Every cell is served$`
 
-	mu         sync.Mutex
-	complaints []string
-}
+func TestTheStatusPageNamesADeadNodeWhileViewsChange(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, t.TempDir(), 3, "--lease", "10s", "--replicas", "3")
+	page := openTab(t, c[0].address, desktop)
+	page.await("#verdict", allServed)
+	page.await("#start", "picket put --endpoints "+c[0].address)
+	page.await("#nodes", `(?s)(n\d ready .*writes \d cells? · lease \d+.s · clock [-+]\d+\.\d.ms.*){3}`)
+	page.await("#cells .view", `^(view \d+\.\d+: 2 of n\d, n\d, n\d; lag.\d\.\d.s\s*){6}$`)
+	require.NotContains(t, page.text("main"), "$", "a directory has no bill")
+	b := openBank(t.Context(), c.dial())
+	page.await(".legend", `answer: now [1-9]\d*, peak [1-9]`)
+	require.Empty(t, page.text("#start"))
+	selected := page.selectText("#cells li:last-child code")
+	if *screenshot != "" {
+		time.Sleep(45 * time.Second) // for the plots to fill
+	}
 
-func openTab(t *testing.T, address string) *tab {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program(t, "chromium")), chromedp.NoSandbox,
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
-	allocator, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
-	t.Cleanup(stop)
-	ctx, closeTab := chromedp.NewContext(allocator)
-	t.Cleanup(closeTab)
-	b := &tab{t: t, ctx: ctx}
-	require.NoError(t, chromedp.Do(ctx, chromedp.EmulateViewport(1240, 700)))
-	messages := chromedp.Console(ctx)
-	go func() {
-		for message, err := range messages {
-			b.mu.Lock()
-			if err == nil {
-				b.complaints = append(b.complaints, fmt.Sprint(message))
-			}
-			b.mu.Unlock()
-		}
-	}()
-	require.NoError(t, chromedp.Do(ctx, chromedp.Navigate("http://"+address)))
-	return b
-}
-
-func evaluate[T any](b *tab, expression string) T {
-	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](expression))
-	require.NoError(b.t, err)
-	return value
-}
-
-// await waits for the page to bring itself up to date, until the visible text of some element matches.
-func (b *tab) await(selector, pattern string) {
-	b.t.Helper()
-	await(b.t, func() error {
-		text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](
-			fmt.Sprintf(`[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText).join("\n")`, selector)))
-		if err == nil && !regexp.MustCompile(pattern).MatchString(text) {
-			err = fmt.Errorf("%s does not match %s: %q", selector, pattern, text)
-		}
-		return err
-	})
-}
-
-func (b *tab) requireNoErrors() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	require.Empty(b.t, b.complaints, "the console")
-}
-
-func TestTheStatusPageFollowsAFailover(t *testing.T) {
-	store := t.TempDir()
-	c := startCluster(t, store, 3, "--lease", "6s")
-	b, page := openBank(t.Context(), c.dial()), openTab(t, c[0].address)
-	page.await("#verdict", "Every cell is served")
-	page.await("#keys .writer", `^(writer, epoch \d+\s+lease [1-6] s\s*){6}$`)
-	page.await("#nodes", `(?s)(n\d\s.*ready\s+[-+]\d+\.\d ms\s+\$[1-9].*){3}`)
-
-	c[1:].killAll() // each is the other's witness, so their cells wait for the lease
-	page.await("#keys .silent", `not serving, epoch \d+\s+lease \d s`)
-	page.await("#verdict", `[1-5] of 6 cells out of service`)
-	page.await("#nodes", `n2\s+\S+\s+not answering`)
-	page.await("#verdict", "Every cell is served")
-	page.await("#events", `n1 took cell \d, at epoch [2-9]`)
+	kill(c[1].process)
+	page.await("#verdict", `n2 (is|and)`)
+	killed := time.Now()
+	page.await("#events", `deposed the silent node n2`)
+	page.await("#cells .view", `^(view \d+\.\d+: 2 of n[13], n[13]; lag.\d\.\d.s\s*){6}$`)
+	if *screenshot != "" {
+		time.Sleep(3 * time.Second)
+		evaluate[bool](page, `getSelection().removeAllRanges(), true`)
+		page.photograph(*screenshot)
+		selected = page.selectText("#cells li:last-child code")
+	}
 	b.awaitTransfers(t)
 	b.close(t)
+	// This outlasts the dead node's lease.
+	for time.Since(killed) < 30*time.Second {
+		page.awaitRefresh()
+		require.Regexp(t, `n2 (is|and)`, page.text("#verdict.warning, #verdict.bad"))
+	}
+	require.Equal(t, selected, page.selection())
 	require.Equal(t, 3, evaluate[int](page, `[...document.querySelectorAll("path")].filter(p => p.getBBox().height > 0).length`))
 
-	// A node refuses such a name, so it comes from the store.
-	c[0].run("split", "<script>alert(1)</script>")
-	tenure := lease.Name{ID: "1", Node: "<script>alert(2)", Address: freeAddress(t), Duration: time.Minute}
-	require.NoError(t, os.WriteFile(filepath.Join(store, tenure.Key()), nil, 0o600))
-	page.await("#keys code", `<script>alert\(1\)</script>`)
-	page.await("#nodes", `<script>alert\(2\)`)
+	page.open(c[2].address)
+	page.await("#verdict", `^Every cell is served · n2 is down$`)
+	page.await("#problems", `n2 is down\. It was last heard of at [\d:]+ UTC.* Start it again`)
+	page.await("#nodes", `n2 down `+c[1].address)
+	c[1].start()
+	page.await("#nodes", `n2 ready`)
+	page.await("#verdict", allServed)
+	c[1].stop()
+	page.await("#nodes b", `^n1\nn3$`)
+	page.await("#verdict", allServed)
+	page.requireNoErrors()
+}
+
+// manyBorders returns the 199 of 200 cells. Most are long and differ only near their ends, and the last two read from right to left.
+func manyBorders() (borders []string) {
+	borders = append(borders, "<script>alert(1)</script>")
+	for i := range 196 {
+		borders = append(borders, fmt.Sprintf("registry/customresourcedefinitions/example.com/tenants/%03d/orders", i))
+	}
+	return append(borders, "אבג", "שלום")
+}
+
+func TestTheStatusPageShows200CellsOnAPhoneWhileNodesDie(t *testing.T) {
+	t.Parallel()
+	store := t.TempDir()
+	newCLI(t, store).run("init", "--split-at", strings.Join(manyBorders(), ","))
+	// The lease outlasts the test, so the cells that wait for it stay out of service.
+	c := startCluster(t, store, 3, "--lease", "10m")
+	page := openTab(t, c[0].address, phone)
+	page.await("#verdict", allServed)
+	page.await("#cells .holder", `^(on n[123], epoch \d+\s*){200}$`)
+	requireNarrow := func() {
+		require.Empty(t, evaluate[[]string](page, `[...document.querySelectorAll("body *")]
+			.filter(e => e.checkVisibility() && e.getBoundingClientRect().right > innerWidth).map(e => e.outerHTML)`))
+	}
+	requireNarrow()
+	requireLegibleBorders(page)
+
+	// The reader is far down the page, has opened one border, and has selected another.
+	const card = "#cells li:nth-child(150)"
+	evaluate[bool](page, fmt.Sprintf(`(e => (e.scrollIntoView({block: "center"}), e.focus(), e.click(), true))(document.querySelector("%s summary"))`, card))
+	selected := page.selectText(card + " .border + .border summary bdi")
+	requireUndisturbed := func() {
+		page.requireInView(card)
+		require.Contains(t, page.text(card), manyBorders()[148])
+		require.True(t, evaluate[bool](page, fmt.Sprintf(`document.activeElement.matches("%s summary")`, card)), "the focus")
+		require.Equal(t, selected, page.selection())
+	}
+	page.awaitRefresh()
+	requireUndisturbed()
+
+	c[1:].killAll() // each is the other's witness, so their cells wait for the lease
+	page.await("#verdict", `^\d+ of 200 cells out of service · n2 and n3 are not answering$`)
+	for _, name := range []string{"n2", "n3"} {
+		page.await("#problems", `Out of service: cells \d+, .*\. `+name+` has the lease, and does not answer\. The lease ends in \d+.s\. Start `+name)
+		page.await("#cells .out", `out of service, leased to `+name)
+	}
+	page.requireInView("#verdict")
+	requireUndisturbed()
+	requireNarrow()
 	require.Equal(t, 1, evaluate[int](page, `document.scripts.length`))
 	for _, name := range evaluate[[]string](page, `performance.getEntriesByType("resource").map(r => r.name)`) {
 		require.True(t, strings.HasPrefix(name, "http://"+c[0].address+"/"), name)
@@ -109,24 +126,67 @@ func TestTheStatusPageFollowsAFailover(t *testing.T) {
 
 	kill(c[0].process)
 	page.await("#stale", "stopped answering")
+	page.requireInView("#stale")
+	require.Empty(t, page.text("#verdict"), "it is out of date")
+	requireUndisturbed()
 }
 
-func TestTheStatusPageShowsViewsChange(t *testing.T) {
-	c := startCluster(t, t.TempDir(), 3, "--lease", "30s", "--replicas", "3")
-	b, page := openBank(t.Context(), c.dial()), openTab(t, c[0].address)
-	page.await("#keys .backup", `^(backup\s*){12}$`)
-	if *screenshot != "" {
-		time.Sleep(45 * time.Second) // for the plots to fill
+func requireLegibleBorders(page *tab) {
+	starts := evaluate[[]string](page, `[...document.querySelectorAll("#cells .holder + .border")].map(e => e.innerText)`)
+	require.Len(page.t, slices.Compact(slices.Sorted(slices.Values(starts))), 200, "no two look the same")
+	require.Contains(page.t, starts[1], "<script>alert(1)</script>")
+	require.Regexp(page.t, `from\s+אבג\s+below\s+שלום`, page.text("#cells li:nth-child(199)"))
+	require.True(page.t, evaluate[bool](page, `(([from, below]) => from.bottom <= below.top)(
+		[...document.querySelectorAll("#cells li:nth-child(199) code")].map(e => e.getBoundingClientRect()))`), "a cell's start is above its end")
+}
+
+// startGate returns the address of a proxy before a node. While the status is not 0, it answers with that instead.
+func startGate(t *testing.T, address string, status *atomic.Int64) string {
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if code := int(status.Load()); code != 0 {
+			http.Error(w, http.StatusText(code), code)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	return server.Listener.Addr().String()
+}
+
+func TestTheStatusPageAsksForALoginWhenItIsRefused(t *testing.T) {
+	t.Parallel()
+	var status atomic.Int64
+	page := openTab(t, startGate(t, startCluster(t, t.TempDir(), 1)[0].address, &status), desktop)
+	for _, step := range []struct {
+		status  int64
+		warning string
+	}{
+		{http.StatusUnauthorized, `^A login is needed`},
+		{http.StatusBadGateway, `HTTP 502`},
+		{http.StatusForbidden, `^A login is needed`},
+		{0, `^$`},
+	} {
+		status.Store(step.status)
+		page.await("#stale", step.warning)
 	}
-	kill(c[1].process)
-	page.await("#events", `deposed the silent node n2`)
-	page.await("#keys", `(view \d+\.\d+: 2 of n[13], n[13]; lag.\d\.\d.s\s*){6}`)
-	if *screenshot != "" {
-		time.Sleep(3 * time.Second)
-		image, err := chromedp.Run(page.ctx, chromedp.FullScreenshot(100))
-		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(*screenshot, image, 0o600))
-	}
-	b.close(t)
+	page.await("#verdict", allServed)
+}
+
+func TestTheStatusPageFollowsABucketOutage(t *testing.T) {
+	proxy := startBadBucket(t, startMinIO(t), troubles{})
+	n := startCluster(t, s3Store, 1)[0]
+	page := openTab(t, n.address, desktop)
+	page.await("#verdict", allServed)
+	page.await("#cost", `^\$[1-9]`)
+
+	proxy.set(troubles{stalled: true})
+	page.await("#verdict.bad", `^6 of 6 cells out of service · The store is failing · n1 is not ready$`)
+	page.await("#problems", `(?s)The store is failing\. n1 cannot read it: .*Out of service: cells 1, 2, 3, 4, 5 and 6\. No node can take a cell without the store`)
+	page.await("#cells .holder", `^(out of service\s*){6}$`)
+	page.await("#stale", `^$`)
+
+	proxy.set(troubles{})
+	page.await("#verdict", allServed)
 	page.requireNoErrors()
 }

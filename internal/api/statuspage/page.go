@@ -8,72 +8,68 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/picketdb/picket/internal/base/keyspace"
 	"github.com/picketdb/picket/internal/cluster"
-	"github.com/picketdb/picket/internal/cluster/journal"
 	"github.com/picketdb/picket/internal/replica"
-	"github.com/picketdb/picket/internal/storage/catalog"
-	"github.com/picketdb/picket/internal/storage/lease"
 	"github.com/picketdb/picket/internal/storage/placement"
-	"github.com/picketdb/picket/internal/storage/wal"
-	"github.com/picketdb/picket/internal/tools/inspect"
-	"github.com/picketdb/picket/internal/tools/script"
 )
 
 const (
-	// What S3 Standard charges for a request, in dollars.
-	writePrice, readPrice = 0.005 / 1000, 0.0004 / 1000
-	month                 = 30 * 24 * time.Hour
-
 	shownEvents = 10
-	keyLength   = 40
+	// A cell with no user's key still has some of Picket's own records, which stay below bareBytes.
+	bareBytes = 4 << 10
 )
-
-// facts are all that a page is made from.
-type facts struct {
-	self      string
-	settings  catalog.Settings
-	members   placement.Membership
-	reports   []cluster.Report
-	cells     []inspect.CellStatus
-	read, now time.Time // read is when the cells were
-	trouble   error
-}
 
 // A page is what the template shows.
 type page struct {
 	Self, Database, Retention, Time string
-	Trouble                         error
-	Unserved                        int
-	Cost                            string
-	Cells                           []cellRow
-	Nodes                           []nodeRow
-	Plots                           []plot
-	Events                          []eventRow
-	InDoubt                         []doubtRow
+	Verdict                         verdict
+	Problems                        []problem
+	// TryAt is where to send a first write. It is empty once the database is in use.
+	TryAt string
+	// Cost is empty for a store that charges nothing.
+	Cost    string
+	Cells   []cellCard
+	Nodes   []nodeCard
+	Plots   []plot
+	Events  []eventRow
+	InDoubt []doubtRow
 }
 
-type cellRow struct {
-	ID, Epoch         uint64
-	From, Below       string
-	Size, View        string
-	Left, Duration    int // of the lease, in seconds
-	holder            string
-	served, hasHolder bool
-	members           []wal.Member
+// A cellState is also a class in the style sheet.
+type cellState string
+
+const (
+	served cellState = "served"
+	moving cellState = "moving"
+	out    cellState = "out"
+)
+
+type cellCard struct {
+	ID, Epoch   uint64
+	From, Below border
+	State       cellState
+	// Node is the writer, or for a cell that is not served, the node that has its lease.
+	Node, Size, View string
 }
 
-type nodeRow struct {
-	Name, Address, State, Clock, Cost string
-	Well                              bool
-	// Roles has one for each cell: writer, silent (it has the lease, and is not serving), backup, or nothing.
-	Roles []role
-}
+// A nodeState completes the sentence "The node is".
+type nodeState string
 
-type role struct {
-	Kind string
-	Cell cellRow
+const (
+	ready   nodeState = "ready"
+	unready nodeState = "not ready"
+	silent  nodeState = "not answering"
+	down    nodeState = "down"
+)
+
+type nodeCard struct {
+	placement.Node
+	State nodeState
+	// The rest is empty for a node that has not answered.
+	Cells, Lease, Clock, Cost string
 }
 
 type eventRow struct {
@@ -87,117 +83,111 @@ type doubtRow struct {
 }
 
 func (f facts) page() page {
+	outages := f.outages()
 	p := page{
-		Self: f.self, Database: f.settings.Database, Retention: time.Duration(f.settings.Retention).String(),
-		Time: clockTime(f.now), Trouble: f.trouble, Plots: plots(f.reports, f.now),
+		Self: f.self, Database: f.settings.Database, Retention: time.Duration(f.settings.Retention).String(), Time: clockTime(f.now),
+		Verdict: f.verdict(outages), Problems: f.problems(outages), Cells: f.cellCards(outages), Nodes: f.nodes(), Plots: plots(f.reports, f.now),
 	}
-	nodes := slices.Clone(f.members)
-	for _, c := range f.cells {
-		row := f.cell(c)
-		p.Cells = append(p.Cells, row)
-		if !row.served {
-			p.Unserved++
-		}
-		if row.hasHolder && !slices.ContainsFunc(nodes, func(n placement.Node) bool { return n.Address == row.holder }) {
-			nodes = append(nodes, placement.Node{Name: c.Lease.Node, Address: row.holder})
-		}
-	}
-	slices.SortFunc(nodes, func(a, b placement.Node) int { return strings.Compare(a.String(), b.String()) })
 	var total float64
-	for _, n := range nodes {
-		row, r := f.node(n, p.Cells), f.report(n.Address)
-		p.Nodes = append(p.Nodes, row)
-		if r == nil {
-			continue
-		}
+	for _, r := range f.reports {
 		total += monthlyCost(r.Seconds, f.now)
 		for _, e := range r.Events {
-			p.Events = append(p.Events, eventRow{e.At, clockTime(e.At), n.Name, e.Text})
+			p.Events = append(p.Events, eventRow{e.At, clockTime(e.At), f.name(r.Address), e.Text})
 		}
 		for _, d := range r.InDoubt {
 			p.InDoubt = append(p.InDoubt, doubtRow{d, f.now.Sub(d.Staged).Round(time.Second)})
 		}
 	}
-	slices.SortFunc(p.Events, func(a, b eventRow) int { return b.at.Compare(a.at) })
-	p.Events, p.Cost = p.Events[:min(len(p.Events), shownEvents)], dollars(total)
+	slices.SortStableFunc(p.Events, func(a, b eventRow) int { return b.at.Compare(a.at) })
+	p.Events = p.Events[:min(len(p.Events), shownEvents)]
+	if f.billed {
+		p.Cost = dollars(total)
+	}
+	if servers := f.members.Servers(); len(servers) > 0 && p.Verdict.Tone == good && f.unused() {
+		p.TryAt = servers[0].Address
+	}
 	return p
 }
 
-func (f facts) report(address string) *cluster.Report {
-	if i := slices.IndexFunc(f.reports, func(r cluster.Report) bool { return r.Address == address }); i >= 0 {
-		return &f.reports[i]
-	}
-	return nil
-}
-
-func (f facts) cell(c inspect.CellStatus) cellRow {
-	duration := time.Duration(c.Lease.Duration)
-	if tenure, ok := lease.ParseName(c.Lease.Tenure); ok {
-		duration = tenure.Duration
-	}
-	left := min(duration, c.Remaining-f.now.Sub(f.read))
-	row := cellRow{
-		ID: c.ID, Epoch: c.Epoch, From: showKey(c.Span.Start), Below: showKey(c.Span.End), View: "the bucket acknowledges",
-		Left: int(left.Round(time.Second).Seconds()), Duration: int(duration.Seconds()), holder: c.Lease.Address, hasHolder: left > 0,
-	}
-	var held cluster.HeldCell
-	if r := f.report(row.holder); r != nil && row.hasHolder {
-		held, row.served = r.Held[c.ID]
-		if row.served {
-			row.Size = humanize.IBytes(uint64(held.Bytes))
+// unused reports whether the cells hold next to nothing, and the nodes remember no more commits than they make themselves.
+// Each writer of the first cell makes one, as it takes over the leases of etcd's clients.
+func (f facts) unused() bool {
+	var commits, own uint64
+	for _, r := range f.reports {
+		for _, s := range r.Seconds {
+			commits += uint64(s.Commits)
+		}
+		for id, held := range r.Held {
+			if held.Bytes >= bareBytes {
+				return false
+			}
+			if id == f.cells[0].ID {
+				own = held.Epoch
+			}
 		}
 	}
-	if v := c.View; v != nil {
-		row.members, row.View = v.Members, fmt.Sprintf("view %s: %d of %s", v.ID, v.WriteQuorum, strings.Join(replica.Names(v.Members), ", "))
-		if row.served {
-			row.View += fmt.Sprintf("; lag\u00a0%.1f\u00a0s", held.Lag.Seconds())
-		}
-	}
-	return row
+	return commits <= own
 }
 
-func (f facts) node(n placement.Node, cells []cellRow) nodeRow {
-	row := nodeRow{Name: n.Name, Address: n.Address, State: "not answering"}
-	if r := f.report(n.Address); r != nil {
-		row.State, row.Well = cmp.Or(r.Unready, "ready"), r.Unready == ""
-		row.Clock, row.Cost = fmt.Sprintf("%+.1f ms", r.Ahead.Seconds()*1000), dollars(monthlyCost(r.Seconds, f.now))
+func (f facts) cellCards(outages []outage) (cards []cellCard) {
+	var starts [][]byte
+	for _, c := range f.cells {
+		starts = append(starts, keyspace.User(c.Span.Start))
 	}
-	for _, c := range cells {
-		kind := ""
-		switch holds := c.hasHolder && c.holder == n.Address; {
-		case holds && c.served:
-			kind = "writer"
-		case holds:
-			kind = "silent"
-		case slices.ContainsFunc(c.members, func(m wal.Member) bool { return m.Address == n.Address }):
-			kind = "backup"
+	borders := append(showBorders(starts), border{})
+	for i, c := range f.cells {
+		card := cellCard{ID: c.ID, From: borders[i], Below: borders[i+1], State: moving}
+		if r := f.writer(c.ID); r != nil {
+			held := r.Held[c.ID]
+			card.State, card.Node, card.Epoch = served, f.name(r.Address), held.Epoch
+			card.Size, card.View = humanize.IBytes(uint64(held.Bytes)), showView(held)
+		} else if g := f.gaps[c.ID]; f.leaseLeft(g) > 0 {
+			card.Node = g.stored.Lease.Node
 		}
-		row.Roles = append(row.Roles, role{kind, c})
+		if slices.ContainsFunc(outages, func(o outage) bool { return slices.Contains(o.cells, c.ID) }) {
+			card.State = out
+		}
+		cards = append(cards, card)
 	}
-	return row
+	return cards
 }
 
-// monthlyCost is that of the requests in the journal, were they to go on at the same rate.
-func monthlyCost(seconds []journal.Second, now time.Time) (cost float64) {
-	if len(seconds) == 0 {
-		return 0
+func showView(held cluster.HeldCell) string {
+	v := held.View
+	if v == nil {
+		return ""
 	}
-	from := max(seconds[0].Unix, now.Unix()-journal.Seconds+1)
-	for _, s := range seconds {
-		if s.Unix >= from {
-			cost += float64(s.Writes)*writePrice + float64(s.Reads)*readPrice
-		}
-	}
-	return cost * month.Seconds() / float64(max(1, now.Unix()-from+1))
+	return fmt.Sprintf("view %s: %d of %s; lag\u00a0%.1f\u00a0s", v.ID, v.WriteQuorum, strings.Join(replica.Names(v.Members), ", "), held.Lag.Seconds())
 }
 
-func dollars(amount float64) string { return "$" + humanize.Comma(int64(amount+0.5)) }
+// nodes returns the members and the lost nodes, in the order of their names.
+func (f facts) nodes() (cards []nodeCard) {
+	for _, n := range f.members {
+		cards = append(cards, f.memberCard(n))
+	}
+	for _, n := range f.lost() {
+		cards = append(cards, nodeCard{Node: n.Node, State: down})
+	}
+	slices.SortFunc(cards, func(a, b nodeCard) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address)) })
+	return cards
+}
+
+func (f facts) memberCard(n placement.Node) nodeCard {
+	r := f.report(n.Address)
+	if r == nil {
+		return nodeCard{Node: n, State: silent}
+	}
+	card := nodeCard{Node: n, State: ready, Cells: english.Plural(len(r.Held), "cell", ""), Clock: fmt.Sprintf("%+.1f\u00a0ms", r.Ahead.Seconds()*1000)}
+	if r.Unready != "" {
+		card.State = unready
+	}
+	if r.LeaseLeft > 0 {
+		card.Lease = seconds(r.LeaseLeft)
+	}
+	if f.billed {
+		card.Cost = dollars(monthlyCost(r.Seconds, f.now))
+	}
+	return card
+}
 
 func clockTime(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
-
-func showKey(stored []byte) string {
-	if text := []rune(script.Quote(keyspace.User(stored))); len(text) > keyLength {
-		return string(text[:keyLength]) + "…"
-	}
-	return script.Quote(keyspace.User(stored))
-}

@@ -1,8 +1,10 @@
 package statuspage
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +21,8 @@ type plot struct {
 	Lines             []line
 }
 
-type line struct{ Name, Path string }
+// A line comes with its figures: that of the last second, and the highest.
+type line struct{ Name, Path, Now, Peak string }
 
 // minWidth is the fewest seconds that a plot spans.
 const minWidth = 30
@@ -48,7 +51,7 @@ func plots(reports []cluster.Report, now time.Time) []plot {
 		rate, mean = append(rate, float64(s.Commits)), append(mean, average)
 		longest = append(longest, max(average, s.Longest.Seconds()*1000))
 	}
-	return []plot{draw("Commits a second", series{"all nodes that answer", rate}), draw("Commit latency, ms", series{"mean", mean}, series{"slowest", longest})}
+	return []plot{draw("Commits a second", series{"on the nodes that answer", rate}), draw("Commit latency, ms", series{"mean", mean}, series{"slowest", longest})}
 }
 
 type series struct {
@@ -79,7 +82,22 @@ func draw(title string, all ...series) plot {
 				fmt.Fprintf(&path, "L%d %.1f", x, y)
 			}
 		}
-		p.Lines = append(p.Lines, line{s.name, path.String()})
+		p.Lines = append(p.Lines, line{Name: s.name, Path: path.String(), Now: figure(s.values[width]), Peak: figure(peak(s.values))})
 	}
 	return p
+}
+
+// peak is NaN if all the values are.
+func peak(values []float64) float64 {
+	return slices.MaxFunc(values, cmp.Compare) // unlike max, it puts NaN below every number
+}
+
+func figure(v float64) string {
+	switch {
+	case math.IsNaN(v):
+		return "none"
+	case v < 100:
+		return humanize.Ftoa(math.Round(v*10) / 10)
+	}
+	return humanize.Commaf(math.Round(v))
 }

@@ -1,0 +1,102 @@
+package statuspage
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/picketdb/picket/internal/cluster"
+	"github.com/picketdb/picket/internal/storage/wal"
+)
+
+// handoverTime is how long a cell may have no writer, with nothing known to be wrong, before it counts as out of service.
+const handoverTime = 5 * time.Second
+
+// A cause is why cells are out of service, and what to do. It names no cell and no time, so that cells can share it.
+type cause struct {
+	why, advice string
+}
+
+// An outage is the cells that are out of service for one cause.
+type outage struct {
+	cause
+	cells []uint64
+	// wait is how long the lease lasts that keeps them out, if one does.
+	wait time.Duration
+}
+
+// outages leaves out the cells that are only changing hands.
+func (f facts) outages() (all []outage) {
+	for _, c := range f.unserved() {
+		found, wait := f.cause(c.ID)
+		if found == (cause{}) {
+			continue
+		}
+		i := slices.IndexFunc(all, func(o outage) bool { return o.cause == found })
+		if i < 0 {
+			i = len(all)
+			all = append(all, outage{cause: found})
+		}
+		all[i].cells = append(all[i].cells, c.ID)
+		all[i].wait = max(all[i].wait, wait)
+	}
+	return all
+}
+
+// cause returns the zero cause for a cell that is only changing hands.
+func (f facts) cause(cell uint64) (_ cause, wait time.Duration) {
+	g := f.gaps[cell]
+	left := f.leaseLeft(g)
+	reporter, fault := f.fault(cell)
+	switch {
+	case f.trouble != nil:
+		return cause{"No node can take a cell without the store.", "Service resumes by itself once the store is back."}, 0
+	case left > 0 && f.report(g.stored.Lease.Address) == nil:
+		return f.heldCause(g), left
+	case fault != "":
+		return cause{fmt.Sprintf("%s says: %s.", reporter, fault), "It keeps trying, and its log has more."}, 0
+	case !slices.ContainsFunc(f.reports, func(r cluster.Report) bool { return r.Unready == "" }):
+		return cause{"No node that answers is ready.", "Each says why below."}, 0
+	case len(f.silent()) > 0:
+		return cause{"No node that answers is the writer.", "Start the nodes that do not answer, or check the network to them."}, 0
+	case f.now.Sub(g.since) > handoverTime:
+		return cause{"No node has finished taking over.", "A node that has many cells to open needs time. If this lasts, read the nodes' logs."}, 0
+	}
+	return cause{}, 0
+}
+
+// heldCause is for a cell whose lease is with a process that has not answered.
+func (f facts) heldCause(g gap) cause {
+	holder := g.stored.Lease.Node
+	if g.stored.Lease.Address == "" {
+		return cause{holder + " has the lease, and is a program that serves no other.", "Stop that program, or have it join the cluster."}
+	}
+	found := cause{why: holder + " has the lease, and does not answer."}
+	found.advice = "Start " + holder + " again on its cache directory. Otherwise another node takes over when the lease ends."
+	if view := g.stored.View; view != nil && f.answering(view.Members) < view.RecoveryQuorum() {
+		found.advice = "Start " + holder + " again on its cache directory. Waiting is not enough: too few replicas answer for another node to take over."
+	}
+	return found
+}
+
+func (f facts) answering(replicas []wal.Member) (count int) {
+	for _, m := range replicas {
+		if f.report(m.Address) != nil {
+			count++
+		}
+	}
+	return count
+}
+
+// fault returns a node that says why it cannot serve a cell, and what it says.
+func (f facts) fault(cell uint64) (node, reason string) {
+	for _, r := range f.reports {
+		for _, reason := range slices.Sorted(maps.Keys(r.Faults)) {
+			if slices.Contains(r.Faults[reason], cell) {
+				return f.name(r.Address), reason
+			}
+		}
+	}
+	return "", ""
+}
