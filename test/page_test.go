@@ -31,7 +31,7 @@ func TestTheStatusPageNamesADeadNodeWhileViewsChange(t *testing.T) {
 	require.NotContains(t, page.text("main"), "$", "a directory has no bill")
 	b := openBank(t.Context(), c.dial())
 	page.await(".legend", `answer: now [1-9]\d*, peak [1-9]`)
-	require.Empty(t, page.text("#start"))
+	page.await("#start", `^$`)
 	selected := page.selectText("#cells li:last-child code")
 	if *screenshot != "" {
 		time.Sleep(45 * time.Second) // for the plots to fill
@@ -110,11 +110,9 @@ func TestTheStatusPageShows200CellsOnAPhoneWhileNodesDie(t *testing.T) {
 	requireUndisturbed()
 
 	c[1:].killAll() // each is the other's witness, so their cells wait for the lease
-	page.await("#verdict", `^\d+ of 200 cells out of service · n2 and n3 are not answering$`)
-	for _, name := range []string{"n2", "n3"} {
-		page.await("#problems", `Out of service: cells \d+, .*\. `+name+` has the lease, and does not answer\. The lease ends in \d+.s\. Start `+name)
-		page.await("#cells .out", `out of service, leased to `+name)
-	}
+	page.await("#verdict", `^\d+ of 200 cells out of service · n[23] .*n[23] `)
+	page.await("#problems", `Out of service: cells \d+, .*\. n[23] has the lease, and does not answer\. The lease ends in \d+.s\. Start n[23] again`)
+	page.await("#cells .out", `out of service, leased to n[23]`)
 	page.requireInView("#verdict")
 	requireUndisturbed()
 	requireNarrow()

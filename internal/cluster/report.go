@@ -41,6 +41,8 @@ type Report struct {
 	Held      map[uint64]HeldCell
 	// Faults has the cells that it should serve and cannot, by the reason.
 	Faults map[string][]uint64
+	// Waiting has those of them that wait for replicas.
+	Waiting []uint64
 	// Heard has its last contact with each peer, by name.
 	Heard   map[string]journal.Contact
 	InDoubt []Doubt
@@ -80,7 +82,7 @@ type reporter struct {
 func (r *reporter) own() Report {
 	report := Report{
 		Address: r.roster.Self().Address, Ahead: r.clockSync.Ahead(), LeaseLeft: r.roster.LeaseLeft(),
-		Held: map[uint64]HeldCell{}, Faults: r.faults(), Heard: r.journal.Heard(),
+		Held: map[uint64]HeldCell{}, Faults: r.faults(), Waiting: waitingCells(r.layout), Heard: r.journal.Heard(),
 	}
 	if err := r.admission.Ready(); err != nil {
 		report.Unready = err.Error()

@@ -128,7 +128,7 @@ func TestWithTwoOfThreeDownThePageSaysWhichCellsWaitAndForWhom(t *testing.T) {
 		require.Regexp(t, `Out of service: cells? \d[^.]*\. n2 has the lease, and does not answer\. The lease ends in \d s\. Start n2 again[^.]*\. Waiting is not enough`, load())
 
 		watch(30*time.Second, time.Second, func() { require.Regexp(t, `\d of 6 cells out of service · n2 .*n3 `, load()) })
-		require.Regexp(t, `Out of service: cells? \d[^.]*\. n1 says: its last commits may be only on replicas.* the disks of n[23].*accept-loss`, load())
+		require.Regexp(t, `Out of service: cells? \d[^.]*\. Too few replicas answer[^.]*\. Start n2 and n3 again.*accept-loss`, load())
 		require.Contains(t, load(), "n2 and n3 are down")
 
 		require.NoError(t, c.Machines[1].Start())
@@ -164,5 +164,18 @@ func TestViewersShareABoundOnRequestsToTheBucket(t *testing.T) {
 		require.LessOrEqual(t, writes.Load(), unwatchedWrites)
 		require.Regexp(t, `and \d+ more\. n2 has the lease`, load())
 		require.NotContains(t, load(), "No node that answers is the writer", "each cell has had its turn")
+	})
+}
+
+func TestADamagedCellIsNotTakenForAFailingStore(t *testing.T) {
+	run(t, 2, func(t *testing.T, c *sim.Cluster) {
+		require.NoError(t, c.StartAll("n1"))
+		n1 := c.Machines[0]
+		key := n1.Member().Cells()[1].LeaseKey()
+		<-n1.Stop()
+		require.NoError(t, c.World.Client.Put(t.Context(), key, []byte("rubbish")))
+		require.NoError(t, n1.Start())
+		time.Sleep(5 * time.Second)
+		require.Regexp(t, `Picket 1 of 2 cells out of service database.* Out of service: cell 2\. n1 says: .*`+key, open(t, n1)())
 	})
 }

@@ -1,12 +1,16 @@
 package statuspage
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/picketdb/picket/internal/cluster"
+	"github.com/picketdb/picket/internal/storage/placement"
 	"github.com/picketdb/picket/internal/storage/wal"
 )
 
@@ -51,9 +55,11 @@ func (f facts) cause(cell uint64) (_ cause, wait time.Duration) {
 	reporter, fault := f.fault(cell)
 	switch {
 	case f.trouble != nil:
-		return cause{"No node can take a cell without the store.", "Service resumes by itself once the store is back."}, 0
+		return cause{"No node can take a cell without the store.", "See to the store first."}, 0
 	case left > 0 && f.report(g.stored.Lease.Address) == nil:
 		return f.heldCause(g), left
+	case f.waitsForAbsentReplicas(cell):
+		return f.replicasCause(g), 0
 	case fault != "":
 		return cause{fmt.Sprintf("%s says: %s.", reporter, fault), "It keeps trying, and its log has more."}, 0
 	case !slices.ContainsFunc(f.reports, func(r cluster.Report) bool { return r.Unready == "" }):
@@ -74,19 +80,40 @@ func (f facts) heldCause(g gap) cause {
 	}
 	found := cause{why: holder + " has the lease, and does not answer."}
 	found.advice = "Start " + holder + " again on its cache directory. Otherwise another node takes over when the lease ends."
-	if view := g.stored.View; view != nil && f.answering(view.Members) < view.RecoveryQuorum() {
+	if view := g.stored.View; view != nil && len(view.Members)-len(f.absent(view)) < view.RecoveryQuorum() {
 		found.advice = "Start " + holder + " again on its cache directory. Waiting is not enough: too few replicas answer for another node to take over."
 	}
 	return found
 }
 
-func (f facts) answering(replicas []wal.Member) (count int) {
-	for _, m := range replicas {
-		if f.report(m.Address) != nil {
-			count++
+// waitsForAbsentReplicas is false if the replicas' nodes all answer, as when a disk was emptied. Only the fault can then say what is missing.
+func (f facts) waitsForAbsentReplicas(cell uint64) bool {
+	waits := slices.ContainsFunc(f.reports, func(r cluster.Report) bool { return slices.Contains(r.Waiting, cell) })
+	g := f.gaps[cell]
+	return waits && (g.read.IsZero() || len(f.absent(g.stored.View)) > 0)
+}
+
+func (f facts) replicasCause(g gap) cause {
+	names := cmp.Or(english.WordSeries(f.absent(g.stored.View), "and"), "the missing nodes")
+	return cause{
+		"Too few replicas answer to be sure of the last commits.",
+		"Start " + names + " again on the same disks, and nothing is lost. If those are gone for good, see picket accept-loss --help.",
+	}
+}
+
+// absent returns the names, in order, of a view's members that have not answered. The view may be nil.
+func (f facts) absent(view *wal.View) (names []string) {
+	if view == nil {
+		return nil
+	}
+	for _, m := range view.Members {
+		answers := func(n placement.Node) bool { return n.Name == m.Node && f.report(n.Address) != nil }
+		if !slices.ContainsFunc(f.members, answers) {
+			names = append(names, m.Node)
 		}
 	}
-	return count
+	slices.Sort(names)
+	return names
 }
 
 // fault returns a node that says why it cannot serve a cell, and what it says.

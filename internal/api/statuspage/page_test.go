@@ -58,7 +58,7 @@ func TestWhatClientsAndNodesSayStaysText(t *testing.T) {
 	r.InDoubt = []cluster.Doubt{{ID: "<u>id", Coordinator: "<u>who", Cell: 7, Staged: f.now.Add(-4 * time.Second)}}
 	markup := render(t, f)
 	require.NotContains(t, markup, "<u>")
-	for _, word := range strings.Fields("key node address why fault what id who") {
+	for word := range strings.FieldsSeq("key node address why fault what id who") {
 		require.Contains(t, visible(markup), "<u>"+word)
 	}
 	require.Contains(t, markup, `<td>7<td>&lt;u&gt;who<td class="number">4s`)

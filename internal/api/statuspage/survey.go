@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/picketdb/picket/internal/base/codec"
 	"github.com/picketdb/picket/internal/cluster"
 	"github.com/picketdb/picket/internal/storage/catalog"
 	"github.com/picketdb/picket/internal/storage/lease"
@@ -137,6 +138,9 @@ func (s *surveyor) readGaps(ctx context.Context, unserved catalog.Cells) error {
 		// One call for all would read the holders' leases one after another.
 		group.Go(func() (err error) {
 			read[i], err = inspect.ReadCells(ctx, s.member.Bucket, batch[i:i+1], now)
+			if codec.IsUnreadable(err) {
+				return nil // the store has answered, and the node that tries to open the cell reports the damage
+			}
 			return err
 		})
 	}
