@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -138,7 +139,7 @@ func TestWithTwoOfThreeDownThePageSaysWhichCellsWaitAndForWhom(t *testing.T) {
 }
 
 func TestViewersShareABoundOnRequestsToTheBucket(t *testing.T) {
-	run(t, 120, func(t *testing.T, c *sim.Cluster) {
+	run(t, 60, func(t *testing.T, c *sim.Cluster) {
 		for _, name := range []string{"n1", "n2", "n3"} {
 			m := c.Add(name)
 			m.Tune = func(s *sim.Settings) { s.Node.Lease = 10 * time.Minute }
@@ -149,19 +150,17 @@ func TestViewersShareABoundOnRequestsToTheBucket(t *testing.T) {
 		c.Machines[2].Crash(false)
 		time.Sleep(20 * time.Second)
 
-		var requests, writes atomic.Int64
+		// The node reads the leases of these cells too, as it contends for them, but only the page reads their manifests.
+		var cellsRead atomic.Int64
 		c.Machines[0].Intercept(func(r fault.Request) {
-			requests.Add(1)
-			if r.Kind == bucket.KindPut || r.Kind == bucket.KindDelete {
-				writes.Add(1)
+			if r.Kind == bucket.KindGet && strings.HasSuffix(r.Key, "/manifest") {
+				cellsRead.Add(1)
 			}
 		})
-		time.Sleep(20 * time.Second)
-		unwatched, unwatchedWrites := requests.Swap(0), writes.Swap(0)
 		load := open(t, c.Machines[0])
 		watch(20*time.Second, 100*time.Millisecond, func() { load() })
-		require.LessOrEqual(t, requests.Load()-unwatched, int64(20*32))
-		require.LessOrEqual(t, writes.Load(), unwatchedWrites)
+		require.Positive(t, cellsRead.Load())
+		require.LessOrEqual(t, cellsRead.Load(), int64(20*cellsPerRound))
 		require.Regexp(t, `and \d+ more\. n2 has the lease`, load())
 		require.NotContains(t, load(), "No node that answers is the writer", "each cell has had its turn")
 	})

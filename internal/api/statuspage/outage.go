@@ -52,11 +52,12 @@ func (f facts) outages() (all []outage) {
 func (f facts) cause(cell uint64) (_ cause, wait time.Duration) {
 	g := f.gaps[cell]
 	left := f.leaseLeft(g)
+	overdue := f.now.Sub(g.since) > handoverTime
 	reporter, fault := f.fault(cell)
 	switch {
 	case f.trouble != nil:
 		return cause{"No node can take a cell without the store.", "See to the store first."}, 0
-	case left > 0 && f.report(g.stored.Lease.Address) == nil:
+	case g.abandoned && left > 0 && f.report(g.stored.Lease.Address) == nil:
 		return f.heldCause(g), left
 	case f.waitsForAbsentReplicas(cell):
 		return f.replicasCause(g), 0
@@ -64,12 +65,22 @@ func (f facts) cause(cell uint64) (_ cause, wait time.Duration) {
 		return cause{fmt.Sprintf("%s says: %s.", reporter, fault), "It keeps trying, and its log has more."}, 0
 	case !slices.ContainsFunc(f.reports, func(r cluster.Report) bool { return r.Unready == "" }):
 		return cause{"No node that answers is ready.", "Each says why below."}, 0
-	case len(f.silent()) > 0:
+	case overdue && len(f.silent()) > 0, g.read.IsZero() && f.anyAbandoned():
 		return cause{"No node that answers is the writer.", "Start the nodes that do not answer, or check the network to them."}, 0
-	case f.now.Sub(g.since) > handoverTime:
+	case overdue:
 		return cause{"No node has finished taking over.", "A node that has many cells to open needs time. If this lasts, read the nodes' logs."}, 0
 	}
 	return cause{}, 0
+}
+
+// anyAbandoned reports whether some cell waits for a silent node's lease. Those that have yet to be read then probably do too.
+func (f facts) anyAbandoned() bool {
+	for _, g := range f.gaps {
+		if g.abandoned && f.leaseLeft(g) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // heldCause is for a cell whose lease is with a process that has not answered.

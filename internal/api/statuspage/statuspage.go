@@ -56,7 +56,7 @@ func (h *handler) gather(ctx context.Context) facts {
 	slices.SortFunc(f.reports, func(a, b cluster.Report) int { return strings.Compare(a.Address, b.Address) })
 	f.cells = h.member.Cells()
 	// What is read serves every viewer, so one who leaves must not make the store look as if it were away.
-	f.survey = h.surveyor.update(context.WithoutCancel(ctx), f.members, f.unserved())
+	f.survey = h.surveyor.update(context.WithoutCancel(ctx), f)
 	f.now = time.Now()
 	return f
 }

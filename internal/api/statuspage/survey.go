@@ -49,6 +49,9 @@ type gap struct {
 	// stored is as of read. Both are zero until the cell has had its turn.
 	stored inspect.CellStatus
 	read   time.Time
+	// abandoned is set if the lease lasted though its holder had already failed to answer. A node that stops
+	// cleanly frees its leases before it falls silent, so an earlier reading would make that look like a death.
+	abandoned bool
 }
 
 // A surveyor keeps one survey for all viewers.
@@ -66,12 +69,12 @@ func newSurveyor(member *cluster.Member) *surveyor {
 	return &surveyor{member: member, turn: make(chan struct{}, 1)}
 }
 
-// update makes a round of reads if one is due, and returns a survey that is the caller's to keep.
-func (s *surveyor) update(ctx context.Context, members placement.Membership, unserved catalog.Cells) survey {
+// update makes a round of reads if one is due, and returns a survey that is the caller's to keep. It takes what the nodes have said.
+func (s *surveyor) update(ctx context.Context, said facts) survey {
 	s.turn <- struct{}{}
 	defer func() { <-s.turn }()
 	gaps := map[uint64]gap{}
-	for _, c := range unserved {
+	for _, c := range said.unserved() {
 		g, known := s.last.gaps[c.ID]
 		if !known {
 			g.since = time.Now()
@@ -80,26 +83,26 @@ func (s *surveyor) update(ctx context.Context, members placement.Membership, uns
 	}
 	s.last.gaps = gaps
 	if time.Since(s.rounded) >= roundPause {
-		s.last.trouble = s.round(ctx, members, unserved)
+		s.last.trouble = s.round(ctx, said)
 		// The pause starts at the end, or each viewer in the queue would wait for a round of its own while the store is away.
 		s.rounded = time.Now()
 	}
 	return s.last
 }
 
-func (s *surveyor) round(ctx context.Context, members placement.Membership, unserved catalog.Cells) error {
+func (s *surveyor) round(ctx context.Context, said facts) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	if err := s.member.CheckHere(ctx); err != nil {
 		return err
 	}
-	if time.Since(s.listed) >= listPause || !slices.Equal(members, s.listedFor) {
+	if time.Since(s.listed) >= listPause || !slices.Equal(said.members, s.listedFor) {
 		if err := s.listTenures(ctx); err != nil {
 			return err
 		}
-		s.listedFor = members
+		s.listedFor = said.members
 	}
-	return s.readGaps(ctx, unserved)
+	return s.readGaps(ctx, said)
 }
 
 func (s *surveyor) listTenures(ctx context.Context) error {
@@ -127,9 +130,9 @@ func (s *surveyor) listTenures(ctx context.Context) error {
 }
 
 // readGaps reads the cells that have waited longest for their turn.
-func (s *surveyor) readGaps(ctx context.Context, unserved catalog.Cells) error {
+func (s *surveyor) readGaps(ctx context.Context, said facts) error {
 	gaps := s.last.gaps
-	queue := slices.SortedStableFunc(slices.Values(unserved), func(a, b catalog.Cell) int { return gaps[a.ID].read.Compare(gaps[b.ID].read) })
+	queue := slices.SortedStableFunc(slices.Values(said.unserved()), func(a, b catalog.Cell) int { return gaps[a.ID].read.Compare(gaps[b.ID].read) })
 	batch := queue[:min(len(queue), cellsPerRound)]
 	began, now := time.Now(), s.member.Clock().Physical().Time()
 	read := make([][]inspect.CellStatus, len(batch))
@@ -148,7 +151,7 @@ func (s *surveyor) readGaps(ctx context.Context, unserved catalog.Cells) error {
 		return err
 	}
 	for _, c := range slices.Concat(read...) {
-		gaps[c.ID] = gap{since: gaps[c.ID].since, stored: c, read: began}
+		gaps[c.ID] = gap{since: gaps[c.ID].since, stored: c, read: began, abandoned: c.Remaining > 0 && said.report(c.Lease.Address) == nil}
 	}
 	return nil
 }
