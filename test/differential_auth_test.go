@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -97,7 +98,7 @@ func (d *loginDifferential) change() call {
 
 func (d *loginDifferential) question() call {
 	return oneOf(&d.generator,
-		authCall("UserGet", &pb.AuthUserGetRequest{Name: d.user()}, new(pb.AuthUserGetResponse)),
+		authCall("UserGet", &pb.AuthUserGetRequest{Name: cmp.Or(d.user(), stranger)}, new(pb.AuthUserGetResponse)),
 		authCall("RoleGet", &pb.AuthRoleGetRequest{Role: d.role()}, new(pb.AuthRoleGetResponse)),
 		authCall("UserList", new(pb.AuthUserListRequest), new(pb.AuthUserListResponse)),
 		authCall("RoleList", new(pb.AuthRoleListRequest), new(pb.AuthRoleListResponse)),
