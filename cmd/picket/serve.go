@@ -40,29 +40,15 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Run a node",
 		Long: `Run a node. Nodes that have the same --store find each other through it and share its cells,
 and any of them takes any request. On one machine, each needs its own --name and --listen.
-SIGTERM or Ctrl-C hands its cells to the others.`,
+SIGTERM or Ctrl-C hands its cells to the others.
+
+Any flag can also be set in the environment, as PICKET_MAX_LAG for --max-lag, or in the file that --config names.
+A flag wins, then the environment, then the file.`,
 		Args: exactly(0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := f.complete(a, cmd); err != nil {
-				return err
-			}
-			defer runtime.KeepAlive(make([]byte, ballast))
-			s, err := server.Start(cmd.Context(), f.Config)
-			if err != nil {
-				return err
-			}
-			s.Logger.Info("listening", "address", s.Listening, "name", s.Name, "store", a.config.Store)
-			if cells := s.Cells(); slices.ContainsFunc(s.Borders, func(key []byte) bool {
-				return !bytes.Equal(keyspace.User(cells.Holding(keyspace.Stored(key)).Span.Start), key)
-			}) {
-				s.Logger.Warn("--split-at is passed over, since the database was made with other borders: see picket split")
-			}
-			<-cmd.Context().Done()
-			s.Logger.Info("stopping")
-			return s.Close()
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.serve(a, cmd) },
 	}
 	flags := cmd.Flags()
+	flags.String(configFlag, "", "read settings from this YAML `file`, whose keys are the names of these flags")
 	flags.StringVar(&f.Listen, "listen", server.DefaultListen, "the `address` for clients, other nodes and HTTP")
 	flags.StringSliceVar(&f.MetricsURLs, "listen-metrics-urls", nil, "further `URLs` at which to serve health and metrics alone, with no client certificate")
 	flags.StringVar(&f.Cluster.Address, "advertise", "", "the `address` at which others reach this node (default: that of --listen, or this host's name)")
@@ -90,6 +76,30 @@ SIGTERM or Ctrl-C hands its cells to the others.`,
 	flags.BoolVar(&f.clientCertAuth, "client-cert-auth", false, "require clients to show a certificate from --trusted-ca-file")
 	flags.BoolVar(&f.Insecure, "insecure", false, "listen beyond loopback though clients are not authenticated")
 	return cmd
+}
+
+func (f *serveFlags) serve(a *app, cmd *cobra.Command) error {
+	filled, err := fillFlags(cmd.Flags())
+	if err != nil {
+		return usageError{err}
+	}
+	if err := f.complete(a, cmd); err != nil {
+		return filled.explain(err)
+	}
+	defer runtime.KeepAlive(make([]byte, ballast))
+	s, err := server.Start(cmd.Context(), f.Config)
+	if err != nil {
+		return filled.explain(err)
+	}
+	s.Logger.Info("listening", "address", s.Listening, "name", s.Name, "store", a.config.Store)
+	if cells := s.Cells(); slices.ContainsFunc(s.Borders, func(key []byte) bool {
+		return !bytes.Equal(keyspace.User(cells.Holding(keyspace.Stored(key)).Span.Start), key)
+	}) {
+		s.Logger.Warn("--split-at is passed over, since the database was made with other borders: see picket split")
+	}
+	<-cmd.Context().Done()
+	s.Logger.Info("stopping")
+	return s.Close()
 }
 
 func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
@@ -128,6 +138,6 @@ func (f *serveFlags) complete(a *app, cmd *cobra.Command) (err error) {
 		f.Node.Logger = slog.New(slog.NewJSONHandler(os.Stderr, options))
 	}
 	f.Node.OnCreate = func() { f.Node.Logger.Info("made a new database", "store", f.Node.Store) }
-	f.TLS, err = f.tls.forServer(f.clientCertAuth)
+	f.TLS, err = f.tls.forServer(f.clientCertAuth, f.Node.Logger)
 	return err
 }

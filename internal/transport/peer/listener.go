@@ -2,6 +2,7 @@ package peer
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -45,21 +46,31 @@ func NewMux(listener net.Listener, peers, clients *tls.Config, logger *slog.Logg
 	m := &Mux{listener: listener, plain: clients == nil, logger: logger}
 	m.life, m.end = context.WithCancel(context.Background())
 	m.Peers, m.GRPC, m.HTTP = NewQueue(listener.Addr()), NewQueue(listener.Addr()), NewQueue(listener.Addr())
-	if clients != nil {
-		clients = clients.Clone()
-		// gRPC offers only h2, so whoever also offers HTTP/1.1 is not gRPC.
-		clients.NextProtos = []string{"http/1.1", "h2"}
-	}
 	m.tls = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if strings.HasSuffix(hello.ServerName, nameSuffix) {
 			return peers, nil
 		} else if clients == nil {
 			return nil, errPlainOnly
 		}
-		return clients, nil
+		return configForClient(clients, hello)
 	}}
 	m.running.Go(m.accept)
 	return m
+}
+
+// configForClient asks the clients' own GetConfigForClient, which crypto/tls does not do for settings that came from another.
+func configForClient(clients *tls.Config, hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	if clients.GetConfigForClient != nil {
+		chosen, err := clients.GetConfigForClient(hello)
+		if err != nil {
+			return nil, err
+		}
+		clients = cmp.Or(chosen, clients)
+	}
+	config := clients.Clone()
+	// gRPC offers only h2, so whoever also offers HTTP/1.1 is not gRPC.
+	config.NextProtos = []string{"http/1.1", "h2"}
+	return config, nil
 }
 
 func (m *Mux) accept() {
