@@ -53,7 +53,7 @@ func parseMapping(text []byte) (entries []*yaml.Node, _ error) {
 			return entries, nil
 		}
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w (check the indentation, and look for tabs, no-break spaces and stray marks such as ```)", err)
 		}
 		switch root := document.Content[0]; {
 		case isNull(root):
