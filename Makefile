@@ -10,10 +10,21 @@ SOAK ?= 10m
 SIMULATE := go run ./internal/testing/simulate
 RACE ?= . ./internal/... ./txn/...
 
-.PHONY: build test race race-sim lint portable sim cover replay soak mutants model fuzz bench figures
+# A commit with no tag is named as Go names it.
+VERSION ?= $(shell git describe --tags --exact-match --dirty --match 'v[0-9]*' 2>/dev/null || \
+	TZ=UTC git show --no-patch --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd-%h)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+DIST ?= dist
+TRIMPATH ?= true
+
+.PHONY: build release test race race-sim lint portable sim cover replay soak mutants model fuzz bench figures
 
 build:
 	go build -o picket ./cmd/picket
+
+# The folders in a Debian package take their modes from the umask.
+release:
+	umask 022 && go run -C deploy/release . -source "$(CURDIR)" -out "$(abspath $(DIST))" -version "$(VERSION)" -trimpath=$(TRIMPATH) $(PLATFORMS)
 
 # On a fresh machine the tests in test/ also build etcd and Picket, which can take them past the default timeout.
 test:
@@ -30,7 +41,7 @@ race-sim:
 	CGO_ENABLED=1 $(SIMULATE) -race -seed $(SEED) -seeds $(SEEDS)
 
 lint: $(LINT)
-	for module in . test; do (cd $$module && go vet ./... && $(LINT) run ./... && go mod tidy -diff) || exit; done
+	for module in . test deploy/release; do (cd $$module && go vet ./... && $(LINT) run ./... && go mod tidy -diff) || exit; done
 
 $(LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
