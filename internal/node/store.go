@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -207,6 +208,14 @@ func (s *Store) openCaches() (err error) {
 	}
 	s.Tables = tables.NewEnv(resources)
 	return nil
+}
+
+// ScratchFile returns a file in the cache directory that lasts until it is closed. No store need be open.
+func (c Config) ScratchFile() (*os.File, error) {
+	if err := c.complete(); err != nil {
+		return nil, err
+	}
+	return local.ScratchFile(c.CacheDir)
 }
 
 // Identity returns the settings with which a node and its peers trust each other.
