@@ -23,8 +23,6 @@ func unsupported(method string) error {
 	switch name := path.Base(method); {
 	case name == "MemberAdd", name == "MemberRemove", name == "MemberUpdate", name == "MemberPromote":
 		instead = "there is no member list: start or stop picket serve with the same --store"
-	case name == "Snapshot":
-		instead = "back the database up with picket export"
 	case name == "Hash", name == "HashKV":
 		instead = "nodes hold no copies to compare: verify the store with picket check"
 	case name == "MoveLeader":
