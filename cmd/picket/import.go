@@ -12,8 +12,9 @@ import (
 
 func (a *app) importCommand() *cobra.Command {
 	source := new(etcdSource)
+	var snapshot string
 	cmd := a.writing(&cobra.Command{
-		Use:   "import FILE | --from-etcd ENDPOINT",
+		Use:   "import FILE | --from-etcd ENDPOINT [--follow] | --from-etcd-snapshot FILE",
 		Short: "Load JSON Lines or a dump of etcd from a file or from stdin with -, or copy an etcd",
 		Long: `Load lines like {"key": "k", "value": "v"}. For bytes that are not text, use key_base64
 or value_base64. Lines are committed in order, a few megabytes at a time. At a bad line the
@@ -23,21 +24,35 @@ with a lease gets it again.
 It also reads what etcdctl get --prefix "" -w json prints. That does not say how long a lease
 lasts, so keys with a lease are left out, and named.
 
-With --from-etcd, copy a running etcd into an empty database instead. That takes no snapshot file.`,
+With --from-etcd or --from-etcd-snapshot, copy an etcd into an empty database instead: its keys,
+leases, users and roles. Users and roles come from a running etcd only if --etcd-user is root.
+
+With --follow, etcd stays in use meanwhile. Once the command has caught up, stop all that writes
+to etcd, and press Ctrl-C or send SIGTERM. It then says that it is safe to switch and exits with 0,
+or says that etcd is still being written to and follows on. A second signal before it answers gives up.`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if source.endpoint != "" {
+			switch {
+			case source.endpoint != "" && snapshot != "":
+				return usagef("give --from-etcd or --from-etcd-snapshot, not both")
+			case source.follow && source.endpoint == "":
+				return usagef("--follow needs --from-etcd")
+			case source.endpoint != "" || snapshot != "":
 				return exactly(0)(cmd, args)
 			}
 			return exactly(1)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if source.endpoint != "" {
+			switch {
+			case source.endpoint != "":
 				return a.importEtcd(cmd.Context(), source)
+			case snapshot != "":
+				return a.importSnapshot(cmd.Context(), snapshot)
 			}
 			return a.importFile(cmd.Context(), args[0])
 		},
 	})
 	source.addFlags(cmd.Flags())
+	cmd.Flags().StringVar(&snapshot, "from-etcd-snapshot", "", "load this `file` from etcdctl snapshot save, or a member's snap/db, into an empty database")
 	return cmd
 }
 

@@ -7,29 +7,35 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/client"
 	"github.com/picketdb/picket/internal/kv"
-	"github.com/picketdb/picket/internal/tools/transfer"
+	"github.com/picketdb/picket/internal/tools/etcdimport"
 )
+
+// etcdSilence is how long a connection to etcd may be silent before it is probed, and then before it is given up.
+const etcdSilence = 20 * time.Second
 
 // An etcdSource is how to reach the etcd that is copied.
 type etcdSource struct {
 	endpoint string
+	follow   bool
 	etcdLogin
 }
 
 func (s *etcdSource) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&s.endpoint, "from-etcd", "", "copy the etcd at this `endpoint`, with its leases, into an empty database")
+	flags.StringVar(&s.endpoint, "from-etcd", "", "copy the etcd at this `endpoint`, with its leases, users and roles, into an empty database")
+	flags.BoolVar(&s.follow, "follow", false, "keep up with --from-etcd until interrupted, and then say whether it is safe to switch")
 	s.etcdLogin.addFlags(flags)
 }
 
@@ -61,50 +67,78 @@ func (s *etcdSource) dial() (*grpc.ClientConn, error) {
 	} else if secure {
 		transport = credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12})
 	}
-	return grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(transport), grpc.WithNoProxy())
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
+	return grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(transport), grpc.WithNoProxy(),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: etcdSilence}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: etcdSilence, Timeout: etcdSilence}))
 }
 
-// logIn also shows that etcd answers, before any database is made.
-func (s *etcdSource) logIn(ctx context.Context, conn *grpc.ClientConn) (context.Context, error) {
-	if s.user != "" {
-		response, err := pb.NewAuthClient(conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: s.user, Password: os.Getenv("ETCD_PASSWORD")})
-		if err != nil {
-			return nil, err
-		}
-		ctx = metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, response.GetToken())
-	}
-	_, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte{0}})
-	return ctx, err
-}
-
-func (a *app) importEtcd(ctx context.Context, source *etcdSource) (err error) {
-	conn, err := source.dial()
+func (a *app) importEtcd(ctx context.Context, from *etcdSource) (err error) {
+	conn, err := from.dial()
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, conn.Close()) }()
-	if ctx, err = source.logIn(ctx, conn); err != nil {
+	// etcd must answer before any database is made.
+	source, err := etcdimport.Connect(ctx, conn, from.user, os.Getenv("ETCD_PASSWORD"), a.settings().ScratchFile)
+	if err != nil {
 		return fmt.Errorf("etcd at %s: %s\nFor TLS, give --etcd-cacert, --etcd-cert and --etcd-key. For a login, give --etcd-user "+
-			"and ETCD_PASSWORD, of a user who may read every key", source.endpoint, status.Convert(err).Message())
+			"and ETCD_PASSWORD, of a user who may read every key", from.endpoint, status.Convert(err).Message())
 	}
-	return a.withWriter(ctx, func(ctx context.Context, target kv.Backend) error { return a.copyEtcd(ctx, conn, target) })
+	if from.follow {
+		return a.followEtcd(ctx, source)
+	}
+	return a.copyIn(ctx, source.Copy)
 }
 
-func (a *app) copyEtcd(ctx context.Context, conn *grpc.ClientConn, target kv.Backend) error {
-	bar := newProgress("copying", -1, true)
-	copied, err := transfer.Copy(ctx, conn, target, bar.add)
-	bar.end()
-	if copied.Behind > 0 {
-		fmt.Fprintf(os.Stderr, "picket: warning: etcd is still being written to, and its last %s are not in the copy\n", plural(int(copied.Behind), "revision"))
-	}
-	switch {
-	case err != nil && copied.Keys > 0:
-		return fmt.Errorf("%s\nThe copy is not whole: start again with a new store", err.Error())
-	case err != nil:
-		return err
-	case a.json:
-		return printJSON(a, copied)
-	}
-	a.printf("copied and verified %s and %s, as of etcd's revision %d\n", plural(int(copied.Keys), "key"), plural(copied.Leases, "lease"), copied.Revision)
-	return nil
+// An importer fills an empty database.
+type importer func(context.Context, kv.Transactor, etcdimport.Observer) (etcdimport.Copied, error)
+
+func (a *app) copyIn(ctx context.Context, run importer) error {
+	return a.withWriter(ctx, func(ctx context.Context, target kv.Backend) error {
+		report := newImportReport()
+		copied, err := run(wait.Plain(ctx), target, report)
+		report.bar.end()
+		if err != nil {
+			return explainPartial(err)
+		}
+		if copied.Behind > 0 {
+			report.Warn(fmt.Sprintf("etcd is still being written to, and its last %s are not in the copy", plural(int(copied.Behind), "revision")))
+		}
+		if a.json {
+			return printJSON(a, copied)
+		}
+		a.printCopied(copied)
+		return nil
+	})
 }
+
+// explainPartial keeps only the text. A commit's outcome is not worth settling in a store that is to be given up.
+func explainPartial(err error) error {
+	if errors.Is(err, etcdimport.ErrPartial) {
+		return fmt.Errorf("%s\nThe copy is not whole: start again with a new store", err.Error())
+	}
+	return err
+}
+
+func (a *app) printCopied(copied etcdimport.Copied) {
+	a.printf("copied and verified %s and %s, as of etcd's revision %d\n", plural(int(copied.Keys), "key"), plural(copied.Leases, "lease"), copied.Revision)
+	if copied.Users+copied.Roles == 0 {
+		return
+	}
+	logins := "not enabled"
+	if copied.Logins {
+		logins = "enabled"
+	}
+	a.printf("copied %s and %s; logins are %s\n", plural(copied.Users, "user"), plural(copied.Roles, "role"), logins)
+}
+
+// An importReport is an etcdimport.Observer on stderr.
+type importReport struct{ bar progress }
+
+func newImportReport() importReport { return importReport{newProgress("copying", -1, true)} }
+
+func (r importReport) Wrote(bytes int64) { r.bar.add(bytes) }
+
+func (importReport) Warn(message string) { fmt.Fprintln(os.Stderr, "picket: warning:", message) }

@@ -1,4 +1,4 @@
-// Package transfer moves users' keys in bulk: out of a database, into one, from an etcd, and back from the past.
+// Package transfer moves users' keys in bulk: out of a database, into one, and back from the past.
 // It works below the public API, since each key must take its etcd lease along.
 package transfer
 
