@@ -109,7 +109,12 @@ func (w *walk) bucket(ctx context.Context, bucket element) error {
 	if top := littleEndian.Uint64(bucket.value); top != 0 {
 		return w.page(ctx, top, 0)
 	}
-	return w.node(ctx, bucket.value[bucketHeaderSize:], bucket.offset+bucketHeaderSize, 0)
+	inline := bucket.value[bucketHeaderSize:]
+	n, ok := parseNode(inline, bucket.offset+bucketHeaderSize)
+	if !ok || !n.isLeaf || n.size != int64(len(inline)) {
+		return damaged("the bucket %.40q cannot be read", bucket.key)
+	}
+	return w.node(ctx, n, 0)
 }
 
 func (w *walk) page(ctx context.Context, number uint64, depth int) error {
@@ -130,23 +135,32 @@ func (w *walk) page(ctx context.Context, number uint64, depth int) error {
 	if _, err := w.in.ReadAt(b[w.pageSize:], offset+w.pageSize); err != nil {
 		return err
 	}
-	return w.node(ctx, b, offset, depth)
+	// An empty bucket has no page of its own, so only the list of buckets can be an empty one.
+	n, ok := parseNode(b, offset)
+	if !ok || len(n.elements) == 0 && number != w.root {
+		return damaged("page %d cannot be read", number)
+	}
+	return w.node(ctx, n, depth)
 }
 
-func (w *walk) node(ctx context.Context, b []byte, offset int64, depth int) error {
+// A node is what a page holds, with those that it runs on into.
+type node struct {
+	elements []element
+	isLeaf   bool
+	// size is how many bytes it takes.
+	size int64
+}
+
+func (w *walk) node(ctx context.Context, n node, depth int) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	elements, isLeaf, ok := parseNode(b, offset)
-	if !ok || len(elements) == 0 && (depth > 0 || !isLeaf) {
-		return damaged("the page at byte %d cannot be read", offset)
-	}
-	for _, e := range elements {
+	for _, e := range n.elements {
 		if bytes.Compare(e.key, w.last) <= 0 {
-			return damaged("the keys at byte %d are out of order", offset)
+			return damaged("the keys at byte %d are out of order", e.offset)
 		}
 		var err error
-		if isLeaf {
+		if n.isLeaf {
 			w.last = e.key
 			err = w.visit(e)
 		} else {
@@ -159,14 +173,14 @@ func (w *walk) node(ctx context.Context, b []byte, offset int64, depth int) erro
 	return nil
 }
 
-func parseNode(b []byte, offset int64) (elements []element, isLeaf, ok bool) {
+func parseNode(b []byte, offset int64) (n node, ok bool) {
 	if len(b) < pageHeaderSize {
-		return nil, false, false
+		return node{}, false
 	}
 	kind, count := littleEndian.Uint16(b[8:]), int64(littleEndian.Uint16(b[10:]))
 	next := pageHeaderSize + count*elementHeaderSize
 	if kind != leafPage && kind != branchPage || next > int64(len(b)) {
-		return nil, false, false
+		return node{}, false
 	}
 	for i := range count {
 		at := pageHeaderSize + i*elementHeaderSize
@@ -182,11 +196,12 @@ func parseNode(b []byte, offset int64) (elements []element, isLeaf, ok bool) {
 		}
 		value, end := next+keySize, next+keySize+valueSize
 		if at+distance != next || end > int64(len(b)) {
-			return nil, false, false
+			return node{}, false
 		}
 		e.key, e.value, e.offset = b[next:value], b[value:end], offset+value
-		elements = append(elements, e)
+		n.elements = append(n.elements, e)
 		next = end
 	}
-	return elements, kind == leafPage, true
+	n.isLeaf, n.size = kind == leafPage, next
+	return n, true
 }
