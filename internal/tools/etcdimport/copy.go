@@ -9,7 +9,6 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
-	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -63,8 +62,8 @@ func (c *copier) run(ctx context.Context) (err error) {
 // eachKey is a keyList. Its first page fixes the revision of all the others.
 func (c *copier) eachKey(ctx context.Context, visit func(*mvccpb.KeyValue) error) error {
 	var counted, given int64
-	for from, more := lowestKey, true; more; {
-		page, err := c.source.page(ctx, from, c.Revision)
+	for next := newCursor(); !next.done; {
+		page, err := c.source.read(ctx, next.request(c.Revision))
 		if err != nil {
 			return err
 		}
@@ -78,10 +77,9 @@ func (c *copier) eachKey(ctx context.Context, visit func(*mvccpb.KeyValue) error
 			if err := visit(pair); err != nil {
 				return err
 			}
-			from = span.Next(pair.GetKey())
 			given++
 		}
-		more = hasMore(page)
+		next.pass(page)
 	}
 	if given != counted {
 		return fmt.Errorf("etcd counted %d keys, and gave %d", counted, given)

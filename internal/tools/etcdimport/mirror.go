@@ -86,8 +86,8 @@ func (m *mirror) syncOnce(ctx context.Context) (err error) {
 
 // eachPage visits etcd's keys, with the span of stored keys that each page stands for, once the mirror is at that page's revision.
 func (m *mirror) eachPage(ctx context.Context, visit func(context.Context, span.Span, []*mvccpb.KeyValue) error) error {
-	for from, more := lowestKey, true; more; {
-		page, err := m.source.page(ctx, from, 0)
+	for next := newCursor(); !next.done; {
+		page, err := m.source.read(ctx, next.request(0))
 		if err != nil {
 			return err
 		}
@@ -97,15 +97,10 @@ func (m *mirror) eachPage(ctx context.Context, visit func(context.Context, span.
 		if err := m.catchUp(ctx, page.GetHeader().GetRevision()); err != nil {
 			return err
 		}
-		keys, pairs := span.Span{Start: from}, page.GetKvs()
-		more = hasMore(page)
-		if more {
-			keys.End = span.Next(pairs[len(pairs)-1].GetKey())
-		}
-		if err := visit(ctx, keyspace.Span(keys), pairs); err != nil {
+		keys := next.pass(page)
+		if err := visit(ctx, keyspace.Span(keys), page.GetKvs()); err != nil {
 			return err
 		}
-		from = keys.End
 	}
 	return nil
 }

@@ -12,14 +12,8 @@ import (
 	"github.com/picketdb/picket/internal/tools/etcdfile"
 )
 
-const (
-	pageKeys = 1000
-	// parallelLeases are asked for their times to live at once.
-	parallelLeases = 32
-)
-
-// lowestKey, as a range's end, stands for no end.
-var lowestKey = []byte{0}
+// parallelLeases are asked for their times to live at once.
+const parallelLeases = 32
 
 // A Source is a running etcd. It serves one import.
 type Source struct {
@@ -74,13 +68,6 @@ func (s *Source) behind(ctx context.Context, copied int64) int64 {
 	}
 	return max(0, now-copied)
 }
-
-// page returns keys from one on, at a revision, or for 0 at the latest.
-func (s *Source) page(ctx context.Context, from []byte, revision int64) (*pb.RangeResponse, error) {
-	return s.read(ctx, &pb.RangeRequest{Key: from, RangeEnd: lowestKey, Limit: pageKeys, Revision: revision})
-}
-
-func hasMore(page *pb.RangeResponse) bool { return page.GetMore() && len(page.GetKvs()) > 0 }
 
 // A leaseSet is ids.
 type leaseSet map[int64]bool
