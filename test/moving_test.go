@@ -51,14 +51,14 @@ func TestKubernetesMovesInByFollowingAndBackByASnapshot(t *testing.T) {
 	create := func(k kubectl, from, to int) {
 		var manifest strings.Builder
 		for i := from; i < to; i++ {
-			fmt.Fprintf(&manifest, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: item-%02d}, data: {number: '%[1]d'}}\n", i)
-			fmt.Fprintf(&manifest, "---\n{apiVersion: v1, kind: Event, metadata: {name: item-%02d}, involvedObject: {namespace: default}}\n", i)
+			fmt.Fprintf(&manifest, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: item-%02d, labels: {ours: it}}, data: {number: '%[1]d'}}\n", i)
+			fmt.Fprintf(&manifest, "---\n{apiVersion: v1, kind: Event, metadata: {name: item-%02d, labels: {ours: it}}, involvedObject: {namespace: default}}\n", i)
 		}
 		k.run("create --validate=false -f -", manifest.String())
 	}
 	// An API server runs for as long as its subtest.
 	var objects string
-	const list = "get configmaps,events,namespaces -o custom-columns=NAME:.metadata.name,UID:.metadata.uid,DATA:.data"
+	const list = "get configmaps,events -l ours -o custom-columns=NAME:.metadata.name,UID:.metadata.uid,DATA:.data"
 	owner := newCLI(t, target.store)
 	var follow *following
 	require.True(t, t.Run("on etcd", func(sub *testing.T) {
@@ -81,6 +81,7 @@ func TestKubernetesMovesInByFollowingAndBackByASnapshot(t *testing.T) {
 		k.run("delete --wait=false configmaps item-03 item-13", "")
 		stop()
 		objects = k.run(list, "")
+		require.Equal(sub, 38, strings.Count(objects, "item-"))
 	}))
 	require.Contains(t, follow.finish(), "safe to switch")
 	picket := connectAs(t, target.address, "")
