@@ -11,6 +11,8 @@ import (
 var inArchives = []shipped{
 	{"LICENSE", "LICENSE", 0o644},
 	{"README.md", "README.md", 0o644},
+	{"deploy/prometheus/alerts.yml", "deploy/prometheus/alerts.yml", 0o644},
+	{"deploy/grafana/dashboard.json", "deploy/grafana/dashboard.json", 0o644},
 }
 
 // archiveFiles are in one folder, which has the archive's name.

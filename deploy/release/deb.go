@@ -14,6 +14,8 @@ var (
 		{"deploy/debian/picket.yaml", "etc/picket/picket.yaml", 0o644},
 		{"deploy/debian/picket.service", "usr/lib/systemd/system/picket.service", 0o644},
 		{"LICENSE", "usr/share/doc/picket/copyright", 0o644},
+		{"deploy/prometheus/alerts.yml", "usr/share/picket/prometheus/alerts.yml", 0o644},
+		{"deploy/grafana/dashboard.json", "usr/share/picket/grafana/dashboard.json", 0o644},
 	}
 	debScripts = []shipped{
 		{"deploy/debian/postinst", "DEBIAN/postinst", 0o755},

@@ -64,13 +64,13 @@ type API struct {
 	v3lockpb.UnimplementedLockServer
 	v3electionpb.UnimplementedElectionServer
 
-	config         Config
-	member         *cluster.Member
-	hub            *hub
-	previous       *previous
-	memo           memo
-	counts         *lru.Cache[countKey, countMark]
-	calls, waiting *semaphore.Weighted
+	config                    Config
+	member                    *cluster.Member
+	hub                       *hub
+	previous                  *previous
+	memo                      memo
+	counts                    *lru.Cache[countKey, countMark]
+	calls, waiting, snapshots *semaphore.Weighted
 	// replies is the bytes of large responses to unary calls, and sending those of large messages of streams.
 	replies, sending *semaphore.Weighted
 	leadership       *leadership
@@ -84,6 +84,7 @@ func New(member *cluster.Member, config Config) *API {
 	if config.Requests == nil {
 		a.config.Requests = budget.New(RequestBytes)
 	}
+	a.snapshots = semaphore.NewWeighted(maxSnapshots)
 	a.replies = semaphore.NewWeighted(replyBytes)
 	a.sending = semaphore.NewWeighted(sendingBytes)
 	a.leadership = newLeadership(member)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -21,9 +20,6 @@ const (
 	snapshotStall = time.Minute
 )
 
-// snapshotTurns are the process's, as the disk and the memory are.
-var snapshotTurns = semaphore.NewWeighted(maxSnapshots)
-
 var (
 	errSnapshotUnread = status.Errorf(codes.DeadlineExceeded, "picket: the client has read nothing of its snapshot for %s", snapshotStall)
 	errSnapshotTooOld = status.Error(codes.Aborted, "picket: reading the database for the snapshot took longer than history is kept: raise --retention")
@@ -32,10 +28,10 @@ var (
 // Snapshot implements Maintenance.
 func (a *API) Snapshot(_ *pb.SnapshotRequest, stream pb.Maintenance_SnapshotServer) error {
 	ctx := stream.Context()
-	if err := snapshotTurns.Acquire(ctx, 1); err != nil {
+	if err := a.snapshots.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer snapshotTurns.Release(1)
+	defer a.snapshots.Release(1)
 
 	misfits, err := etcdfile.Write(ctx, a.member, a.member.ScratchFile, func(part []byte, remaining int64) error {
 		return sendPart(ctx, stream, &pb.SnapshotResponse{Blob: part, RemainingBytes: uint64(remaining), Version: Version})
