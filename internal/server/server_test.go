@@ -92,7 +92,7 @@ func TestAClientWithoutTheRightCertificateIsRefused(t *testing.T) {
 	}
 	code, body := get(t, "https://"+s.Listening+"/", trusted)
 	require.Equal(t, http.StatusOK, code)
-	require.Contains(t, body, "Key space")
+	require.Contains(t, body, "Every cell is served")
 	_, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: stranger}}).Get("https://" + s.Listening + "/") //nolint:bodyclose // there is no response
 	require.Error(t, err)
 	code, body = get(t, "http://"+s.Listening+"/metrics", nil)
