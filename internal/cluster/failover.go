@@ -21,6 +21,7 @@ func (m *Member) newHolder(store *node.Store) *lease.Holder {
 	config.Reserve = m.config.reserve()
 	config.Heartbeat = m.config.Heartbeat
 	config.OnEnded = m.onEnded
+	config.OnProvenDead = m.onProvenDead
 	return lease.NewHolder(config)
 }
 
@@ -54,6 +55,13 @@ func (m *Member) onDeposed(tenure lease.Name) {
 	m.Go(func() { m.presence.Greeter.TellDeposed(m.tasks.Context(), tenure.Key()) })
 	m.Journal.Note("deposed the silent node %s", tenure.Node)
 	m.Logger.Warn("deposed a silent node", "node", tenure.Node)
+}
+
+// onProvenDead counts a death that needed no witnesses, so that an alert does not depend on which machine a node ran on.
+func (m *Member) onProvenDead(tenure lease.Name) {
+	if tenure.Address != "" {
+		m.Metrics.takeovers.Inc()
+	}
 }
 
 // onEnded hears that all of a tenure's cells are free.

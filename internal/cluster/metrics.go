@@ -63,7 +63,7 @@ func newMetrics(layout *host.Layout, caches *tables.Env, clockSync *membership.C
 	return &Metrics{
 		Registry: registry, byReplicas: batches.WithLabelValues("replicas"), byBucket: batches.WithLabelValues("bucket"),
 		takeovers: with.NewCounter(prometheus.CounterOpts{
-			Name: "picket_primaries_deposed_total", Help: "Times that this node, as a witness, ended the lease of a silent node.",
+			Name: "picket_primaries_deposed_total", Help: "Times that this node ended the lease of a node that was silent, or had died on this machine.",
 		}),
 		commits: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "picket_commit_duration_seconds", Help: "Commits that this node coordinated, by outcome.",

@@ -158,10 +158,15 @@ func (h *Holder) Examine(ctx context.Context, key string) (bucket.Text[NodeRecor
 		h.noteEnded(key, current.Value)
 		return current, nil
 	}
-	if short, dead := h.provenDead(current.Value.Holder); dead {
-		return h.endTenure(ctx, key, current, short)
+	short, dead := h.provenDead(current.Value.Holder)
+	if !dead {
+		return current, nil
 	}
-	return current, nil
+	ended, err := h.endTenure(ctx, key, current, short)
+	if name, ok := ParseName(key); ok && err == nil && h.OnProvenDead != nil {
+		h.OnProvenDead(name)
+	}
+	return ended, err
 }
 
 // CloseTenure marks a node lease as Closing, unless it has changed since it was seen: then the error is bucket.ErrSuperseded.

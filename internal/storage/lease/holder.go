@@ -39,6 +39,8 @@ type Config struct {
 	Logger  *slog.Logger
 	// OnEnded, if it is set, hears of each tenure that the holder finds to have ended. It must not block.
 	OnEnded func(Name)
+	// OnProvenDead, if it is set, hears of each tenure that the holder ends because its process has died on this machine.
+	OnProvenDead func(Name)
 }
 
 // A Holder is one run of a process, as it takes leases: in one tenure after another.
