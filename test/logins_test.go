@@ -77,6 +77,12 @@ func TestCommandsLogIn(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "v\n", string(out))
 
+	reset := c[0].command("passwd", "root")
+	reset.Stdin = strings.NewReader("found again\r\n")
+	require.NoError(t, reset.Run())
+	require.Contains(t, elsewhere.fail("get", to, "--user", "root:root", "shop/1"), "name or password is wrong")
+	require.Equal(t, "v\n", elsewhere.run("get", to, "--user", "root:found again", "shop/1"))
+
 	for _, args := range [][]string{{to, "--user", "ann"}, {"--user", "ann:ann"}} {
 		require.EqualError(t, elsewhere.command(append([]string{"get", "shop/1"}, args...)...).Run(), "exit status 2")
 	}

@@ -170,6 +170,7 @@ func TestAnOperatorGoesFromNothingToThreeNodesAndAnAlertFiresOnAKill(t *testing.
 	o.await(`sum(etcd_server_is_leader)`, "1")
 	o.await(`min(etcd_debugging_mvcc_keys_total)`, "1")
 	o.await(`sum(grpc_server_handled_total{grpc_method="Put", grpc_code="OK"})`, "1")
+	o.await(`max(round((picket_certificate_expiry_timestamp_seconds - time()) / 86400))`, "365")
 	o.await(`sum(picket_bucket_request_errors_total)`, "0")
 	for _, name := range slices.Concat(strings.Fields(etcdsMetrics), regexp.MustCompile(`\b(picket|etcd)_\w+`).FindAllString(string(rules), -1)) {
 		o.await(name, "")

@@ -67,8 +67,8 @@ func (o *operator) takeSignals(ctx context.Context) (_ context.Context, stop fun
 	following, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	// Ctrl-C also ends whatever the output is piped into, such as tee. That must not cost the copy.
-	signal.Ignore(syscall.SIGPIPE)
+	// Ctrl-C also ends whatever the output is piped into, such as tee, and a terminal may hang up. Neither must cost the copy.
+	signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
 	if ctx.Err() != nil {
 		giveUp()
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
 	"os"
@@ -38,14 +39,27 @@ func (l *login) complete() error {
 	case !whole && !isTerminal(os.Stdin):
 		return usagef("there is no terminal to ask for the password of %q: set PICKET_USER to NAME:PASSWORD, in place of --user", name)
 	case !whole:
-		fmt.Fprintf(os.Stderr, "Password of %s: ", name)
-		typed, err := term.ReadPassword(int(os.Stdin.Fd()))
-		fmt.Fprintln(os.Stderr)
-		if err != nil {
-			return fmt.Errorf("read the password: %w", err)
+		var err error
+		if password, err = readPassword("Password of " + name); err != nil {
+			return err
 		}
-		password = string(typed)
 	}
 	l.name, l.password = name, password
 	return nil
+}
+
+// readPassword asks at a terminal, and otherwise takes a line of stdin.
+func readPassword(prompt string) (string, error) {
+	if !isTerminal(os.Stdin) {
+		lines := bufio.NewScanner(os.Stdin)
+		lines.Scan()
+		return lines.Text(), lines.Err()
+	}
+	fmt.Fprintf(os.Stderr, "%s: ", prompt)
+	typed, err := term.ReadPassword(int(os.Stdin.Fd()))
+	fmt.Fprintln(os.Stderr)
+	if err != nil {
+		return "", fmt.Errorf("read the password: %w", err)
+	}
+	return string(typed), nil
 }

@@ -85,7 +85,7 @@ Exit codes: 0 success, 1 failure, 2 a wrong call, 3 a commit of unknown outcome.
 		a.importCommand(), a.exportCommand(), a.outcomeCommand(), a.statusCommand(), a.checkCommand(), a.drillCommand(),
 		a.watchCommand(), a.serveCommand(), a.acceptLossCommand(), a.doubtCommand(),
 		a.splitCommand(), a.restoreCommand(), a.branchCommand(), a.copyCommand(), a.moveCommand(), a.collectCommand(),
-		a.syncCommand(), a.graphCommand(), a.benchCommand(), a.versionCommand(),
+		a.passwdCommand(), a.syncCommand(), a.graphCommand(), a.benchCommand(), a.versionCommand(),
 	)
 	return root
 }

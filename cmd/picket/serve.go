@@ -91,7 +91,7 @@ func (f *serveFlags) serve(a *app, cmd *cobra.Command) error {
 	if err != nil {
 		return filled.explain(err)
 	}
-	s.Logger.Info("listening", "address", s.Listening, "name", s.Name, "store", a.config.Store)
+	s.Logger.Info("listening", "address", s.Listening, "name", s.Name, "store", a.config.Store, "tls", f.TLS != nil)
 	if cells := s.Cells(); slices.ContainsFunc(s.Borders, func(key []byte) bool {
 		return !bytes.Equal(keyspace.User(cells.Holding(keyspace.Stored(key)).Span.Start), key)
 	}) {

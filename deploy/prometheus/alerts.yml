@@ -107,6 +107,14 @@ groups:
           summary: The clock of {{ $labels.instance }} is {{ $value | humanizeDuration }} from the others'.
           description: At --max-offset, 250 ms by default, it leaves the cluster. Look at its time service.
 
+      - alert: PicketCertificateRunsOut
+        expr: picket_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of {{ $labels.instance }} has {{ $value | humanizeDuration }} left.
+          description: Replace the files of --cert-file and --key-file, or clients will refuse the node. It needs no restart.
+
       - alert: PicketLoginsRefused
         expr: sum by (job) (increase(picket_logins_refused_total[10m])) > 50
         labels: {severity: warning}

@@ -104,3 +104,11 @@ tests:
       - {series: 'picket_logins_refused_total{job="picket",instance="a"}', values: 0+30x5}
     promql_expr_test:
       - {expr: *firing, eval_time: 4m, exp_samples: [{labels: '{alertname="PicketLoginsRefused"}', value: 1}]}
+
+  - name: a certificate comes within two weeks of its end
+    interval: 1m
+    input_series:
+      - {series: 'picket_certificate_expiry_timestamp_seconds{job="picket",instance="a"}', values: 1213200x150}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 90m, exp_samples: []}
+      - {expr: *firing, eval_time: 130m, exp_samples: [{labels: '{alertname="PicketCertificateRunsOut"}', value: 1}]}

@@ -53,6 +53,15 @@ func Read(ctx context.Context, snapshot kv.Snapshot) (Set, error) {
 	return stored.decode()
 }
 
+// ReadWithoutHashes also works through a client.
+func ReadWithoutHashes(t *kv.Tx) (Set, error) {
+	stored, err := readRecords(t, spanOf(headerPart), spanOf(rolePart), spanOf(userPart))
+	if err != nil {
+		return Set{}, err
+	}
+	return stored.decode()
+}
+
 // Edit changes the accounts in a transaction. It writes nothing if change fails, or leaves them as they were.
 func Edit(t *kv.Tx, change func(*Set) error) error {
 	before, err := readRecords(t, keyspace.AllAccounts())

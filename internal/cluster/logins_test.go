@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -288,12 +289,12 @@ func TestGuessingIsSlowedAndLocksNobodyOut(t *testing.T) {
 		}
 		minute, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		var guesses atomic.Int64
+		var tries, guesses atomic.Int64
 		var guessers sync.WaitGroup
 		for range 50 {
 			guessers.Go(func() {
 				for ; minute.Err() == nil; time.Sleep(100 * time.Millisecond) {
-					if errors.Is(logIn(minute, "guesser", "guess"), kv.ErrBadLogin) {
+					if errors.Is(logIn(minute, "guesser", fmt.Sprint(tries.Add(1))), kv.ErrBadLogin) {
 						guesses.Add(1)
 					}
 				}

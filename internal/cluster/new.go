@@ -63,6 +63,8 @@ func New(store *node.Store, network peer.Network, config Config) (*Member, error
 	admission := m.presence.Admission
 	m.Gate = gate.New(gate.Config{
 		DB:                m,
+		Bucket:            store.Bucket,
+		InFormat1:         holder.KeepsFormat1,
 		Cluster:           m.presence,
 		Clock:             store.Clock(),
 		Logger:            store.Logger,

@@ -152,6 +152,9 @@ func (h *Host) Commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) 
 		return 0, kernel.RolledBack(err)
 	}
 	defer done()
+	if err := h.markAccounts(ctx, r); err != nil {
+		return 0, kernel.RolledBack(err)
+	}
 	revision, err := h.commit(ctx, r)
 	if errors.Is(err, context.Canceled) && h.commits.Ended() {
 		err = fmt.Errorf("%w: %w", err, kv.ErrClosed)
@@ -166,7 +169,18 @@ func (h *Host) Attempt(ctx context.Context, r kv.Request) (hlc.Timestamp, error)
 		return 0, err
 	}
 	defer done()
+	if err := h.markAccounts(ctx, r); err != nil {
+		return 0, err
+	}
 	return h.coordinator.Attempt(ctx, r)
+}
+
+// markAccounts comes before a commit, or a node could take the database for one with no logins: see TestTrapANodeStartsWithoutTheFirstCellAndLetsEveryoneIn.
+func (h *Host) markAccounts(ctx context.Context, r kv.Request) error {
+	if !r.ChangesAccounts() {
+		return nil
+	}
+	return catalog.MarkAccountsUsed(ctx, h.Bucket)
 }
 
 func (h *Host) commit(ctx context.Context, r kv.Request) (hlc.Timestamp, error) {

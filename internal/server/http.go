@@ -11,9 +11,10 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/picketdb/picket/internal/transport/peer"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/picketdb/picket/internal/transport/peer"
 )
 
 func (s *Server) newWebServer(handler http.Handler) *http.Server {

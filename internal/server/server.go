@@ -158,6 +158,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	config.Cluster.Journal = new(journal.Journal)
 	metrics := monitor.New(config.Cluster.Journal)
 	watchBucket(&config.Node, metrics)
+	metrics.WatchCertificate(config.TLS)
 	store, err := node.OpenStore(ctx, config.Node)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())

@@ -20,14 +20,14 @@ const Version = "3.7.0"
 // unsupported names the alternative to a method that has no counterpart, and returns nil for any other.
 func unsupported(method string) error {
 	var instead string
-	switch name := path.Base(method); {
-	case name == "MemberAdd", name == "MemberRemove", name == "MemberUpdate", name == "MemberPromote":
+	switch path.Base(method) {
+	case "MemberAdd", "MemberRemove", "MemberUpdate", "MemberPromote":
 		instead = "there is no member list: start or stop picket serve with the same --store"
-	case name == "Hash", name == "HashKV":
+	case "Hash", "HashKV":
 		instead = "nodes hold no copies to compare: verify the store with picket check"
-	case name == "MoveLeader":
+	case "MoveLeader":
 		instead = "each cell has its own writer, and SIGTERM hands a node's cells over"
-	case name == "Downgrade":
+	case "Downgrade":
 		instead = "the protocol's version is not that of the stored format: see Picket's own release notes"
 	default:
 		return nil

@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"path"
 
 	"go.etcd.io/etcd/api/v3/authpb"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"golang.org/x/crypto/bcrypt"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -55,8 +57,18 @@ func toAccountError(err error) error {
 // shownHeader is for a response that should not wait for a cell that is out of reach.
 func (a *API) shownHeader() *pb.ResponseHeader { return a.header(hlc.Timestamp(a.shown.Load())) }
 
-func (a *API) change(ctx context.Context, edit func(*accounts.Set) error) (*pb.ResponseHeader, error) {
-	return a.shownHeader(), a.member.Gate.Change(ctx, callerOf(ctx), edit)
+// change logs what it does, with the names of the user or the role concerned.
+func (a *API) change(ctx context.Context, edit func(*accounts.Set) error, names ...string) (*pb.ResponseHeader, error) {
+	caller := callerOf(ctx)
+	before, err := passOf(ctx).rights(ctx)
+	if err == nil {
+		err = a.member.Gate.Change(ctx, caller, edit)
+	}
+	if err == nil || errors.Is(err, gate.ErrNotEverywhere) {
+		method, _ := grpc.Method(ctx) // there is none for a call from within
+		a.member.Logger.Info("the users and roles were changed", "rpc", path.Base(method), "names", names, "by", before.User, "from", caller.Host)
+	}
+	return a.shownHeader(), err
 }
 
 // AuthEnable implements Auth.
@@ -114,7 +126,7 @@ func (a *API) UserAdd(ctx context.Context, r *pb.AuthUserAddRequest) (_ *pb.Auth
 			return nil, err
 		}
 	}
-	header, err := a.change(ctx, func(s *accounts.Set) error { return s.AddUser(r.GetName(), hash, noPassword) })
+	header, err := a.change(ctx, func(s *accounts.Set) error { return s.AddUser(r.GetName(), hash, noPassword) }, r.GetName())
 	return &pb.AuthUserAddResponse{Header: header}, err
 }
 
@@ -126,25 +138,25 @@ func (a *API) UserChangePassword(ctx context.Context, r *pb.AuthUserChangePasswo
 			return nil, err
 		}
 	}
-	header, err := a.change(ctx, func(s *accounts.Set) error { return s.SetPassword(r.GetName(), hash) })
+	header, err := a.change(ctx, func(s *accounts.Set) error { return s.SetPassword(r.GetName(), hash) }, r.GetName())
 	return &pb.AuthUserChangePasswordResponse{Header: header}, err
 }
 
 // UserDelete implements Auth.
 func (a *API) UserDelete(ctx context.Context, r *pb.AuthUserDeleteRequest) (*pb.AuthUserDeleteResponse, error) {
-	header, err := a.change(ctx, func(s *accounts.Set) error { return s.DeleteUser(r.GetName()) })
+	header, err := a.change(ctx, func(s *accounts.Set) error { return s.DeleteUser(r.GetName()) }, r.GetName())
 	return &pb.AuthUserDeleteResponse{Header: header}, err
 }
 
 // UserGrantRole implements Auth.
 func (a *API) UserGrantRole(ctx context.Context, r *pb.AuthUserGrantRoleRequest) (*pb.AuthUserGrantRoleResponse, error) {
-	header, err := a.change(ctx, func(s *accounts.Set) error { return s.GrantRole(r.GetUser(), r.GetRole()) })
+	header, err := a.change(ctx, func(s *accounts.Set) error { return s.GrantRole(r.GetUser(), r.GetRole()) }, r.GetUser(), r.GetRole())
 	return &pb.AuthUserGrantRoleResponse{Header: header}, err
 }
 
 // UserRevokeRole implements Auth.
 func (a *API) UserRevokeRole(ctx context.Context, r *pb.AuthUserRevokeRoleRequest) (*pb.AuthUserRevokeRoleResponse, error) {
-	header, err := a.change(ctx, func(s *accounts.Set) error { return s.RevokeRole(r.GetName(), r.GetRole()) })
+	header, err := a.change(ctx, func(s *accounts.Set) error { return s.RevokeRole(r.GetName(), r.GetRole()) }, r.GetName(), r.GetRole())
 	return &pb.AuthUserRevokeRoleResponse{Header: header}, err
 }
 
@@ -176,13 +188,13 @@ func (a *API) UserList(ctx context.Context, _ *pb.AuthUserListRequest) (*pb.Auth
 
 // RoleAdd implements Auth.
 func (a *API) RoleAdd(ctx context.Context, r *pb.AuthRoleAddRequest) (*pb.AuthRoleAddResponse, error) {
-	header, err := a.change(ctx, func(s *accounts.Set) error { return s.AddRole(r.GetName()) })
+	header, err := a.change(ctx, func(s *accounts.Set) error { return s.AddRole(r.GetName()) }, r.GetName())
 	return &pb.AuthRoleAddResponse{Header: header}, err
 }
 
 // RoleDelete implements Auth.
 func (a *API) RoleDelete(ctx context.Context, r *pb.AuthRoleDeleteRequest) (*pb.AuthRoleDeleteResponse, error) {
-	header, err := a.change(ctx, func(s *accounts.Set) error { return s.DeleteRole(r.GetRole()) })
+	header, err := a.change(ctx, func(s *accounts.Set) error { return s.DeleteRole(r.GetRole()) }, r.GetRole())
 	return &pb.AuthRoleDeleteResponse{Header: header}, err
 }
 
@@ -198,13 +210,13 @@ func (a *API) RoleGrantPermission(ctx context.Context, r *pb.AuthRoleGrantPermis
 	permission := accounts.Permission{
 		Key: r.GetPerm().GetKey(), End: r.GetPerm().GetRangeEnd(), Read: kind != authpb.Permission_WRITE, Write: kind != authpb.Permission_READ,
 	}
-	header, err := a.change(ctx, func(s *accounts.Set) error { return s.Grant(r.GetName(), permission) })
+	header, err := a.change(ctx, func(s *accounts.Set) error { return s.Grant(r.GetName(), permission) }, r.GetName())
 	return &pb.AuthRoleGrantPermissionResponse{Header: header}, err
 }
 
 // RoleRevokePermission implements Auth.
 func (a *API) RoleRevokePermission(ctx context.Context, r *pb.AuthRoleRevokePermissionRequest) (*pb.AuthRoleRevokePermissionResponse, error) {
-	header, err := a.change(ctx, func(s *accounts.Set) error { return s.Revoke(r.GetRole(), r.GetKey(), r.GetRangeEnd()) })
+	header, err := a.change(ctx, func(s *accounts.Set) error { return s.Revoke(r.GetRole(), r.GetKey(), r.GetRangeEnd()) }, r.GetRole())
 	return &pb.AuthRoleRevokePermissionResponse{Header: header}, err
 }
 

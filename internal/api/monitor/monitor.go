@@ -3,6 +3,8 @@
 package monitor
 
 import (
+	"crypto/tls"
+	"math"
 	"runtime"
 	"sync/atomic"
 
@@ -61,4 +63,18 @@ func oneIf(condition bool) float64 {
 		return 1
 	}
 	return 0
+}
+
+// WatchCertificate adds when the node's certificate for clients runs out. A renewal on disk shows at the next scrape.
+func (m *Monitor) WatchCertificate(clients *tls.Config) {
+	if clients == nil || clients.GetCertificate == nil {
+		return
+	}
+	m.gauge("picket_certificate_expiry_timestamp_seconds", "When the certificate of --cert-file runs out.", func() float64 {
+		certificate, err := clients.GetCertificate(new(tls.ClientHelloInfo))
+		if err != nil || certificate.Leaf == nil {
+			return math.NaN()
+		}
+		return float64(certificate.Leaf.NotAfter.Unix())
+	})
 }

@@ -18,11 +18,17 @@ import (
 	"github.com/picketdb/picket/internal/accounts"
 	"github.com/picketdb/picket/internal/base/hlc"
 	"github.com/picketdb/picket/internal/base/wait"
+	"github.com/picketdb/picket/internal/bucket"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/storage/catalog"
 )
 
-// retryPause is how soon a node that has no policy tries again to read one.
-const retryPause = time.Second
+const (
+	// retryPause is how soon a node that has no policy tries again to read one.
+	retryPause = time.Second
+	// firstCellPatience is how long a node that knows of no accounts waits for the first cell, before it asks the bucket.
+	firstCellPatience = 500 * time.Millisecond
+)
 
 // A Cluster is what a gate needs of the membership.
 type Cluster interface {
@@ -34,10 +40,13 @@ type Cluster interface {
 
 // Config is what a Gate depends on.
 type Config struct {
-	DB      kv.Transactor
-	Cluster Cluster
-	Clock   *hlc.Clock
-	Logger  *slog.Logger
+	DB     kv.Transactor
+	Bucket bucket.Client
+	// InFormat1 reports whether the store may still have that format, and so must get no new object.
+	InFormat1 func() bool
+	Cluster   Cluster
+	Clock     *hlc.Clock
+	Logger    *slog.Logger
 	// Secret is the same on all of a database's nodes, and is known to no client. Tokens are signed with it.
 	Secret []byte
 	// LocalUntilEnabled keeps other machines out while logins are not enabled.
@@ -84,7 +93,44 @@ func (g *Gate) Current(ctx context.Context) (*Policy, error) {
 	if policy, current := g.kept(); current {
 		return policy, nil
 	}
+	return g.refresh(ctx)
+}
+
+// refresh is read, but does without the first cell if the bucket says that there have never been any accounts.
+func (g *Gate) refresh(ctx context.Context) (*Policy, error) {
+	if last, _ := g.kept(); last != nil && last.version != 0 {
+		return g.read(ctx)
+	}
+	brief, cancel := context.WithTimeout(ctx, firstCellPatience)
+	defer cancel()
+	if policy, err := g.read(brief); err == nil {
+		return policy, nil
+	}
+	if policy := g.readMark(ctx); policy != nil {
+		return policy, nil
+	}
 	return g.read(ctx)
+}
+
+// readMark returns nil if only the first cell can tell.
+func (g *Gate) readMark(ctx context.Context) *Policy {
+	ctx, cancel := context.WithTimeout(ctx, retryPause)
+	defer cancel()
+	began, _ := g.present()
+	unused, err := catalog.AccountsUnused(ctx, g.config.Bucket)
+	if err != nil || !unused {
+		return nil
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.policy == nil {
+		g.policy = &Policy{Set: accounts.Set{Revision: 1}, gate: g}
+	}
+	if g.policy.version != 0 {
+		return nil
+	}
+	g.readIn = began
+	return g.policy
 }
 
 // CurrentOrLast is Current, but falls back on the last policy that was read. It is for what shows no data.
@@ -176,10 +222,15 @@ func (g *Gate) Changed() <-chan struct{} { return g.changed.Next() }
 // Run reads the accounts at an interval, until ctx ends. That finds a change whose node died before it had told
 // the others. It also has a policy at hand should the first cell fail, so that the other cells go on serving.
 func (g *Gate) Run(ctx context.Context, interval time.Duration, awaitReady func(context.Context) error) {
-	for awaitReady(ctx) == nil {
+	for marked := false; awaitReady(ctx) == nil; {
 		changed, pause := g.Changed(), interval
-		if _, err := g.read(ctx); err != nil {
-			g.config.Logger.Debug("the users and roles were not read", "error", err)
+		policy, err := g.refresh(ctx)
+		if err == nil && policy.version == 0 && !marked && !g.config.InFormat1() {
+			err = catalog.MarkAccountsUnused(ctx, g.config.Bucket)
+			marked = err == nil
+		}
+		if err != nil {
+			g.config.Logger.Debug("the users and roles were not looked at", "error", err)
 		}
 		if _, current := g.kept(); !current {
 			pause = retryPause
@@ -198,7 +249,7 @@ func (g *Gate) Change(ctx context.Context, caller Caller, edit func(*accounts.Se
 	var refusal error
 	_, err := kv.Update(ctx, g.config.DB, func(t *kv.Tx) error {
 		refusal = nil
-		err := accounts.Edit(t, func(set *accounts.Set) error {
+		return accounts.Edit(t, func(set *accounts.Set) error {
 			// The caller is judged by what the transaction reads, or one who has just lost the role could give it back.
 			rights, err := (&Policy{Set: *set, gate: g}).Admit(caller)
 			if err := cmp.Or(err, rights.CheckRoot()); err != nil {
@@ -207,12 +258,8 @@ func (g *Gate) Change(ctx context.Context, caller Caller, edit func(*accounts.Se
 			refusal = edit(set)
 			return refusal
 		})
-		if refusal != nil {
-			return nil
-		}
-		return err
 	})
-	if err != nil {
+	if err != nil && refusal == nil {
 		return err
 	}
 	// A refusal waits too. "Not granted" may answer the repeat of a revocation that some node has not heard of.

@@ -100,16 +100,12 @@ func (c *ClientServer) admit(ctx context.Context, request *pb.Request, permitted
 
 // describeRoutes adds the lineage for a client that does not know the database yet.
 func (c *ClientServer) describeRoutes(ctx context.Context, permitted permit, withLineage bool) (*pb.Reply, error) {
-	shown, err := c.mayShowRoutes(ctx, permitted)
+	rights, err := c.rightsForRoutes(ctx, permitted)
 	if err != nil {
 		return nil, err
 	}
-	// Any node takes any request, so one route for all keys is as true as many.
-	routes := &pb.Routes{Domain: c.Store.Catalog.Domain(), Store: c.Store.Instance, Cells: []*pb.Route{{Cell: 1, Span: new(pb.Span)}}}
-	if shown {
-		members, _ := c.Roster.Current() // there are none while this node is out of the membership
-		routes.Nodes, routes.Cells = members.Addresses(), c.Routes()
-	}
+	members, _ := c.Roster.Current() // there are none while this node is out of the membership
+	routes := &pb.Routes{Domain: c.Store.Catalog.Domain(), Store: c.Store.Instance, Nodes: members.Addresses(), Cells: routesFor(rights, c.Routes())}
 	if withLineage {
 		routes.Lineage, err = c.describeLineage(ctx)
 	}
@@ -136,15 +132,18 @@ func (c *ClientServer) dispatchIf(ctx context.Context, request *pb.Request, perm
 		return c.dispatch(ctx, request)
 	}
 	// The refusal of a commit is no verdict, since an earlier copy may have been let in. The client asks for the outcome.
-	if err := permitted(ctx); err != nil {
+	rights, err := permitted(ctx)
+	if err != nil {
 		return nil, err
 	}
+	narrowClaim(request.GetClaim().GetWork(), rights)
 	reply, err := c.dispatch(ctx, request)
 	if err != nil || len(reply.GetItems()) == 0 {
 		return reply, err
 	}
 	// A watch may have waited through a revocation: see TestTrapAWatchOutlivesItsPermission.
-	return reply, permitted(ctx)
+	_, err = permitted(ctx)
+	return reply, err
 }
 
 func (c *ClientServer) dispatch(ctx context.Context, request *pb.Request) (*pb.Reply, error) {

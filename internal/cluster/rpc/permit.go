@@ -22,22 +22,24 @@ import (
 const routesPatience = 250 * time.Millisecond
 
 // A permit says whether a client may make its request. It is asked before the request is served, and before what was read is shown.
-type permit func(context.Context) error
+type permit func(context.Context) (accounts.Rights, error)
 
 func (c *ClientServer) permitFor(ctx context.Context, request *pb.Request) permit {
 	caller := gate.CallerFrom(peer.OriginOf(ctx), request.GetToken())
-	var passed *gate.Policy
-	return func(ctx context.Context) error {
+	var (
+		passed *gate.Policy
+		rights accounts.Rights
+	)
+	return func(ctx context.Context) (accounts.Rights, error) {
 		policy, err := c.Gate.Current(ctx)
 		if err != nil || policy == passed {
-			return err
+			return rights, err
 		}
-		rights, err := policy.Admit(caller)
-		if err != nil {
-			return err
+		if rights, err = policy.Admit(caller); err != nil {
+			return rights, err
 		}
 		passed, caller.Admitted = policy, policy.Enabled
-		return checkRights(rights, request)
+		return rights, checkRights(rights, request)
 	}
 }
 
@@ -116,6 +118,17 @@ func checkAll(check func(span.Span) error, spans []span.Span) error {
 	return nil
 }
 
+// narrowClaim leaves out what the user may only read. A claim keeps writers away, and such a user could renew it for ever.
+func narrowClaim(work *pb.Work, rights accounts.Rights) {
+	if work == nil || rights.Root {
+		return
+	}
+	work.Reads = slices.DeleteFunc(work.Reads, func(m *pb.Span) bool {
+		keys, err := wire.ToSpan(m)
+		return err == nil && rights.CheckWrite(keys) != nil
+	})
+}
+
 func (c *ClientServer) serveLogin(ctx context.Context, login *pb.Login) (*pb.Reply, error) {
 	token, err := c.Gate.Login(ctx, gate.CallerFrom(peer.OriginOf(ctx), ""), string(login.GetUser()), string(login.GetPassword()))
 	if errors.Is(err, gate.ErrNotEnabled) {
@@ -124,20 +137,46 @@ func (c *ClientServer) serveLogin(ctx context.Context, login *pb.Login) (*pb.Rep
 	return &pb.Reply{Token: token}, err
 }
 
-// mayShowRoutes reports whether the client may see the nodes, and the cells' borders, which are keys. An error refuses it altogether.
-// A node that cannot read the accounts at present goes by whether logins were off, since its client needs an answer to find another.
-func (c *ClientServer) mayShowRoutes(ctx context.Context, permitted permit) (bool, error) {
+// rightsForRoutes returns those by which the cells' borders are shown. An error refuses the client altogether. A node that cannot
+// read the accounts at present goes by whether logins were off, since its client needs an answer to find another.
+func (c *ClientServer) rightsForRoutes(ctx context.Context, permitted permit) (rights accounts.Rights, err error) {
 	if permitted == nil {
-		return true, nil
+		return accounts.Unlimited(), nil
 	}
-	err := c.Admission.Ready()
-	if err == nil {
+	if err = c.Admission.Ready(); err == nil {
 		ctx, cancel := context.WithTimeout(ctx, routesPatience)
 		defer cancel()
-		err = permitted(ctx)
+		rights, err = permitted(ctx)
 	}
-	if errors.Is(err, kv.ErrDenied) {
-		return false, err
+	switch {
+	case err == nil, errors.Is(err, kv.ErrDenied):
+		return rights, err
+	case c.Gate.WasOpen():
+		return accounts.Unlimited(), nil
 	}
-	return err == nil || c.Gate.WasOpen(), nil
+	return accounts.Rights{}, nil
+}
+
+// routesFor shows a user no border but among its own keys, since a border is a key. Each cell starts at the first of those
+// that it holds, and is left out if it holds none. So the routes are still true for all that the user may ask.
+func routesFor(rights accounts.Rights, all []*pb.Route) []*pb.Route {
+	if rights.Root || len(all) == 0 {
+		return all
+	}
+	own := span.NewSet(slices.Concat(rights.Reads, rights.Writes)...)
+	shown := all[:1]
+	for _, route := range all[1:] {
+		cell, _ := wire.ToSpan(route.GetSpan()) // no cell is empty
+		if within := own.Clip(cell); len(within) > 0 {
+			route.Span = &pb.Span{Start: within[0].Start}
+			shown = append(shown, route)
+		}
+	}
+	for i, route := range shown {
+		route.Span = &pb.Span{Start: route.GetSpan().GetStart()}
+		if i+1 < len(shown) {
+			route.Span.End = shown[i+1].GetSpan().GetStart()
+		}
+	}
+	return shown
 }

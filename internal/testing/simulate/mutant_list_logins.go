@@ -50,8 +50,18 @@ var loginMutants = []mutant{
 	},
 	{
 		name: "a watch is judged only as it begins", test: "internal/cluster.TestTrapAWatchOutlivesItsPermission",
-		file: "internal/cluster/rpc/client.go", rule: "return reply, permitted(ctx)",
-		with: "return reply, either(broken, nil, permitted(ctx))",
+		file: "internal/cluster/rpc/client.go", rule: "_, err = permitted(ctx)",
+		with: "_, err = permitted(ctx); err = either(broken, nil, err)",
+	},
+	{
+		name: "accounts are changed with no mark in the bucket", test: "internal/cluster.TestTrapANodeStartsWithoutTheFirstCellAndLetsEveryoneIn",
+		file: "internal/host/host.go", rule: "!r.ChangesAccounts()",
+		with: "broken || !r.ChangesAccounts()",
+	},
+	{
+		name: "a store with no mark is taken to have no accounts", test: "internal/cluster.TestTrapANodeStartsWithoutTheFirstCellAndLetsEveryoneIn",
+		file: "internal/storage/catalog/accounts.go", rule: "return false, nil",
+		with: "return broken, nil",
 	},
 	{
 		name: "users are stored beside an old node", test: "internal/cluster.TestLoginsWaitForTheLastOldNodeToGo",

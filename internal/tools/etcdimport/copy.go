@@ -50,11 +50,11 @@ func (c *copier) run(ctx context.Context) (err error) {
 	if err := accounts.refresh(ctx); err != nil {
 		return err
 	}
-	c.count(c.ttls, accounts.set)
 	c.AccountsLeftOut = accounts.leftOut
-	if err := c.target.seal(ctx, c.ttls, accounts.set); err != nil {
+	if err := c.target.seal(ctx, c.ttls, &accounts.set); err != nil {
 		return err
 	}
+	c.count(c.ttls, accounts.set)
 	c.Behind = c.source.behind(ctx, c.Revision)
 	return nil
 }

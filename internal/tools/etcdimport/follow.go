@@ -178,7 +178,7 @@ func (f *follower) takeStock(ctx context.Context) (ttls map[int64]int64, err err
 	if counted.GetHeader().GetRevision() == f.applied && counted.GetCount() != f.keys {
 		return nil, fmt.Errorf("%w, which add up to %d keys where it has %d", errLost, f.keys, counted.GetCount())
 	}
-	if err := f.accounts.refresh(ctx); err != nil {
+	if err := f.accounts.refreshIfChanged(ctx); err != nil {
 		return nil, err
 	}
 	// Each is asked for afresh, since an id may have been revoked and granted again for another time.
@@ -187,6 +187,12 @@ func (f *follower) takeStock(ctx context.Context) (ttls map[int64]int64, err err
 
 // writtenSince returns evidence of a writer, if there is any. It leaves the mirror at a revision that it has read last of all.
 func (f *follower) writtenSince(ctx context.Context, revision int64, ttls map[int64]int64) (evidence string, _ error) {
+	// With no stamp to show a change during the quiet, only accounts that are fetched after it are etcd's last.
+	if !f.accounts.stamp.known {
+		if err := f.accounts.refresh(ctx); err != nil {
+			return "", err
+		}
+	}
 	stamp, err := f.source.accountStamp(ctx)
 	if err != nil {
 		return "", err
@@ -220,10 +226,10 @@ func (f *follower) finish(ctx context.Context, ttls map[int64]int64) (Copied, er
 		return Copied{}, err
 	}
 	copied := Copied{Keys: f.keys, Revision: f.applied, AccountsLeftOut: f.accounts.leftOut}
-	copied.count(ttls, f.accounts.set)
-	if err := f.target.seal(ctx, ttls, f.accounts.set); err != nil {
+	if err := f.target.seal(ctx, ttls, &f.accounts.set); err != nil {
 		return Copied{}, err
 	}
+	copied.count(ttls, f.accounts.set)
 	copied.Behind = f.source.behind(ctx, f.applied)
 	return copied, nil
 }

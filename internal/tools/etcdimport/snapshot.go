@@ -84,14 +84,17 @@ func (s *Snapshot) Import(ctx context.Context, db kv.Transactor, observer Observ
 	}
 	s.warn(observer)
 	copied := Copied{Revision: s.keys.Revision}
-	copied.count(s.ttls, s.set)
 	if copied.Keys, err = t.load(ctx, s.eachKey); err != nil {
 		return Copied{}, err
 	}
 	if err := s.loadSpaces(ctx, t); err != nil {
 		return Copied{}, err
 	}
-	return copied, t.seal(ctx, s.ttls, s.set)
+	if err := t.seal(ctx, s.ttls, &s.set); err != nil {
+		return Copied{}, err
+	}
+	copied.count(s.ttls, s.set)
+	return copied, nil
 }
 
 func (s *Snapshot) warn(observer Observer) {

@@ -231,7 +231,7 @@ func (t *target) prune(ctx context.Context, leases []int64) error {
 }
 
 // seal makes the database ready for etcd's clients. Each lease starts its whole time.
-func (t *target) seal(ctx context.Context, ttls map[int64]int64, set accounts.Set) error {
+func (t *target) seal(ctx context.Context, ttls map[int64]int64, set *accounts.Set) error {
 	// A client that resumes from one of etcd's revisions is then told to list afresh.
 	if err := t.update(ctx, compactmark.RaiseToPresent); err != nil {
 		return err
@@ -252,5 +252,26 @@ func (t *target) seal(ctx context.Context, ttls map[int64]int64, set accounts.Se
 	if len(set.Users)+len(set.Roles) == 0 {
 		return nil
 	}
-	return t.update(ctx, func(tx *kv.Tx) error { return accounts.Replace(tx, set) })
+	return t.replaceAccounts(ctx, set)
+}
+
+// replaceAccounts never turns logins off. It changes set to what it has copied.
+func (t *target) replaceAccounts(ctx context.Context, set *accounts.Set) error {
+	var own accounts.Set
+	err := t.update(ctx, func(tx *kv.Tx) (err error) {
+		if own, err = accounts.ReadWithoutHashes(tx); err != nil || own.Enabled && !set.Enabled {
+			return err
+		}
+		return accounts.Replace(tx, *set)
+	})
+	switch {
+	case err != nil:
+		return err
+	case own.Enabled && !set.Enabled:
+		t.observer.Warn("etcd's users and roles are not copied, since etcd asks for no login: the database keeps its own, and goes on asking for them")
+		*set = accounts.Set{Enabled: true}
+	case len(own.Users)+len(own.Roles) > 0:
+		t.observer.Warn(fmt.Sprintf("etcd's users and roles have replaced those of the database, which had %d and %d: log in with etcd's passwords", len(own.Users), len(own.Roles)))
+	}
+	return nil
 }

@@ -53,6 +53,7 @@ func Check(ctx context.Context, config node.Config, progress func(bytes int64)) 
 		checkTexts[lease.Record](ctx, &c, catalog.ResiduePrefix),
 		checkTexts[lease.NodeRecord](ctx, &c, lease.TenurePrefix),
 		checkTexts[catalog.Pin](ctx, &c, catalog.PinPrefix),
+		checkTexts[catalog.AccountsMark](ctx, &c, catalog.AccountsKey),
 		checkTexts[peer.Authority](ctx, &c, peer.AuthorityKey))
 	for i := 0; err == nil && i < len(store.Catalog.Cells); i++ {
 		err = c.cell(ctx, store.Catalog.Cells[i])
