@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/picketdb/picket/internal/accounts"
 	"github.com/picketdb/picket/internal/tools/etcdimport"
 )
 
@@ -27,7 +26,7 @@ func TestAUserThatTheOldestEtcdLosesDuringTheCheckIsNotCopied(t *testing.T) {
 	follow.expect("safe to switch")
 	set := storedAccounts(t, store)
 	_, err := set.User("app")
-	require.ErrorIs(t, err, accounts.ErrNoSuchUser)
+	require.ErrorContains(t, err, "no such user")
 }
 
 func TestAnImportDoesNotTurnLoginsOff(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 
 const (
 	simPackage = "internal/testing/sim"
-	// runLimit ends a run that is stuck. A seed takes about a second, and a test less.
-	runLimit = 5 * time.Minute
+	// runLimit ends a run that is stuck. A seed takes about a second, and a test less, but CI gives them only the processor that is left over.
+	runLimit = 15 * time.Minute
 )
 
 // smallSizes bring the product's thresholds down to the little data that a seed can afford.
