@@ -78,7 +78,7 @@ func TestCommandsLogIn(t *testing.T) {
 	require.Equal(t, "v\n", string(out))
 
 	reset := c[0].command("passwd", "root")
-	reset.Stdin = strings.NewReader("found again\r\n")
+	reset.Stdin = strings.NewReader("\ufefffound again\r\n")
 	require.NoError(t, reset.Run())
 	require.Contains(t, elsewhere.fail("get", to, "--user", "root:root", "shop/1"), "name or password is wrong")
 	require.Equal(t, "v\n", elsewhere.run("get", to, "--user", "root:found again", "shop/1"))

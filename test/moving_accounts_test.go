@@ -29,6 +29,11 @@ func TestAUserThatTheOldestEtcdLosesDuringTheCheckIsNotCopied(t *testing.T) {
 	require.ErrorContains(t, err, "no such user")
 }
 
+func TestASnapshotThatIsGivenAsAFileOfKeysIsNamed(t *testing.T) {
+	file := saveSnapshot(t, startNode(t, t.TempDir())[0].address)
+	require.Contains(t, newCLI(t, t.TempDir()).fail("import", file), "--from-etcd-snapshot")
+}
+
 func TestAnImportDoesNotTurnLoginsOff(t *testing.T) {
 	etcd, c := startEtcd(t), startNode(t, t.TempDir())
 	succeeds(t)(etcd.UserAdd(t.Context(), "app", "app"))

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/picketdb/picket/internal/tools/etcddump"
+	"github.com/picketdb/picket/internal/tools/etcdfile"
 	"github.com/picketdb/picket/internal/tools/jsonl"
 	"github.com/picketdb/picket/internal/tools/transfer"
 )
@@ -29,9 +31,12 @@ func (f *keyFile) parse(ctx context.Context, file io.Reader) entryRows {
 		buffered := bufio.NewReader(text)
 		// The pipe gives a failed read's error again to whichever reads on.
 		start, _ := buffered.Peek(etcddump.StartSize)
-		if etcddump.IsStart(start) {
+		switch {
+		case etcdfile.IsStart(start):
+			yield(row[transfer.Entry]{}, errors.New("the file looks like a snapshot of etcd: give it with --from-etcd-snapshot"))
+		case etcddump.IsStart(start):
 			f.parseDump(buffered)(yield)
-		} else {
+		default:
 			f.parseLines(buffered)(yield)
 		}
 	}

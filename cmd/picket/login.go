@@ -1,8 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -51,9 +51,10 @@ func (l *login) complete() error {
 // readPassword asks at a terminal, and otherwise takes a line of stdin.
 func readPassword(prompt string) (string, error) {
 	if !isTerminal(os.Stdin) {
-		lines := bufio.NewScanner(os.Stdin)
-		lines.Scan()
-		return lines.Text(), lines.Err()
+		for first, err := range lines(context.Background(), os.Stdin) {
+			return string(first.text), err
+		}
+		return "", nil
 	}
 	fmt.Fprintf(os.Stderr, "%s: ", prompt)
 	typed, err := term.ReadPassword(int(os.Stdin.Fd()))

@@ -46,6 +46,11 @@ type meta struct {
 
 var errNoMagic = errors.New("no bbolt database")
 
+// IsStart reports whether a file's first bytes are those of a snapshot, or of any other bbolt database.
+func IsStart(start []byte) bool {
+	return len(start) >= pageHeaderSize+4 && littleEndian.Uint32(start[pageHeaderSize:]) == boltMagic
+}
+
 func readMeta(in io.ReaderAt, offset int64) (meta, error) {
 	b := make([]byte, metaSize)
 	n, err := in.ReadAt(b, offset+pageHeaderSize)
