@@ -84,6 +84,7 @@ func (p *patroni) sql(statement string) error {
 }
 
 func TestPatroniWithALoginElectsALeaderAndFailsOver(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, t.TempDir(), 3)
 	c.enableLogins("patroni", "/service/shop/")
 	first := startPatroni(t, "first", c)

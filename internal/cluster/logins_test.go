@@ -94,7 +94,7 @@ func TestARevocationHoldsOnEveryNodeOnceItHasReturned(t *testing.T) {
 
 func TestTrapADeposedNodeKeepsARevokedPermission(t *testing.T) {
 	withLogins(t, func(t *testing.T, h deployment) {
-		first, _, lost := h.besideFirst()
+		first, second, lost := h.besideFirst()
 		h.isolate(lost)
 		lost.FailBucket(100)
 		began := time.Now()
@@ -103,14 +103,14 @@ func TestTrapADeposedNodeKeepsARevokedPermission(t *testing.T) {
 		require.NoError(t, lost.Member().Ready(), "it has not learned that it is deposed")
 		require.False(t, h.allowsAnn(lost))
 
-		// Nor does it go by what it knew once it has a new lease.
-		lost.FailBucket(0)
+		// Nor does it go by what it knew once it has a new lease, and still cannot reach the first cell.
 		key, _ := h.tenure(lost)
-		time.Sleep(10 * time.Second)
-		h.rejoin(lost)
-		for range 4000 {
+		lost.FailBucket(0)
+		h.Cut(lost.Name, second.Name, false)
+		h.Cut(second.Name, lost.Name, false)
+		for range 200 {
 			require.False(t, h.allowsAnn(lost))
-			time.Sleep(5 * time.Millisecond)
+			time.Sleep(50 * time.Millisecond)
 		}
 		next, _ := h.tenure(lost)
 		require.NotEqual(t, key, next)

@@ -36,6 +36,8 @@ type trial struct {
 	// tests are by their packages. They run on the stock runtime, and with no invariants, as make test runs them.
 	tests map[string]binary
 	seeds map[string]uint64
+	// allSeeds also tries the seeds of mutants that their tests have caught.
+	allSeeds bool
 }
 
 func newTrial(ctx context.Context, w *workshop, chosen []mutant) (_ *trial, err error) {
@@ -88,6 +90,7 @@ func runMutants(ctx context.Context, w *workshop, o options) error {
 	if err != nil {
 		return err
 	}
+	t.allSeeds = o.record || o.only != ""
 	var missed error
 	found, outdated := map[string]uint64{}, 0
 	if o.only != "" {
@@ -107,7 +110,7 @@ func runMutants(ctx context.Context, w *workshop, o options) error {
 		if c.bySeed {
 			found[c.name] = c.seed
 		}
-		if seed, recorded := t.seeds[c.name]; recorded != c.bySeed || recorded && seed != c.seed {
+		if seed, recorded := t.seeds[c.name]; t.triesSeeds(c) && (recorded != c.bySeed || recorded && seed != c.seed) {
 			outdated++
 		}
 	}
@@ -134,7 +137,7 @@ func (t *trial) try(ctx context.Context, m mutant, search bool) (c catch, err er
 			return c, err
 		}
 	}
-	if seed, recorded := t.seeds[m.name]; recorded {
+	if seed, recorded := t.seeds[m.name]; recorded && t.triesSeeds(c) {
 		if err := t.trySeed(ctx, &c, seed); err != nil {
 			return c, err
 		}
@@ -149,6 +152,8 @@ func (t *trial) try(ctx context.Context, m mutant, search bool) (c catch, err er
 	}
 	return c, nil
 }
+
+func (t *trial) triesSeeds(c catch) bool { return t.allSeeds || !c.byTest }
 
 // tryTest requires the test to pass with the mutant off, and to fail with it on.
 func (t *trial) tryTest(ctx context.Context, m mutant) error {
