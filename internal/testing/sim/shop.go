@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -81,9 +82,13 @@ func (s *simulation) newShopper(name string) *shopper {
 }
 
 func (c *shopper) use(fn func(context.Context, *picket.DB) error) error {
+	return c.useOneOf(c.doors, fn)
+}
+
+func (c *shopper) useOneOf(doors []door, fn func(context.Context, *picket.DB) error) error {
 	ctx, cancel := context.WithTimeout(c.ctx, shopTimeout)
 	defer cancel()
-	return oneOf(c.dice, c.doors...)(ctx, fn)
+	return oneOf(c.dice, doors...)(ctx, fn)
 }
 
 // update returns errUnread if fn was never run.
@@ -213,7 +218,14 @@ func (c *shopper) restockFromOutside(name string) {
 
 func (c *shopper) confirm(id txn.ID) error {
 	for began := time.Now(); time.Since(began) < 3*healTime; time.Sleep(200 * time.Millisecond) {
-		err := c.use(func(ctx context.Context, db *picket.DB) error { return pickettxn.New(participant, db).Confirm(ctx, id) })
+		doors := c.doors
+		// An embedded writer that has won every cell keeps the nodes out of service for as long as it runs.
+		if time.Since(began) > healTime {
+			for _, app := range c.apps {
+				doors = append(slices.Clip(doors), embedded(app))
+			}
+		}
+		err := c.useOneOf(doors, func(ctx context.Context, db *picket.DB) error { return pickettxn.New(participant, db).Confirm(ctx, id) })
 		if err == nil {
 			c.shop.confirmed++
 			return nil
