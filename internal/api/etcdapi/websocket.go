@@ -42,10 +42,11 @@ func serveWebSocket(conn *websocket.Conn, upgrade *http.Request, gateway http.Ha
 	if token, found := strings.CutPrefix(r.Header.Get("Sec-WebSocket-Protocol"), bearerProtocol+","); found {
 		r.Header.Set("Authorization", strings.TrimSpace(token))
 	}
+	many := takesManyRequests(r)
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		defer hangUp()
-		passRequests(ctx, conn, requests, takesManyRequests(r))
+		passRequests(ctx, conn, requests, many)
 	})
 	responses := &messageWriter{ctx: ctx, conn: conn, body: body, header: http.Header{}}
 	gateway.ServeHTTP(responses, r)
