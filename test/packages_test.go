@@ -117,7 +117,7 @@ func testDeb(t *testing.T, built string) {
 	t.Run("unit", func(t *testing.T) {
 		analyze, err := exec.LookPath("systemd-analyze")
 		if err != nil {
-			t.Skip("systemd-analyze is not installed")
+			skip(t, "systemd-analyze is not installed")
 		}
 		file := filepath.Join(root, "picket.service")
 		require.NoError(t, os.WriteFile(file, []byte(strings.Replace(unit, execStart, rooted, 1)), 0o644))
