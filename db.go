@@ -24,6 +24,7 @@ import (
 	"github.com/picketdb/picket/internal/joined"
 	"github.com/picketdb/picket/internal/kernel"
 	"github.com/picketdb/picket/internal/kv"
+	"github.com/picketdb/picket/internal/node"
 	"github.com/picketdb/picket/internal/reader"
 	"github.com/picketdb/picket/txn"
 )
@@ -92,9 +93,7 @@ func Join(ctx context.Context, store string, options ...Option) (*DB, error) {
 // [WithUser] and [WithLogger] count. The context bounds only the connecting.
 func Dial(ctx context.Context, endpoints string, options ...Option) (*DB, error) {
 	config := configure("", options)
-	c, err := client.Dial(ctx, endpoints, client.Config{
-		Network: config.Network, TLS: config.TLS, User: config.User, Password: config.Password, Logger: config.Logger, FindNodes: config.FindNodes,
-	})
+	c, err := dial(ctx, endpoints, config)
 	switch {
 	case err != nil:
 		return nil, err
@@ -102,6 +101,15 @@ func Dial(ctx context.Context, endpoints string, options ...Option) (*DB, error)
 		return &DB{reader: c}, nil
 	}
 	return &DB{reader: c, writer: c}, nil
+}
+
+func dial(ctx context.Context, endpoints string, config node.Config) (kv.Backend, error) {
+	if config.Local != nil {
+		return config.Local, nil
+	}
+	return client.Dial(ctx, endpoints, client.Config{
+		Network: config.Network, TLS: config.TLS, User: config.User, Password: config.Password, Logger: config.Logger, FindNodes: config.FindNodes,
+	})
 }
 
 // Close lets the commits in progress finish, and frees the database for the next

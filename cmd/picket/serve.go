@@ -50,6 +50,7 @@ A flag wins, then the environment, then the file.`,
 	flags := cmd.Flags()
 	flags.String(configFlag, "", "read settings from this YAML `file`, whose keys are the names of these flags")
 	flags.StringVar(&f.Listen, "listen", server.DefaultListen, "the `address` for clients, other nodes and HTTP")
+	flags.StringVar(&f.BoltListen, "bolt-listen", "", "serve Cypher to Neo4j's drivers at this `address`, such as 127.0.0.1:7687 (default: off)")
 	flags.StringSliceVar(&f.MetricsURLs, "listen-metrics-urls", nil, "further `URLs` at which to serve health and metrics alone, with no client certificate")
 	flags.StringVar(&f.Cluster.Address, "advertise", "", "the `address` at which others reach this node (default: that of --listen, or this host's name)")
 	flags.StringVar(&a.config.Name, "name", "", "this node's name, which it keeps across restarts (default: this host's)")
@@ -92,6 +93,9 @@ func (f *serveFlags) serve(a *app, cmd *cobra.Command) error {
 		return filled.explain(err)
 	}
 	s.Logger.Info("listening", "address", s.Listening, "name", s.Name, "store", a.config.Store, "tls", f.TLS != nil)
+	if s.BoltListening != "" {
+		s.Logger.Info("listening for Bolt", "address", s.BoltListening)
+	}
 	if cells := s.Cells(); slices.ContainsFunc(s.Borders, func(key []byte) bool {
 		return !bytes.Equal(keyspace.User(cells.Holding(keyspace.Stored(key)).Span.Start), key)
 	}) {

@@ -21,7 +21,9 @@ const (
 // Config is what a member needs beside its store.
 type Config struct {
 	// Address is where other members reach this one.
-	Address   string
+	Address string
+	// Bolt is where clients reach its Bolt door, if it has one.
+	Bolt      string
 	Heartbeat time.Duration
 	// MaxOffset is how far a clock may be from most others. All members must agree on it.
 	MaxOffset time.Duration

@@ -18,6 +18,7 @@ import (
 func (m *Member) newHolder(store *node.Store) *lease.Holder {
 	config := host.LeaseConfig(store)
 	config.Address = m.config.Address
+	config.Bolt = m.config.Bolt
 	config.Reserve = m.config.reserve()
 	config.Heartbeat = m.config.Heartbeat
 	config.OnEnded = m.onEnded

@@ -151,6 +151,9 @@ func (m *Member) Membership() (placement.Membership, error) {
 	return members.Servers(), err
 }
 
+// BoltAddresses returns those of the live nodes that serve Bolt, in order, or why this one should not name any.
+func (m *Member) BoltAddresses() ([]string, error) { return m.presence.Roster.BoltAddresses() }
+
 // Ready returns nil while the member serves clients.
 func (m *Member) Ready() error { return m.presence.Admission.Ready() }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/picketdb/picket/internal/base/codec"
+	"github.com/picketdb/picket/internal/cluster/gate"
 	"github.com/picketdb/picket/internal/cluster/rpc"
 	"github.com/picketdb/picket/internal/kv"
 	"github.com/picketdb/picket/internal/transport/wire"
@@ -17,6 +18,9 @@ import (
 func (m *Member) ServeClient(ctx context.Context, request *pb.Request) *pb.Reply {
 	return m.clients.Serve(ctx, request)
 }
+
+// Local returns the database for the client of a door in this process, with that client's rights.
+func (m *Member) Local(caller gate.Caller) *rpc.Local { return m.clients.Local(caller) }
 
 // ServePeer answers a caller that has shown a node's certificate. It may also ask as a client.
 func (m *Member) ServePeer(ctx context.Context, request *pb.Request) *pb.Reply {

@@ -83,6 +83,8 @@ type Config struct {
 	TLS            *tls.Config
 	User, Password string
 	FindNodes      func(context.Context) ([]string, error)
+	// Local, if it is set, is a node in this process. The client calls it directly, and needs none of the above.
+	Local kv.Backend
 
 	// Faults enter through the bucket, the clock, the disk and the network.
 	OpenDriver func(ctx context.Context, l bucket.Location, create bool) (bucket.Driver, error) // in place of drivers.Open

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/picketdb/picket/internal/api/bolt"
 	"github.com/picketdb/picket/internal/api/etcdapi"
 	"github.com/picketdb/picket/internal/api/monitor"
 	"github.com/picketdb/picket/internal/api/statuspage"
@@ -48,6 +49,8 @@ type Config struct {
 	// Cluster's Address follows from Listen if it is empty.
 	Cluster cluster.Config
 	Listen  string
+	// BoltListen is empty for a node that serves no Bolt.
+	BoltListen string
 	// TLS is for clients, who connect in plain text if it is nil.
 	TLS *tls.Config
 	// Insecure lets clients that are not authenticated connect from other machines.
@@ -72,13 +75,14 @@ func NewConfig(store string) Config {
 // A Server is a node that is running.
 type Server struct {
 	*cluster.Member
-	// Listening is the listener's own address.
-	Listening string
+	// Listening is the listener's own address, and BoltListening that of Bolt's, if there is one.
+	Listening, BoltListening string
 
 	portMux         *peer.Mux
 	peers, clients  *grpc.Server
 	web, monitoring *http.Server
 	gateway         *grpc.ClientConn
+	bolt            *bolt.Door // may be nil
 	monitor         *monitor.Monitor
 	// watching keeps the metrics up.
 	watching *wait.Scope
@@ -86,13 +90,13 @@ type Server struct {
 }
 
 // guard sees to it that strangers who reach the node at an address cannot use the database, unless the operator allows that.
-func (c *Config) guard(address net.IP) error {
+func (c *Config) guard(listen string, address net.IP) error {
 	if address.IsLoopback() || c.Insecure {
 		return nil
 	}
 	if c.TLS == nil {
 		return fmt.Errorf("%w: anyone who can reach %s could read and write the database, or overhear a password: "+
-			"serve TLS with --cert-file and --key-file, or allow it with --insecure", kv.ErrConfig, c.Listen)
+			"serve TLS with --cert-file and --key-file, or allow it with --insecure", kv.ErrConfig, listen)
 	}
 	c.Cluster.LocalUntilLogins = c.TLS.ClientAuth != tls.RequireAndVerifyClientCert
 	return nil
@@ -104,7 +108,7 @@ func (c *Config) listen() (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: listen on %q, which must be HOST:PORT: %w", kv.ErrConfig, c.Listen, err)
 	}
-	if err := c.guard(address.IP); err != nil {
+	if err := c.guard(c.Listen, address.IP); err != nil {
 		return nil, err
 	}
 	host, _, _ := net.SplitHostPort(c.Listen) // it has been resolved
@@ -126,6 +130,36 @@ func (c *Config) listen() (net.Listener, error) {
 		c.Cluster.Address = net.JoinHostPort(host, port)
 	}
 	return netutil.LimitListener(listener, maxConnections), nil
+}
+
+// ports are the node's listeners, until its doors take them over.
+type ports struct {
+	main net.Listener
+	bolt net.Listener // may be nil
+}
+
+// openPorts binds none unless the guard allows them all.
+func (c *Config) openPorts() (p ports, _ error) {
+	boltAddress, err := c.boltAddress()
+	if err != nil {
+		return p, err
+	}
+	p.main, err = c.listen()
+	if err != nil {
+		return p, err
+	}
+	p.bolt, err = c.listenForBolt(boltAddress)
+	if err != nil {
+		return p, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+func (p ports) Close() error {
+	if p.bolt == nil {
+		return p.main.Close()
+	}
+	return errors.Join(p.main.Close(), p.bolt.Close())
 }
 
 // watchBucket has the monitor see each request to the store.
@@ -151,7 +185,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := config.listen()
+	listeners, err := config.openPorts()
 	if err != nil {
 		return nil, err
 	}
@@ -161,24 +195,25 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	metrics.WatchCertificate(config.TLS)
 	store, err := node.OpenStore(ctx, config.Node)
 	if err != nil {
-		return nil, errors.Join(err, listener.Close())
+		return nil, errors.Join(err, listeners.Close())
 	}
 	identity, err := store.Identity(ctx)
 	if err == nil {
 		config.Cluster.Secret, err = peer.Secret(ctx, store.Bucket, store.Instance)
 	}
 	if err != nil {
-		return nil, errors.Join(store.Named(err), store.Close(), listener.Close())
+		return nil, errors.Join(store.Named(err), store.Close(), listeners.Close())
 	}
 
 	member, err := cluster.New(store, metrics.WrapNetwork(peer.NewClient(grpcstream.Open, identity)), config.Cluster)
 	if err != nil {
-		return nil, errors.Join(err, listener.Close())
+		return nil, errors.Join(err, listeners.Close())
 	}
-	s := &Server{Member: member, Listening: listener.Addr().String(), monitor: metrics, watching: wait.NewScope()}
+	s := &Server{Member: member, Listening: listeners.main.Addr().String(), monitor: metrics, watching: wait.NewScope()}
 	keepMetrics := metrics.Watch(member)
 	s.watching.Go(func() { keepMetrics(s.watching.Context()) })
-	s.portMux = peer.NewMux(listener, identity, config.TLS, s.Logger)
+	s.portMux = peer.NewMux(listeners.main, identity, config.TLS, s.Logger)
+	s.serveBolt(listeners.bolt, config)
 	err = errors.Join(s.serve(ctx, config), s.serveMonitoring(monitoringPorts))
 	if err == nil {
 		err = s.Start(ctx)
@@ -239,7 +274,9 @@ func (s *Server) Close() error {
 	s.watching.Close()
 	// This tells clients to send their next requests elsewhere, while those that run finish.
 	s.serving.Go(func() error { s.clients.GracefulStop(); return nil })
-	err := errors.Join(s.Member.Close(), s.portMux.Close(), s.web.Close(), s.monitoring.Close())
+	// Bolt's commits need the member until they have been answered.
+	err := s.closeBolt()
+	err = errors.Join(err, s.Member.Close(), s.portMux.Close(), s.web.Close(), s.monitoring.Close())
 	if s.gateway != nil {
 		err = errors.Join(err, s.gateway.Close())
 	}

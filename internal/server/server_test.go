@@ -141,10 +141,10 @@ func TestOnlyWhoeverHasTheStoreIsAPeer(t *testing.T) {
 
 func TestListeningBeyondLoopbackNeedsAuthenticationOrConsent(t *testing.T) {
 	for _, address := range []net.IP{nil, net.IPv4zero, net.IPv6unspecified, net.IPv4(192, 0, 2, 1)} {
-		require.ErrorContains(t, new(Config).guard(address), "--insecure")
+		require.ErrorContains(t, new(Config).guard("", address), "--insecure")
 		for mode, needsLogins := range map[tls.ClientAuthType]bool{tls.NoClientCert: true, tls.VerifyClientCertIfGiven: true, tls.RequireAndVerifyClientCert: false} {
 			config := Config{TLS: &tls.Config{ClientAuth: mode}}
-			require.NoError(t, config.guard(address))
+			require.NoError(t, config.guard("", address))
 			require.Equal(t, needsLogins, config.Cluster.LocalUntilLogins)
 		}
 	}

@@ -65,6 +65,11 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
+// WatchBolt adds how many connections the Bolt door has.
+func (m *Monitor) WatchBolt(connections func() int) {
+	m.gauge("picket_bolt_connections", "Open connections to --bolt-listen.", func() float64 { return float64(connections()) })
+}
+
 // WatchCertificate adds when the node's certificate for clients runs out. A renewal on disk shows at the next scrape.
 func (m *Monitor) WatchCertificate(clients *tls.Config) {
 	if clients == nil || clients.GetCertificate == nil {

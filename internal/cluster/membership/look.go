@@ -72,13 +72,17 @@ func (p *Presence) look(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	examined := map[string]bool{}
+	last := p.Roster.snapshot().listed
+	found.bolt = map[string]string{}
 	for _, name := range names {
 		key := name.Key()
 		// A lease that has been ended looks fresh in a listing, so each is read once.
 		var err error
-		if !p.examined[key] && key != p.Witness.Tenure() {
-			_, err = holder.Examine(ctx, key)
+		bolt, examined := last.bolt[key]
+		if !examined && key != p.Witness.Tenure() {
+			var stored bucket.Text[lease.NodeRecord]
+			stored, err = holder.Examine(ctx, key)
+			bolt = stored.Value.Bolt
 		}
 		switch {
 		case errors.Is(err, codec.ErrMissing):
@@ -89,12 +93,11 @@ func (p *Presence) look(ctx context.Context, now time.Time) error {
 		case err != nil:
 			return err
 		}
-		examined[key] = true
+		found.bolt[key] = bolt
 		if key != p.Witness.Tenure() {
 			found.tenures = append(found.tenures, name)
 		}
 	}
-	p.examined = examined
 	p.Roster.update(func(k *knowledge) { k.listed = found })
 	p.revise()
 	return nil
@@ -126,6 +129,7 @@ func (p *Presence) revise() {
 	p.Witness.Watch(lasting)
 	seen := known.listed.old.With(p.Roster.self)
 	members, regulars := seen, seen
+	bolt := []string{p.Host.Holder.Bolt}
 	if known.standby {
 		regulars = known.listed.old
 	}
@@ -137,12 +141,16 @@ func (p *Presence) revise() {
 		}
 		if standing == witness.Member {
 			regulars = regulars.With(placement.NodeOf(name))
+			bolt = append(bolt, known.listed.bolt[name.Key()])
 		}
 	}
+	slices.Sort(bolt)
+	bolt = slices.DeleteFunc(slices.Compact(bolt), func(address string) bool { return address == "" })
 	p.Roster.update(func(k *knowledge) {
 		k.seen = seen
 		k.members = members
 		k.regulars = regulars
+		k.bolt = bolt
 	})
 	p.SetPeers(seen.Servers().Addresses())
 	if known.excluded == nil && !slices.Equal(known.members, members) {

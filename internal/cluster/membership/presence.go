@@ -54,8 +54,6 @@ type Presence struct {
 
 	born     time.Time
 	revising sync.Mutex // held while the membership is worked out
-	// examined are the listed tenures whose leases have been read. One listing at a time uses it.
-	examined map[string]bool
 }
 
 // New makes no request. The node answers hellos at once, as one that is not ready.

@@ -43,6 +43,8 @@ type knowledge struct {
 	seen, members placement.Membership
 	// regulars are the members that are no standbys. They get the cells, if there are any of them.
 	regulars placement.Membership
+	// bolt is the addresses at which members serve Bolt.
+	bolt []string
 	// standby is set while this node is one.
 	standby bool
 	// replicated is set if a peer that was ready keeps commits on replicas.
@@ -56,6 +58,8 @@ type knowledge struct {
 // A listing is the other nodes, as the bucket has shown them.
 type listing struct {
 	tenures []lease.Name
+	// bolt has the key of each node lease that has been read, with the address that it gives for Bolt, if any.
+	bolt map[string]string
 	// old are those of format 1's release, which have heartbeats instead.
 	old placement.Membership
 }
@@ -83,6 +87,14 @@ func (r *Roster) Current() (placement.Membership, error) {
 		return nil, err
 	}
 	return r.known.members, nil
+}
+
+// BoltAddresses is Current for the addresses at which those nodes serve Bolt. The caller must not change them.
+func (r *Roster) BoltAddresses() ([]string, error) {
+	if _, err := r.Current(); err != nil {
+		return nil, err
+	}
+	return r.snapshot().bolt, nil
 }
 
 // LastSeen returns the nodes of the last listing, however old that is, but for those that have been deposed. The caller must not change them.

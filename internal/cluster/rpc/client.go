@@ -43,6 +43,8 @@ type ClientServer struct {
 	Database  Database
 	// Routes says where each cell's writer is.
 	Routes func() []*pb.Route
+
+	losers losers
 }
 
 // Serve always has a reply, which may hold a failure. It tells the client of no joined process, since those would not let it in.

@@ -85,6 +85,13 @@ func checkWork(rights accounts.Rights, m *pb.Work) error {
 	if err != nil {
 		return err
 	}
+	return checkRequest(rights, r)
+}
+
+func checkRequest(rights accounts.Rights, r kv.Request) error {
+	if rights.Root {
+		return nil
+	}
 	reads, writes := slices.Clone(r.Reads), []span.Span{}
 	for _, w := range r.Writes {
 		writes = append(writes, span.Point(w.Key))

@@ -27,6 +27,7 @@ type Config struct {
 	Node    string
 	ID      string
 	Address string // empty for a holder that serves no one
+	Bolt    string // empty for one that serves no Bolt
 	// Lease sets how often the node lease is renewed. It lasts for that long, and for Reserve more.
 	Lease, Reserve time.Duration
 	// Heartbeat is 0 unless the holder calls Tenure.Report that often.

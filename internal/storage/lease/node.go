@@ -67,6 +67,9 @@ type NodeRecord struct {
 	// the longest while it is behind any cell's log, or 0 if the holder does not hurry.
 	Renewal   codec.Duration `json:"renewal"`
 	Heartbeat codec.Duration `json:"heartbeat,omitzero"`
+
+	// Bolt is where clients reach the node's Bolt door, if it has one. It stays the same throughout the tenure.
+	Bolt string `json:"bolt,omitempty"`
 }
 
 // StoredFormat implements codec.Versioned.

@@ -69,7 +69,7 @@ func begin(ctx context.Context, h *Holder) (*Tenure, error) {
 	sent := h.Clock.Monotonic()
 	t.stored.Value = NodeRecord{
 		Holder: h.ID, State: Active, Duration: codec.Duration(h.Duration()), Ceiling: h.Clock.Now().Add(h.Duration()),
-		Renewal: codec.Duration(h.Renewal()), Heartbeat: codec.Duration(h.Heartbeat),
+		Renewal: codec.Duration(h.Renewal()), Heartbeat: codec.Duration(h.Heartbeat), Bolt: h.Bolt,
 	}
 	version, err := bucket.SwapText(bucket.Urgent(ctx), h.Bucket, t.key, t.stored.Value, bucket.Absent)
 	if err != nil {

@@ -116,7 +116,7 @@ func peek(conn net.Conn) (net.Conn, []byte, error) {
 
 func (m *Mux) sort(raw net.Conn) (*Queue, net.Conn, error) {
 	conn, start, err := peek(raw)
-	origin := &Origin{Addr: raw.RemoteAddr(), local: raw.LocalAddr()}
+	origin := NewOrigin(raw)
 	switch {
 	case err != nil:
 		return nil, nil, err
@@ -128,9 +128,7 @@ func (m *Mux) sort(raw net.Conn) (*Queue, net.Conn, error) {
 		if strings.HasSuffix(secure.ConnectionState().ServerName, nameSuffix) {
 			return m.Peers, secure, nil
 		}
-		if chains := secure.ConnectionState().VerifiedChains; len(chains) > 0 {
-			origin.CommonName = chains[0][0].Subject.CommonName
-		}
+		origin = NewOrigin(secure)
 		conn, start, err = peek(secure)
 	case !m.plain:
 		// Closing with the request unread would reset the connection before the answer is read.

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 )
 
@@ -12,6 +13,17 @@ type Origin struct {
 	// CommonName is that of the client's certificate, if it has shown one from the trusted authority.
 	CommonName string
 	local      net.Addr
+}
+
+// NewOrigin describes the client of a connection. One that has TLS must have finished its handshake.
+func NewOrigin(conn net.Conn) *Origin {
+	origin := &Origin{Addr: conn.RemoteAddr(), local: conn.LocalAddr()}
+	if secure, ok := conn.(*tls.Conn); ok {
+		if chains := secure.ConnectionState().VerifiedChains; len(chains) > 0 {
+			origin.CommonName = chains[0][0].Subject.CommonName
+		}
+	}
+	return origin
 }
 
 // Host returns the client's IP address.

@@ -1,0 +1,26 @@
+package bolt
+
+import "github.com/picketdb/picket/internal/cypher/value"
+
+// routeSeconds is how long a driver keeps a routing table. It drops a node that fails it at once, so this is how soon it finds a new one.
+const routeSeconds = 5
+
+// route gives each node every role, since any of them takes any request. So bookmarks have no say in it.
+func (s *session) route(r request) (value.Map, error) {
+	database, err := databaseIn(r.mapAt(2))
+	if err != nil {
+		return nil, err
+	}
+	if err := s.check(r.ctx); err != nil {
+		return nil, err
+	}
+	live, err := s.door.member.BoltAddresses()
+	if err != nil {
+		return nil, refusal(codeUnavailable, "this node is out of the cluster: %v", err)
+	}
+	var servers value.List
+	for _, role := range []value.String{"ROUTE", "READ", "WRITE"} {
+		servers = append(servers, value.Map{"role": role, "addresses": listOf(live)})
+	}
+	return value.Map{"rt": value.Map{"ttl": value.Int(routeSeconds), "db": database, "servers": servers}}, nil
+}
