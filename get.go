@@ -28,7 +28,7 @@ func (tx *Tx) Get(key []byte) ([]byte, error) {
 	return present(item.Value), nil
 }
 
-// parallelReads is how many of its keys GetMany has in flight.
+// parallelReads is how many reads GetMany or ScanMany has in flight.
 const parallelReads = 64
 
 // GetMany reads several keys at once, and returns an item for each, in the same order. A key that has no

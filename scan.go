@@ -2,7 +2,10 @@ package picket
 
 import (
 	"bytes"
+	"fmt"
 	"iter"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/picketdb/picket/internal/base/span"
 	"github.com/picketdb/picket/internal/kv"
@@ -39,6 +42,79 @@ func (tx *Tx) ScanReverse(r Range) iter.Seq2[Item, error] {
 	return tx.scan(kv.Query{Span: tx.span(r), Reverse: true})
 }
 
+// ScanMany reads several ranges at once, and returns the first limit keys of each, in rising order. Where a range has
+// that many, the transaction depends on it only up to the last of them.
+func (tx *Tx) ScanMany(limit int, ranges ...Range) ([][]Item, error) {
+	if limit < 1 {
+		return nil, fmt.Errorf("the limit of a scan is %d, and must be above zero", limit)
+	}
+	scans := make([]openScan, len(ranges))
+	for i, r := range ranges {
+		var err error
+		scans[i], err = tx.openScan(kv.Query{Span: tx.span(r)}, kv.Paging{First: min(limit, largestPage), Largest: largestPage})
+		if err != nil {
+			return nil, err
+		}
+	}
+	found := make([][]kv.Item, len(ranges))
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
+	for i := range scans {
+		reads.Go(func() (err error) {
+			found[i], err = tx.take(&scans[i].overlay, limit)
+			return err
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	items := make([][]Item, len(ranges))
+	for i, page := range found {
+		for _, item := range page {
+			if tx.validates() {
+				tx.commitBefore(item)
+			}
+			items[i] = append(items[i], tx.toItem(item))
+		}
+		if len(page) == limit {
+			*scans[i].seen = upTo(kv.Query{Span: *scans[i].seen}, page[limit-1].Key)
+		}
+	}
+	return items, nil
+}
+
+// take changes nothing of the transaction, so several can run at once.
+func (tx *Tx) take(overlay *kv.Overlay, limit int) (items []kv.Item, _ error) {
+	for len(items) < limit {
+		item, err := overlay.Next(tx.ctx)
+		if err != nil || !item.Live() {
+			return items, err
+		}
+		if !item.ExpiredAt(tx.present) {
+			items = append(items, item)
+		}
+	}
+	return items, nil
+}
+
+// An openScan has been noted as a read, and has made no request yet.
+type openScan struct {
+	overlay kv.Overlay
+	// seen is what the commit depends on.
+	seen *span.Span
+}
+
+func (tx *Tx) openScan(q kv.Query, paging kv.Paging) (openScan, error) {
+	if err := tx.usable(); err != nil {
+		return openScan{}, err
+	}
+	if err := tx.settleAdds(q); err != nil {
+		return openScan{}, err
+	}
+	seen, err := tx.noteScan(q.Span)
+	return openScan{tx.buffer.Overlay(tx.snapshot, q, paging), seen}, err
+}
+
 // A user's loop often stops after a key or two, so the first page is small.
 const firstPage, largestPage = 16, 2048
 
@@ -52,23 +128,16 @@ func (tx *Tx) scan(q kv.Query) iter.Seq2[Item, error] {
 
 // merge lays the transaction's writes over the snapshot's keys.
 func (tx *Tx) merge(q kv.Query, yield func(Item) bool) error {
-	if err := tx.usable(); err != nil || q.Span.Empty() {
-		return err
-	}
-	if err := tx.settleAdds(q); err != nil {
-		return err
-	}
-	seen, err := tx.noteScan(q.Span)
+	scan, err := tx.openScan(q, kv.Paging{First: firstPage, Largest: largestPage})
 	if err != nil {
 		return err
 	}
-	overlay := tx.buffer.Overlay(tx.snapshot, q, kv.Paging{First: firstPage, Largest: largestPage})
 	for {
 		// The loop's body may have ended the transaction.
 		if err := tx.usable(); err != nil {
 			return err
 		}
-		item, err := overlay.Next(tx.ctx)
+		item, err := scan.overlay.Next(tx.ctx)
 		if err != nil || !item.Live() {
 			return err
 		}
@@ -80,17 +149,17 @@ func (tx *Tx) merge(q kv.Query, yield func(Item) bool) error {
 			tx.commitBefore(item)
 		}
 		// The read is narrowed before the yield, since the body may commit, or never come back.
-		*seen = upTo(q, item.Key)
+		*scan.seen = upTo(q, item.Key)
 		if !yield(tx.toItem(item)) {
 			return nil
 		}
-		*seen = q.Span
+		*scan.seen = q.Span
 	}
 }
 
 // noteScan adds s to what the transaction has read, and returns the entry so that it can be narrowed.
 func (tx *Tx) noteScan(s span.Span) (*span.Span, error) {
-	if !tx.validates() {
+	if !tx.validates() || s.Empty() {
 		return new(s), nil
 	}
 	return tx.buffer.NoteScan(s)

@@ -39,3 +39,11 @@ func printable(text string) []rune {
 	}
 	return shown
 }
+
+// Place gives an Error a place unless it has one, and returns err. Other errors stay as they are.
+func Place(err error, pos Pos) error {
+	if e, ok := errors.AsType[*Error](err); ok && e.Pos == 0 {
+		e.Pos = pos
+	}
+	return err
+}

@@ -1,0 +1,196 @@
+// Package store keeps a property graph in the keys of a transaction.
+//
+// The edges of package graph are part of it as they are. An edge alone is a relationship with text for properties, and
+// a name with edges alone is a node. What Cypher adds goes in keys beside them: a record for a node, and a link for a
+// relationship. The edge between two names exists for as long as some relationship of its type leads from a node of
+// the one name to a node of the other. docs/design.md has the rules.
+package store
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/cypher/value"
+	"github.com/picketdb/picket/tuple"
+)
+
+// A Graph is one statement's view of a graph in a transaction. It is not safe for concurrent use.
+//
+// In a statement that writes, each node and relationship is one Go value for as long as the statement runs, so that a
+// change shows in every row. A change is made in that value, and settled into keys before the next read, many at a time.
+type Graph struct {
+	layout Layout
+	keys   keys
+	budget Budget
+	writes bool
+
+	// nodes are by place. Unless the statement writes, they are a cache of nodeBytes.
+	nodes     map[string]*value.Node
+	nodeBytes int
+	// relationships are kept only if the statement writes.
+	relationships map[value.ID]*tracked
+	schema        *schema // nil until it is needed
+
+	unsettled unsettled
+	// deleted are the nodes that Finish is to remove, and claims the values that it is to find unique.
+	deleted []*value.Node
+	claims  []claim
+	Changes Changes
+}
+
+// A Budget is the memory and time that a statement has.
+type Budget interface {
+	// Keep counts bytes until the statement ends.
+	Keep(bytes int) error
+	// Step is called for each piece of work.
+	Step() error
+}
+
+// Changes counts what a statement has written.
+type Changes struct {
+	NodesCreated, NodesDeleted                 int
+	RelationshipsCreated, RelationshipsDeleted int
+	PropertiesSet, LabelsAdded, LabelsRemoved  int
+	IndexesAdded, IndexesRemoved               int
+	ConstraintsAdded, ConstraintsRemoved       int
+}
+
+// Open makes no request. With writes set, the Graph may be changed, and Finish hands the changes to tx.
+func Open(tx *picket.Tx, layout Layout, budget Budget, writes bool) *Graph {
+	g := &Graph{layout: layout, keys: keys{tx: tx}, budget: budget, writes: writes, nodes: map[string]*value.Node{}}
+	if writes {
+		g.keys.pages = map[span]page{}
+		g.relationships = map[value.ID]*tracked{}
+	}
+	return g
+}
+
+// unlimited is for work that the size of a transaction bounds.
+type unlimited struct{}
+
+func (unlimited) Keep(int) error { return nil }
+func (unlimited) Step() error    { return nil }
+
+// NameProperty is the property that makes a node a vertex.
+const NameProperty = "name"
+
+// VertexName returns the name that a value of NameProperty gives to a node, or "" if it gives none.
+func VertexName(v value.Value) string {
+	name, _ := v.(value.String)
+	return string(name)
+}
+
+func nameOf(n *value.Node) string { return VertexName(n.Properties[NameProperty]) }
+
+// IDs sort by age, so a scan finds nodes in the order of their making, and an edge goes on showing its oldest relationship.
+var entropy = &ulid.LockedMonotonicReader{MonotonicReader: ulid.Monotonic(rand.Reader, 0)}
+
+func newID() (value.ID, error) {
+	id, err := ulid.New(ulid.Now(), entropy)
+	return value.ID(id.String()), err
+}
+
+// vertexID is the ID of a node that has no record. A node that is renamed takes its ID along, so the next vertex of
+// the old name has the next generation.
+func vertexID(name string, generation int) value.ID {
+	return value.ID(value.VertexMark + strconv.Itoa(generation) + ":" + name)
+}
+
+// edgeID is the ID of an edge that has no link. It sorts before those from newID.
+func edgeID(from *value.Node, typ string, to *value.Node) value.ID {
+	sum := sha256.Sum256(tuple.Pack(tuple.Asc(from.ID), tuple.Asc(typ), tuple.Asc(to.ID)))
+	return value.ID("00" + hex.EncodeToString(sum[:15]))
+}
+
+// entityOverhead is about what a node or a relationship takes in memory beside its properties.
+const entityOverhead = 400
+
+// load returns the node at each place. A name with no record gives a bare vertex, whether or not that has any edge.
+func (g *Graph) load(places []string) ([]*value.Node, error) {
+	if !g.writes && g.nodeBytes > rememberedBytes {
+		g.nodes, g.nodeBytes = map[string]*value.Node{}, 0
+	}
+	var unknown []string
+	for _, place := range places {
+		if g.nodes[place] == nil {
+			unknown = append(unknown, place)
+		}
+	}
+	slices.Sort(unknown)
+	unknown = slices.Compact(unknown)
+	recordKeys := make([]string, len(unknown))
+	for i, place := range unknown {
+		recordKeys[i] = g.layout.recordKey(place)
+	}
+	contents, err := g.keys.get(recordKeys...)
+	for i := 0; i < len(unknown) && err == nil; i++ {
+		err = g.admit(unknown[i], entry{recordKeys[i], contents[i]})
+	}
+	nodes := make([]*value.Node, len(places))
+	for i, place := range places {
+		nodes[i] = g.nodes[place]
+	}
+	return nodes, err
+}
+
+// admit makes the node of a place from its record, whose value is nil if there is none.
+func (g *Graph) admit(place string, stored entry) (err error) {
+	var r record
+	if stored.value != nil {
+		if r, err = decode[record](stored); err != nil {
+			return err
+		}
+	}
+	n := &value.Node{
+		ID: r.ID, Labels: r.Labels, Properties: value.Map(r.Properties),
+		Home: value.Home{Place: place, Generation: r.Generation, Recorded: r.ID != ""},
+	}
+	if !n.Home.Recorded {
+		if !isName(place) {
+			return fmt.Errorf("the graph refers to a node whose key %.80q is missing", stored.key)
+		}
+		name := unescape.Replace(place)
+		n.ID, n.Properties = vertexID(name, r.Generation), value.Map{NameProperty: value.String(name)}
+	}
+	g.nodes[place] = n
+	size := entityOverhead + len(place) + 2*len(stored.value)
+	g.nodeBytes += size
+	if g.writes {
+		return g.budget.Keep(size)
+	}
+	return nil
+}
+
+// A batch gathers items, and hands them on in groups that grow. So the first comes soon, and the rest share their round trips.
+type batch[T any] struct {
+	items []T
+	size  int
+	pass  func([]T) error
+}
+
+const firstBatch, largestBatch = 128, 1024
+
+func (b *batch[T]) add(item T) error {
+	b.items = append(b.items, item)
+	if len(b.items) < max(b.size, firstBatch) {
+		return nil
+	}
+	b.size = min(2*len(b.items), largestBatch)
+	return b.flush()
+}
+
+func (b *batch[T]) flush() error {
+	items := b.items
+	b.items = nil
+	if len(items) == 0 {
+		return nil
+	}
+	return b.pass(items)
+}
