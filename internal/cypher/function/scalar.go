@@ -10,6 +10,7 @@ import (
 var scalarFunctions = []*Function{
 	{Name: "coalesce", Takes: []value.Kind{value.AnyKind}, Variadic: true, Returns: value.AnyKind, Call: coalesce},
 	{Name: "nullIf", Takes: []value.Kind{value.AnyKind, value.AnyKind}, Returns: value.AnyKind, Call: nullIf},
+	{Name: "exists", Takes: []value.Kind{value.AnyKind}, Returns: value.BoolKind, Call: exists},
 	nullary(Function{Name: "timestamp", Returns: value.IntKind}, func(env Env) value.Value { return value.Int(env.StartedAt()) }),
 	nullary(Function{Name: "randomUUID", Returns: value.StringKind, Random: true}, randomUUID),
 }
@@ -28,6 +29,11 @@ func nullIf(_ Env, args []value.Value) (value.Value, error) {
 		return nil, nil
 	}
 	return args[0], nil
+}
+
+// exists is for a property. With a pattern, it is a subquery and not a call.
+func exists(_ Env, args []value.Value) (value.Value, error) {
+	return value.Bool(args[0] != nil), nil
 }
 
 // randomUUID is of version 4, in the variant of RFC 9562.
