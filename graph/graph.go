@@ -1,13 +1,15 @@
-// Package graph keeps typed, directed edges with properties in a Picket database.
+// Package graph keeps a property graph in a Picket database. [Graph.Query] runs openCypher on it, and the other
+// methods work on its typed, directed edges between names.
 //
 // Every method works in the caller's transaction. So an edge and its reverse entry commit together, with
-// any other keys that the caller writes, and a search sees one snapshot. A vertex is a name, and
-// exists for as long as it has an edge.
+// any other keys that the caller writes, and a search sees one snapshot.
+//
+// A vertex is a name. To Cypher it is a node whose property "name" has that name, and an edge is a relationship. In
+// turn, the relationships of one type between the nodes of two names are an edge, with the oldest one's properties as text.
 package graph
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -15,16 +17,17 @@ import (
 	"unicode/utf8"
 
 	"github.com/picketdb/picket"
+	"github.com/picketdb/picket/internal/cypher/store"
 )
 
 // DefaultPrefix is where the picket command keeps a graph, unless it is told another place.
 const DefaultPrefix = "graph/"
 
-// A Graph is the edges under one prefix. It holds no other state, and is safe for concurrent use.
-type Graph struct{ prefix string }
+// A Graph is the nodes and edges under one prefix. It holds no other state, and is safe for concurrent use.
+type Graph struct{ layout store.Layout }
 
 // New returns the graph whose keys start with prefix. No other keys may.
-func New(prefix string) Graph { return Graph{prefix} }
+func New(prefix string) Graph { return Graph{store.Layout(prefix)} }
 
 // An Edge leads from one vertex to another, or to the same. There is at most one of each Type, which may be empty.
 type Edge struct {
@@ -47,7 +50,7 @@ const (
 var ErrEmptyName = errors.New("a vertex needs a name")
 
 // Put adds an edge, or replaces its properties. Its names and type must fit in a key.
-func (g Graph) Put(tx *picket.Tx, e Edge) (err error) {
+func (g Graph) Put(tx *picket.Tx, e Edge) error {
 	if e.From == "" || e.To == "" {
 		return ErrEmptyName
 	}
@@ -56,18 +59,32 @@ func (g Graph) Put(tx *picket.Tx, e Edge) (err error) {
 			return fmt.Errorf("the property %.80q is not UTF-8", name)
 		}
 	}
-	var value []byte
-	if len(e.Properties) > 0 {
-		if value, err = json.Marshal(e.Properties); err != nil {
-			return err
-		}
+	value, err := store.EncodeEdge(e.Properties)
+	if err != nil {
+		return err
 	}
-	return cmp.Or(tx.Put(g.key(e.From, outward, e.Type, e.To), value), tx.Put(g.key(e.To, inward, e.Type, e.From), value))
+	outward, inward := g.keys(e)
+	return cmp.Or(tx.Put(outward, value), tx.Put(inward, value))
+}
+
+// keys returns the key at each end of an edge. Both hold its properties.
+func (g Graph) keys(e Edge) (outward, inward []byte) {
+	return g.layout.EdgeKey(e.From, store.Outward, e.Type, e.To), g.layout.EdgeKey(e.To, store.Inward, e.Type, e.From)
+}
+
+func (g Graph) decode(item picket.Item) (e Edge, err error) {
+	if e.From, e.Type, e.To, err = g.layout.ParseEdge(item.Key); err != nil {
+		return Edge{}, err
+	}
+	if e.Properties, err = store.DecodeEdge(string(item.Key), item.Value); err != nil {
+		return Edge{}, err
+	}
+	return e, nil
 }
 
 // Get returns the edge with the ends and type of e, or [picket.ErrNotFound].
 func (g Graph) Get(tx *picket.Tx, e Edge) (Edge, error) {
-	key := g.key(e.From, outward, e.Type, e.To)
+	key, _ := g.keys(e)
 	value, err := tx.Get(key)
 	if err != nil {
 		return Edge{}, err
@@ -75,16 +92,22 @@ func (g Graph) Get(tx *picket.Tx, e Edge) (Edge, error) {
 	return g.decode(picket.Item{Key: key, Value: value})
 }
 
-// Delete removes the edge with the ends and type of e. It is no error if there is none.
+// Delete removes the edge with the ends and type of e, and so each relationship that it stands for.
+// It is no error if there is none.
 func (g Graph) Delete(tx *picket.Tx, e Edge) error {
-	return cmp.Or(tx.Delete(g.key(e.From, outward, e.Type, e.To)), tx.Delete(g.key(e.To, inward, e.Type, e.From)))
+	return store.DeleteEdge(tx, g.layout, e.From, e.Type, e.To)
 }
 
 // DeleteVertex removes every edge to or from v. They count toward [picket.MaxTxSize], which has room for half a million short ones.
+// Where Cypher has made or changed a node of that name, it deletes all such nodes, as DETACH DELETE does.
 func (g Graph) DeleteVertex(tx *picket.Tx, v string) error {
+	if done, err := store.DeleteVertex(tx, g.layout, v); done || err != nil {
+		return err
+	}
 	for e, err := range g.Edges(tx, v, Both) {
 		if err == nil {
-			err = g.Delete(tx, e)
+			outward, inward := g.keys(e)
+			err = cmp.Or(tx.Delete(outward), tx.Delete(inward))
 		}
 		if err != nil {
 			return err
@@ -101,14 +124,14 @@ func (g Graph) Edges(tx *picket.Tx, v string, d Direction, types ...string) iter
 			yield(Edge{}, fmt.Errorf("%d is not a direction", d))
 			return
 		}
-		for _, side := range [...][]string{Out: {outward}, In: {inward}, Both: {outward, inward}}[d] {
-			for _, keys := range g.ranges(v, side, types) {
+		for _, side := range [...][]store.Side{Out: {store.Outward}, In: {store.Inward}, Both: {store.Outward, store.Inward}}[d] {
+			for _, keys := range g.layout.EdgeRanges(v, side, types) {
 				for item, err := range tx.Scan(keys) {
 					var e Edge
 					if err == nil {
 						e, err = g.decode(item)
 					}
-					if again := err == nil && d == Both && side == inward && e.From == e.To; !again && !yield(e, err) || err != nil {
+					if again := err == nil && d == Both && side == store.Inward && e.From == e.To; !again && !yield(e, err) || err != nil {
 						return
 					}
 				}

@@ -14,13 +14,39 @@ import (
 type Description struct {
 	Operator, Details string
 	Children          []*Description
+	// hasInput is set if the first child is the operator before it.
+	hasInput bool
+}
+
+// String has a line for each operator, the last one first. What an operator runs for each of its rows is indented below it.
+// A nil Description is empty.
+func (d *Description) String() string {
+	var text strings.Builder
+	d.write(&text, "")
+	return text.String()
+}
+
+func (d *Description) write(text *strings.Builder, indent string) {
+	for d != nil {
+		text.WriteString(strings.TrimRight(indent+d.Operator+" "+d.Details, " ") + "\n")
+		var input *Description
+		for i, child := range d.Children {
+			if i == 0 && d.hasInput {
+				input = child
+			} else {
+				child.write(text, indent+"  ")
+			}
+		}
+		d = input
+	}
 }
 
 // Explain describes the plan. The subqueries follow the query, in the order that they are given.
 func (p *Plan) Explain(columns []string, subqueries []*syntax.Subquery) *Description {
 	root := &Description{Operator: "ProduceResults", Details: strings.Join(columns, ", "), Children: p.describe()}
+	root.hasInput = len(root.Children) > 0
 	for _, sub := range subqueries {
-		root.Children = append(root.Children, &Description{"Subquery", syntax.Format(sub), p.Subqueries[sub].describe()})
+		root.Children = append(root.Children, &Description{Operator: "Subquery", Details: syntax.Format(sub), Children: p.Subqueries[sub].describe()})
 	}
 	return root
 }
@@ -41,7 +67,7 @@ func (q *Query) describe() (parts []*Description) {
 // describe returns the last operator, or nothing.
 func describe(operators []Operator) (last []*Description) {
 	for _, operator := range operators {
-		d := &Description{Children: last}
+		d := &Description{Children: last, hasInput: last != nil}
 		d.Operator, d.Details = operator.Describe()
 		switch o := operator.(type) {
 		case *Optional:

@@ -8,7 +8,6 @@ import (
 
 	"github.com/picketdb/picket/internal/cypher/check"
 	"github.com/picketdb/picket/internal/cypher/function"
-	"github.com/picketdb/picket/internal/cypher/plan"
 	"github.com/picketdb/picket/internal/cypher/store"
 	"github.com/picketdb/picket/internal/cypher/syntax"
 )

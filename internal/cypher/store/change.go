@@ -207,7 +207,7 @@ func (g *Graph) Finish() error {
 // DeleteVertex deletes each node of a name with all its relationships, and returns false if none has a record.
 // There are then only edges at the name, which are the caller's to delete.
 func DeleteVertex(tx *picket.Tx, layout Layout, name string) (recorded bool, _ error) {
-	g := Open(tx, layout, unlimited{}, true)
+	g := Open(tx, layout, Unlimited{}, true)
 	principal, err := g.load([]string{placeOfName(name)})
 	if err != nil || !principal[0].Home.Recorded {
 		return false, err

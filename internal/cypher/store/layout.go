@@ -93,7 +93,7 @@ func (l Layout) ParseEdge(key []byte) (from, typ, to string, _ error) {
 }
 
 func strayKey(key string) error {
-	return fmt.Errorf("the key %.80q lies among the graph's, and is not an edge or a part of a node", key)
+	return fmt.Errorf("the key %.80q lies among the graph's, and is not an edge", key)
 }
 
 // A link's key has its tail, a mark that sorts below all that a tail can go on with, and its ID.

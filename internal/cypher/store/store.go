@@ -72,11 +72,14 @@ func Open(tx *picket.Tx, layout Layout, budget Budget, writes bool) *Graph {
 	return g
 }
 
-// unlimited is for work that the size of a transaction bounds.
-type unlimited struct{}
+// Unlimited is for work that the size of a transaction bounds.
+type Unlimited struct{}
 
-func (unlimited) Keep(int) error { return nil }
-func (unlimited) Step() error    { return nil }
+// Keep implements Budget.
+func (Unlimited) Keep(int) error { return nil }
+
+// Step implements Budget.
+func (Unlimited) Step() error { return nil }
 
 // NameProperty is the property that makes a node a vertex.
 const NameProperty = "name"
