@@ -17,7 +17,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 DIST ?= dist
 TRIMPATH ?= true
 
-.PHONY: build release test race race-sim lint portable sim cover replay soak mutants model fuzz bench figures
+.PHONY: build release test race race-sim lint portable sim cover replay soak mutants model tck fuzz bench figures
 
 # The tag leaves out what Google's SDK needs only to speak gRPC.
 build:
@@ -68,6 +68,11 @@ mutants:
 
 model:
 	scripts/check-model
+
+# The runner is in another module, so it is given the folder's whole path.
+tck:
+	@folder=$$(CDPATH= cd "$${TCK:?give the folder of the feature files, as in make tck TCK=folder}" && pwd) && \
+		go run -C test ./tck -only "$$ONLY" "$$folder"
 
 fuzz:
 	git grep -o '^func Fuzz\w*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
