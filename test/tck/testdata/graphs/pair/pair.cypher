@@ -1,0 +1,1 @@
+CREATE (:Town {name: 'Ely'})-[:ROAD {miles: 17}]->(:City {name: 'Cambridge'});
