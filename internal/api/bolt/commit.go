@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/picketdb/picket"
-	"github.com/picketdb/picket/graph"
 	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/cypher"
 	"github.com/picketdb/picket/internal/cypher/value"
@@ -48,6 +47,9 @@ func (t *transaction) update(d *Door, c call) (found *cypher.Result, _ error) {
 		found, err = c.Run(t.ctx, tx, c.options)
 		return err
 	})
+	if found != nil {
+		t.noteBuild(found)
+	}
 	return found, t.conclude(d, verdict)
 }
 
@@ -65,13 +67,14 @@ func (t *transaction) conclude(d *Door, verdict error) error {
 	}
 	t.committed = true
 	t.deadline.Stop()
-	if !t.changesSchema {
-		return nil
+	// A constraint that fails does not keep the transaction's other indexes from being built.
+	var failures error
+	for _, build := range t.builds {
+		if err := build(d.life, t.client.db); err != nil {
+			failures = errors.Join(failures, unfinishedSchema(err))
+		}
 	}
-	if err := cypher.BuildIndexes(d.life, t.client.db, graph.DefaultPrefix); err != nil {
-		return unfinishedSchema(err)
-	}
-	return nil
+	return failures
 }
 
 // settle answers as the commit would have, had it heard from its cell.

@@ -159,7 +159,7 @@ func (s *session) explain(ctx context.Context, err error) *failure {
 	return &failure{code: codeAfterCommit, message: "the statement has committed, but its result is lost: " + f.message}
 }
 
-// unfinishedSchema is for an error of cypher.BuildIndexes. Its other errors are about its own transactions, and not the client's.
+// unfinishedSchema is for an error of a result's Build. Any but a fault is about its own transactions, and not the client's.
 func unfinishedSchema(err error) error {
 	if errors.Is(err, fault.ErrStatement) {
 		return err

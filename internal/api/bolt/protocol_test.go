@@ -122,7 +122,7 @@ func TestResultsAreTakenInPartsAndInAnyOrder(t *testing.T) {
 }
 
 // endless gives enough rows to fill the door's buffer, and then works for days.
-const endless = "UNWIND range(1, 100000) AS a UNWIND range(1, 100000) AS b UNWIND range(1, 100000) AS c WITH a, b, c WHERE a + b + c < 40 RETURN a, b, c"
+const endless = "UNWIND range(1, 100000) AS a UNWIND range(1, 100000) AS b UNWIND range(1, 100000) AS c WITH a, b, c WHERE a + b + c < 5000 RETURN a, b, c"
 
 func (d driver) startEndless() {
 	d.open(endless)

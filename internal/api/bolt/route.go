@@ -22,5 +22,11 @@ func (s *session) route(r request) (value.Map, error) {
 	for _, role := range []value.String{"ROUTE", "READ", "WRITE"} {
 		servers = append(servers, value.Map{"role": role, "addresses": listOf(live)})
 	}
-	return value.Map{"rt": value.Map{"ttl": value.Int(routeSeconds), "db": database, "servers": servers}}, nil
+	table := value.Map{"ttl": value.Int(routeSeconds), "servers": servers}
+	// A driver files the table under this name. If it had asked for none and were given one, it would find no table for its next
+	// session, and could ask only the node in its URL, which may be dead: see TestNeo4jsDriverMergesThroughAKill.
+	if database != "" {
+		table["db"] = database
+	}
+	return value.Map{"rt": table}, nil
 }

@@ -53,21 +53,21 @@ func settingsIn(extra value.Map) (s settings, err error) {
 		}
 		s.after = max(s.after, revision)
 	}
-	s.database, err = databaseIn(extra)
+	name, err := databaseIn(extra)
+	s.database = cmp.Or(name, defaultDatabase)
 	return s, err
 }
 
-// databaseIn returns the name as the client has spelled it, since drivers keep their routing tables by that.
+// databaseIn returns the name as the client has spelled it, which may be empty.
 func databaseIn(extra value.Map) (value.String, error) {
 	var name, impersonated value.String
 	err := errors.Join(entry(extra, "db", &name), entry(extra, "imp_user", &impersonated))
-	name = cmp.Or(name, defaultDatabase)
 	switch {
 	case err != nil:
 		return "", err
 	case impersonated != "":
 		return "", refusal(codeForbidden, "impersonation is not supported: log in as %.100q", impersonated)
-	case !strings.EqualFold(string(name), defaultDatabase) && !strings.EqualFold(string(name), "picket"):
+	case name != "" && !strings.EqualFold(string(name), defaultDatabase) && !strings.EqualFold(string(name), "picket"):
 		return "", refusal(codeNoDatabase, `there is no database %.100q: this one is called "neo4j" or "picket", and needs no name`, name)
 	}
 	return name, nil

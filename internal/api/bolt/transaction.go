@@ -40,6 +40,8 @@ type transaction struct {
 	tx                          *picket.Tx
 	changesGraph, changesSchema bool
 	committed                   bool
+	// builds finish its changes of the schema, once it has committed.
+	builds []func(context.Context, *picket.DB) error
 	// revision is that of the snapshot, and then that of the commit.
 	revision int64
 
@@ -168,7 +170,17 @@ func (t *transaction) run(c call) (_ *cypher.Result, err error) {
 	if err := t.checkSnapshot(t.revision); err != nil {
 		return nil, err
 	}
-	return c.Run(t.ctx, t.tx, c.options)
+	found, err := c.Run(t.ctx, t.tx, c.options)
+	if err == nil {
+		t.noteBuild(found)
+	}
+	return found, err
+}
+
+func (t *transaction) noteBuild(found *cypher.Result) {
+	if found.Build != nil {
+		t.builds = append(t.builds, found.Build)
+	}
 }
 
 // takeSnapshot names a transaction that may write by its first statement, which a driver's retry sends again.

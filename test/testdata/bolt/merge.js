@@ -22,7 +22,7 @@ async function work (run) {
   while (!stopping) {
     const write = writes++
     const summary = await run({ key: Math.floor(write / 4), write })
-    if (summary) acknowledged.push({ write, server: summary.server.address })
+    if (summary) acknowledged.push({ write, run, server: summary.server.address })
   }
 }
 
@@ -66,6 +66,8 @@ async function tableIs (router, addresses) {
   const fresh = neo4j.driver(`neo4j://${router}`, undefined, { ...settings, logging: { level: 'info', logger } })
   try {
     await fresh.verifyConnectivity()
+  } catch (error) {
+    assert.ok(error.retryable, error) // a node that is not ready has no table
   } finally {
     await fresh.close()
   }
@@ -78,8 +80,8 @@ async function awaitTable (addresses) {
 
 async function awaitWrites (servers) {
   const from = acknowledged.length
-  const isBusy = server => acknowledged.slice(from).filter(a => a.server === server).length >= 20
-  await until(`writes through ${servers}`, () => servers.every(isBusy))
+  const enough = counts => acknowledged.slice(from).filter(counts).length >= 20
+  await until(`writes through ${servers}`, () => enough(a => a.run === withRetries) && servers.every(server => enough(a => a.server === server)))
 }
 
 async function ask (action) {
