@@ -43,6 +43,7 @@ type Door struct {
 	open, life     context.Context
 	shut, cutShort context.CancelCauseFunc
 	running        sync.WaitGroup
+	closed         atomic.Bool
 
 	connections, accepted atomic.Int64
 }
@@ -62,7 +63,8 @@ func (d *Door) Connections() int { return int(d.connections.Load()) }
 // Close comes before the member's. It answers each request that has begun, since
 // some drivers take a connection that is lost during a COMMIT for a reason to retry.
 func (d *Door) Close() error {
-	if d.open.Err() != nil {
+	again := d.closed.Swap(true)
+	if again {
 		return nil
 	}
 	d.shut(errStopping)

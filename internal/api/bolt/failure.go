@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/internal/api/bolt/packstream"
@@ -91,10 +90,6 @@ var causeCodes = []struct {
 	{picket.ErrRolledBack, codeUnavailable},
 }
 
-func (c code) retried() bool {
-	return c == codeLoginEnded || strings.HasPrefix(string(c), "Neo.TransientError.")
-}
-
 // A failure is an error as a client is told it.
 type failure struct {
 	code    code
@@ -153,7 +148,8 @@ func (s *session) explain(ctx context.Context, err error) *failure {
 		return classify(ctx, err)
 	}
 	f := classify(s.tx.ctx, err)
-	if !s.tx.committed || f.fatal || s.tx.changesSchema && !f.code.retried() {
+	fromBuild := s.tx.changesSchema && (f.code == codeAfterCommit || errors.Is(err, fault.ErrStatement))
+	if !s.tx.committed || fromBuild || f.fatal {
 		return f
 	}
 	return &failure{code: codeAfterCommit, message: "the statement has committed, but its result is lost: " + f.message}

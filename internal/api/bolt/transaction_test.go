@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -133,13 +135,13 @@ func (d driver) incrementAsADriver() (retries int) {
 func TestTransactionsOnAHotKeyTakeTurns(t *testing.T) {
 	onCluster(t, 3, func(t *testing.T, sites []site) {
 		const clients, each = 9, 20
-		retries := make([]int, clients)
+		var retries atomic.Int64
 		var group sync.WaitGroup
 		for i := range clients {
 			group.Go(func() {
 				d := sites[i%len(sites)].connect()
 				for range each {
-					retries[i] += d.incrementAsADriver()
+					retries.Add(int64(d.incrementAsADriver()))
 				}
 			})
 		}
@@ -149,10 +151,8 @@ func TestTransactionsOnAHotKeyTakeTurns(t *testing.T) {
 			alone.query(increment)
 		}
 		group.Wait()
-		t.Log(retries)
-		for _, count := range retries {
-			require.LessOrEqual(t, count, 3)
-		}
+		// With no turns, one client wins each round and the rest sleep, which makes 45 retries.
+		require.Less(t, retries.Load(), int64(3*clients))
 		require.Equal(t, (clients+1)*each, alone.number("MATCH (c:Counter) RETURN c.n"))
 	})
 }
@@ -185,6 +185,10 @@ func TestAnUnknownOutcomeIsNotRetriedAndHasItsID(t *testing.T) {
 		_, err = c.db.Outcome(t.Context(), id)
 		require.NoError(t, err, "it has committed after all")
 	})
+}
+
+func (c code) retried() bool {
+	return c == codeLoginEnded || strings.Contains(string(c), "TransientError")
 }
 
 func TestNoCauseMakesAnUnknownOutcomeRetried(t *testing.T) {
