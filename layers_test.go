@@ -1,6 +1,7 @@
 package picket_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -157,4 +158,35 @@ func TestAMoveKeepsTheIDAndEveryOtherCopyHasAnAncestor(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestScanManyDependsOnlyOnWhatItGives(t *testing.T) {
+	eachWay(t, func(t *testing.T, db *picket.DB) {
+		put(t, db, rig.Data{"a": "1", "b": "2", "m": "3", "r": "4", "z": "5"})
+		scan := func() *picket.Tx {
+			tx := begin(t, db)
+			require.NoError(t, errors.Join(tx.Delete([]byte("b")), tx.Add([]byte("c"), 7)))
+			found, err := tx.ScanMany(3, picket.Range{}, picket.Prefix([]byte("y")), picket.Range{Start: []byte("z"), End: []byte("a")}, picket.Prefix([]byte("z")))
+			require.NoError(t, err)
+			values := make([]string, len(found))
+			for i, items := range found {
+				for _, item := range items {
+					values[i] += string(item.Value)
+				}
+			}
+			require.Equal(t, []string{"173", "", "", "5"}, values)
+			return tx
+		}
+		for _, key := range []string{"l", "y", "zz"} {
+			tx := scan()
+			put(t, db, rig.Data{key: "new"})
+			require.ErrorIs(t, tx.Commit(), picket.ErrConflict, key)
+			commit(t, db, func(tx *picket.Tx) { require.NoError(t, tx.Delete([]byte(key))) })
+		}
+		tx := scan()
+		put(t, db, rig.Data{"n": "past the limit"})
+		_, err := tx.ScanMany(0, picket.Range{})
+		require.ErrorContains(t, err, "above zero")
+		require.NoError(t, tx.Commit())
+	})
 }

@@ -109,11 +109,14 @@ func (c cli) view(fn func(*picket.Tx)) {
 	require.NoError(c.tb, db.Close())
 }
 
-func TestDebiansDependenciesAgreeWithGonum(t *testing.T) {
+func TestDebiansDependenciesAgreeWithGonumAndInCypher(t *testing.T) {
 	p, c := readPackages(t), newCLI(t, t.TempDir())
 	c.run("init", "--split-at", "graph/lib,graph/m")
 	c.run("graph", "import", p.file)
-	c.view(func(tx *picket.Tx) { p.compare(t, tx) })
+	c.view(func(tx *picket.Tx) {
+		p.compare(t, tx)
+		p.compareCypher(t, tx)
+	})
 	require.Equal(t, p.sorted(p.From(p.ids["bash"])), strings.Fields(c.run("graph", "neighbors", "bash")))
 }
 
@@ -170,4 +173,45 @@ func BenchmarkImportAMillionEdges(b *testing.B) {
 		newCLI(b, b.TempDir()).run("graph", "import", file)
 	}
 	b.ReportMetric(edges*float64(b.N)/b.Elapsed().Seconds(), "edges/s")
+}
+
+// names returns the first column of a statement's rows.
+func names(tb testing.TB, tx *picket.Tx, text string, parameters map[string]any) (names []string) {
+	result, err := graph.New(graph.DefaultPrefix).Query(tb.Context(), tx, text, parameters)
+	require.NoError(tb, err)
+	for row, err := range result.Rows() {
+		require.NoError(tb, err)
+		names = append(names, row[0].(string))
+	}
+	return names
+}
+
+func (p *packages) compareCypher(t *testing.T, tx *picket.Tx) {
+	g, random, longest := graph.New(graph.DefaultPrefix), rand.New(rand.NewPCG(2, 0)), 0
+	for _, name := range append([]string{"libc6", "bash"}, p.names[:20]...) {
+		want, err := g.Neighbors(tx, name, graph.In, "Depends")
+		require.NoError(t, err)
+		require.Equal(t, want, names(t, tx, "MATCH (p)-[:Depends]->({name: $name}) RETURN p.name ORDER BY p.name", map[string]any{"name": name}))
+	}
+	for range 30 {
+		from := p.names[random.IntN(len(p.names))]
+		var needed []string
+		for r, err := range g.Expand(tx, from, math.MaxInt, graph.Out) {
+			require.NoError(t, err)
+			needed = append(needed, r.Vertex)
+		}
+		got := names(t, tx, "MATCH (p {name: $name})-[*]->(d) WHERE d <> p RETURN DISTINCT d.name", map[string]any{"name": from})
+		require.Equal(t, slices.Sorted(slices.Values(needed)), slices.Sorted(slices.Values(got)), from)
+		for _, to := range append(needed[max(0, len(needed)-2):], p.names[random.IntN(len(p.names))]) {
+			want, err := g.Path(tx, from, to, graph.Out)
+			require.True(t, err == nil || errors.Is(err, graph.ErrNoPath), err)
+			path := names(t, tx, "MATCH p = shortestPath(({name: $from})-[*0..]->({name: $to})) UNWIND nodes(p) AS n RETURN n.name", map[string]any{"from": from, "to": to})
+			require.Len(t, path, len(want), "from %s to %s", from, to)
+			for i := 1; i < len(path); i++ {
+				require.True(t, p.HasEdgeFromTo(p.ids[path[i-1]], p.ids[path[i]]), path)
+			}
+			longest = max(longest, len(path))
+		}
+	}
+	require.Greater(t, longest, 5)
 }

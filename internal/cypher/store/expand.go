@@ -253,7 +253,7 @@ func (g *Graph) consultEchoes(found []*tracked, traces []trace) error {
 			echoed, edges = append(echoed, i), append(edges, t.stored.edge)
 		}
 	}
-	backings, err := g.readBackings(edges)
+	backings, err := g.readBackings(edges, leadAlone)
 	for i, b := range backings {
 		t := &traces[echoed[i]]
 		t.void = b.shown.key == ""

@@ -131,7 +131,7 @@ func (k *keys) open(limit int, spans ...span) ([]*cursor, error) {
 	for i, s := range spans {
 		first, known := k.pages[s]
 		cursors[i] = &cursor{keys: k, rest: s, page: first, limit: limit}
-		if !known {
+		if !known || !first.last && len(first.entries) < limit {
 			unknown, asked = append(unknown, cursors[i]), append(asked, s)
 		}
 	}

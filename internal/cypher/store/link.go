@@ -124,13 +124,20 @@ type backing struct {
 	others *cursor
 }
 
-func (g *Graph) readBackings(edges []arc) ([]backing, error) {
+// A depth is how many of the links behind an edge are read at first.
+const (
+	// leadAlone keeps transactions that add to the same edge from conflicting.
+	leadAlone = 1
+	// leadAndHeirs saves an edge whose lead is erased a round trip of its own.
+	leadAndHeirs = 16
+)
+
+func (g *Graph) readBackings(edges []arc, depth int) ([]backing, error) {
 	var spans []span
 	for _, edge := range edges {
 		spans = append(spans, pointSpan(g.layout.edgeKey(edge, Outward)), prefixSpan(g.layout.linksOf(edge, Outward)))
 	}
-	// Only the lead is read, so that transactions which add to the same edge do not conflict.
-	cursors, err := g.keys.open(1, spans...)
+	cursors, err := g.keys.open(depth, spans...)
 	if err != nil {
 		return nil, err
 	}
@@ -212,7 +219,7 @@ func (g *Graph) redraw(b backing) error {
 }
 
 // changeLinks applies change to each link, and keeps the edges in front of them in step.
-func (g *Graph) changeLinks(links []link, change func(link) error) error {
+func (g *Graph) changeLinks(links []link, depth int, change func(link) error) error {
 	var edges []arc
 	listed := map[arc]bool{}
 	for _, l := range links {
@@ -220,7 +227,7 @@ func (g *Graph) changeLinks(links []link, change func(link) error) error {
 			edges, listed[l.edge] = append(edges, l.edge), true
 		}
 	}
-	if err := g.eachBacking(edges, g.adopt); err != nil {
+	if err := g.eachBacking(edges, depth, g.adopt); err != nil {
 		return err
 	}
 	for _, l := range links {
@@ -228,12 +235,12 @@ func (g *Graph) changeLinks(links []link, change func(link) error) error {
 			return err
 		}
 	}
-	return g.eachBacking(edges, g.redraw)
+	return g.eachBacking(edges, depth, g.redraw)
 }
 
-func (g *Graph) eachBacking(edges []arc, visit func(backing) error) error {
+func (g *Graph) eachBacking(edges []arc, depth int, visit func(backing) error) error {
 	for group := range slices.Chunk(edges, largestBatch) {
-		backings, err := g.readBackings(group)
+		backings, err := g.readBackings(group, depth)
 		for i := 0; i < len(backings) && err == nil; i++ {
 			err = cmp.Or(visit(backings[i]), g.budget.Step(), g.keys.checkSize())
 		}

@@ -128,7 +128,7 @@ func (g *Graph) liftRelationships() error {
 		}
 		t.stored, t.bare = link{}, false
 	}
-	return g.changeLinks(links, func(l link) error {
+	return g.changeLinks(links, leadAndHeirs, func(l link) error {
 		g.eraseLink(l)
 		return nil
 	})
@@ -144,7 +144,7 @@ func (g *Graph) layRelationships() error {
 		}
 	}
 	g.unsettled.relationships = nil
-	return g.changeLinks(links, g.putLink)
+	return g.changeLinks(links, leadAlone, g.putLink)
 }
 
 // settleNodes writes the nodes that stay before it places those that arrive. Otherwise a vertex that has just lost its
