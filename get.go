@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"cmp"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/picketdb/picket/internal/base/hlc"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -36,21 +35,22 @@ const parallelReads = 64
 func (tx *Tx) GetMany(keys ...[]byte) ([]Item, error) {
 	var err error
 	found, stored := make([]kv.Item, len(keys)), make([][]byte, len(keys))
-	var reads errgroup.Group
-	reads.SetLimit(parallelReads)
+	var unknown []int
 	for i, key := range keys {
 		found[i], stored[i], err = tx.prepareRead(key)
 		if err != nil {
-			return nil, cmp.Or(reads.Wait(), err)
+			return nil, err
 		}
 		if stored[i] != nil {
-			reads.Go(func() (err error) {
-				found[i], err = tx.snapshot.Get(tx.ctx, stored[i])
-				return err
-			})
+			unknown = append(unknown, i)
 		}
 	}
-	if err := reads.Wait(); err != nil {
+	err = wait.Parallel(len(unknown), parallelReads, func(n int) (err error) {
+		i := unknown[n]
+		found[i], err = tx.snapshot.Get(tx.ctx, stored[i])
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	items := make([]Item, len(keys))

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"iter"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/picketdb/picket/internal/base/span"
+	"github.com/picketdb/picket/internal/base/wait"
 	"github.com/picketdb/picket/internal/kv"
 )
 
@@ -57,15 +56,11 @@ func (tx *Tx) ScanMany(limit int, ranges ...Range) ([][]Item, error) {
 		}
 	}
 	found := make([][]kv.Item, len(ranges))
-	var reads errgroup.Group
-	reads.SetLimit(parallelReads)
-	for i := range scans {
-		reads.Go(func() (err error) {
-			found[i], err = tx.take(&scans[i].overlay, limit)
-			return err
-		})
-	}
-	if err := reads.Wait(); err != nil {
+	err := wait.Parallel(len(scans), parallelReads, func(i int) (err error) {
+		found[i], err = tx.take(&scans[i].overlay, limit)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	items := make([][]Item, len(ranges))

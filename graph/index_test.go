@@ -15,6 +15,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/graph"
+	"github.com/picketdb/picket/internal/cypher/store"
 	"github.com/picketdb/picket/internal/testing/rig"
 	"github.com/picketdb/picket/internal/testing/sim"
 )
@@ -175,4 +176,31 @@ func TestAnIndexIsBuiltBesideWritersThroughAFailover(t *testing.T) {
 		require.Contains(t, explain(t, db, fmt.Sprintf(all, "N")), "NodeIndexSeekByRange")
 		require.Equal(t, write(t, db, fmt.Sprintf(all, "Plain")), write(t, db, fmt.Sprintf(all, "N")))
 	})
+}
+
+func TestTrapANodeMovesBehindTheBuildOfAnIndex(t *testing.T) {
+	db, ctx := openGraph(t), t.Context()
+	write(t, db, "UNWIND range(1, 1100) AS i CREATE (:N {name: 'm' + (10000 + i), v: i})")
+	var progress store.Progress
+	step := func(change func(*store.Graph) error) {
+		tx := must(db.Begin(ctx))
+		s := store.Open(tx, "g/", store.Unlimited{}, true)
+		require.NoError(t, errors.Join(change(s), s.Finish(), tx.Commit()))
+	}
+	advance := func(s *store.Graph) (err error) {
+		progress, err = s.Advance(progress)
+		return err
+	}
+	step(func(s *store.Graph) error {
+		index, err := s.Declare(store.Index{Label: "N", Property: "v"}, false)
+		progress.Number = index.Number
+		return err
+	})
+	step(advance)
+	require.False(t, progress.Done)
+	require.Equal(t, "[[m11099]]", write(t, db, "MATCH (n:N {v: 1099}) RETURN n.name"))
+	write(t, db, "MATCH (n {name: 'm11100'}) SET n.name = 'a'")
+	step(advance)
+	require.Contains(t, explain(t, db, "MATCH (n:N {v: 1100}) RETURN n.name"), "NodeIndexSeek")
+	require.Equal(t, "[[a]]", write(t, db, "MATCH (n:N {v: 1100}) RETURN n.name"))
 }

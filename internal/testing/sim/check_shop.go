@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 	"github.com/picketdb/picket/txn/pickettxn"
 )
 
-// shopAtRest requires each session that has a deadline to have been deleted.
+// shopAtRest requires each session that has a deadline to have been deleted, and the graph to be whole.
 func (s *simulation) shopAtRest() error {
 	c := s.newShopper("closer")
 	c.doors = s.doors(c.name)
@@ -34,7 +35,7 @@ func (s *simulation) shopAtRest() error {
 			if err == nil && len(expiring) > 0 {
 				return fmt.Errorf("sessions have expired, and are not deleted: %v", slices.Sorted(maps.Keys(expiring)))
 			}
-			return err
+			return cmp.Or(err, s.checkReferrals(ctx, tx))
 		})
 	})
 }

@@ -36,16 +36,16 @@ const (
 
 func isShops(c picket.Commit) bool { return strings.Contains(string(c.Changes[0].Key), shopMark) }
 
-// A shop is what the clients that use Add, Append, PutFor and pickettxn.New have seen.
+// A shop is what the clients that use Add, Append, PutFor, pickettxn.New and Cypher have seen.
 type shop struct {
 	mu sync.Mutex
-	// orders and restocks say how each ended, by its id.
-	orders, restocks map[string]error
+	// orders, restocks and referrals say how each ended, by its id.
+	orders, restocks, referrals map[string]error
 	// tailed are the events' keys, as a scan from a cursor has found them.
 	tailed []string
 	// lives are the sessions', by their keys.
-	lives     map[string]life
-	confirmed int
+	lives               map[string]life
+	confirmed, referred int
 }
 
 // A life says between which times a session expires, by the true clock.
@@ -61,6 +61,7 @@ func (h *shop) tally(counts map[string]int) {
 	counts["orders with Add and Append"] = len(h.tailed)
 	counts["sessions that expire"] = len(h.lives)
 	counts["stages of an outside log confirmed"] = h.confirmed
+	counts["relationships made by Cypher"] = h.referred
 }
 
 // A shopper is one client of the shop. Each of its calls goes through a door of its choice.
@@ -106,8 +107,10 @@ func (c *shopper) update(fn func(*picket.Tx) error) error {
 
 func (s *simulation) startShop(ctx context.Context, group *sync.WaitGroup) {
 	s.shop.orders, s.shop.restocks, s.shop.lives = map[string]error{}, map[string]error{}, map[string]life{}
+	s.shop.referrals = map[string]error{}
 	for i, step := range []func(*shopper, string){
 		(*shopper).order, (*shopper).order, (*shopper).tail, (*shopper).visit, (*shopper).restock, (*shopper).restockFromOutside,
+		(*shopper).refer, (*shopper).refer, (*shopper).alterReferrals,
 	} {
 		c := s.newShopper(fmt.Sprint("shopper", i+1))
 		group.Go(func() {
@@ -131,11 +134,15 @@ func (c *shopper) order(id string) {
 
 // splitAmongEvents puts a border among the keys that the next events will get.
 func (c *shopper) splitAmongEvents() {
+	soon := hlc.At(time.Now().Add(rig.Skew + c.dice.between(0, 1500*time.Millisecond)))
+	c.splitAt(fmt.Appendf(nil, "%s%016d", events, soon))
+}
+
+func (c *shopper) splitAt(border []byte) {
 	ctx, cancel := context.WithTimeout(c.ctx, shopTimeout)
 	defer cancel()
-	soon := hlc.At(time.Now().Add(rig.Skew + c.dice.between(0, 1500*time.Millisecond)))
 	_ = oneOf(c.dice, c.Machines...).within(ctx, func(ctx context.Context, p *process) error { // a split may fail like anything else
-		return p.member.Load().Split(ctx, fmt.Appendf(nil, "%s%016d", events, soon))
+		return p.member.Load().Split(ctx, border)
 	})
 }
 

@@ -3,7 +3,7 @@ package main
 import "slices"
 
 // mutants are the product with one rule broken. In each, the variable "broken" is true while that mutant is on.
-var mutants = slices.Concat(dataMutants, failoverMutants, bucketMutants, loadMutants, pacerMutants, costMutants, applicationMutants, lazyMutants, loginMutants,
+var mutants = slices.Concat(dataMutants, failoverMutants, bucketMutants, loadMutants, pacerMutants, costMutants, applicationMutants, lazyMutants, loginMutants, graphMutants,
 	busyKeyMutants, dialectMutants, copyMutants)
 
 // dataMutants break the rules that keep commits whole and in order.
