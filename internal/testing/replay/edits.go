@@ -30,6 +30,11 @@ var edits = []Edit{
 	{"runtime/select.go", "cheaprandn(", "replayChoose("},
 	{"runtime/time.go", "t.rand = cheaprand()", "t.rand = uint32(replayNext(&replay.order))"},
 
+	// A select starts its timers in the order that it has drawn for its cases. The order of its locks goes by the channels'
+	// addresses, and would decide which timer gets which draw. TestASelectOnTwoTimersDoesNotGoByTheirAddresses stages it.
+	{"runtime/select.go", "\t\tif c.timer != nil {\n\t\t\tblockTimerChan(c)\n\t\t}\n", ""},
+	before("runtime/select.go", "\t// wait for someone to wake us up\n", "for _, i := range pollorder { if c := scases[i].c; c.timer != nil { blockTimerChan(c) } }\n"),
+
 	// A mutex changes its ways after a wait in real time, and a pool is emptied when the collector happens to run.
 	{"internal/sync/mutex.go", "starving || runtime_nanotime()-waitStartTime > starvationThresholdNs", "false"},
 	{"sync/pool.go", "runtime_registerPoolCleanup(poolCleanup)", "runtime_registerPoolCleanup(func() {})"},

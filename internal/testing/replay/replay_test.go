@@ -3,6 +3,7 @@
 package replay
 
 import (
+	"reflect"
 	"sync"
 	"testing"
 	"time"
@@ -42,4 +43,26 @@ func TestAFrozenOwnersTimersWaitWhileTimeGoesOn(t *testing.T) {
 		group.Wait()
 		assert.Equal(t, []time.Duration{time.Minute, time.Minute, time.Minute}, []time.Duration{slept, fired, locked})
 	})
+}
+
+func TestASelectOnTwoTimersDoesNotGoByTheirAddresses(t *testing.T) {
+	// winners returns which case is taken, in each of many selects on two timers that are due together.
+	winners := func(lowerFirst bool) (cases []int) {
+		Run(t, 1, func(*testing.T) {
+			for range 32 {
+				first, second := time.After(time.Second), time.After(time.Second)
+				if (reflect.ValueOf(first).Pointer() < reflect.ValueOf(second).Pointer()) != lowerFirst {
+					first, second = second, first
+				}
+				select {
+				case <-first:
+					cases = append(cases, 1)
+				case <-second:
+					cases = append(cases, 2)
+				}
+			}
+		})
+		return cases
+	}
+	assert.Equal(t, winners(true), winners(false))
 }
