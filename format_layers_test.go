@@ -135,6 +135,9 @@ func (l layers) check() {
 		}
 		return picket.ErrNotFound
 	}))
+	rows, err := cypherRows(l.Context(), l.db, "MATCH (a)-[r:t]->(b {name: 'b'}) RETURN a.name, r.p")
+	require.NoError(l, err)
+	require.Equal(l, [][]any{{"a/", "v"}}, rows)
 	put(l.T, l.site, rig.Data{"s/ordered": "second"})
 	require.Equal(l, reconcile.Report{ToA: 1, Conflicts: 1}, l.sync())
 	require.NoError(l, reconcile.Resolve(l.Context(), l.db, []byte("s/disputed"), func(c reconcile.Conflict) (reconcile.Version, error) {

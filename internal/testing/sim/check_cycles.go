@@ -9,10 +9,10 @@ import (
 	"github.com/picketdb/picket/internal/testing/rig"
 )
 
-// A graph has an edge from each operation to those that must come after it.
-type graph map[*operation][]*operation
+// A precedence has an edge from each operation to those that must come after it.
+type precedence map[*operation][]*operation
 
-func (g graph) add(from, to *operation) {
+func (g precedence) add(from, to *operation) {
 	if from != nil && to != nil && from != to {
 		g[from] = append(g[from], to)
 	}
@@ -21,7 +21,7 @@ func (g graph) add(from, to *operation) {
 // checkCycles looks for an order of the list transactions that explains what each read. It uses no
 // revision: a list's final value is the order of its appends, and a read says which it came between.
 func checkCycles(operations []*operation, final rig.Data, realTime bool) error {
-	byID, g := map[string]*operation{}, graph{}
+	byID, g := map[string]*operation{}, precedence{}
 	for _, o := range operations {
 		byID[o.id] = o
 	}
@@ -64,7 +64,7 @@ func checkCycles(operations []*operation, final rig.Data, realTime bool) error {
 }
 
 // addRealTime chains a stand-in for each return, so that the edges grow with the operations and not with their pairs.
-func (g graph) addRealTime(operations []*operation) {
+func (g precedence) addRealTime(operations []*operation) {
 	returned := slices.DeleteFunc(slices.Clone(operations), func(o *operation) bool { return o.err != nil })
 	slices.SortFunc(returned, func(a, b *operation) int { return cmp.Compare(a.end.order, b.end.order) })
 	returns := make([]*operation, len(returned)+1)
@@ -79,7 +79,7 @@ func (g graph) addRealTime(operations []*operation) {
 	}
 }
 
-func (g graph) cycle(operations []*operation) []*operation {
+func (g precedence) cycle(operations []*operation) []*operation {
 	var (
 		path  []*operation
 		visit func(*operation) bool
