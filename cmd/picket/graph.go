@@ -14,15 +14,15 @@ import (
 func (a *app) graphCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "graph",
-		Short: "Load and search typed, directed edges",
+		Short: "Load, search and query a graph",
 		Args:  cobra.ArbitraryArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("want graph import, graph neighbors or graph path")
+			return usagef("want graph import, graph query, graph neighbors or graph path")
 		},
 	}
 	prefix := cmd.PersistentFlags().String("prefix", graph.DefaultPrefix, "what the graph's keys start with")
 	open := func() graph.Graph { return graph.New(*prefix) }
-	cmd.AddCommand(a.graphImportCommand(open), a.neighborsCommand(open), a.pathCommand(open))
+	cmd.AddCommand(a.graphImportCommand(prefix), a.graphQueryCommand(prefix), a.neighborsCommand(open), a.pathCommand(open))
 	return cmd
 }
 

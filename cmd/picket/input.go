@@ -24,11 +24,21 @@ type line struct {
 
 func (l line) blame(err error) error { return fmt.Errorf("line %d: %w", l.number, err) }
 
-// decoded returns a file's text without its byte order mark. A read of a terminal or a pipe cannot be interrupted, so it runs apart.
+// withoutMark drops a byte order mark, and makes UTF-8 of what that shows to be UTF-16.
+func withoutMark(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// decoded returns a file's text, until ctx ends.
 func decoded(ctx context.Context, r io.Reader) (text io.Reader, stop func()) {
+	return interruptible(ctx, withoutMark(r))
+}
+
+// interruptible returns a reader that ends with ctx. A read of a terminal or a pipe cannot be interrupted, so it runs apart.
+func interruptible(ctx context.Context, r io.Reader) (reader io.Reader, stop func()) {
 	pr, pw := io.Pipe()
 	go func() {
-		_, err := io.Copy(pw, transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+		_, err := io.Copy(pw, r)
 		pw.CloseWithError(err)
 	}()
 	unhook := context.AfterFunc(ctx, func() { pw.CloseWithError(context.Cause(ctx)) })

@@ -45,23 +45,34 @@ type loader[T any] struct {
 	revision int64
 }
 
-// loadFile takes - for stdin.
-func (l *loader[T]) loadFile(ctx context.Context, name string) (err error) {
-	file, size := os.Stdin, int64(-1)
+// withFile opens a file for the length of fn, and takes - for stdin. The size of what is no regular file is -1.
+func withFile(name string, fn func(file *os.File, size int64) error) (err error) {
+	file := os.Stdin
 	if name != "-" {
 		if file, err = os.Open(name); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, file.Close()) }()
 	}
-	if info, err := file.Stat(); err != nil {
+	info, err := file.Stat()
+	switch {
+	case err != nil:
 		return err
-	} else if info.IsDir() {
+	case info.IsDir():
 		return fmt.Errorf("%s is a directory: want a file", file.Name())
-	} else if info.Mode().IsRegular() {
-		size = info.Size()
+	case info.Mode().IsRegular():
+		return fn(file, info.Size())
 	}
-	err = l.connect(ctx, func(write committer[T]) error {
+	return fn(file, -1)
+}
+
+// loadFile takes - for stdin.
+func (l *loader[T]) loadFile(ctx context.Context, name string) error {
+	return withFile(name, func(file *os.File, size int64) error { return l.loadFrom(ctx, file, size) })
+}
+
+func (l *loader[T]) loadFrom(ctx context.Context, file io.Reader, size int64) error {
+	err := l.connect(ctx, func(write committer[T]) error {
 		bar := newProgress("importing", size, true)
 		defer bar.end()
 		return l.load(ctx, write, io.TeeReader(file, bar))

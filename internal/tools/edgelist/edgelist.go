@@ -1,10 +1,8 @@
-// Package edgelist reads lists of edges as people have them: with commas, semicolons, pipes, tabs or spaces between the columns.
+// Package edgelist reads lists of edges, and the tables of their nodes, as people have them:
+// with commas, semicolons, pipes, tabs or spaces between the columns.
 package edgelist
 
 import (
-	"bufio"
-	"encoding/csv"
-	"errors"
 	"fmt"
 	"io"
 
@@ -23,13 +21,16 @@ type Options struct {
 	Type string
 	// SIF is set for Cytoscape's format, which only a file's name shows.
 	SIF bool
+	// Labels are given to every node.
+	Labels []string
 }
 
-// A Tally counts the lines that were not one edge each.
+// A Tally counts the lines that were not one edge or node each.
 type Tally struct {
 	Comments   int `json:"comment_lines"`
 	Headers    int `json:"repeated_headers,omitzero"`
 	Vertices   int `json:"vertex_rows,omitzero"`
+	Edges      int `json:"edge_rows,omitzero"`
 	Undirected int `json:"undirected_rows,omitzero"`
 }
 
@@ -38,12 +39,9 @@ type Reader struct {
 	// Shape is what it takes the file to be.
 	Shape
 
+	*table
 	layout  layout
 	options Options
-	rows    *csv.Reader
-	input   *csvText
-	sample  []row
-	err     error // which came after the sample
 	tally   Tally
 	// ends has the role of each vertex so far, if the layout has two spaces.
 	ends map[string]string
@@ -55,36 +53,20 @@ type Reader struct {
 
 // NewReader reads the start of UTF-8 text. If that can be taken in more than one way, it says why.
 func NewReader(text io.Reader, options Options) (*Reader, error) {
-	buffered := bufio.NewReaderSize(text, maxRow)
-	peeked, err := buffered.Peek(maxRow)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	s, err := readStart(peeked, options)
+	t, err := openTable(text, options, (*start).findEdgeHeader)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{Shape: Shape{Delimiter: s.delimiter, Titles: s.titles}, options: options, input: s.asCSV(buffered), ends: map[string]string{}}
-	r.rows = newCSVReader(r.input, r.Delimiter)
-	for r.err == nil && len(r.sample) < sampleRows {
-		var next row
-		next, r.err = r.readRow()
-		if r.err == nil {
-			r.sample = append(r.sample, next)
-		}
-	}
+	r := &Reader{Shape: Shape{Delimiter: t.start.delimiter, Titles: t.start.titles}, table: t, options: options, ends: map[string]string{}}
 	if len(r.sample) == 0 {
 		return r, nil
 	}
-	if r.layout, err = findLayout(s, r.sample, options); err != nil {
+	if r.layout, err = findLayout(t.start, r.sample, options); err != nil {
 		return nil, fmt.Errorf("line %d: %w", r.sample[0].line, err)
 	}
 	r.Header, r.Columns = r.layout.header != nil, columnNames(r.layout.columns)
 	if r.Header {
-		r.sample = r.sample[1:]
-	}
-	if r.Header && len(r.sample) > 0 && isRule(r.sample[0]) {
-		r.sample = r.sample[1:]
+		r.skipHeader()
 	}
 	return r, nil
 }
@@ -93,33 +75,6 @@ func NewReader(text io.Reader, options Options) (*Reader, error) {
 func (r *Reader) Tally() Tally {
 	r.tally.Comments = r.input.comments
 	return r.tally
-}
-
-// readRow returns the next that is not empty.
-func (r *Reader) readRow() (row, error) {
-	for {
-		cells, err := r.rows.Read()
-		if parse, ok := errors.AsType[*csv.ParseError](err); ok {
-			return row{}, fmt.Errorf("line %d: %w: put the whole name in quotes, and double each quote in it", parse.StartLine, parse.Err)
-		} else if err != nil {
-			return row{}, err
-		}
-		line, _ := r.rows.FieldPos(0)
-		if cells := tidy(cells); len(cells) > 0 {
-			return row{line, cells}, nil
-		}
-	}
-}
-
-func (r *Reader) nextRow() (next row, err error) {
-	if len(r.sample) > 0 {
-		next, r.sample = r.sample[0], r.sample[1:]
-		return next, nil
-	}
-	if r.err == nil {
-		next, r.err = r.readRow()
-	}
-	return next, r.err
 }
 
 // Next returns an edge and its line, or io.EOF.

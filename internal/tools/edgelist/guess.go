@@ -19,12 +19,11 @@ const nameThem = "list them in order with --columns, where each is from, to, typ
 var (
 	errMatrix      = errors.New("it looks like an adjacency matrix" + convert)
 	errVertexTable = errors.New("it looks like a table of vertices, since its header names no two ends: " +
-		"import the file of edges, or if this is one, give --columns, and --header if it has one")
+		"if it has edges, give --columns, and --header if it has one")
 
 	vertexID = regexp.MustCompile(`(?i)^(.*:ID(\(.*\))?|~id|_id|id|suid)$`)
-	// vertexName follows the id in a table of vertices. Neo4j's and Neptune's have a vertexLabel anywhere.
-	vertexName  = regexp.MustCompile(`(?i)^(label|name|shared name)$`)
-	vertexLabel = regexp.MustCompile(`(?i)^(.*:LABEL|~label|_labels)$`)
+	// vertexName follows the id in a table of vertices. Neo4j's and Neptune's have a markedLabel anywhere.
+	vertexName = regexp.MustCompile(`(?i)^(label|name|shared name)$`)
 )
 
 // isMatrix looks for a header that names the rows again, in their order.
@@ -38,7 +37,7 @@ func isMatrix(header []string, body []row) bool {
 
 func isVertexTable(header []string) bool {
 	return len(header) > 1 && vertexID.MatchString(header[0]) &&
-		(vertexName.MatchString(header[1]) || slices.ContainsFunc(header, vertexLabel.MatchString))
+		(vertexName.MatchString(header[1]) || slices.ContainsFunc(header, markedLabel.MatchString))
 }
 
 // checkSameSpelling knows how pandas writes a column of whole numbers once it has had a missing value.

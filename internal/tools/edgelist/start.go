@@ -27,7 +27,7 @@ type start struct {
 	titles    []string
 }
 
-func readStart(text []byte, options Options) (*start, error) {
+func readStart(text []byte, options Options, findHeader func(*start, Options) error) (*start, error) {
 	s := &start{dialect: dialect{mark: '#'}, delimiter: options.Delimiter}
 	if bytes.HasPrefix(text, []byte("% ")) {
 		s.mark = '%'
@@ -48,7 +48,7 @@ func readStart(text []byte, options Options) (*start, error) {
 		s.delimiter = cmp.Or(s.delimiter, sifDelimiter(text))
 	}
 	if options.Header == nil || *options.Header {
-		if err := s.findHeader(options.Header != nil); err != nil {
+		if err := findHeader(s, options); err != nil {
 			return nil, err
 		}
 	}
@@ -113,11 +113,10 @@ func (s *start) rows(delimiter string) (rows []row) {
 	return rows
 }
 
-// findHeader looks for a row that names both ends. It shows the delimiter, and what stands above it is a title.
-// If there is known to be a header, one of unknown words is taken to be the first row with several cells.
-func (s *start) findHeader(known bool) error {
-	candidates := s.possibleDelimiters()
-	for _, delimiter := range candidates {
+// findEdgeHeader looks for a row that names both ends. It shows the delimiter, and what stands above it is a title.
+func (s *start) findEdgeHeader(options Options) error {
+	known := options.Header != nil
+	for _, delimiter := range s.possibleDelimiters() {
 		rows := s.rows(delimiter)
 		for i := range min(len(rows), maxTitles+1) {
 			if !looksLikeHeader(rows, i, delimiter) {
@@ -130,17 +129,24 @@ func (s *start) findHeader(known bool) error {
 			return err
 		}
 	}
-	for _, delimiter := range candidates {
+	if known {
+		s.findUnknownHeader()
+	}
+	return nil
+}
+
+// findUnknownHeader is for a file that is known to have one. It is taken to be the first row with several cells.
+func (s *start) findUnknownHeader() {
+	for _, delimiter := range s.possibleDelimiters() {
 		rows := s.rows(delimiter)
 		i := slices.IndexFunc(rows, func(r row) bool { return len(r.cells) > 1 })
-		if known && i > 0 && i <= maxTitles && !slices.ContainsFunc(rows[i:], hasOneCell) {
+		if i > 0 && i <= maxTitles && !slices.ContainsFunc(rows[i:], hasOneCell) {
 			s.takeHeader(rows, i, delimiter)
 			break
 		} else if i == 0 {
 			break
 		}
 	}
-	return nil
 }
 
 func hasOneCell(r row) bool { return len(r.cells) < 2 }
