@@ -50,18 +50,12 @@ func Recognize(text []byte, options Options) Content {
 	return MaybeNodes
 }
 
-// isNodeHeader is sure of a marked heading, and of a header that starts with two of id, name and label, or has only one.
+// isNodeHeader is given one that has ids. With only an id and a label, far apart, the columns between may be an edge's ends.
 func isNodeHeader(header []string) bool {
-	if slices.ContainsFunc(header, markedID.MatchString) || slices.ContainsFunc(header, markedLabel.MatchString) {
-		return true
-	}
-	if isIndex(header[0], nil) {
-		header = header[1:]
-	}
-	isOther := func(heading string) bool {
-		return !plainID.MatchString(heading) && !plainName.MatchString(heading) && !plainLabel.MatchString(heading)
-	}
-	return !slices.ContainsFunc(header[:min(2, len(header))], isOther)
+	has := func(heading *regexp.Regexp) bool { return slices.ContainsFunc(header, heading.MatchString) }
+	return len(header) == 1 || has(markedID) || has(markedLabel) ||
+		has(plainName) && (has(plainID) || has(plainLabel)) ||
+		plainID.MatchString(header[0]) && plainLabel.MatchString(header[1])
 }
 
 // findID returns the column whose heading says best that it has the ids, or -1.

@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 )
 
-// maxPlainLabels is how many different values a column that is just called label may have, and still be taken for labels.
-const maxPlainLabels = 100
+// A column that is just called label holds captions if it has more different values than maxPlainLabels,
+// or at least minCaptions and no two alike.
+const maxPlainLabels, minCaptions = 100, 10
 
 // A Survey is what the whole of a table of nodes shows. A column's type depends on its last cell as much as on its first,
 // so a table is read twice: here, and then by [Survey.Nodes].
@@ -55,6 +57,9 @@ func SurveyNodes(text io.Reader, options Options) (*Survey, error) {
 	if v.repeats > 0 {
 		s.Notes = append(s.Notes, fmt.Sprintf("an id comes again in %d of the rows, first %s; such rows are one node, and the later values win", v.repeats, v.firstRepeat))
 	}
+	if v.pointed > 0 && v.pointed == len(v.ids) {
+		s.Notes = append(s.Notes, "warning: every id ends in .0, and an edge to 1 does not reach the node 1.0")
+	}
 	return s, nil
 }
 
@@ -69,6 +74,9 @@ func (s *Survey) addColumn(i int, cells *census) {
 	}
 	if note != "" {
 		s.Notes = append(s.Notes, note)
+	}
+	if t.kind != textCell && cells.missing > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("%.40q has no value in %d of the rows, where the file has NA, null or the like", c.key, cells.missing))
 	}
 	s.types = append(s.types, t)
 
@@ -95,6 +103,8 @@ type surveyor struct {
 	ids         map[uint64]struct{}
 	repeats     int
 	firstRepeat string
+	// pointed counts the ids such as 1.0, as pandas writes whole numbers once their column has had a missing value.
+	pointed int
 
 	// plainLabels is the column that is just called label, or -1. Its first different cells are in labels.
 	plainLabels int
@@ -103,15 +113,15 @@ type surveyor struct {
 
 func (v *surveyor) add(r row) error {
 	v.addID(r.cells[v.layout.id], r.line)
-	if v.plainLabels >= 0 && len(v.labels) <= maxPlainLabels {
+	if v.plainLabels >= 0 && len(v.labels) <= maxPlainLabels && r.cells[v.plainLabels] != "" {
 		v.labels[r.cells[v.plainLabels]] = true
 	}
 	for i, c := range v.layout.columns {
 		switch cell := r.cells[i]; {
 		case cell == "":
-		case c.declared == nil:
+		case c.declared == nil, c.declared.isEmpty(cell):
 			v.columns[i].add(cell, r.line)
-		case !c.declared.isEmpty(cell):
+		default:
 			_, err := c.declared.parse(cell)
 			if err != nil {
 				return c.blame(r.line, err)
@@ -125,6 +135,9 @@ func (v *surveyor) addID(id string, line int) {
 	hash := xxhash.Sum64String(id)
 	if _, seen := v.ids[hash]; !seen {
 		v.ids[hash] = struct{}{}
+		if strings.HasSuffix(id, ".0") {
+			v.pointed++
+		}
 		return
 	}
 	v.repeats++
@@ -141,6 +154,8 @@ func (v *surveyor) judgeLabels() {
 	switch cells := v.columns[v.plainLabels]; {
 	case len(v.labels) > maxPlainLabels:
 		v.layout.keepAsCaptions(v.plainLabels, fmt.Sprintf("it has over %d different values", maxPlainLabels))
+	case cells.cells >= minCaptions && len(v.labels) >= cells.cells:
+		v.layout.keepAsCaptions(v.plainLabels, "no two rows have the same")
 	case cells.cells > 0 && cells.numbers == cells.cells:
 		v.layout.keepAsCaptions(v.plainLabels, "it has numbers")
 	}

@@ -19,7 +19,7 @@ const (
 
 var (
 	plainInteger = regexp.MustCompile(`^(0|-?[1-9]\d*)$`)
-	pointDecimal = regexp.MustCompile(`^-?((0|[1-9]\d*)?\.\d+([eE][-+]?\d{1,3})?|[1-9][eE][-+]\d{1,3})$`)
+	pointDecimal = regexp.MustCompile(`^-?((0|[1-9]\d*)?\.\d+([eE][-+]?\d{1,3})?|[1-9][eE][-+]\d{1,3}|inf|Inf|Infinity)$`)
 	commaDecimal = regexp.MustCompile(`^-?(0|[1-9]\d*),\d+$`)
 	// thousands may be a whole number with a separator.
 	thousands = regexp.MustCompile(`^-?[1-9]\d{0,2},\d{3}$`)
@@ -68,7 +68,7 @@ func fitsFloat(decimal string) bool {
 
 // A census is what the cells of a column have shown so far.
 type census struct {
-	// cells counts those with a value, and numbers those of them that start as a number does.
+	// cells counts those with a value, and numbers those of them that have only the characters of a number.
 	cells, numbers int
 	// ruledOut has the types that some cell does not fit, and odd is the cell that ruled out the last.
 	ruledOut spelling
@@ -86,7 +86,7 @@ func (c *census) add(cell string, line int) {
 		return
 	}
 	c.cells++
-	if strings.ContainsAny(cell[:1], "+-.0123456789") && strings.Trim(cell, "+-.,0123456789") == "" {
+	if strings.Trim(strings.TrimLeft(cell, "+-"), " .,0123456789") == "" {
 		c.numbers++
 	}
 	if c.odd != "" {
@@ -100,7 +100,7 @@ func (c *census) add(cell string, line int) {
 	}
 }
 
-// decide returns the type of the column with a key, and a note if that or its values may surprise.
+// decide returns the type of the column with a key, and a note if it is text that looks like numbers.
 func (c *census) decide(key, delimiter string) (t cellType, note string) {
 	fits := ^c.ruledOut
 	text := cellType{kind: textCell}
@@ -126,8 +126,5 @@ func (c *census) decide(key, delimiter string) (t cellType, note string) {
 	default:
 		return text, fmt.Sprintf("%.40q is text, since its commas may not be decimal marks; write numbers as 1234.5", key)
 	}
-	if c.missing > 0 {
-		note = fmt.Sprintf("%.40q has no value where the file has NA, null or the like: in %d of the rows", key, c.missing)
-	}
-	return t, note
+	return t, ""
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/picketdb/picket/internal/cypher/value"
 )
 
+// markdownFence closes a table that was copied as a block of code. The line that opens it is a title.
+const markdownFence = "```"
+
 // A Node is one row of a table of nodes.
 type Node struct {
 	// Name is its id in the file, by which edges refer to it.
@@ -83,6 +86,8 @@ func (r *nodeRows) all(yield func(row, error) bool) {
 		case err != nil:
 			yield(next, err)
 			return
+		case slices.Equal(next.cells, []string{markdownFence}):
+			continue
 		case slices.Equal(next.cells, r.header):
 			r.tally.Headers++
 			continue

@@ -35,6 +35,7 @@ func TestNodesAreKnownByTheirHeader(t *testing.T) {
 		"p:ID(P),born:int,tags:string[],x:IGNORE,n,:LABEL / 1,1970,a;b,y,5,A;B":  "1:A:B{born: 1970, n: '5', p: '1', tags: ['a', 'b']}",
 		`"p:ID{label:P, id-type:long}",name,at:date / 1,Ann,2020-01-02`:          "1:P{at: '2020-01-02', display_name: 'Ann', p: 1}",
 		`~id,~label,age:Int(single),s:String[],ok:Bool / v1,p,29,a\;b;c,true`:    "v1:p{age: 29, ok: true, s: ['a;b', 'c']}",
+		"```csv / age,label,name / 3,P,a / ```":                                  "a:P{age: 3}",
 		"Id,Label,size / n1,Ann,1.5":                                             "n1{Id: 'n1', Label: 'Ann', size: 1.5}",
 		"id,label / a,0 / b,1":                                                   "a{id: 'a', label: 0}|b{id: 'b', label: 1}",
 		"_id,_labels,age / 0,:A:B,3":                                             "0:A:B{_id: 0, age: 3}",
@@ -86,6 +87,7 @@ func TestAColumnHasOneTypeAndNoCellIsDamaged(t *testing.T) {
 	for column, want := range map[string]string{
 		"v 1 -2":                         "-2",
 		"v 1.5 2":                        "2.0",
+		"v inf 2":                        "2.0",
 		"v NA 2":                         "2",
 		"v 1,500 2,5":                    "2.5",
 		"v 1,500 2,250":                  "'2,250'",
@@ -109,6 +111,13 @@ func TestAColumnHasOneTypeAndNoCellIsDamaged(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "n{"+cells[0]+": "+want+"}", got[strings.LastIndex(got, "|")+1:], "%.40s", column)
 	}
+}
+
+func TestALabelColumnWithNoTwoAlikeHasCaptions(t *testing.T) {
+	text := lines("id,label / 0,a / 1,b / 2,c / 3,d / 4,e / 5,f / 6,g / 7,h / 8,i / 9,j")
+	survey, err := edgelist.SurveyNodes(strings.NewReader(text), edgelist.Options{})
+	require.NoError(t, err)
+	require.Equal(t, "label:string", survey.Columns[1])
 }
 
 func TestABadTableOfNodesIsNamed(t *testing.T) {

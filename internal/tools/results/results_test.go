@@ -24,7 +24,7 @@ func TestJSONKeepsEachValue(t *testing.T) {
 	require.NoError(t, results.WriteJSON(&out, oneRow([]string{"z", "a", "n", "null"}, numbers, texts, &value.Node{ID: "1"}, nil)))
 	want := `{"z":[9223372036854775807,1.0,1.0E300,"NaN","-Infinity"],"a":{"a":{"base64":"AA=="},"b":{"base64":"/w=="},"c":[],"�":"<\n"},` +
 		`"n":{"id":"1","labels":[],"properties":{}},"null":null}` + "\n"
-	require.Equal(t, want, out.String()) //nolint:testifylint // JSONEq would miss the order, and take 1 for 1.0.
+	require.Equal(t, want, out.String())
 }
 
 func TestATableGivesATerminalNoOrders(t *testing.T) {
