@@ -57,10 +57,12 @@ func prepareStatement(ctx context.Context, text string) (*cypher.Statement, erro
 	if text == "-" {
 		stdin, stop := decoded(ctx, os.Stdin)
 		defer stop()
-		// One byte past the limit is enough to be refused.
 		read, err := io.ReadAll(io.LimitReader(stdin, syntax.MaxLength+1))
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the statement from stdin: %w", err)
+		}
+		if len(read) > syntax.MaxLength {
+			return nil, usagef("the statement on stdin is longer than the limit of %d MiB", syntax.MaxLength>>20)
 		}
 		text = string(read)
 	}
