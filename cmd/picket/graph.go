@@ -118,7 +118,7 @@ func (a *app) pathCommand(open func() graph.Graph) *cobra.Command {
 // requireVertices keeps a mistyped name from passing for a vertex with no neighbours.
 func requireVertices(tx *picket.Tx, g graph.Graph, names []string) error {
 	for _, name := range names {
-		missing := fmt.Errorf("there is no vertex %q", name)
+		missing := fmt.Errorf("there is no vertex %q with an edge", name)
 		for _, missing = range g.Edges(tx, name, graph.Both) {
 			break
 		}
