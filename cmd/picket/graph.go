@@ -14,15 +14,15 @@ import (
 func (a *app) graphCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "graph",
-		Short: "Load and search typed, directed edges",
+		Short: "Load, search and query a graph",
 		Args:  cobra.ArbitraryArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("want graph import, graph neighbors or graph path")
+			return usagef("want graph import, graph query, graph neighbors or graph path")
 		},
 	}
 	prefix := cmd.PersistentFlags().String("prefix", graph.DefaultPrefix, "what the graph's keys start with")
 	open := func() graph.Graph { return graph.New(*prefix) }
-	cmd.AddCommand(a.graphImportCommand(open), a.neighborsCommand(open), a.pathCommand(open))
+	cmd.AddCommand(a.graphImportCommand(prefix), a.graphQueryCommand(prefix), a.neighborsCommand(open), a.pathCommand(open))
 	return cmd
 }
 
@@ -118,7 +118,7 @@ func (a *app) pathCommand(open func() graph.Graph) *cobra.Command {
 // requireVertices keeps a mistyped name from passing for a vertex with no neighbours.
 func requireVertices(tx *picket.Tx, g graph.Graph, names []string) error {
 	for _, name := range names {
-		missing := fmt.Errorf("there is no vertex %q", name)
+		missing := fmt.Errorf("there is no vertex %q with an edge", name)
 		for _, missing = range g.Edges(tx, name, graph.Both) {
 			break
 		}
