@@ -42,3 +42,32 @@ func Example() {
 	}))
 	// Output: [spoke wheel bicycle]
 }
+
+func ExampleGraph_Query() {
+	ctx := context.Background()
+	db := must(picket.Open(ctx, "mem://"))
+	defer func() { check(db.Close()) }()
+	g := graph.New(graph.DefaultPrefix)
+	check(g.Alter(ctx, db, "CREATE CONSTRAINT IF NOT EXISTS FOR (p:Part) REQUIRE p.number IS UNIQUE"))
+
+	check(db.Update(ctx, func(tx *picket.Tx) error {
+		_, err := g.Query(ctx, tx, "CREATE (:Part {number: 1, name: 'wheel'})-[:HAS {count: $count}]->(:Part {number: 2, name: 'spoke'})",
+			map[string]any{"count": 36})
+		return err
+	}))
+
+	check(db.View(ctx, func(tx *picket.Tx) error {
+		result, err := g.Query(ctx, tx, "MATCH (:Part {number: 1})-[has:HAS]->(p) RETURN p.name, has.count", nil)
+		if err != nil {
+			return err
+		}
+		for row, err := range result.Rows() {
+			if err != nil {
+				return err
+			}
+			fmt.Println(row[0].(string), row[1].(int64))
+		}
+		return nil
+	}))
+	// Output: spoke 36
+}
