@@ -14,9 +14,10 @@ type step func(*testing.T, *picket.Tx)
 
 func run(text string) step { return func(t *testing.T, tx *picket.Tx) { query(t, tx, text, nil) } }
 
-func putEdge(from, to string, properties map[string]string) step {
+// putEdge puts the edge from a to b.
+func putEdge(properties map[string]string) step {
 	return func(t *testing.T, tx *picket.Tx) {
-		require.NoError(t, g.Put(tx, graph.Edge{From: from, To: to, Type: "T", Properties: properties}))
+		require.NoError(t, g.Put(tx, graph.Edge{From: "a", To: "b", Type: "T", Properties: properties}))
 	}
 }
 
@@ -35,28 +36,28 @@ func TestTrapsBetweenEdgesAndRelationships(t *testing.T) {
 		query, want string
 	}{
 		"vertices outlast an edge that Cypher deletes": {
-			[]step{putEdge("a", "b", nil), run("MATCH ()-[r]->() DELETE r")}, "MATCH (n) RETURN n.name", "[[a] [b]]",
+			[]step{putEdge(nil), run("MATCH ()-[r]->() DELETE r")}, "MATCH (n) RETURN n.name", "[[a] [b]]",
 		},
 		"a renamed vertex is not the next of its old name": {
-			[]step{putEdge("a", "b", nil), run("MATCH (n {name: 'a'}) SET n.name = 'c'"), putEdge("a", "b", nil)},
+			[]step{putEdge(nil), run("MATCH (n {name: 'a'}) SET n.name = 'c'"), putEdge(nil)},
 			"MATCH (n) RETURN count(DISTINCT n)", "[[3]]",
 		},
 		"an edge joins the node that is left of a name": {
-			[]step{run("CREATE (:First {name: 'a'}), (:Second {name: 'a'})"), run("MATCH (n:First) DELETE n"), putEdge("a", "b", nil)},
+			[]step{run("CREATE (:First {name: 'a'}), (:Second {name: 'a'})"), run("MATCH (n:First) DELETE n"), putEdge(nil)},
 			"MATCH (n)-->() RETURN labels(n)", "[[[Second]]]",
 		},
 		"a second node of a name has its relationships": {
 			[]step{run("CREATE ({name: 'a'}), ({name: 'a'})-[:T {n: 1}]->({name: 'b'})")}, arrows, "[[a map[n:1] b]]",
 		},
 		"an edge stays when a relationship joins it": {
-			[]step{putEdge("a", "b", map[string]string{"n": "1"}), run("MATCH (a)-->(b) CREATE (a)-[:T {n: 2}]->(b)")},
+			[]step{putEdge(map[string]string{"n": "1"}), run("MATCH (a)-->(b) CREATE (a)-[:T {n: 2}]->(b)")},
 			arrows, "[[a map[n:1] b] [a map[n:2] b]]",
 		},
 		"that relationship stays when the edge's own is deleted": {
-			[]step{putEdge("a", "b", nil), run("MATCH (a)-[r]->(b) CREATE (a)-[:T {n: 2}]->(b) WITH r MATCH (n) DELETE r")}, arrows, "[[a map[n:2] b]]",
+			[]step{putEdge(nil), run("MATCH (a)-[r]->(b) CREATE (a)-[:T {n: 2}]->(b) WITH r MATCH (n) DELETE r")}, arrows, "[[a map[n:2] b]]",
 		},
 		"a Put keeps the types of what it does not change": {
-			[]step{run("CREATE ({name: 'a'})-[:T {n: 1, m: 2, o: 3}]->({name: 'b'})"), putEdge("a", "b", map[string]string{"n": "1", "m": "5"})},
+			[]step{run("CREATE ({name: 'a'})-[:T {n: 1, m: 2, o: 3}]->({name: 'b'})"), putEdge(map[string]string{"n": "1", "m": "5"})},
 			"MATCH ()-[r]->() RETURN r.n + 1, r.m + 1, r.o", "[[2 51 <nil>]]",
 		},
 		"relationships go with their edge's keys": {

@@ -86,7 +86,7 @@ func TestAStatementIsPartOfItsTransaction(t *testing.T) {
 	require.Equal(t, "[[0]]", write(t, db, "MATCH (n) RETURN count(n)"))
 	require.NoError(t, tx.Commit())
 	require.Equal(t, "[[a []] [b [User]] [c []]]", write(t, db, "MATCH (n) RETURN n.name, labels(n) ORDER BY n.name"))
-	require.Equal(t, `{"stars":"5"}`, must(rig.Read(t.Context(), db))["g/b/out/likes/c"])
+	require.JSONEq(t, `{"stars":"5"}`, must(rig.Read(t.Context(), db))["g/b/out/likes/c"])
 
 	require.ErrorIs(t, db.View(t.Context(), func(tx *picket.Tx) error {
 		_, err := try(t.Context(), tx, "CREATE ()", nil)

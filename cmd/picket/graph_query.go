@@ -92,7 +92,7 @@ func (a *app) runRead(cmd *cobra.Command, statement *cypher.Statement, options c
 			return err
 		}
 		if result.Plan != nil {
-			return a.printPlan(results.NewPlan(result.Plan))
+			return a.printPlan(result.Plan)
 		}
 		return a.printRows(result)
 	})
@@ -134,11 +134,11 @@ func finishSchema(ctx context.Context, db *picket.DB, result *cypher.Result) err
 	return err
 }
 
-func (a *app) printPlan(plan results.Plan) error {
+func (a *app) printPlan(plan *cypher.Plan) error {
 	if a.json {
 		return printJSON(a, plan)
 	}
-	a.printf("%s", plan)
+	a.printf("%s", results.PlanText(plan))
 	return nil
 }
 

@@ -12,8 +12,9 @@ import (
 
 // A Description is an operator, with those that give it its rows. Where Neo4j has the same operator, it has the same name.
 type Description struct {
-	Operator, Details string
-	Children          []*Description
+	Operator string         `json:"operator"`
+	Details  string         `json:"details"`
+	Children []*Description `json:"children"`
 	// hasInput is set if the first child is the operator before it.
 	hasInput bool
 }

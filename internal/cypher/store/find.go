@@ -79,15 +79,21 @@ func (g *Graph) Identified(ids []value.ID, visit NodeVisitor) error {
 		}
 	}
 	found := make([]*value.Node, len(ids))
-	note := func(i int, n *value.Node) error {
+	err := g.Numbered(numbers, func(i int, n *value.Node) error {
 		if n.ID == ids[i] {
 			found[i] = n
 		}
 		return nil
+	})
+	if err != nil {
+		return err
 	}
-	err := g.Numbered(numbers, note)
-	if err == nil {
-		err = g.Named(names, func(i int, n *value.Node) error { return note(named[i], n) })
+	// A vertex with no record has no number either, but its ID says where it is.
+	vertices, err := g.lookUp(names)
+	for i, v := range vertices {
+		if v.exists && !v.principal.Deleted && v.principal.ID == ids[named[i]] {
+			found[named[i]] = v.principal
+		}
 	}
 	for i := 0; i < len(found) && err == nil; i++ {
 		if found[i] != nil {

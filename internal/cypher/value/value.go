@@ -7,15 +7,21 @@ import "strings"
 // A List or a Map is never changed once it is made, so values share them.
 type Value interface{ Kind() Kind }
 
-// The values that are not part of a graph.
 type (
-	Bool   bool
-	Int    int64
-	Float  float64
+	// Bool is true or false.
+	Bool bool
+	// Int is an integer. Arithmetic that would overflow it is an error.
+	Int int64
+	// Float may be NaN or infinite.
+	Float float64
+	// String is UTF-8, unless it is the name of a vertex or comes from Go.
 	String string
-	Bytes  []byte
-	List   []Value
-	Map    map[string]Value
+	// Bytes has no literal, and comes only as a parameter.
+	Bytes []byte
+	// List may have values of any kinds.
+	List []Value
+	// Map may have null for a key.
+	Map map[string]Value
 )
 
 // A Kind is the type of a value. As a set of bits, it is the types that an expression may have.
