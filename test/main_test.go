@@ -42,7 +42,7 @@ func buildAndRun(m *testing.M) (err error) {
 func build(name, dir, path string) func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
 		program := filepath.Join(filepath.Dir(binary), name)
-		cmd := exec.Command("go", "build", "-o", program, path)
+		cmd := exec.Command("go", "build", "-ldflags=-w", "-o", program, path)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build %s: %w\n%s", name, err, out)

@@ -79,7 +79,8 @@ func (w *workshop) buildWith(ctx context.Context, files replay.Overlay, pkg stri
 		return binary{}, err
 	}
 	b := binary{path: filepath.Join(w.dir, strings.ReplaceAll(pkg, "/", "-")+".test"), pkg: pkg}
-	args := []string{"test", "-c", "-o", b.path, "-overlay", overlay, "-vet", "off"}
+	// A debugger's tables take most of the time of a link, and a stack trace does not need them.
+	args := []string{"test", "-c", "-o", b.path, "-overlay", overlay, "-vet", "off", "-ldflags=-w"}
 	command := exec.CommandContext(ctx, "go", slices.Concat(args, flags, []string{"./" + pkg})...)
 	command.Stdout, command.Stderr = os.Stderr, os.Stderr
 	command.Env = append(os.Environ(), "GOTMPDIR="+w.dir) // so that a build which is cut short leaves nothing

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/picketdb/picket/internal/testing/replay"
 )
@@ -38,15 +39,19 @@ type trial struct {
 	seeds map[string]uint64
 	// allSeeds also tries the seeds of mutants that their tests have caught.
 	allSeeds bool
+	// passed has the tests that have been seen to pass with no mutant on. Many serve several.
+	passed sync.Map
 }
 
-func newTrial(ctx context.Context, w *workshop, chosen []mutant) (_ *trial, err error) {
-	t, mutated := &trial{tests: map[string]binary{}}, replay.Overlay{}
+func newTrial(ctx context.Context, w *workshop, chosen []mutant, allSeeds bool) (_ *trial, err error) {
+	t, mutated := &trial{tests: map[string]binary{}, allSeeds: allSeeds}, replay.Overlay{}
 	if err := cmp.Or(json.Unmarshal(recordedSeeds, &t.seeds), mutate(mutated, w.root), mutate(w.overlay, w.root)); err != nil {
 		return nil, err
 	}
-	if t.sim, err = w.build(ctx, simPackage); err != nil {
-		return nil, err
+	if allSeeds || slices.ContainsFunc(chosen, func(m mutant) bool { return m.test == "" }) {
+		if t.sim, err = w.build(ctx, simPackage); err != nil {
+			return nil, err
+		}
 	}
 	for _, m := range chosen {
 		if pkg, _, ok := strings.Cut(m.test, "."); ok && t.tests[pkg].path == "" {
@@ -86,11 +91,10 @@ func runMutants(ctx context.Context, w *workshop, o options) error {
 	if len(chosen) == 0 {
 		return fmt.Errorf("no mutant has %q in its name", o.only)
 	}
-	t, err := newTrial(ctx, w, chosen)
+	t, err := newTrial(ctx, w, chosen, o.record || o.only != "")
 	if err != nil {
 		return err
 	}
-	t.allSeeds = o.record || o.only != ""
 	var missed error
 	found, outdated := map[string]uint64{}, 0
 	if o.only != "" {
@@ -159,17 +163,21 @@ func (t *trial) triesSeeds(c catch) bool { return t.allSeeds || !c.byTest }
 func (t *trial) tryTest(ctx context.Context, m mutant) error {
 	pkg, name, _ := strings.Cut(m.test, ".")
 	args := []string{"-test.run", "^" + name + "$", "-test.v"}
-	off, offErr := t.tests[pkg].run(ctx, nil, args...)
-	on, onErr := t.tests[pkg].run(ctx, m.environment(), args...)
-	switch {
-	case offErr != nil || onErr != nil:
-		return cmp.Or(offErr, onErr)
-	case !strings.Contains(off.stdout, "--- PASS: "+name+" "):
-		return fmt.Errorf("%s does not pass without it:\n%s", m.test, off.stdout+off.stderr)
-	case !on.failed:
+	if _, passed := t.passed.Load(m.test); !passed {
+		off, err := t.tests[pkg].run(ctx, nil, args...)
+		if err != nil {
+			return err
+		}
+		if !strings.Contains(off.stdout, "--- PASS: "+name+" ") {
+			return fmt.Errorf("%s does not pass without it:\n%s", m.test, off.stdout+off.stderr)
+		}
+		t.passed.Store(m.test, true)
+	}
+	on, err := t.tests[pkg].run(ctx, m.environment(), args...)
+	if err == nil && !on.failed {
 		return fmt.Errorf("%s passes", m.test)
 	}
-	return nil
+	return err
 }
 
 // trySeed notes the seed in c if it fails with the mutant on. It must then pass with the mutant off.
