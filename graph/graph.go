@@ -50,7 +50,7 @@ const (
 var ErrEmptyName = errors.New("a vertex needs a name")
 
 // Put adds an edge, or replaces its properties. Its names and type must fit in a key.
-func (g Graph) Put(tx *picket.Tx, e Edge) error {
+func (g Graph) Put(tx *picket.Tx, e Edge) (err error) {
 	if e.From == "" || e.To == "" {
 		return ErrEmptyName
 	}

@@ -70,8 +70,9 @@ NodeUniqueIndexSeek u:User(id) by user_id for [$id]
 		require.Contains(t, explain(t, db, text), operator, text)
 	}
 	write(t, db, "CREATE (:A {name: 'a'}), (:B)")
-	require.NoError(t, db.Update(t.Context(), func(tx *picket.Tx) error { return g.Put(tx, graph.Edge{From: "a", To: "bare"}) }))
+	require.NoError(t, db.Update(t.Context(), func(tx *picket.Tx) error { return g.Put(tx, graph.Edge{From: "a", To: "bare\xff"}) }))
 	require.Equal(t, "[[3]]", write(t, db, "MATCH (a) WITH id(a) AS i MATCH (b) WHERE id(b) = i RETURN count(b)"))
+	require.Equal(t, "[[v0:bare%FF]]", write(t, db, "MATCH (n) WHERE elementId(n) IN ['v0:bare%FF', 'v1:bare%FF', 'v0:%'] RETURN elementId(n)"))
 }
 
 func TestAConstraintIsMadeKeptAndDropped(t *testing.T) {

@@ -68,6 +68,8 @@ type Options struct {
 	Parameters value.Map
 	// Timeout does not count the time for which the caller keeps a row.
 	Timeout time.Duration
+	// Reserve, unless it is nil, is told each new peak of the statement's memory, and may refuse it. So statements can share a limit.
+	Reserve func(total int) error
 	// BuildLater makes a change of the schema only declare itself, and leave the rest to its Result's Build.
 	// Without it, the transaction fills or empties the whole index.
 	BuildLater bool
@@ -97,7 +99,7 @@ type Plan = plan.Description
 // Run starts the statement in tx. One that Writes has done all its work when Run returns, or else none of it.
 // Any other does its work as the rows are asked for. An error is a *fault.Error, or one of the database's or of ctx.
 func (s *Statement) Run(ctx context.Context, tx *picket.Tx, options Options) (*Result, error) {
-	budget := run.NewBudget(ctx, cmp.Or(options.Timeout, DefaultTimeout), MaxMemory)
+	budget := run.NewBudget(ctx, cmp.Or(options.Timeout, DefaultTimeout), MaxMemory, options.Reserve)
 	graph := store.Open(tx, store.Layout(options.Prefix), budget, s.Writes())
 	var result *Result
 	var err error

@@ -5,9 +5,10 @@ import (
 )
 
 const (
-	// requestMemory bounds a request's message and its decoded values, and doorMemory those of all connections together.
+	// requestMemory bounds a request's message and its decoded values, and doorMemory those of all
+	// connections together, with what their statements keep.
 	requestMemory = 128 << 20
-	doorMemory    = 512 << 20
+	doorMemory    = 1 << 30
 	// freeMemory of each request is not counted, so that large ones cannot keep small ones out.
 	freeMemory = 64 << 10
 )
@@ -21,16 +22,29 @@ var (
 type share struct {
 	pool        *semaphore.Weighted
 	used, taken int
+	// peak is the part of used that is its statement's.
+	peak int
 }
 
 // reserve does not wait, since two requests that each held a part could wait for each other.
 func (s *share) reserve(size int) error {
+	if s.used+size > requestMemory {
+		return errHeavyRequest
+	}
+	return s.grow(size)
+}
+
+// cover reserves for the request's statement, which has a limit of its own, and may run several times.
+func (s *share) cover(peak int) error {
+	growth := max(0, peak-s.peak)
+	s.peak += growth
+	return s.grow(growth)
+}
+
+func (s *share) grow(size int) error {
 	s.used += size
 	lacking := s.used - freeMemory - s.taken
-	switch {
-	case s.used > requestMemory:
-		return errHeavyRequest
-	case lacking <= 0:
+	if lacking <= 0 {
 		return nil
 	}
 	step := max(lacking, freeMemory)
@@ -45,7 +59,7 @@ func (s *share) reserve(size int) error {
 // handOver moves what has been reserved to another share, for values that outlast their request.
 func (s *share) handOver() *share {
 	moved := *s
-	s.used, s.taken = 0, 0
+	*s = share{pool: s.pool}
 	return &moved
 }
 
@@ -53,5 +67,5 @@ func (s *share) release() {
 	if s.taken > 0 {
 		s.pool.Release(int64(s.taken))
 	}
-	s.used, s.taken = 0, 0
+	*s = share{pool: s.pool}
 }

@@ -180,6 +180,12 @@ func TestMessagesAreBounded(t *testing.T) {
 		require.True(t, s.memory.TryAcquire(doorMemory))
 		d.refused(codeNoRoom, tagRun, statement, value.Map{"p": make(value.Bytes, 2*freeMemory)}, none)
 		require.Equal(t, 1, d.number("RETURN 1"), "small requests need no room")
+		const heavy = "CREATE (n) RETURN size(range(1, 100000))"
+		d.refused(codeNoRoom, tagRun, value.String(heavy), none, none)
+		s.memory.Release(doorMemory)
+		require.Equal(t, 100_000, d.number(heavy))
+		require.Equal(t, 1, d.nodes())
+		require.True(t, s.memory.TryAcquire(doorMemory), "all is given back")
 		s.memory.Release(doorMemory)
 
 		began := time.Now()

@@ -18,7 +18,7 @@ type result struct {
 	// summary is what follows its last row.
 	summary value.Map
 	began   time.Time
-	// memory is what its parameters take.
+	// memory is what its parameters and its work take.
 	memory *share
 
 	pull func() ([]value.Value, error, bool)

@@ -118,6 +118,8 @@ func (s *session) runStatement(r request) (_ value.Map, err error) {
 	if err != nil {
 		return nil, err
 	}
+	memory := r.memory.handOver()
+	c.options.Reserve = memory.cover
 	var found *cypher.Result
 	if c.Writes() && !t.explicit {
 		found, err = t.update(s.door, c)
@@ -125,6 +127,7 @@ func (s *session) runStatement(r request) (_ value.Map, err error) {
 		found, err = t.run(c)
 	}
 	if err != nil {
+		memory.release()
 		return nil, err
 	}
 
@@ -132,7 +135,7 @@ func (s *session) runStatement(r request) (_ value.Map, err error) {
 	if t.explicit {
 		summary["qid"] = t.statements
 	}
-	t.results[t.statements] = newResult(c.Statement, found, r.memory.handOver())
+	t.results[t.statements] = newResult(c.Statement, found, memory)
 	t.statements++
 	return summary, nil
 }

@@ -17,12 +17,18 @@ type Budget struct {
 	deadline time.Time
 	// held is how many of the bytes are in use.
 	held, bytes int
+	// reserve, unless it is nil, has granted reserved.
+	reserve  func(total int) error
+	reserved int
 }
 
-// NewBudget starts the clock.
-func NewBudget(ctx context.Context, timeout time.Duration, bytes int) *Budget {
+// reserveStep is how much memory a statement has without asking, and asks for beyond what it needs.
+const reserveStep = 256 << 10
+
+// NewBudget starts the clock. It asks reserve, which may be nil, before the statement's memory reaches a new peak.
+func NewBudget(ctx context.Context, timeout time.Duration, bytes int, reserve func(total int) error) *Budget {
 	now := time.Now()
-	return &Budget{ctx: ctx, started: now, timeout: timeout, deadline: now.Add(timeout), bytes: bytes}
+	return &Budget{ctx: ctx, started: now, timeout: timeout, deadline: now.Add(timeout), bytes: bytes, reserve: reserve, reserved: reserveStep}
 }
 
 // Step returns an error once the time is up, or the context has ended.
@@ -47,7 +53,11 @@ func (b *Budget) Allow(bytes int) error {
 	if bytes > b.bytes-b.held {
 		return fault.New(fault.Memory, "", "the statement needs more than its limit of %d MiB of memory: have it sort, collect or change less at a time", b.bytes>>20)
 	}
-	return nil
+	if b.reserve == nil || b.held+bytes <= b.reserved {
+		return nil
+	}
+	b.reserved = b.held + bytes + reserveStep
+	return b.reserve(b.reserved)
 }
 
 // Keep counts bytes until the statement ends.

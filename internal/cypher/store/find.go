@@ -74,7 +74,7 @@ func (g *Graph) Identified(ids []value.ID, visit NodeVisitor) error {
 	var named []int
 	for i, id := range ids {
 		numbers[i] = id.Number()
-		if _, name, _ := strings.Cut(string(id), ":"); name != "" {
+		if name := vertexIn(id); name != "" {
 			names, named = append(names, name), append(named, i)
 		}
 	}

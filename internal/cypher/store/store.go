@@ -11,8 +11,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/oklog/ulid/v2"
 
@@ -101,9 +103,19 @@ func newID() (value.ID, error) {
 }
 
 // vertexID is the ID of a node that has no record. A node that is renamed takes its ID along, so the next vertex of
-// the old name has the next generation.
+// the old name has the next generation. The name is escaped as in a URL, since an ID must be text and a name need not be.
 func vertexID(name string, generation int) value.ID {
-	return value.ID(value.VertexMark + strconv.Itoa(generation) + ":" + name)
+	return value.ID(value.VertexMark + strconv.Itoa(generation) + ":" + url.PathEscape(name))
+}
+
+// vertexIn returns the name in an ID from vertexID, and "" for any other.
+func vertexIn(id value.ID) string {
+	_, escaped, _ := strings.Cut(string(id), ":")
+	name, err := url.PathUnescape(escaped)
+	if err != nil {
+		return ""
+	}
+	return name
 }
 
 // edgeID is the ID of an edge that has no link. It sorts before those from newID.
