@@ -40,7 +40,7 @@ func cypherRows(ctx context.Context, db *picket.DB, text string) (rows [][]any, 
 const fixtureValues = "[1, 9007199254740993, 2.5, 'text', $long, true, $bytes, [1, 'a'], []]"
 
 // fixtureIDs are worked out at each read, and users keep them.
-const fixtureIDs = "[[v0:old 2802669818936663 0009c718ef8ba22ac79d558964d4a940 v] [v1:old 649262944946155 00092667e387c7eebf0e7df653a53ac9 v]]"
+const fixtureIDs = "[[v0:old 2802669818936663 0009c718ef8ba22ac79d558964d4a940@v0:old v] [v1:old 649262944946155 00092667e387c7eebf0e7df653a53ac9@v1:old v]]"
 
 func makeGraphFixture(w *rig.World) {
 	db, g := w.Process("writer").DB(), graph.New(graph.DefaultPrefix)

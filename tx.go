@@ -55,6 +55,9 @@ type transaction struct {
 // Revisions rise with time, and have gaps. They stay below 2^53.
 func (tx *Tx) Revision() int64 { return int64(tx.at) }
 
+// Serializable is false with [SnapshotIsolation]. A layer whose rules rest on what it reads can then refuse to write.
+func (tx *Tx) Serializable() bool { return !tx.writesOnly }
+
 func (tx *Tx) usable() error {
 	if tx.snapshot == nil {
 		return ErrTxDone

@@ -7,6 +7,7 @@ import (
 
 	"github.com/picketdb/picket"
 	"github.com/picketdb/picket/graph"
+	"github.com/picketdb/picket/reconcile"
 )
 
 // A step is a statement, or a change that is made without Cypher.
@@ -74,4 +75,17 @@ func TestTrapsBetweenEdgesAndRelationships(t *testing.T) {
 			require.Equal(t, c.want, write(t, db, c.query))
 		})
 	}
+}
+
+// Sync merges keys, and knows nothing of a graph. What it leaves of changes at two sites can still be read and deleted.
+func TestASyncOfLinksToDeletedNodesCanBeMended(t *testing.T) {
+	here, there := openGraph(t), openGraph(t)
+	write(t, here, "CREATE (:User), (:Post), (:Post {name: 'p'})")
+	must(reconcile.Sync(t.Context(), here, there))
+	write(t, here, "MATCH (p:Post) DELETE p")
+	write(t, there, "MATCH (u:User), (p:Post) CREATE (u)-[:LIKES]->(p)")
+	must(reconcile.Sync(t.Context(), here, there))
+	require.Equal(t, "[[[]] [[]]]", write(t, here, "MATCH (:User)-->(p) RETURN labels(p)"))
+	write(t, here, "MATCH (p) WHERE NOT p:User DETACH DELETE p")
+	require.Equal(t, "[[[User] 0]]", write(t, here, "MATCH (n) RETURN labels(n), COUNT { (n)--() }"))
 }

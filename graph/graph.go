@@ -101,9 +101,6 @@ func (g Graph) Delete(tx *picket.Tx, e Edge) error {
 // DeleteVertex removes every edge to or from v. They count toward [picket.MaxTxSize], which has room for half a million short ones.
 // Where Cypher has made or changed a node of that name, it deletes all such nodes, as DETACH DELETE does.
 func (g Graph) DeleteVertex(tx *picket.Tx, v string) error {
-	if done, err := store.DeleteVertex(tx, g.layout, v); done || err != nil {
-		return err
-	}
 	for e, err := range g.Edges(tx, v, Both) {
 		if err == nil {
 			outward, inward := g.keys(e)
@@ -113,7 +110,7 @@ func (g Graph) DeleteVertex(tx *picket.Tx, v string) error {
 			return err
 		}
 	}
-	return nil
+	return store.DeleteNamed(tx, g.layout, v)
 }
 
 // Edges yields each edge at v once: those of the given types, or with none given, of any.

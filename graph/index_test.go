@@ -61,6 +61,7 @@ NodeUniqueIndexSeek u:User(id) by user_id for [$id]
 		"MATCH (a)-->({name: 'x'}) RETURN a":                    "NodeByNameSeek",
 		"MATCH (a) WHERE elementId(a) = 'x' RETURN a":           "NodeByElementIdSeek",
 		"MATCH (a {name: 'x'})-[:T]->(b:User {id: 1}) RETURN a": "Expand(Into)",
+		"MATCH ()-[r]->() WHERE elementId(r) = $id RETURN r":    "RelationshipByElementIdSeek",
 		"MATCH (a)-->(:Post) RETURN a":                          "NodeByLabelScan",
 		"MATCH (a:User) WHERE a.id = rand() RETURN a":           "NodeByLabelScan",
 		"MATCH (a {name: 'x'})-[*]->(b) RETURN DISTINCT b":      "Pruning",

@@ -111,12 +111,24 @@ func TestValuesComeBackAsTheyWentIn(t *testing.T) {
 	}))
 }
 
+// numbered repeats a format with the numbers from 0.
+func numbered(format string, count int) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, format, i)
+	}
+	return text.String()
+}
+
 func TestLimitsRefuseByName(t *testing.T) {
 	db := openGraph(t)
 	for text, message := range map[string]string{
 		"RETURN 1" + strings.Repeat(" ", 1<<20):                                                                 "1048576",
 		"RETURN " + strings.Repeat("[", 300) + strings.Repeat("]", 300):                                         "nest",
 		"MATCH " + strings.Repeat("(), ", 500) + "() RETURN 1":                                                  "at most 500 nodes",
+		"RETURN " + strings.Repeat("range(1, 1000000) = (", 40) + "1" + strings.Repeat(")", 40):                 "256 MiB",
+		"WITH " + numbered("1 AS v%d, ", 600) + "1 AS last " + strings.Repeat("WITH * ", 600) + "RETURN 1":      "too large to check",
+		"CREATE (" + numbered(":L%d", 300) + ")":                                                                "256 labels",
 		"RETURN range(1, 1000000000)":                                                                           "256 MiB",
 		"RETURN reduce(s = 'x', i IN range(1, 40) | s + s)":                                                     "256 MiB",
 		"RETURN reduce(l = [range(1, 100)], i IN range(1, 60) | [l, l])":                                        "256 MiB",
@@ -144,6 +156,7 @@ func TestAStatementEndsWithItsTime(t *testing.T) {
 		"UNWIND range(1, 1000000000000) AS i RETURN count(*)",
 		"RETURN any(i IN range(1, 1000000000000) WHERE i < 0)",
 		"MATCH (a)-[*]->(b) RETURN count(*)",
+		"RETURN reduce(s = 'a', i IN range(1, 20) | s + s) =~ '(a*){1000}c'",
 		"MATCH (a), (b), p = shortestPath((a)-[*]->(b)) WHERE length(p) < 0 RETURN p",
 	} {
 		tx := must(db.Begin(t.Context()))
@@ -154,6 +167,8 @@ func TestAStatementEndsWithItsTime(t *testing.T) {
 		require.NoError(t, tx.Rollback())
 	}
 	require.Equal(t, "[[1] [2]]", write(t, db, "UNWIND range(1, 1000000000000) AS i RETURN i LIMIT 2"))
+	// Each name is both sought and tested, which must not double the work at each level.
+	require.Equal(t, "[[<nil>]]", write(t, db, "RETURN "+strings.Repeat("COLLECT { MATCH ({name: ", 30)+"'x'"+strings.Repeat("}) RETURN 'x' }[0]", 30)))
 	require.Equal(t, "[[12]]", write(t, db, "MATCH (a)-[*]->(b) RETURN count(DISTINCT b)"))
 }
 
@@ -193,4 +208,34 @@ func TestReadsShareTheirRoundTrips(t *testing.T) {
 		}
 		require.Equal(t, [][]any{{int64(21)}}, query(t, tx, "MATCH (n) RETURN count(n)", nil))
 	})
+}
+
+func TestSnapshotIsolationMayReadButNotWrite(t *testing.T) {
+	db := openGraph(t)
+	require.NoError(t, db.Update(t.Context(), func(tx *picket.Tx) error {
+		query(t, tx, "MATCH (n) RETURN n", nil)
+		_, err := try(t.Context(), tx, "CREATE ()", nil)
+		require.ErrorContains(t, err, "snapshot isolation")
+		return nil
+	}, picket.SnapshotIsolation()))
+}
+
+// With long names, a few thousand keys fill a transaction.
+func TestATransactionIsNotFilledByNeedlessReads(t *testing.T) {
+	db, hub := openGraph(t), strings.Repeat("h", 8000)
+	each := func(change func(*picket.Tx, graph.Edge) error) {
+		require.NoError(t, db.Update(t.Context(), func(tx *picket.Tx) (err error) {
+			for i := 0; i < 2200 && err == nil; i++ {
+				err = change(tx, graph.Edge{From: hub, To: fmt.Sprint(i)})
+			}
+			return err
+		}))
+	}
+	each(g.Put)
+	each(g.Delete)
+	each(g.Put)
+	write(t, db, "MATCH (h {name: '"+hub+"'}) SET h:Hub")
+	require.Equal(t, "[[0]]", write(t, db, "MATCH (h:Hub) UNWIND range(1, 5000) AS i MATCH (h)<--(other) RETURN count(other)"))
+	require.NoError(t, db.Update(t.Context(), func(tx *picket.Tx) error { return g.DeleteVertex(tx, hub) }))
+	require.Empty(t, must(rig.Read(t.Context(), db)))
 }

@@ -76,7 +76,7 @@ func toNode(n *value.Node) Node {
 }
 
 func toRelationship(r *value.Relationship) Relationship {
-	return Relationship{ID: string(r.ID), Start: string(r.Start.ID), End: string(r.End.ID), Type: r.Type, Properties: toMap(r.Properties)}
+	return Relationship{ID: string(r.ElementID()), Start: string(r.Start.ID), End: string(r.End.ID), Type: r.Type, Properties: toMap(r.Properties)}
 }
 
 func toPath(p *value.Path) (path Path) {

@@ -50,7 +50,23 @@ func TestANodeWithManyRelationshipsIsReadWhole(t *testing.T) {
 	write(t, db, "MATCH (b {name: 'b'})-->(n) WHERE toInteger(n.name) % 2 = 0 CREATE (b)-[:T]->(n), (b)-[:T]->({name: n.name}), (b)-[:T]->()")
 	require.Equal(t, "[[1750 1400 700]]", write(t, db, "MATCH ({name: 'b'})-[r]->(n) RETURN count(r), count(DISTINCT n), count(DISTINCT n.name)"))
 	require.Equal(t, "[[1401]]", write(t, db, "MATCH (n) RETURN count(n)"))
+	// These are read at the other end, which has few.
+	require.Equal(t, "[[1750]]", write(t, db, "MATCH (b {name: 'b'}), (n) WITH * MATCH (b)-[r]-(n) RETURN count(r)"))
 	// OPTIONAL MATCH keeps the order of its rows across batches.
 	require.Equal(t, "[[true]]", write(t, db, `UNWIND range(0, 999) AS i OPTIONAL MATCH ({name: toString(i)})<--(b)
 		WITH DISTINCT i, coalesce(b.name, '') AS name RETURN collect([i, name]) = [j IN range(0, 999) | [j, CASE WHEN j < 700 THEN 'b' ELSE '' END]]`))
+}
+
+func TestALongTrailUsesNoRelationshipTwice(t *testing.T) {
+	db := openGraph(t)
+	write(t, db, "UNWIND range(0, 39) AS i MERGE (a {name: 'n' + i}) MERGE (b {name: 'n' + (i + 1) % 40}) CREATE (a)-[:T]->(b)")
+	write(t, db, "MATCH (a {name: 'n30'}), (b {name: 'n25'}) CREATE (a)-[:T]->(b)")
+	require.Equal(t, "[[41 40]]", write(t, db, "MATCH p = ({name: 'n0'})-[*]->() RETURN count(p), max(length(p))"))
+}
+
+func TestManyParallelRelationshipsAreReplacedRowByRow(t *testing.T) {
+	db := openGraph(t)
+	write(t, db, "CREATE (a {name: 'a'}), (b {name: 'b'}) WITH * UNWIND range(1, 200) AS i CREATE (a)-[:T {i: i}]->(b)")
+	require.Equal(t, "[[200 3]]", write(t, db, "MATCH (a)-[r]->(b) WITH *, r.i % 3 AS j DELETE r MERGE (a)-[s:T {j: j}]->(b) RETURN count(*), count(DISTINCT s)"))
+	require.Equal(t, "[[3]]", write(t, db, "MATCH ()<-[r]-() RETURN count(r)"))
 }

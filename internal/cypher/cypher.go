@@ -99,6 +99,9 @@ type Plan = plan.Description
 // Run starts the statement in tx. One that Writes has done all its work when Run returns, or else none of it.
 // Any other does its work as the rows are asked for. An error is a *fault.Error, or one of the database's or of ctx.
 func (s *Statement) Run(ctx context.Context, tx *picket.Tx, options Options) (*Result, error) {
+	if s.Writes() && !tx.Serializable() {
+		return nil, fault.New(fault.Semantic, "", "a statement cannot write under snapshot isolation, which would not keep constraints, or relationships with their nodes")
+	}
 	budget := run.NewBudget(ctx, cmp.Or(options.Timeout, DefaultTimeout), MaxMemory, options.Reserve)
 	graph := store.Open(tx, store.Layout(options.Prefix), budget, s.Writes())
 	var result *Result
@@ -119,7 +122,7 @@ func (s *Statement) Run(ctx context.Context, tx *picket.Tx, options Options) (*R
 }
 
 func (s *Statement) runQuery(graph *store.Graph, budget *run.Budget, parameters value.Map) (*Result, error) {
-	p, err := plan.New(s.tree.Query, s.info, graph.Indexes)
+	p, err := plan.New(s.tree.Query, s.info, graph.Indexes, budget.Step)
 	if err != nil {
 		return nil, err
 	}

@@ -31,6 +31,8 @@ type checker struct {
 	Info
 	// open are the subqueries around what is being checked.
 	open []openSubquery
+	// work counts what can grow faster than the text, in bytes.
+	work int
 }
 
 type openSubquery struct {
@@ -47,6 +49,17 @@ func Query(q *syntax.Query) (*Info, error) {
 	var err error
 	c.Columns, err = c.query(q, nil)
 	return &c.Info, err
+}
+
+// maxWork is far more than any statement needs that a person or a tool has written.
+const maxWork = 16 << 20
+
+func (c *checker) spend(bytes int, pos fault.Pos) error {
+	c.work += bytes
+	if c.work > maxWork {
+		return fault.New(fault.TooLarge, "", "the statement's WITH and RETURN clauses are too large to check: pass fewer variables on, or large values as parameters").At(pos)
+	}
+	return nil
 }
 
 func refuse(pos fault.Pos, detail, format string, args ...any) error {

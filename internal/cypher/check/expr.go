@@ -159,7 +159,10 @@ func (c *checker) unary(e *syntax.Unary, in setting) (typ, error) {
 func (c *checker) binary(e *syntax.Binary, in setting) (typ, error) {
 	switch e.Op {
 	case syntax.Add:
-		return c.operands(e, in, value.AnyKind, value.NumberKind|value.StringKind|value.ListKind)
+		left, leftErr := c.expr(&e.Left, in)
+		right, err := c.expr(&e.Right, in)
+		const joinable = value.StringKind | value.ListKind
+		return typ{kind: value.NumberKind | (left.kind|right.kind)&joinable}, cmp.Or(leftErr, err)
 	case syntax.Subtract, syntax.Multiply, syntax.Divide, syntax.Modulo, syntax.Power:
 		return c.operands(e, in, value.NumberKind, value.NumberKind)
 	case syntax.In:

@@ -52,6 +52,16 @@ type known struct {
 	plain bool
 }
 
+// usesAnyOf reports whether it uses a name that one scope has given another meaning than it had in an earlier.
+func (k known) usesAnyOf(now, earlier *scope) bool {
+	for name := range k.uses {
+		if renewed, ok := now.names[name]; ok && renewed.slot != earlier.names[name].slot {
+			return true
+		}
+	}
+	return false
+}
+
 // hiding returns the grouping within a loop over a list, whose variable has a name.
 func (g *grouping) hiding(name string) *grouping {
 	if g == nil {
@@ -71,6 +81,9 @@ func (c *checker) substitute(at *syntax.Expr, in setting) (_ typ, replaced bool,
 		}
 	}
 	text := syntax.Format(e)
+	if err := c.spend(len(text), e.Pos()); err != nil {
+		return typ{}, false, err
+	}
 	k, ok := g.known[text]
 	switch call, _ := e.(*syntax.Call); {
 	case ok && g.beside && !k.plain:
@@ -141,10 +154,13 @@ func isPlain(e syntax.Expr) bool {
 	return ok
 }
 
+// columnWork is what a column counts for toward maxWork. A star can stand for thousands.
+const columnWork = 64
+
 // projection returns the scope after the clause.
 func (c *checker) projection(clause *syntax.Projection, before *scope) (*scope, error) {
 	columns, err := columnsOf(clause, before)
-	if err != nil {
+	if err := cmp.Or(err, c.spend(columnWork*len(columns), clause.Pos())); err != nil {
 		return nil, err
 	}
 	p := &Projection{Columns: columns}
@@ -156,6 +172,8 @@ func (c *checker) projection(clause *syntax.Projection, before *scope) (*scope, 
 	// Where rows are not merged, ORDER BY and WHERE still see the variables from before.
 	tail := setting{scope: &scope{names: after.names, outer: before}}
 	if clause.Distinct || p.Aggregates != nil {
+		// Where a column has taken a variable's name, the same text no longer means the same.
+		maps.DeleteFunc(g.known, func(_ string, k known) bool { return k.usesAnyOf(after, before) })
 		tail = setting{scope: after, grouping: &grouping{known: g.known}}
 	}
 	for _, key := range clause.Order {

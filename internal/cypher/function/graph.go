@@ -24,7 +24,7 @@ func idOf(entity value.Value) value.ID {
 	if node, ok := entity.(*value.Node); ok {
 		return node.ID
 	}
-	return entity.(*value.Relationship).ID
+	return entity.(*value.Relationship).ElementID()
 }
 
 func labels(node value.Value) (value.Value, error) {

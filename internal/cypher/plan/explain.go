@@ -121,6 +121,11 @@ func (f *Find) Describe() (name, details string) {
 	return name, details
 }
 
+// Describe implements Operator.
+func (f *FindRelationship) Describe() (name, details string) {
+	return "RelationshipByElementIdSeek", syntax.Format(f.Relationship) + " for " + syntax.Format(f.Value)
+}
+
 func (s Step) format(length *syntax.Length) string {
 	direction := syntax.Either
 	if len(s.Way.Sides) == 1 {
@@ -160,7 +165,11 @@ func (o *Retrace) Describe() (name, details string) { return "ProjectEndpoints",
 
 // Describe implements Operator.
 func (o *Trails) Describe() (name, details string) {
-	return "VarLengthExpand(" + o.mode() + ")", o.details()
+	name, details = "VarLengthExpand("+o.mode()+")", o.details()
+	if o.End != nil {
+		details += ", ending where " + syntax.Format(o.End)
+	}
+	return name, details
 }
 
 // Describe implements Operator.

@@ -15,10 +15,15 @@ func (m *matcher) start(find *Find) {
 
 // findBest starts from the node that has the best method, and among equals from the first that has a condition.
 func (m *matcher) findBest() error {
+	if find := m.findRelationship(); find != nil {
+		m.emit(find)
+		m.bind(find.Relationship)
+		return nil
+	}
 	var best *Find
 	for _, n := range m.nodes {
 		find, err := m.bestFind(n)
-		if err != nil {
+		if err := cmp.Or(err, m.tick()); err != nil {
 			return err
 		}
 		if best == nil || find.Method < best.Method || find.Method == best.Method && m.conditionsOn(n) > m.conditionsOn(best.Node) {
@@ -26,6 +31,22 @@ func (m *matcher) findBest() error {
 		}
 	}
 	m.start(best)
+	return nil
+}
+
+// findRelationship returns nil unless some relationship is asked for by its element ID.
+func (m *matcher) findRelationship() *FindRelationship {
+	for _, a := range m.arrows {
+		if a.Length != nil || a.pattern.Shortest != syntax.EveryPath || m.areBound(a.Variable.Slot) {
+			continue
+		}
+		_, tests := m.testsOf(a.Variable)
+		for _, t := range tests {
+			if t.op == syntax.In && isCallOn(t.subject, "elementid", a.Variable) {
+				return &FindRelationship{a.Variable, t.value}
+			}
+		}
+	}
 	return nil
 }
 
@@ -79,7 +100,7 @@ var mirrored = map[syntax.Op]syntax.Op{
 	syntax.Greater: syntax.Less, syntax.GreaterOrEqual: syntax.LessOrEqual,
 }
 
-// testsOf returns the labels that a node must have, and the tests that might lead to it. It makes IN of each equality.
+// testsOf returns the labels that a variable must have, and the tests that might lead to it. It makes IN of each equality.
 func (m *matcher) testsOf(n *syntax.Variable) (labels []string, tests []test) {
 	for _, c := range m.conditions {
 		if c.last || !slices.Contains(c.needs, n.Slot) {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/picketdb/picket/internal/cypher/store"
@@ -44,7 +45,7 @@ func (p *planner) match(patterns []*syntax.Pattern, where syntax.Expr, firstSlot
 	}
 	m.addCondition(where)
 	for m.testReady(); len(m.nodes)+len(m.arrows) > 0; m.testReady() {
-		if err := m.advance(); err != nil {
+		if err := cmp.Or(m.advance(), m.tick()); err != nil {
 			return nil, err
 		}
 	}
@@ -203,8 +204,8 @@ func (m *matcher) advance() error {
 		return nil
 	case a == nil:
 		return m.findBest()
-	case a.Length == nil && len(a.Types) > 0 && m.unbound[a.Variable.Slot]:
-		// Between two known nodes, a type's relationships are one look-up, however many either node has.
+	case m.unbound[a.Variable.Slot]:
+		// Between two known nodes there is less to read, however many relationships either has, and a walk knows where to end.
 		for _, end := range []*syntax.Variable{a.left, a.right} {
 			if !m.unbound[end.Slot] {
 				continue

@@ -41,6 +41,12 @@ type Find struct {
 	Value, Low, High syntax.Expr
 }
 
+// FindRelationship binds a relationship whose element ID is in the list Value. It may be of any type, and lead anywhere.
+type FindRelationship struct {
+	Relationship *syntax.Variable
+	Value        syntax.Expr
+}
+
 // Require drops the rows where a variable of a pattern is null, and fails if it has the wrong kind.
 type Require struct {
 	Variable *syntax.Variable
@@ -87,6 +93,8 @@ type Trails struct {
 	Walk
 	// Listed is set if anything reads the list of the relationships.
 	Listed bool
+	// End, which may be nil, is tested before the list is made, since that takes as long as the trail is.
+	End syntax.Expr
 }
 
 // Reach gives each node that some trail leads to, once. There may be exponentially many trails to it.
@@ -155,7 +163,7 @@ type (
 	Set struct{ *syntax.Set }
 	// Delete is DELETE.
 	Delete struct{ *syntax.Delete }
-	// Foreach runs operators on the items of a list.
+	// Foreach runs all its operators for one item of a list, and then for the next.
 	Foreach struct {
 		Unwind    Unwind
 		Operators []Operator

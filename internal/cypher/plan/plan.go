@@ -38,12 +38,13 @@ type Catalog func() ([]store.Index, error)
 type planner struct {
 	info    *check.Info
 	catalog Catalog
+	tick    func() error
 	slots   int
 }
 
-// New plans a query that has been checked. It does not change the query.
-func New(q *syntax.Query, info *check.Info, catalog Catalog) (*Plan, error) {
-	p := &planner{info: info, catalog: catalog, slots: info.Slots}
+// New plans a query that has been checked. It does not change the query. It calls tick as it works, and stops if that fails.
+func New(q *syntax.Query, info *check.Info, catalog Catalog, tick func() error) (*Plan, error) {
+	p := &planner{info: info, catalog: catalog, tick: tick, slots: info.Slots}
 	root, err := p.query(q, false)
 	plan := &Plan{Query: root, Subqueries: map[*syntax.Subquery]*Query{}}
 	for i := 0; i < len(info.Subqueries) && err == nil; i++ {

@@ -15,7 +15,8 @@ func (m *matcher) variableLength(a *arrow, s Step) Operator {
 	if m.asSet && !listed && a.Length.Min <= 1 {
 		return &Reach{walk}
 	}
-	return &Trails{walk, listed}
+	m.bind(s.To)
+	return &Trails{walk, listed, m.take(func(c *condition) bool { return m.areBound(c.needs...) })}
 }
 
 // walk takes the conditions that can be tested on the way, so that no walk goes on from where one has failed.

@@ -15,7 +15,7 @@ import (
 type aggregation struct {
 	check.Aggregate
 	start     func() function.Aggregator
-	arguments func(Row) (value.List, error)
+	arguments []evaluator
 }
 
 // A group is the rows that have the same keys.
@@ -38,7 +38,7 @@ func (x *Runner) aggregate(o *plan.Aggregate) stage {
 		if a.Call.Star {
 			args = []syntax.Expr{&syntax.Literal{Value: value.Bool(true)}}
 		}
-		aggregations[i] = aggregation{a, f.Aggregate, x.arguments(args)}
+		aggregations[i] = aggregation{a, f.Aggregate, x.exprs(args)}
 	}
 	keys := x.columns(o.Keys)
 	return func(start Row, in flow, yield func(Row) error) error {
@@ -113,7 +113,7 @@ func (g *grouper) add(keys value.List, r Row) error {
 }
 
 func (g *grouper) fold(number, i int, r Row) error {
-	args, err := g.aggregations[i].arguments(r)
+	args, err := evaluateAll(r, g.aggregations[i].arguments)
 	if err != nil || args[0] == nil {
 		return err
 	}

@@ -17,6 +17,8 @@ type Budget struct {
 	deadline time.Time
 	// held is how many of the bytes are in use.
 	held, bytes int
+	// pinned are further bytes, of operands that wait for the rest of their expression.
+	pinned int
 	// reserve, unless it is nil, has granted reserved.
 	reserve  func(total int) error
 	reserved int
@@ -50,6 +52,7 @@ func (b *Budget) Pause() (resume func()) {
 
 // Allow returns an error unless that many more bytes would fit.
 func (b *Budget) Allow(bytes int) error {
+	bytes += b.pinned
 	if bytes > b.bytes-b.held {
 		return fault.New(fault.Memory, "", "the statement needs more than its limit of %d MiB of memory: have it sort, collect or change less at a time", b.bytes>>20)
 	}

@@ -47,12 +47,40 @@ func (x *Runner) expr(e syntax.Expr) evaluator {
 	}
 	evaluate := x.compound(e)
 	return func(r Row) (value.Value, error) {
+		pinned := x.budget.pinned
 		v, err := evaluate(r)
+		x.budget.pinned = pinned
 		if err != nil {
 			return nil, fault.Place(err, e.Pos())
 		}
 		return v, nil
 	}
+}
+
+// pinBytes is how much an operand must have made to be counted.
+const pinBytes = 4 << 10
+
+// operand is expr for a part whose value waits while others are worked out. That counts as memory until the whole is done.
+func (x *Runner) operand(e syntax.Expr) evaluator {
+	evaluate := x.expr(e)
+	return func(r Row) (value.Value, error) {
+		madeBefore := x.made
+		v, err := evaluate(r)
+		if err != nil || x.made-madeBefore < pinBytes {
+			return v, err
+		}
+		size, _, err := x.meter.Measure(v, x.budget.bytes)
+		x.budget.pinned += size
+		return v, cmp.Or(err, x.budget.Allow(0))
+	}
+}
+
+func (x *Runner) operands(exprs []syntax.Expr) []evaluator {
+	evaluators := make([]evaluator, len(exprs))
+	for i, e := range exprs {
+		evaluators[i] = x.operand(e)
+	}
+	return evaluators
 }
 
 func (x *Runner) compound(e syntax.Expr) evaluator {
@@ -67,7 +95,7 @@ func (x *Runner) compound(e syntax.Expr) evaluator {
 	case *syntax.Property:
 		return apply(x.expr(e.Subject), func(subject value.Value) (value.Value, error) { return value.Property(subject, e.Key) })
 	case *syntax.Index:
-		return apply2(x.expr(e.Subject), x.expr(e.Index), value.Index)
+		return apply2(x.operand(e.Subject), x.expr(e.Index), value.Index)
 	case *syntax.Slice:
 		return x.slice(e)
 	case *syntax.HasLabels:
@@ -75,7 +103,7 @@ func (x *Runner) compound(e syntax.Expr) evaluator {
 	case *syntax.Unary:
 		return apply(x.expr(e.Operand), unaryOperators[e.Op])
 	case *syntax.Binary:
-		return apply2(x.expr(e.Left), x.expr(e.Right), x.binaryOperator(e.Op))
+		return apply2(x.operand(e.Left), x.expr(e.Right), x.binaryOperator(e.Op))
 	case *syntax.Logical:
 		return x.logical(e)
 	case *syntax.Comparison:
@@ -91,7 +119,10 @@ func (x *Runner) compound(e syntax.Expr) evaluator {
 	case *syntax.Reduce:
 		return x.reduce(e)
 	case *syntax.Subquery:
-		return x.subquery(e)
+		if x.subqueries[e] == nil {
+			x.subqueries[e] = x.subquery(e)
+		}
+		return x.subqueries[e]
 	}
 	return failing(fmt.Errorf("an expression of the type %T is not known to the runner", e))
 }
@@ -130,19 +161,18 @@ func (x *Runner) admit(v value.Value, err error) (value.Value, error) {
 	return v, cmp.Or(err, x.budget.Allow(whole), x.budget.Step())
 }
 
-// A builder makes a list, and stops as soon as that is too large or too deep.
+// A builder makes a list, and stops as soon as that is too large or too deep. Its items are pinned.
 type builder struct {
 	x    *Runner
 	list value.List
-	size int
 }
 
 func (b *builder) add(item value.Value) error {
 	b.list = append(b.list, item)
 	whole, fresh, err := b.x.meter.Measure(b.list[len(b.list)-1:], b.x.budget.bytes)
-	b.size += whole
+	b.x.budget.pinned += whole
 	b.x.made += fresh
-	return cmp.Or(err, b.x.budget.Allow(b.size))
+	return cmp.Or(err, b.x.budget.Allow(0))
 }
 
 func (x *Runner) list(r Row, items []evaluator) (value.List, error) {
@@ -193,7 +223,7 @@ func (x *Runner) mapProjection(e *syntax.MapProjection) evaluator {
 }
 
 func (x *Runner) slice(e *syntax.Slice) evaluator {
-	subject, from, to := x.expr(e.Subject), x.exprOr(e.From, value.Int(0)), x.exprOr(e.To, value.Int(math.MaxInt64))
+	subject, from, to := x.operand(e.Subject), x.exprOr(e.From, value.Int(0)), x.exprOr(e.To, value.Int(math.MaxInt64))
 	return func(r Row) (value.Value, error) {
 		list, err := subject(r)
 		if err != nil {
@@ -236,7 +266,7 @@ var unaryOperators = map[syntax.Op]func(value.Value) (value.Value, error){
 
 var binaryOperators = map[syntax.Op]func(a, b value.Value) (value.Value, error){
 	syntax.Subtract: value.Subtract, syntax.Multiply: value.Multiply, syntax.Divide: value.Divide, syntax.Modulo: value.Modulo, syntax.Power: value.Power,
-	syntax.In: value.In, syntax.StartsWith: value.StartsWith, syntax.EndsWith: value.EndsWith, syntax.Contains: value.Contains,
+	syntax.StartsWith: value.StartsWith, syntax.EndsWith: value.EndsWith, syntax.Contains: value.Contains,
 }
 
 func (x *Runner) binaryOperator(op syntax.Op) func(a, b value.Value) (value.Value, error) {
@@ -244,7 +274,9 @@ func (x *Runner) binaryOperator(op syntax.Op) func(a, b value.Value) (value.Valu
 	case syntax.Add:
 		return func(a, b value.Value) (value.Value, error) { return x.admit(value.Add(a, b)) }
 	case syntax.Matches:
-		return new(function.Matcher).Match
+		return (&function.Matcher{Step: x.budget.Step}).Match
+	case syntax.In:
+		return (&membership{budget: x.budget}).in
 	default:
 		return binaryOperators[op]
 	}
@@ -255,30 +287,13 @@ func (x *Runner) call(e *syntax.Call) evaluator {
 	if err != nil {
 		return failing(err)
 	}
-	arguments := x.arguments(e.Args)
+	arguments := x.operands(e.Args)
 	return func(r Row) (value.Value, error) {
-		args, err := arguments(r)
+		args, err := evaluateAll(r, arguments)
 		if err != nil {
 			return nil, err
 		}
 		return x.admit(f.Call(x.env, args))
-	}
-}
-
-// fewArguments is how many a call may have before their sizes are added up.
-const fewArguments = 3
-
-func (x *Runner) arguments(exprs []syntax.Expr) func(Row) (value.List, error) {
-	evaluators := x.exprs(exprs)
-	if len(exprs) > fewArguments {
-		return func(r Row) (value.List, error) { return x.list(r, evaluators) }
-	}
-	return func(r Row) (_ value.List, err error) {
-		args := make(value.List, len(evaluators))
-		for i := 0; i < len(args) && err == nil; i++ {
-			args[i], err = evaluators[i](r)
-		}
-		return args, err
 	}
 }
 

@@ -25,6 +25,28 @@ func (x *Runner) find(o *plan.Find) stage {
 	})
 }
 
+func (x *Runner) findRelationship(o *plan.FindRelationship) stage {
+	valuesOf := x.listed(o.Value)
+	return x.eachBatch(func(rows []Row, yield func(Row) error) error {
+		q := questions[value.ID, *value.Relationship]{ask: x.graph.Relationships, visit: func(i int, found *value.Relationship) error {
+			r := slices.Clone(rows[i])
+			r[o.Relationship.Slot] = found
+			return yield(r)
+		}}
+		for i, r := range rows {
+			values, err := valuesOf(r)
+			if err != nil {
+				return err
+			}
+			ids, _ := requestsFor(values, elementIDRequest)
+			if err := q.add(i, ids...); err != nil {
+				return err
+			}
+		}
+		return q.flush()
+	})
+}
+
 func (x *Runner) finder(o *plan.Find) finder {
 	scan := x.graph.All
 	if o.Label != "" {
@@ -145,7 +167,7 @@ func seek[T any](
 	ask func([]T, store.NodeVisitor) error, scan func(store.NodeVisitor) error,
 ) finder {
 	return func(rows []Row, visit store.NodeVisitor) error {
-		q := questions[T]{ask: ask, visit: visit}
+		q := questions[T, *value.Node]{ask: ask, visit: visit}
 		for i, r := range rows {
 			values, err := valuesOf(r)
 			if err != nil {
@@ -181,14 +203,14 @@ func requestsFor[T any](values value.List, request func(value.Value) (T, findabl
 }
 
 // questions are requests to the store that wait to be made together, each with the number of its row.
-type questions[T any] struct {
-	ask      func([]T, store.NodeVisitor) error
-	visit    store.NodeVisitor
+type questions[T any, Answer value.Value] struct {
+	ask      func([]T, func(int, Answer) error) error
+	visit    func(int, Answer) error
 	requests []T
 	rows     []int
 }
 
-func (q *questions[T]) add(row int, requests ...T) (err error) {
+func (q *questions[T, Answer]) add(row int, requests ...T) (err error) {
 	for i := 0; i < len(requests) && err == nil; i++ {
 		q.requests, q.rows = append(q.requests, requests[i]), append(q.rows, row)
 		if len(q.requests) == largestBatch {
@@ -198,13 +220,13 @@ func (q *questions[T]) add(row int, requests ...T) (err error) {
 	return err
 }
 
-func (q *questions[T]) flush() error {
+func (q *questions[T, Answer]) flush() error {
 	requests, rows := q.requests, q.rows
 	q.requests, q.rows = nil, nil
 	if len(requests) == 0 {
 		return nil
 	}
-	return q.ask(requests, func(i int, n *value.Node) error { return q.visit(rows[i], n) })
+	return q.ask(requests, func(i int, found Answer) error { return q.visit(rows[i], found) })
 }
 
 // byNumber scans for an odd number, which may be that of a vertex with no record.
@@ -222,7 +244,7 @@ func (x *Runner) byNumber(o *plan.Find, scan func(store.NodeVisitor) error) find
 func (x *Runner) byBounds(o *plan.Find) finder {
 	evaluators := []evaluator{x.exprOr(o.Value, nil), x.exprOr(o.Low, nil), x.exprOr(o.High, nil)}
 	return func(rows []Row, visit store.NodeVisitor) error {
-		q := questions[store.Bounds]{visit: visit, ask: func(bounds []store.Bounds, visit store.NodeVisitor) error {
+		q := questions[store.Bounds, *value.Node]{visit: visit, ask: func(bounds []store.Bounds, visit store.NodeVisitor) error {
 			return x.graph.SeekBetween(o.Index, bounds, visit)
 		}}
 		for i, r := range rows {

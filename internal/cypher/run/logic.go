@@ -107,7 +107,7 @@ func compare(op syntax.Op, a, b value.Value) (truth, error) {
 }
 
 func (x *Runner) comparison(e *syntax.Comparison) evaluator {
-	operands := x.exprs(e.Operands)
+	operands := x.operands(e.Operands)
 	return func(r Row) (value.Value, error) {
 		left, err := operands[0](r)
 		if err != nil {
@@ -130,7 +130,10 @@ func (x *Runner) comparison(e *syntax.Comparison) evaluator {
 }
 
 func (x *Runner) choice(e *syntax.Case) evaluator {
-	subject, when, then, otherwise := x.exprOr(e.Subject, nil), x.exprs(e.When), x.exprs(e.Then), x.exprOr(e.Else, nil)
+	subject, when, then, otherwise := constant(nil), x.exprs(e.When), x.exprs(e.Then), x.exprOr(e.Else, nil)
+	if e.Subject != nil {
+		subject = x.operand(e.Subject)
+	}
 	return func(r Row) (value.Value, error) {
 		s, err := subject(r)
 		if err != nil {

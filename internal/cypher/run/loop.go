@@ -10,12 +10,12 @@ import (
 	"github.com/picketdb/picket/internal/cypher/value"
 )
 
-// items returns what a list expression has, or nil if it is null. A call of range takes no memory.
+// items returns what a list expression has, or nil if it is null. A call of range takes no memory. Any other list is pinned.
 func (x *Runner) items(e syntax.Expr, onlyLists bool) func(Row) (iter.Seq[value.Value], error) {
 	if call, ok := e.(*syntax.Call); ok && call.Name == "range" {
-		arguments := x.arguments(call.Args)
+		arguments := x.exprs(call.Args)
 		return func(r Row) (iter.Seq[value.Value], error) {
-			args, err := arguments(r)
+			args, err := evaluateAll(r, arguments)
 			if err != nil || slices.ContainsFunc(args, func(v value.Value) bool { return v == nil }) {
 				return nil, err
 			}
@@ -23,7 +23,7 @@ func (x *Runner) items(e syntax.Expr, onlyLists bool) func(Row) (iter.Seq[value.
 			return items, fault.Place(err, e.Pos())
 		}
 	}
-	evaluate := x.expr(e)
+	evaluate := x.operand(e)
 	return func(r Row) (iter.Seq[value.Value], error) {
 		v, err := evaluate(r)
 		list, isList := v.(value.List)
@@ -124,7 +124,7 @@ func (x *Runner) quantifier(e *syntax.Quantifier) evaluator {
 }
 
 func (x *Runner) reduce(e *syntax.Reduce) evaluator {
-	initial, each, step := x.expr(e.Initial), x.loop(e.Variable, e.List), x.expr(e.Step)
+	initial, each, step := x.operand(e.Initial), x.loop(e.Variable, e.List), x.expr(e.Step)
 	return func(r Row) (value.Value, error) {
 		result, err := initial(r)
 		if err != nil {

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -23,14 +24,11 @@ func (x *Runner) filter(o *plan.Filter) stage {
 func (x *Runner) unwind(o *plan.Unwind) stage {
 	itemsOf := x.items(o.List, false)
 	return eachRow(func(r Row, yield func(Row) error) error {
-		held, madeBefore := x.budget.newHolding(), x.made
-		defer held.release()
+		pinned := x.budget.pinned
+		defer func() { x.budget.pinned = pinned }()
+		x.budget.pinned += len(r) * value.ItemSize
 		items, err := itemsOf(r)
-		if items == nil || err != nil {
-			return err
-		}
-		// What was made on the way to the list is taken for its size, within reason, since much of that may be garbage.
-		if err := held.add(min(x.made-madeBefore, x.budget.bytes/4) + len(r)*value.ItemSize); err != nil {
+		if err := cmp.Or(err, x.budget.Allow(0)); items == nil || err != nil {
 			return err
 		}
 		for item := range items {
@@ -55,7 +53,7 @@ func (x *Runner) project(o *plan.Project) stage {
 		for i, column := range o.Columns {
 			madeBefore := x.made
 			v, err := evaluators[i](r)
-			if err == nil && x.made-madeBefore > batchBytes/largestBatch {
+			if err == nil && x.made-madeBefore > pinBytes {
 				err = held.Hold(v)
 			}
 			if err != nil {

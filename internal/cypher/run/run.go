@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketdb/picket/internal/cypher/plan"
 	"github.com/picketdb/picket/internal/cypher/store"
+	"github.com/picketdb/picket/internal/cypher/syntax"
 	"github.com/picketdb/picket/internal/cypher/value"
 )
 
@@ -32,11 +33,13 @@ type Runner struct {
 	// meter measures what expressions make, and made adds that up.
 	meter value.Meter
 	made  int
+	// subqueries are made ready once, though a plan may have one in two places, and so a nested one in very many.
+	subqueries map[*syntax.Subquery]evaluator
 }
 
 // New returns a Runner. The parameters must have each that the plan uses.
 func New(p *plan.Plan, graph *store.Graph, budget *Budget, parameters value.Map) *Runner {
-	return &Runner{plan: p, graph: graph, budget: budget, parameters: parameters, env: budget.newHolding()}
+	return &Runner{plan: p, graph: graph, budget: budget, parameters: parameters, env: budget.newHolding(), subqueries: map[*syntax.Subquery]evaluator{}}
 }
 
 // Each gives the columns of each row of the result to yield.
@@ -122,6 +125,8 @@ func (x *Runner) stage(operator plan.Operator) stage {
 	switch o := operator.(type) {
 	case *plan.Find:
 		return x.find(o)
+	case *plan.FindRelationship:
+		return x.findRelationship(o)
 	case *plan.Require:
 		return requireKind(o)
 	case *plan.Expand:
@@ -165,19 +170,21 @@ func eachRow(process func(r Row, yield func(Row) error) error) stage {
 
 const (
 	firstBatch, largestBatch = 32, 256
-	// batchBytes ends a batch early, if that much has been made for its rows.
+	// batchBytes ends a batch early, if that much has been made or read for its rows.
 	batchBytes = 4 << 20
 )
+
+func (x *Runner) madeOrRead() int { return x.made + x.graph.Loaded }
 
 // eachBatch is a stage that takes its rows many at a time, so that their reads share round trips.
 func (x *Runner) eachBatch(process func(rows []Row, yield func(Row) error) error) stage {
 	return func(_ Row, in flow, yield func(Row) error) error {
 		var rows []Row
-		held, size, madeBefore := x.budget.newHolding(), firstBatch, x.made
+		held, size, madeBefore := x.budget.newHolding(), firstBatch, x.madeOrRead()
 		defer held.release()
 		flush := func() error {
 			err := process(rows, yield)
-			rows, size, madeBefore = nil, min(2*size, largestBatch), x.made
+			rows, size, madeBefore = nil, min(2*size, largestBatch), x.madeOrRead()
 			held.release()
 			return err
 		}
@@ -186,7 +193,7 @@ func (x *Runner) eachBatch(process func(rows []Row, yield func(Row) error) error
 			if err := held.add(len(r) * value.ItemSize); err != nil {
 				return err
 			}
-			if len(rows) < size && held.size+x.made-madeBefore < batchBytes {
+			if len(rows) < size && held.size+x.madeOrRead()-madeBefore < batchBytes {
 				return nil
 			}
 			return flush()
@@ -209,37 +216,4 @@ func (s *stop) unless(err error) error {
 		return nil
 	}
 	return err
-}
-
-// A set has tuples of values, and takes those that DISTINCT finds alike as one.
-type set struct {
-	*holding
-	// numbers count from 0, in the order of adding.
-	numbers map[string]int
-	key     []byte
-}
-
-// setOverhead is about what a map takes for an entry.
-const setOverhead = 48
-
-func (x *Runner) newSet() *set {
-	return &set{holding: x.budget.newHolding(), numbers: map[string]int{}}
-}
-
-func (s *set) add(tuple ...value.Value) (isNew bool, _ error) {
-	_, isNew, err := s.number(tuple...)
-	return isNew, err
-}
-
-func (s *set) number(tuple ...value.Value) (number int, isNew bool, _ error) {
-	s.key = s.key[:0]
-	for _, v := range tuple {
-		s.key = value.AppendKey(s.key, v)
-	}
-	if number, ok := s.numbers[string(s.key)]; ok {
-		return number, false, nil
-	}
-	number = len(s.numbers)
-	s.numbers[string(s.key)] = number
-	return number, true, s.holding.add(len(s.key) + setOverhead)
 }

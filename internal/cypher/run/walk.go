@@ -112,22 +112,38 @@ func (w *walker) asList(relationships []*value.Relationship) value.List {
 
 // A trail is a walk that has used no relationship twice. Trails share their beginnings.
 type trail struct {
-	end    *value.Node
-	last   *value.Relationship
-	before *trail
-	length int
+	end  *value.Node
+	last *value.Relationship
+	// before lacks the last relationship, and short all after the first shortTrail.
+	before, short *trail
+	length        int
 }
 
 // stepBytes is about what a walk keeps in memory for a relationship and the node at its end.
 const stepBytes = 600
 
-func (t *trail) uses(r *value.Relationship) bool {
+// shortTrail is the length up to which a trail is searched for a relationship. Of the rest, most are ruled out by a set.
+const shortTrail = 16
+
+// uses takes the relationships that have come after a short trail, in this one or any other.
+func (t *trail) uses(r *value.Relationship, late map[value.ID]bool) bool {
+	if t.length > shortTrail && !late[r.ID] {
+		t = t.short
+	}
 	for ; t.last != nil; t = t.before {
 		if t.last.ID == r.ID {
 			return true
 		}
 	}
 	return false
+}
+
+func (t *trail) then(r *value.Relationship, to *value.Node) *trail {
+	longer := &trail{end: to, last: r, before: t, short: t.short, length: t.length + 1}
+	if longer.length == shortTrail {
+		longer.short = longer
+	}
+	return longer
 }
 
 func (t *trail) relationships() []*value.Relationship {
@@ -141,6 +157,7 @@ func (t *trail) relationships() []*value.Relationship {
 // eachTrail visits every trail of up to a length from the walk's start, the empty one too. It goes deep first, a batch at a time.
 func (w *walker) eachTrail(longest int, visit func(*trail) error) error {
 	open := []*trail{{end: nodeIn(w.row, w.From)}}
+	late := map[value.ID]bool{}
 	err := visit(open[0])
 	// The most that has been open at once stays counted.
 	for most := 0; len(open) > 0 && longest > 0 && err == nil; {
@@ -151,14 +168,17 @@ func (w *walker) eachTrail(longest int, visit func(*trail) error) error {
 			ends[i] = t.end
 		}
 		err = w.expand(ends, w.Way, func(i int, r *value.Relationship, to *value.Node) error {
-			if batch[i].uses(r) {
+			if batch[i].uses(r, late) {
 				return nil
 			}
-			longer := &trail{to, r, batch[i], batch[i].length + 1}
+			longer := batch[i].then(r, to)
+			if longer.length > shortTrail {
+				late[r.ID] = true
+			}
 			if longer.length < longest {
 				open = append(open, longer)
 			}
-			growth := max(0, len(open)+longer.length-most)
+			growth := max(0, len(open)+len(late)-most)
 			most += growth
 			if err := w.held.add(growth * stepBytes); err != nil {
 				return err
@@ -170,12 +190,16 @@ func (w *walker) eachTrail(longest int, visit func(*trail) error) error {
 }
 
 func (x *Runner) trails(o *plan.Trails) stage {
+	end := x.test(o.End)
 	return x.walking(&o.Walk, func(w *walker, yield func(Row) error) error {
 		return w.eachTrail(o.Length.Max, func(t *trail) error {
 			if t.length < o.Length.Min || !w.mayEndAt(t.end) {
 				return nil
 			}
 			r := w.arrival(t.end)
+			if ends, err := end(r); ends != yes || err != nil {
+				return err
+			}
 			if o.Listed {
 				r[o.Relationship.Slot] = w.asList(t.relationships())
 			}

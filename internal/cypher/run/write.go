@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/picketdb/picket/internal/cypher/fault"
 	"github.com/picketdb/picket/internal/cypher/plan"
@@ -61,8 +60,10 @@ func (x *Runner) writer(operator plan.Operator) writer {
 	case *plan.Delete:
 		return x.delete(o)
 	case *plan.Foreach:
-		body := x.chain(slices.Concat([]plan.Operator{&o.Unwind}, o.Operators))
-		return x.inPlace(func(r Row) error { return body(r, copiesOf(r), discard) })
+		items, body := x.unwind(&o.Unwind), x.chain(o.Operators)
+		return x.inPlace(func(r Row) error {
+			return items(r, copiesOf(r), func(item Row) error { return body(item, copiesOf(item), discard) })
+		})
 	}
 	return func([]Row, *holding) ([]Row, error) {
 		return nil, fmt.Errorf("an operator of the type %T is not known to the runner", operator)

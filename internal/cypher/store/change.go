@@ -105,6 +105,8 @@ func sizeOfProperty(v value.Value) int {
 	return size
 }
 
+const maxLabels = 256
+
 // AddLabels gives a node those of the labels that it lacks.
 func (g *Graph) AddLabels(n *value.Node, labels []string) error {
 	if n.Deleted {
@@ -115,6 +117,9 @@ func (g *Graph) AddLabels(n *value.Node, labels []string) error {
 			g.touchNode(n)
 			n.Labels = append(slices.Clip(n.Labels), label)
 			g.Changes.LabelsAdded++
+		}
+		if len(n.Labels) > maxLabels {
+			return fault.New(fault.TooLarge, "", "a node has at most %d labels", maxLabels)
 		}
 	}
 	return nil
@@ -147,6 +152,9 @@ func (g *Graph) DeleteRelationship(r *value.Relationship) {
 // DeleteNodes deletes nodes, and with detach their relationships. Without it, a later clause may yet delete those,
 // and Finish fails if none has. So the nodes keep their keys until then.
 func (g *Graph) DeleteNodes(nodes []*value.Node, detach bool) error {
+	if len(nodes) == 0 {
+		return nil
+	}
 	if err := g.settle(); err != nil {
 		return err
 	}
@@ -175,7 +183,7 @@ func (g *Graph) eachRelationship(nodes []*value.Node, visit func(*tracked) error
 			hops, listed[n] = append(hops, Hop{From: n}), true
 		}
 	}
-	for group := range slices.Chunk(hops, firstBatch) {
+	for group := range slices.Chunk(hops, nodesInABatch) {
 		if err := g.traverse(group, Way{Sides: bothSides}, func(_ int, t *tracked) error { return visit(t) }); err != nil {
 			return err
 		}
@@ -204,13 +212,12 @@ func (g *Graph) Finish() error {
 	return g.keys.flush()
 }
 
-// DeleteVertex deletes each node of a name with all its relationships, and returns false if none has a record.
-// There are then only edges at the name, which are the caller's to delete.
-func DeleteVertex(tx *picket.Tx, layout Layout, name string) (recorded bool, _ error) {
+// DeleteNamed deletes each node of a name, with all its relationships. The caller has deleted the name's edges.
+func DeleteNamed(tx *picket.Tx, layout Layout, name string) error {
 	g := Open(tx, layout, Unlimited{}, true)
 	principal, err := g.load([]string{placeOfName(name)})
 	if err != nil || !principal[0].Home.Recorded {
-		return false, err
+		return err
 	}
 	var nodes []*value.Node
 	err = g.Named([]string{name}, func(_ int, n *value.Node) error {
@@ -221,7 +228,7 @@ func DeleteVertex(tx *picket.Tx, layout Layout, name string) (recorded bool, _ e
 		err = g.DeleteNodes(nodes, true)
 	}
 	if err != nil {
-		return true, err
+		return err
 	}
-	return true, g.Finish()
+	return g.Finish()
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/picketdb/picket/internal/cypher/value"
 )
@@ -29,7 +30,7 @@ func (w Way) Reverse() Way {
 }
 
 // A RelationshipVisitor gets a relationship, with the index of the hop that it answers. Hops are answered in order.
-type RelationshipVisitor func(hop int, r *value.Relationship) error
+type RelationshipVisitor = func(hop int, r *value.Relationship) error
 
 // Expand visits the relationships of each hop, each once. It reads the first pages of all hops at once, and then their
 // far ends in batches.
@@ -57,7 +58,9 @@ type tracked struct {
 
 // A lane is one side of a hop, and one of its types or all.
 type lane struct {
-	hop  int
+	hop int
+	// Hop may be the reverse of the one that was asked for.
+	Hop
 	side Side
 	// Either cursor is nil where there can be no such key.
 	links, edges *cursor
@@ -65,7 +68,9 @@ type lane struct {
 
 // A trace is what a lane has of one relationship.
 type trace struct {
-	hop  int
+	hop int
+	// near is the end that it was read at.
+	near *value.Node
 	link link
 	// shown is the edge, for its lead, and for an edge with no link. That has no ID yet.
 	shown entry
@@ -73,47 +78,89 @@ type trace struct {
 	void bool
 }
 
+// Relationships visits the one that has each element ID. It reads all that start at the same node.
+func (g *Graph) Relationships(ids []value.ID, visit RelationshipVisitor) error {
+	starts := make([]value.ID, len(ids))
+	for i, id := range ids {
+		starts[i] = id.Start()
+	}
+	var hops []Hop
+	var asked []int
+	err := g.Identified(starts, func(i int, n *value.Node) error {
+		hops, asked = append(hops, Hop{From: n}), append(asked, i)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return g.Expand(hops, Way{Sides: []Side{Outward}}, func(hop int, r *value.Relationship) error {
+		if r.ElementID() != ids[asked[hop]] {
+			return nil
+		}
+		return visit(asked[hop], r)
+	})
+}
+
 // traverse is Expand on the keys as they are. It also visits void links, as relationships that are Deleted.
 func (g *Graph) traverse(hops []Hop, way Way, visit func(hop int, t *tracked) error) error {
 	lanes, err := g.openLanes(hops, way)
-	traces := batch[trace]{pass: func(traces []trace) error { return g.resolve(hops, traces, visit) }}
-	for i := 0; i < len(lanes) && err == nil; i++ {
-		hop, side := hops[lanes[i].hop], lanes[i].side
-		err = g.readLane(lanes[i], hop.From.Home.Place, func(t trace) error {
-			far, _ := t.link.at(Inward - side)
-			loopAgain := side == Inward && len(way.Sides) > 1 && t.link.from == t.link.to
-			if loopAgain || hop.To != nil && far != hop.To.Home.Place {
-				return g.budget.Step()
-			}
-			return traces.add(t)
-		})
+	if err == nil {
+		err = g.turnAround(hops, way, lanes)
 	}
 	if err != nil {
 		return err
 	}
+	traces := batch[trace]{graph: g, pass: func(traces []trace) error { return g.resolve(traces, visit) }}
+	for i := range hops {
+		for _, l := range lanes[i] {
+			l.hop = i
+			err := g.readLane(l, l.From.Home.Place, func(t trace) error {
+				if !l.wants(t.link.arc, way) {
+					return g.budget.Step()
+				}
+				return traces.add(t)
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
 	return traces.flush()
 }
 
-func (g *Graph) openLanes(hops []Hop, way Way) ([]*lane, error) {
+// fewTypes is how many get a lane each. With more, one lane reads all types.
+const fewTypes = 8
+
+func (l *lane) wants(a arc, way Way) bool {
+	far, _ := a.at(Inward - l.side)
+	loopAgain := l.side == Inward && len(way.Sides) > 1 && a.from == a.to
+	return !loopAgain && (l.To == nil || far == l.To.Home.Place) && (len(way.Types) <= fewTypes || slices.Contains(way.Types, a.typ))
+}
+
+// openLanes returns those of each hop.
+func (g *Graph) openLanes(hops []Hop, way Way) ([][]*lane, error) {
 	var (
-		lanes   []*lane
+		lanes   = make([][]*lane, len(hops))
 		spans   []span
 		targets []**cursor
 	)
-	prefixes := typePrefixes(way.Types)
+	prefixes := typePrefixes(nil)
+	if len(way.Types) <= fewTypes {
+		prefixes = typePrefixes(way.Types)
+	}
 	for i, hop := range hops {
-		home := hop.From.Home
 		for _, side := range way.Sides {
 			for _, start := range prefixes {
-				l := &lane{hop: i, side: side}
+				l := &lane{Hop: hop, side: side}
 				links, edges := g.laneSpans(hop, side, start)
-				if home.Recorded {
+				// A node with no record has no links, but for those that a sync has left. A writer must be able to delete them.
+				if hop.From.Home.Recorded || g.writes {
 					spans, targets = append(spans, links), append(targets, &l.links)
 				}
-				if isName(home.Place) {
+				if isName(hop.From.Home.Place) {
 					spans, targets = append(spans, edges), append(targets, &l.edges)
 				}
-				lanes = append(lanes, l)
+				lanes[i] = append(lanes[i], l)
 			}
 		}
 	}
@@ -121,7 +168,29 @@ func (g *Graph) openLanes(hops []Hop, way Way) ([]*lane, error) {
 	for i, c := range cursors {
 		*targets[i] = c
 	}
-	return lanes, err
+	return lanes, cmp.Or(err, g.budget.Step())
+}
+
+// turnAround reads a hop between two nodes at its other end, if only that end's relationships fit in their first pages.
+func (g *Graph) turnAround(hops []Hop, way Way, lanes [][]*lane) error {
+	var long []int
+	var reversed []Hop
+	for i, hop := range hops {
+		if hop.To != nil && slices.ContainsFunc(lanes[i], (*lane).isLong) {
+			long, reversed = append(long, i), append(reversed, Hop{From: hop.To, To: hop.From})
+		}
+	}
+	others, err := g.openLanes(reversed, way.Reverse())
+	for i := 0; i < len(long) && err == nil; i++ {
+		if !slices.ContainsFunc(others[i], (*lane).isLong) {
+			lanes[long[i]] = others[i]
+		}
+	}
+	return err
+}
+
+func (l *lane) isLong() bool {
+	return l.links != nil && !l.links.page.last || l.edges != nil && !l.edges.page.last
 }
 
 func (g *Graph) laneSpans(hop Hop, side Side, start string) (links, edges span) {
@@ -179,9 +248,9 @@ func (g *Graph) readLane(l *lane, place string, found func(trace) error) error {
 			return strayKey(next.key)
 		}
 		if links.key != "" && links.tail == next.tail {
-			err = readLinks(&links, trace{hop: l.hop, link: link{arc: a}, shown: shown}, found)
+			err = readLinks(&links, trace{hop: l.hop, near: l.From, link: link{arc: a}, shown: shown}, found)
 		} else {
-			err = found(trace{hop: l.hop, link: link{arc: a}, shown: shown})
+			err = found(trace{hop: l.hop, near: l.From, link: link{arc: a}, shown: shown})
 		}
 		if shown.key != "" && err == nil {
 			err = edges.nextEdge()
@@ -210,11 +279,11 @@ func readLinks(links *head, t trace, found func(trace) error) error {
 }
 
 // resolve loads the far ends of traces, and visits their relationships.
-func (g *Graph) resolve(hops []Hop, traces []trace, visit func(hop int, t *tracked) error) error {
+func (g *Graph) resolve(traces []trace, visit func(hop int, t *tracked) error) error {
 	places := make([]string, len(traces))
 	for i, t := range traces {
 		places[i] = t.link.to
-		if t.link.from != hops[t.hop].From.Home.Place {
+		if t.link.from != t.near.Home.Place {
 			places[i] = t.link.from
 		}
 	}
@@ -224,7 +293,7 @@ func (g *Graph) resolve(hops []Hop, traces []trace, visit func(hop int, t *track
 	}
 	found := make([]*tracked, len(traces))
 	for i, t := range traces {
-		near := hops[t.hop].From
+		near := t.near
 		r := value.Relationship{ID: t.link.id, Type: t.link.typ, Start: near, End: far[i], Properties: t.link.properties}
 		if t.link.from != near.Home.Place {
 			r.Start, r.End = far[i], near

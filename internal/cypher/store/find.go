@@ -8,7 +8,7 @@ import (
 )
 
 // A NodeVisitor gets a node, with the index of the request that it answers. Requests are answered in order.
-type NodeVisitor func(request int, n *value.Node) error
+type NodeVisitor = func(request int, n *value.Node) error
 
 // A sighting is a place that answers a request.
 type sighting struct {
@@ -21,7 +21,7 @@ const firstPage = 64
 
 // sightings loads the nodes at the places that it is given, and visits those that have not been deleted.
 func (g *Graph) sightings(visit NodeVisitor) *batch[sighting] {
-	return &batch[sighting]{pass: func(seen []sighting) error {
+	return &batch[sighting]{graph: g, pass: func(seen []sighting) error {
 		places := make([]string, len(seen))
 		for i, s := range seen {
 			places[i] = s.place

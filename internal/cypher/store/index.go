@@ -136,7 +136,7 @@ type claim struct {
 
 // checkClaims reads each value's range, so of two transactions that claim the same value only one commits.
 func (g *Graph) checkClaims() error {
-	for group := range slices.Chunk(g.claims, largestBatch) {
+	for group := range slices.Chunk(g.claims, readsInABatch) {
 		spans := make([]span, len(group))
 		for i, c := range group {
 			spans[i] = prefixSpan(c.prefix)

@@ -38,28 +38,38 @@ type page struct {
 // keys is the transaction as one statement sees it. It keeps the statement's writes back until flush,
 // so that a statement which fails leaves nothing in a transaction that the user may yet commit.
 type keys struct {
-	tx *picket.Tx
+	tx     *picket.Tx
+	budget Budget
 	// pending has nil for a delete.
 	pending     btree.Map[string, []byte]
 	pendingSize int
 	// oversized is the first write whose key or value is past its limit.
 	oversized entry
-	// pages, unless it is nil, has the first pages that were read last. They stay true, since nothing is written meanwhile.
-	pages    map[span]page
-	pageSize int
+	// pages has the first pages that were read last. They stay true, since nothing is written meanwhile.
+	// To read a span again would also count again toward the transaction's size.
+	pages     map[span]page
+	pageBytes tally
+	// cleared is the last long run of keys that a cursor has found all deleted. The next one starts after it, or
+	// a statement that deletes many keys of a span, and reads that for each row, would take quadratic time.
+	cleared span
 }
 
 const (
 	// keyOverhead is the least that a key counts for in a transaction's size.
 	keyOverhead = 64
 	// rememberedBytes bounds each of the caches of pages and of nodes.
-	rememberedBytes = 16 << 20
+	rememberedBytes = 8 << 20
 	largestPage     = 4096
+	// longRun is how many deleted keys in a row are worth noting.
+	longRun = 32
 )
 
 func (k *keys) put(key string, content []byte) {
 	if content == nil {
 		content = []byte{}
+	}
+	if key >= k.cleared.start && key < k.cleared.end {
+		k.cleared.end = key
 	}
 	k.set(key, content)
 }
@@ -100,7 +110,7 @@ func (k *keys) flush() (err error) {
 		}
 		return err == nil
 	})
-	*k = keys{tx: k.tx}
+	*k = keys{tx: k.tx, budget: k.budget}
 	return err
 }
 
@@ -129,6 +139,9 @@ func (k *keys) open(limit int, spans ...span) ([]*cursor, error) {
 	var unknown []*cursor
 	var asked []span
 	for i, s := range spans {
+		if s.start >= k.cleared.start && s.start < k.cleared.end {
+			s.start = k.cleared.end
+		}
 		first, known := k.pages[s]
 		cursors[i] = &cursor{keys: k, rest: s, page: first, limit: limit}
 		if !known || !first.last && len(first.entries) < limit {
@@ -136,9 +149,9 @@ func (k *keys) open(limit int, spans ...span) ([]*cursor, error) {
 		}
 	}
 	pages, err := k.fetch(limit, asked...)
-	for i, first := range pages {
-		unknown[i].page = first
-		k.remember(asked[i], first)
+	for i := 0; i < len(pages) && err == nil; i++ {
+		unknown[i].page = pages[i]
+		err = k.remember(asked[i], pages[i])
 	}
 	return cursors, err
 }
@@ -159,18 +172,19 @@ func (k *keys) fetch(limit int, spans ...span) ([]page, error) {
 	return pages, err
 }
 
-func (k *keys) remember(s span, first page) {
-	if k.pages == nil {
-		return
+func (k *keys) remember(s span, first page) error {
+	if k.pages == nil || k.pageBytes.bytes > rememberedBytes {
+		k.pages, k.pageBytes.bytes = map[span]page{}, 0
 	}
-	if k.pageSize > rememberedBytes {
-		k.pages, k.pageSize = map[span]page{}, 0
+	size := 2*keyOverhead + len(s.start) + len(s.end)
+	for _, e := range first.entries {
+		size += keyOverhead + len(e.key) + len(e.value)
+	}
+	if size > rememberedBytes {
+		return nil
 	}
 	k.pages[s] = first
-	k.pageSize += keyOverhead + len(s.start) + len(s.end)
-	for _, e := range first.entries {
-		k.pageSize += keyOverhead + len(e.key) + len(e.value)
-	}
+	return k.pageBytes.add(k.budget, size)
 }
 
 // A cursor reads a span in order, with the statement's writes on top.
@@ -184,7 +198,11 @@ type cursor struct {
 
 // next returns an entry with no key at the end.
 func (c *cursor) next() (entry, error) {
-	for {
+	start := c.rest.start
+	for passed := 0; ; passed++ {
+		if passed >= longRun {
+			c.keys.cleared = span{start, c.rest.start}
+		}
 		stored, err := c.peekStored()
 		if err != nil {
 			return entry{}, err

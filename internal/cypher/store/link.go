@@ -82,6 +82,9 @@ var bothSides = []Side{Outward, Inward}
 
 func (g *Graph) putLink(l link) error {
 	err := g.putAtBothEnds(l.arc, l.id, linkContent{Properties: properties(l.properties)})
+	if err == nil && l.hasEdge() {
+		err = g.noteLinked()
+	}
 	if err == nil && l.hasEcho() {
 		err = g.putAtBothEnds(l.edge, l.id, linkContent{properties(l.properties), l.from, l.to})
 	}
@@ -239,7 +242,7 @@ func (g *Graph) changeLinks(links []link, depth int, change func(link) error) er
 }
 
 func (g *Graph) eachBacking(edges []arc, depth int, visit func(backing) error) error {
-	for group := range slices.Chunk(edges, largestBatch) {
+	for group := range slices.Chunk(edges, readsInABatch) {
 		backings, err := g.readBackings(group, depth)
 		for i := 0; i < len(backings) && err == nil; i++ {
 			err = cmp.Or(visit(backings[i]), g.budget.Step(), g.keys.checkSize())
@@ -256,6 +259,12 @@ func DeleteEdge(tx *picket.Tx, layout Layout, from, typ, to string) error {
 	g := &Graph{layout: layout, keys: keys{tx: tx}}
 	edge := arc{placeOfName(from), typ, placeOfName(to)}
 	g.eraseEdge(edge)
+	linked, err := g.isLinked()
+	if err != nil {
+		return err
+	} else if !linked {
+		return g.keys.flush()
+	}
 	for item, err := range tx.Scan(picket.Prefix([]byte(layout.linksOf(edge, Outward)))) {
 		if err != nil {
 			return err

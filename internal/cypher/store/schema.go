@@ -39,6 +39,8 @@ const (
 type schema struct {
 	LastNumber int     `json:"last_number"`
 	Indexes    []Index `json:"indexes"`
+	// Linked is set before any link lies behind an edge. Until then, to delete an edge needs no look behind it.
+	Linked bool `json:"linked,omitempty"`
 }
 
 // maxIndexes bounds what each statement reads of the schema.
@@ -76,6 +78,19 @@ func (g *Graph) writeSchema() error {
 	content, err := json.Marshal(g.schema)
 	g.keys.put(g.layout.schemaKey(), content)
 	return err
+}
+
+func (g *Graph) isLinked() (bool, error) {
+	_, err := g.Indexes()
+	return err == nil && g.schema.Linked, err
+}
+
+func (g *Graph) noteLinked() error {
+	if linked, err := g.isLinked(); linked || err != nil {
+		return err
+	}
+	g.schema.Linked = true
+	return g.writeSchema()
 }
 
 // Kind is "index" or "constraint".

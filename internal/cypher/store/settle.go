@@ -12,7 +12,7 @@ import (
 // unsettled is what has been changed in memory, and not yet in keys.
 type unsettled struct {
 	nodes         []*touchedNode
-	byID          map[value.ID]*touchedNode
+	byNode        map[*value.Node]*touchedNode
 	relationships []*tracked
 	// vacated has the names' places that a principal has left, and no other has taken.
 	vacated map[string]bool
@@ -41,14 +41,14 @@ func (t *touchedNode) leaves() bool {
 // touchNode must be called before a change.
 func (g *Graph) touchNode(n *value.Node) *touchedNode {
 	u := &g.unsettled
-	if u.byID == nil {
-		u.byID = map[value.ID]*touchedNode{}
+	if u.byNode == nil {
+		u.byNode = map[*value.Node]*touchedNode{}
 	}
-	if u.byID[n.ID] == nil {
-		u.byID[n.ID] = &touchedNode{Node: n, before: *n}
-		u.nodes = append(u.nodes, u.byID[n.ID])
+	if u.byNode[n] == nil {
+		u.byNode[n] = &touchedNode{Node: n, before: *n}
+		u.nodes = append(u.nodes, u.byNode[n])
 	}
-	return u.byID[n.ID]
+	return u.byNode[n]
 }
 
 func (g *Graph) touchRelationship(t *tracked) {
@@ -59,14 +59,14 @@ func (g *Graph) touchRelationship(t *tracked) {
 }
 
 func (g *Graph) settledName(n *value.Node) string {
-	if t := g.unsettled.byID[n.ID]; t != nil {
+	if t := g.unsettled.byNode[n]; t != nil {
 		return nameOf(&t.before)
 	}
 	return nameOf(n)
 }
 
 func (g *Graph) isLeaving(n *value.Node) bool {
-	t := g.unsettled.byID[n.ID]
+	t := g.unsettled.byNode[n]
 	return t != nil && t.leaves()
 }
 
@@ -111,7 +111,7 @@ func (g *Graph) touchAround() error {
 }
 
 func (g *Graph) isRemoved(n *value.Node) bool {
-	t := g.unsettled.byID[n.ID]
+	t := g.unsettled.byNode[n]
 	return t != nil && t.fate == removed
 }
 
@@ -166,8 +166,8 @@ func (g *Graph) settleNodes() error {
 			arriving = append(arriving, t.Node)
 		}
 	}
-	g.unsettled.nodes, g.unsettled.byID = nil, nil
-	for group := range slices.Chunk(arriving, largestBatch) {
+	g.unsettled.nodes, g.unsettled.byNode = nil, nil
+	for group := range slices.Chunk(arriving, readsInABatch) {
 		if err := g.place(group); err != nil {
 			return err
 		}

@@ -10,7 +10,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
@@ -35,7 +34,9 @@ type Graph struct {
 
 	// nodes are by place. Unless the statement writes, they are a cache of nodeBytes.
 	nodes     map[string]*value.Node
-	nodeBytes int
+	nodeBytes tally
+	// Loaded adds up the bytes of all the nodes that were read. usualNode is about the most of any that was read lately.
+	Loaded, usualNode int
 	// relationships are kept only if the statement writes.
 	relationships map[value.ID]*tracked
 	schema        *schema // nil until it is needed
@@ -66,9 +67,8 @@ type Changes struct {
 
 // Open makes no request. With writes set, the Graph may be changed, and Finish hands the changes to tx.
 func Open(tx *picket.Tx, layout Layout, budget Budget, writes bool) *Graph {
-	g := &Graph{layout: layout, keys: keys{tx: tx}, budget: budget, writes: writes, nodes: map[string]*value.Node{}}
+	g := &Graph{layout: layout, keys: keys{tx: tx, budget: budget}, budget: budget, writes: writes, nodes: map[string]*value.Node{}}
 	if writes {
-		g.keys.pages = map[span]page{}
 		g.relationships = map[value.ID]*tracked{}
 	}
 	return g
@@ -129,8 +129,8 @@ const entityOverhead = 400
 
 // load returns the node at each place. A name with no record gives a bare vertex, whether or not that has any edge.
 func (g *Graph) load(places []string) ([]*value.Node, error) {
-	if !g.writes && g.nodeBytes > rememberedBytes {
-		g.nodes, g.nodeBytes = map[string]*value.Node{}, 0
+	if !g.writes && g.nodeBytes.bytes > rememberedBytes {
+		g.nodes, g.nodeBytes.bytes = map[string]*value.Node{}, 0
 	}
 	var unknown []string
 	for _, place := range places {
@@ -167,37 +167,55 @@ func (g *Graph) admit(place string, stored entry) (err error) {
 		ID: r.ID, Labels: r.Labels, Properties: value.Map(r.Properties),
 		Home: value.Home{Place: place, Generation: r.Generation, Recorded: r.ID != ""},
 	}
-	if !n.Home.Recorded {
-		if !isName(place) {
-			return fmt.Errorf("the graph refers to a node whose key %.80q is missing", stored.key)
-		}
-		name := unescape.Replace(place)
+	switch name := unescape.Replace(strings.TrimPrefix(place, idMark)); {
+	case n.Home.Recorded:
+	case isName(place):
 		n.ID, n.Properties = vertexID(name, r.Generation), value.Map{NameProperty: value.String(name)}
+	default:
+		// Only a sync or a restore of some keys leaves a link to a node that is gone. It is shown empty, so that it can be deleted.
+		n.ID, n.Home.Recorded = value.ID(name), true
 	}
 	g.nodes[place] = n
-	size := entityOverhead + len(place) + 2*len(stored.value)
-	g.nodeBytes += size
-	if g.writes {
-		return g.budget.Keep(size)
-	}
-	return nil
+	size := entityOverhead + len(place) + roughSize(n.Properties)
+	g.Loaded += size
+	g.usualNode = max(size, g.usualNode-g.usualNode/16)
+	return g.nodeBytes.add(g.budget, size)
 }
 
-// A batch gathers items, and hands them on in groups that grow. So the first comes soon, and the rest share their round trips.
+// A tally counts the bytes in a cache against a budget, which goes by the most that it has had.
+type tally struct{ bytes, peak int }
+
+func (t *tally) add(budget Budget, bytes int) error {
+	t.bytes += bytes
+	growth := max(0, t.bytes-t.peak)
+	t.peak += growth
+	return budget.Keep(growth)
+}
+
+// A batch gathers items that each lead to a node, and hands them on together so that those share a round trip.
 type batch[T any] struct {
+	graph *Graph
 	items []T
-	size  int
 	pass  func([]T) error
 }
 
-const firstBatch, largestBatch = 128, 1024
+const (
+	// nodesInABatch are loaded at once, or as many as are likely to fit in batchBytes. Until a size is known, it is firstNodes.
+	nodesInABatch, firstNodes = 256, 8
+	batchBytes                = 4 << 20
+	// readsInABatch is for the small reads that a write needs.
+	readsInABatch = 1024
+)
 
 func (b *batch[T]) add(item T) error {
 	b.items = append(b.items, item)
-	if len(b.items) < max(b.size, firstBatch) {
+	size := firstNodes
+	if usual := b.graph.usualNode; usual > 0 {
+		size = min(nodesInABatch, batchBytes/usual)
+	}
+	if len(b.items) < size {
 		return nil
 	}
-	b.size = min(2*len(b.items), largestBatch)
 	return b.flush()
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// An ID tells a node or a relationship from every other, for as long as it exists. It is what elementId returns.
+// An ID tells a node or a relationship from every other, for as long as it exists. For a node, it is what elementId returns.
 type ID string
 
 // VertexMark starts the ID of a node that began as a vertex of package graph, and no other ID.
@@ -53,6 +53,15 @@ type Relationship struct {
 	Properties Map
 	// Deleted is set once the running statement has deleted it. Its properties may then not be read.
 	Deleted bool
+}
+
+// ElementID is what elementId returns. It has the start's ID too, by which the relationship can be found.
+func (r *Relationship) ElementID() ID { return r.ID + "@" + r.Start.ID }
+
+// Start returns the start's ID in an ElementID.
+func (id ID) Start() ID {
+	_, start, _ := strings.Cut(string(id), "@")
+	return ID(start)
 }
 
 // Other returns the end that is not n, or n if both are.

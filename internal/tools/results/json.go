@@ -97,7 +97,7 @@ func toJSON(v value.Value) any {
 	case *value.Node:
 		return jsonNode{v.ID, v.Labels, mapToJSON(v.Properties)}
 	case *value.Relationship:
-		return jsonRelationship{v.ID, v.Type, v.Start.ID, v.End.ID, mapToJSON(v.Properties)}
+		return jsonRelationship{v.ElementID(), v.Type, v.Start.ID, v.End.ID, mapToJSON(v.Properties)}
 	case *value.Path:
 		return jsonPath{listToJSON(v.Nodes), listToJSON(v.Relationships)}
 	default:

@@ -20,7 +20,7 @@ func (e *encoder) node(n *value.Node) {
 
 func (e *encoder) relationship(r *value.Relationship) {
 	e.structure(relationshipTag, 8)
-	e.integer(r.ID.Number())
+	e.integer(r.ElementID().Number())
 	e.integer(r.Start.ID.Number())
 	e.integer(r.End.ID.Number())
 	e.relationshipBody(r)
@@ -31,7 +31,7 @@ func (e *encoder) relationship(r *value.Relationship) {
 // unboundRelationship leaves out the ends, which its path gives.
 func (e *encoder) unboundRelationship(r *value.Relationship) {
 	e.structure(unboundRelationshipTag, 4)
-	e.integer(r.ID.Number())
+	e.integer(r.ElementID().Number())
 	e.relationshipBody(r)
 }
 
@@ -42,7 +42,7 @@ func (e *encoder) relationshipBody(r *value.Relationship) {
 	} else {
 		e.entries(r.Properties)
 	}
-	e.text(string(r.ID))
+	e.text(string(r.ElementID()))
 }
 
 // path lists each node and each relationship once, and then two numbers for each step: its relationship, counted

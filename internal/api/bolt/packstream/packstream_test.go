@@ -122,8 +122,8 @@ func TestAPathListsEachEntityOnce(t *testing.T) {
 
 	want := "b350" +
 		"92 b44e" + number("a") + "91814c a0 8161 b44e" + number("b") + "90 a0 8162" +
-		"92 b472" + number("r") + "8154 a0 8172 b472" + number("s") + "8154 a0 8173" +
+		"92 b472" + number("r@a") + "8154 a0 83724061 b472" + number("s@a") + "8154 a0 83734061" +
 		"94 01 01 fe 00"
 	require.Equal(t, message(t, want), encode(t, &value.Path{Nodes: []*value.Node{a, b, a}, Relationships: []*value.Relationship{r, s}}))
-	require.True(t, bytes.HasSuffix(encode(t, r), message(t, number("b")+"8154 a0 8172 8161 8162")[2:]))
+	require.True(t, bytes.HasSuffix(encode(t, r), message(t, number("b")+"8154 a0 83724061 8161 8162")[2:]))
 }
