@@ -1,11 +1,8 @@
 package syntax
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/picketdb/picket/internal/cypher/value"
 )
@@ -123,9 +120,7 @@ func (w *writer) expr(e Expr) {
 	case *ListLiteral:
 		w.list(e)
 	case *MapLiteral:
-		w.write("{")
-		w.entries(e)
-		w.write("}")
+		w.mapLiteral(e)
 	case *MapProjection:
 		w.mapProjection(e)
 	case *Call:
@@ -213,68 +208,6 @@ func (w *writer) unary(e *Unary) {
 	}
 }
 
-func (w *writer) literal(v value.Value) {
-	switch v := v.(type) {
-	case nil:
-		w.write("null")
-	case value.String:
-		w.quotedString(string(v))
-	case value.Float:
-		text := strconv.FormatFloat(float64(v), 'g', -1, 64)
-		w.write(text)
-		if !strings.ContainsAny(text, ".e") {
-			w.write(".0")
-		}
-	default:
-		w.write(fmt.Sprint(v))
-	}
-}
-
-func (w *writer) quotedString(text string) {
-	w.write("'")
-	for _, r := range text {
-		switch {
-		case r == '\'', r == '\\':
-			w.write(`\`, string(r))
-		case r == '\n':
-			w.write(`\n`)
-		case r == '\t':
-			w.write(`\t`)
-		case unicode.IsControl(r):
-			w.write(fmt.Sprintf(`\u%04X`, r))
-		default:
-			w.WriteRune(r)
-		}
-	}
-	w.write("'")
-}
-
-func (w *writer) parameter(name string) {
-	if name != "" && strings.TrimLeftFunc(name, isDigit) == "" {
-		w.write("$", name)
-		return
-	}
-	w.write("$", QuoteName(name))
-}
-
-func (w *writer) variable(v *Variable) { w.leadingName(v.Name) }
-
-// leadingName writes a name that starts an expression, where a reserved word or one of the keywords would mean something else.
-func (w *writer) leadingName(name string, keywords ...string) {
-	word := token{kind: wordToken, text: name}
-	if isReserved(name) || word.isOneOf(keywords...) {
-		w.write(inBackticks(name))
-		return
-	}
-	w.write(QuoteName(name))
-}
-
-func (w *writer) labels(labels []string) {
-	for _, label := range labels {
-		w.write(":", QuoteName(label))
-	}
-}
-
 func (w *writer) list(e *ListLiteral) {
 	w.write("[")
 	if len(e.Items) == 1 {
@@ -286,13 +219,15 @@ func (w *writer) list(e *ListLiteral) {
 	w.write("]")
 }
 
-func (w *writer) entries(e *MapLiteral) {
+func (w *writer) mapLiteral(e *MapLiteral) {
+	w.write("{")
 	for i, key := range e.Keys {
 		if i > 0 {
 			w.write(", ")
 		}
 		w.after(QuoteName(key)+": ", e.Values[i])
 	}
+	w.write("}")
 }
 
 func (w *writer) mapProjection(e *MapProjection) {
@@ -300,12 +235,28 @@ func (w *writer) mapProjection(e *MapProjection) {
 	w.write(" {")
 	if e.AllProperties {
 		w.write(".*")
-		if len(e.Entries.Keys) > 0 {
+	}
+	for i, key := range e.Entries.Keys {
+		if i > 0 || e.AllProperties {
 			w.write(", ")
 		}
+		// To repeat a long subject in each entry would make the text quadratic in the statement's length.
+		if isPropertyOf(e.Entries.Values[i], e.Subject, key) {
+			w.write(".", QuoteName(key))
+		} else {
+			w.after(QuoteName(key)+": ", e.Entries.Values[i])
+		}
 	}
-	w.entries(e.Entries)
 	w.write("}")
+}
+
+func isPropertyOf(e Expr, subject *Variable, key string) bool {
+	property, ok := e.(*Property)
+	if !ok || property.Key != key {
+		return false
+	}
+	variable, ok := property.Subject.(*Variable)
+	return ok && variable.Name == subject.Name
 }
 
 // callLikeWords start expressions that look like calls and are not.

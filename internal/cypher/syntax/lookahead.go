@@ -60,9 +60,15 @@ func (p *parser) operandAt(i int) bool {
 		return true
 	default:
 		// No variable is followed directly by a value or a plain name. So in WHERE RETURN n, it is the condition that is missing.
-		following := p.token(i + 1)
-		return following.kind == endToken || following.kind == symbolToken || following.reserved || following.is("USE")
+		return p.token(i + 1).canFollowOperand()
 	}
+}
+
+func (t token) canFollowOperand() bool {
+	if t.reserved {
+		return !t.isConstant() && !t.isOneOf("NOT", "CASE")
+	}
+	return t.kind == endToken || t.kind == symbolToken
 }
 
 // seesPrefix reports whether a keyword such as NOT comes next with its operand. With none, the word is a variable.

@@ -69,7 +69,7 @@ func isReserved(word string) bool {
 	case "AND", "AS", "ASC", "ASCENDING", "CALL", "CASE", "CONTAINS", "CREATE", "DELETE", "DESC", "DESCENDING", "DETACH",
 		"DISTINCT", "ELSE", "END", "ENDS", "FALSE", "FOREACH", "IN", "IS", "LIMIT", "LOAD", "MATCH", "MERGE", "NOT", "NULL",
 		"OFFSET", "ON", "OPTIONAL", "OR", "ORDER", "REMOVE", "RETURN", "SET", "SKIP", "STARTS", "THEN", "TRUE", "UNION",
-		"UNWIND", "WHEN", "WHERE", "WITH", "XOR":
+		"UNWIND", "USE", "WHEN", "WHERE", "WITH", "XOR":
 		return true
 	default:
 		return false
@@ -81,17 +81,6 @@ func startsName(r rune) bool { return unicode.IsLetter(r) || unicode.In(r, unico
 func continuesName(r rune) bool {
 	return startsName(r) || unicode.In(r, unicode.Nd, unicode.Mn, unicode.Mc, unicode.Sc)
 }
-
-// QuoteName returns a label, a type or a key as it is written in a statement: in backticks, unless it is a plain word.
-func QuoteName(name string) string {
-	first, _ := utf8.DecodeRuneInString(name)
-	if startsName(first) && strings.TrimLeftFunc(name, continuesName) == "" {
-		return name
-	}
-	return inBackticks(name)
-}
-
-func inBackticks(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
 // excerpt quotes a part of a statement for a message, cut short and with no control characters.
 func excerpt(text string) string {
