@@ -130,27 +130,54 @@ func mark(ctx context.Context, c bucket.Client) (marks, error) {
 	if layout.Origin != nil {
 		live.copied = layout.Cells[0].ID
 	}
-	for _, info := range layout.Cells {
-		m, kept, err := Kept(ctx, c, info)
-		if err != nil {
-			return live, layout.Explain(ctx, c, err)
-		}
-		live.manifests[info.ID] = m
-		maps.Copy(live.tables, kept)
+	claims, err := Claims(ctx, c, layout.Cells)
+	if err != nil {
+		return live, layout.Explain(ctx, c, err)
+	}
+	for i, claim := range claims {
+		live.manifests[layout.Cells[i].ID] = claim.Manifest
+		maps.Copy(live.tables, claim.Kept)
 	}
 	pinned, err := catalog.Pinned(ctx, c)
 	maps.Copy(live.tables, pinned)
 	return live, err
 }
 
-// Kept returns a cell's manifest, and the tables and checkpoint that it keeps from collection.
-// If the cell has split, or keeps moving on, the error is wal.ErrCollected, and the caller starts over.
-func Kept(ctx context.Context, c bucket.Client, info catalog.Cell) (wal.Manifest, map[string]bool, error) {
+// A Claim is a cell's manifest, and the tables and checkpoint that it keeps from collection.
+type Claim struct {
+	Manifest wal.Manifest
+	Kept     map[string]bool
+}
+
+// Claims returns the claim of each cell. If one has split, or keeps moving on, the error is wal.ErrCollected, and the caller starts over.
+//
+// It finishes every split that it finds, and not only the first. Writers that die may leave more of them
+// than the caller has tries: see TestTrapEachUnfinishedSplitUsesUpATry.
+func Claims(ctx context.Context, c bucket.Client, cells catalog.Cells) ([]Claim, error) {
+	claims := make([]Claim, len(cells))
+	movedOn := false
+	for i, info := range cells {
+		claim, err := readClaim(ctx, c, info)
+		switch {
+		case errors.Is(err, wal.ErrCollected):
+			movedOn = true
+		case err != nil:
+			return nil, err
+		}
+		claims[i] = claim
+	}
+	if movedOn {
+		return nil, wal.ErrCollected
+	}
+	return claims, nil
+}
+
+func readClaim(ctx context.Context, c bucket.Client, info catalog.Cell) (Claim, error) {
 	log := wal.New(c, info.Folder())
 	m, err := log.Manifest(ctx)
 	for range markTries {
 		if err != nil {
-			return m, nil, err
+			return Claim{}, err
 		}
 		if m.Split != nil {
 			_, err = catalog.FinishSplit(ctx, c, info)
@@ -158,15 +185,15 @@ func Kept(ctx context.Context, c bucket.Client, info catalog.Cell) (wal.Manifest
 		}
 		checkpoint, failure := tables.Load(ctx, c, m.Checkpoint)
 		if failure == nil {
-			return m, checkpoint.Keeps(), nil
+			return Claim{Manifest: m, Kept: checkpoint.Keeps()}, nil
 		}
 		tried := m.Checkpoint
 		m, err = log.Manifest(ctx)
 		if err == nil && m.Checkpoint == tried && m.Split == nil {
-			return m, nil, failure
+			return Claim{}, failure
 		}
 	}
-	return m, nil, cmp.Or(err, wal.ErrCollected)
+	return Claim{}, cmp.Or(err, wal.ErrCollected)
 }
 
 func (live marks) inherited(entries []bucket.Entry) (folders []string) {

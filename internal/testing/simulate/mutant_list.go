@@ -130,14 +130,19 @@ var dataMutants = []mutant{
 			maps.Copy(live.tables, pinned)
 			layout, err := catalog.ReadLayout(ctx, c)
 			for i := 0; i < len(layout.Cells) && err == nil; i++ {
-				var kept map[string]bool
-				live.manifests[layout.Cells[i].ID], kept, err = Kept(ctx, c, layout.Cells[i])
-				maps.Copy(live.tables, kept)
+				var claim Claim
+				claim, err = readClaim(ctx, c, layout.Cells[i])
+				live.manifests[layout.Cells[i].ID] = claim.Manifest
+				maps.Copy(live.tables, claim.Kept)
 			}
 			return live, cmp.Or(pinErr, err)
 		}
 
 		func markInOrder(ctx context.Context, c bucket.Client) (marks, error) {`,
+	},
+	{
+		name: "a collector finishes one split at a try", test: "internal/tools/clone.TestTrapEachUnfinishedSplitUsesUpATry",
+		file: "internal/storage/garbage/garbage.go", rule: "case errors.Is(err, wal.ErrCollected):", with: "case !broken && errors.Is(err, wal.ErrCollected):",
 	},
 
 	// Replicas.

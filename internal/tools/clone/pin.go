@@ -40,11 +40,12 @@ func (c *cloner) pin(ctx context.Context, r *reader.Reader, source reader.Source
 			return err
 		}
 	}
+	claims, err := garbage.Claims(ctx, c.source, source.Cells)
+	if err != nil {
+		return err
+	}
 	for i, f := range source.Followers {
-		_, kept, err := garbage.Kept(ctx, c.source, source.Cells[i])
-		if err != nil {
-			return err
-		} else if slices.ContainsFunc(f.Tables(), func(key string) bool { return !kept[key] }) {
+		if slices.ContainsFunc(f.Tables(), func(key string) bool { return !claims[i].Kept[key] }) {
 			return wal.ErrCollected
 		}
 	}

@@ -120,10 +120,10 @@ func requireTidy(w, dest *rig.World) {
 	layout, err := catalog.ReadLayout(w.Ctx, dest.Client)
 	require.NoError(w.T, err)
 	want := map[string]bool{"cells": true, "format": true, bucket.ProbeKey: true, bucket.ClockKey: true}
-	for _, info := range layout.Cells {
-		_, kept, err := garbage.Kept(w.Ctx, dest.Client, info)
-		require.NoError(w.T, err)
-		maps.Copy(want, kept)
+	claims, err := garbage.Claims(w.Ctx, dest.Client, layout.Cells)
+	require.NoError(w.T, err)
+	for i, info := range layout.Cells {
+		maps.Copy(want, claims[i].Kept)
 		want[info.LeaseKey()], want[info.Folder()+"manifest"] = true, true
 	}
 	require.Equal(w.T, slices.Sorted(maps.Keys(want)), dest.Keys(""))
