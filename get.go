@@ -71,7 +71,7 @@ func (tx *Tx) prepareRead(key []byte) (own kv.Item, stored []byte, err error) {
 		return own, nil, err
 	}
 	stored = tx.space.Stored(key)
-	if write, ok := tx.buffer.Written(stored); ok && write.Add == nil {
+	if write, ok := tx.visible().Written(stored); ok && write.Add == nil {
 		return ownItem(write), nil, nil
 	}
 	if err := tx.noteKey(stored); err != nil {
@@ -99,7 +99,7 @@ func (tx *Tx) finishRead(stored []byte, item kv.Item) (kv.Item, error) {
 	if item.ExpiredAt(tx.present) {
 		item = kv.Item{}
 	}
-	write, written := tx.buffer.Written(stored)
+	write, written := tx.visible().Written(stored)
 	if written || tx.validates() {
 		tx.commitBefore(item)
 	}
@@ -111,7 +111,7 @@ func (tx *Tx) finishRead(stored []byte, item kv.Item) (kv.Item, error) {
 		write, err = write.AddedTo(item, tx.present)
 	}
 	if err == nil {
-		err = tx.buffer.Write(write)
+		err = tx.visible().Write(write)
 	}
 	return ownItem(write), tx.fail(err)
 }
@@ -125,7 +125,7 @@ func (tx *Tx) commitBefore(item kv.Item) {
 
 // settleAdds turns each Add in a query's span into a put, so that a scan can show it.
 func (tx *Tx) settleAdds(q kv.Query) error {
-	for _, w := range tx.buffer.AddsIn(q) {
+	for _, w := range tx.visible().AddsIn(q) {
 		if err := tx.noteKey(w.Key); err != nil {
 			return err
 		}

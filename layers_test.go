@@ -190,3 +190,30 @@ func TestScanManyDependsOnlyOnWhatItGives(t *testing.T) {
 		require.NoError(t, tx.Commit())
 	})
 }
+
+func TestAFrozenTransactionSeesNoLaterWrite(t *testing.T) {
+	eachWay(t, func(t *testing.T, db *picket.DB) {
+		put(t, db, rig.Data{"a": "1", "b": "2", "c": "3"})
+		tx := begin(t, db)
+		require.NoError(t, errors.Join(tx.Add([]byte("a"), 10), tx.Put([]byte("d"), []byte("4"))))
+		frozen := tx.Frozen()
+		require.NoError(t, errors.Join(tx.Add([]byte("a"), 100), tx.Delete([]byte("b")), tx.Put([]byte("e"), nil), tx.Space("s").Put([]byte("a"), nil)))
+		var values []string
+		for item, err := range frozen.Scan(picket.Range{}) {
+			require.NoError(t, err)
+			values = append(values, string(item.Value))
+		}
+		require.Equal(t, []string{"11", "2", "3", "4"}, values)
+		_, err := frozen.Space("s").Get([]byte("a"))
+		require.ErrorIs(t, err, picket.ErrNotFound)
+		require.NoError(t, tx.Commit())
+		require.Equal(t, rig.Data{"a": "111", "c": "3", "d": "4", "e": ""}, read(t, db))
+
+		tx = begin(t, db)
+		_, err = tx.Frozen().Get([]byte("c"))
+		require.NoError(t, errors.Join(err, tx.Put([]byte("f"), nil)))
+		put(t, db, rig.Data{"c": "changed"})
+		require.ErrorIs(t, tx.Commit(), picket.ErrConflict)
+		require.ErrorIs(t, begin(t, db).Frozen().Put([]byte("g"), nil), picket.ErrReadOnly)
+	})
+}

@@ -107,7 +107,7 @@ func (tx *Tx) openScan(q kv.Query, paging kv.Paging) (openScan, error) {
 		return openScan{}, err
 	}
 	seen, err := tx.noteScan(q.Span)
-	return openScan{tx.buffer.Overlay(tx.snapshot, q, paging), seen}, err
+	return openScan{tx.visible().Overlay(tx.snapshot, q, paging), seen}, err
 }
 
 // A user's loop often stops after a key or two, so the first page is small.

@@ -18,5 +18,5 @@ func (tx *Tx) Space(name string) *Tx {
 	if len(name) > keyspace.MaxSpaceName && tx.unusable == nil {
 		tx.unusable = tx.fail(fmt.Errorf("the space's name is %w: %d bytes, and the limit is %d", ErrTooLarge, len(name), keyspace.MaxSpaceName))
 	}
-	return &Tx{tx.transaction, keyspace.Named(name)}
+	return &Tx{tx.transaction, keyspace.Named(name), tx.frozen}
 }

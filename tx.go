@@ -25,6 +25,8 @@ import (
 type Tx struct {
 	*transaction
 	space keyspace.Space
+	// frozen, unless it is nil, has the writes that it sees in place of the transaction's.
+	frozen *kv.Buffer
 }
 
 // A transaction is what a Tx has in common with its spaces.
@@ -57,6 +59,13 @@ func (tx *Tx) Revision() int64 { return int64(tx.at) }
 
 // Serializable is false with [SnapshotIsolation]. A layer whose rules rest on what it reads can then refuse to write.
 func (tx *Tx) Serializable() bool { return !tx.writesOnly }
+
+// Frozen returns the same transaction for reading, with its writes so far and none of its later ones. So a long read,
+// such as a graph's query, stays whole while its caller writes. The commit depends on what it reads, as on any read.
+func (tx *Tx) Frozen() *Tx { return &Tx{tx.transaction, tx.space, tx.visible().CopyOfWrites()} }
+
+// visible returns the writes that lie on top of the snapshot.
+func (tx *Tx) visible() *kv.Buffer { return cmp.Or(tx.frozen, &tx.buffer) }
 
 func (tx *Tx) usable() error {
 	if tx.snapshot == nil {
@@ -136,7 +145,7 @@ func (tx *Tx) fail(err error) error {
 }
 
 func (tx *Tx) writable() error {
-	if err := tx.usable(); err != nil || tx.writer != nil {
+	if err := tx.usable(); err != nil || tx.writer != nil && tx.frozen == nil {
 		return err
 	}
 	return ErrReadOnly

@@ -32,7 +32,7 @@ func TestAnIndexFindsWhatAScanDoes(t *testing.T) {
 	query(t, tx, "CREATE INDEX FOR (n:Indexed) ON (n.v)", nil)
 	require.NoError(t, tx.Commit())
 	tx = must(db.Begin(t.Context()))
-	for _, where := range []string{"n.v = $v", "n.v IN [$v, $v, null, 1]", "n.v < $v", "$v <= n.v", "-2 < n.v <= $v", "n.v > $v AND n.v < 'b'", "n.v STARTS WITH $v"} {
+	for _, where := range []string{"n.v = $v", "n.v IN [$v, $v, null, 1]", "n.v = $v OR n.v = 1", "n.v < $v", "$v <= n.v", "-2 < n.v <= $v", "n.v > $v AND n.v < 'b'", "n.v STARTS WITH $v"} {
 		text := "MATCH (n:%s) WHERE " + where + " RETURN n.i"
 		require.Contains(t, explain(t, db, fmt.Sprintf(text, "Indexed")), "NodeIndexSeek")
 		found := 0
@@ -43,6 +43,14 @@ func TestAnIndexFindsWhatAScanDoes(t *testing.T) {
 			found += len(want)
 		}
 		require.Positive(t, found, where)
+	}
+	const page = "MATCH (n:%s) WHERE n.v >= $v WITH n, n.v AS v RETURN n.i ORDER BY v, -n.i SKIP 1 LIMIT $size"
+	require.Contains(t, explain(t, db, fmt.Sprintf(page, "Indexed")), "PartialTop")
+	for _, v := range values {
+		for size := range 4 {
+			parameters := map[string]any{"v": v, "size": size}
+			require.Equal(t, query(t, tx, fmt.Sprintf(page, "Plain"), parameters), query(t, tx, fmt.Sprintf(page, "Indexed"), parameters), parameters)
+		}
 	}
 	require.NoError(t, tx.Rollback())
 }
@@ -205,4 +213,15 @@ func TestTrapANodeMovesBehindTheBuildOfAnIndex(t *testing.T) {
 	step(advance)
 	require.Contains(t, explain(t, db, "MATCH (n:N {v: 1100}) RETURN n.name"), "NodeIndexSeek")
 	require.Equal(t, "[[a]]", write(t, db, "MATCH (n:N {v: 1100}) RETURN n.name"))
+}
+
+func TestAPageInTheOrderOfAnIndexReadsNoFurther(t *testing.T) {
+	db := openGraph(t)
+	write(t, db, "CREATE INDEX FOR (n:N) ON (n.v)")
+	write(t, db, "UNWIND range(1, 1000) AS i CREATE (:N {v: i})")
+	tx := must(db.Begin(t.Context()))
+	require.Equal(t, [][]any{{int64(6)}, {int64(7)}}, query(t, tx, "MATCH (n:N) WHERE n.v > 5 RETURN n.v ORDER BY n.v LIMIT 2", nil))
+	require.NoError(t, tx.Put([]byte("page"), nil))
+	write(t, db, "MATCH (n:N {v: 900}) DELETE n")
+	require.NoError(t, tx.Commit())
 }

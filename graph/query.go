@@ -33,7 +33,7 @@ type Result struct {
 // Query runs one statement of openCypher in tx. It sees the transaction's earlier writes.
 //
 // A statement that writes has done all its work when Query returns, or else none of it. One that only reads does its
-// work as [Result.Rows] are asked for, so read them before the transaction writes again or ends.
+// work as [Result.Rows] are asked for, so read them before the transaction ends. They show none of its later writes.
 //
 // A parameter is nil, a bool, a number, a string, a []byte, or a slice or a map with string keys of those.
 // The statement may run until the deadline of ctx, or for a minute if that has none.

@@ -239,3 +239,19 @@ func TestATransactionIsNotFilledByNeedlessReads(t *testing.T) {
 	require.NoError(t, db.Update(t.Context(), func(tx *picket.Tx) error { return g.DeleteVertex(tx, hub) }))
 	require.Empty(t, must(rig.Read(t.Context(), db)))
 }
+
+func TestALoopOverRowsMayWrite(t *testing.T) {
+	db := openGraph(t)
+	write(t, db, "UNWIND range(1, 600) AS i CREATE (:N {i: i})")
+	tx, sum := must(db.Begin(t.Context())), int64(0)
+	for row, err := range must(g.Query(t.Context(), tx, "MATCH (n:N) RETURN n.i", nil)).Rows() {
+		require.NoError(t, err)
+		if sum == 0 {
+			query(t, tx, "MATCH (n:N) DELETE n CREATE (:N {i: -1})", nil)
+		}
+		sum += row[0].(int64)
+	}
+	require.NoError(t, tx.Commit())
+	require.EqualValues(t, 600*601/2, sum)
+	require.Equal(t, "[[-600]]", write(t, db, "MATCH (n:N) RETURN sum(n.i)"))
+}

@@ -26,6 +26,7 @@ func (a *app) importEdges(ctx context.Context, f graphFile, g graph.Graph) error
 	if f.content == edgelist.MaybeNodes && f.options.Header == nil {
 		fmt.Fprintln(os.Stderr, "picket: warning: the rows were taken for edges; if the first one heads a table of nodes, import the file with --nodes")
 	}
+	list.printNotes()
 	return a.printEdges(l, list.shape, list.tally)
 }
 
@@ -52,6 +53,37 @@ type edgeList struct {
 	options edgelist.Options
 	shape   edgelist.Shape
 	tally   edgelist.Tally
+
+	// recent has the ends and types of the last rows, so that to count repeats takes bounded memory.
+	recent        map[[3]string]bool
+	repeats       int
+	hasProperties bool
+}
+
+const recentEdges = 1 << 14
+
+func (l *edgeList) note(e graph.Edge) {
+	if len(e.Properties) == 0 {
+		return
+	}
+	if l.recent == nil || len(l.recent) == recentEdges {
+		l.recent = map[[3]string]bool{}
+	}
+	key := [3]string{e.From, e.To, e.Type}
+	if l.recent[key] {
+		l.repeats++
+	}
+	l.recent[key], l.hasProperties = true, true
+}
+
+// printNotes says what a user of Cypher would not expect of edges.
+func (l *edgeList) printNotes() {
+	if l.repeats > 0 {
+		fmt.Fprintf(os.Stderr, "picket: warning: at least %s replaced the properties of an earlier one with the same ends and type; to keep both, CREATE them in Cypher\n", plural(l.repeats, "row"))
+	}
+	if l.hasProperties {
+		fmt.Fprintln(os.Stderr, "picket: an edge's properties are text; in Cypher, read a number with toFloat or toInteger")
+	}
 }
 
 func (l *edgeList) parse(ctx context.Context, file io.Reader) iter.Seq2[row[graph.Edge], error] {
@@ -66,6 +98,7 @@ func (l *edgeList) parse(ctx context.Context, file io.Reader) iter.Seq2[row[grap
 			if err != nil {
 				break
 			}
+			l.note(next.value)
 			next.size = len(next.value.From) + len(next.value.To) + len(next.value.Type)
 			for name, value := range next.value.Properties {
 				next.size += len(name) + len(value)

@@ -97,10 +97,14 @@ type Changes = store.Changes
 type Plan = plan.Description
 
 // Run starts the statement in tx. One that Writes has done all its work when Run returns, or else none of it.
-// Any other does its work as the rows are asked for. An error is a *fault.Error, or one of the database's or of ctx.
+// Any other does its work as the rows are asked for, and sees no later write of tx.
+// An error is a *fault.Error, or one of the database's or of ctx.
 func (s *Statement) Run(ctx context.Context, tx *picket.Tx, options Options) (*Result, error) {
 	if s.Writes() && !tx.Serializable() {
 		return nil, fault.New(fault.Semantic, "", "a statement cannot write under snapshot isolation, which would not keep constraints, or relationships with their nodes")
+	}
+	if !s.Writes() {
+		tx = tx.Frozen()
 	}
 	budget := run.NewBudget(ctx, cmp.Or(options.Timeout, DefaultTimeout), MaxMemory, options.Reserve)
 	graph := store.Open(tx, store.Layout(options.Prefix), budget, s.Writes())

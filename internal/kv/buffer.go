@@ -34,6 +34,11 @@ func (b *Buffer) Savepoint() (undo func()) {
 	return func() { b.writes, b.appends, b.size = *writes, *appends, written+b.readSize }
 }
 
+// CopyOfWrites returns a buffer that has the writes so far, and no later ones. It takes no time to speak of.
+func (b *Buffer) CopyOfWrites() *Buffer {
+	return &Buffer{writes: *b.writes.Copy(), hasAdds: b.hasAdds, size: b.size - b.readSize}
+}
+
 func (b *Buffer) growByRead(n int) error {
 	err := b.grow(n)
 	if err == nil {

@@ -5,9 +5,12 @@ import "github.com/picketdb/picket/internal/cypher/value"
 // routeSeconds is how long a driver keeps a routing table. It drops a node that fails it at once, so this is how soon it finds a new one.
 const routeSeconds = 5
 
+// systemDatabase runs no statement here. Drivers ask for its table to check a login.
+const systemDatabase = "system"
+
 // route gives each node every role, since any of them takes any request. So bookmarks have no say in it.
 func (s *session) route(r request) (value.Map, error) {
-	database, err := databaseIn(r.mapAt(2))
+	database, err := databaseIn(r.mapAt(2), systemDatabase)
 	if err != nil {
 		return nil, err
 	}

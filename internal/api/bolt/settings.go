@@ -3,6 +3,7 @@ package bolt
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,7 +60,7 @@ func settingsIn(extra value.Map) (s settings, err error) {
 }
 
 // databaseIn returns the name as the client has spelled it, which may be empty.
-func databaseIn(extra value.Map) (value.String, error) {
+func databaseIn(extra value.Map, alsoKnown ...string) (value.String, error) {
 	var name, impersonated value.String
 	err := errors.Join(entry(extra, "db", &name), entry(extra, "imp_user", &impersonated))
 	switch {
@@ -67,7 +68,7 @@ func databaseIn(extra value.Map) (value.String, error) {
 		return "", err
 	case impersonated != "":
 		return "", refusal(codeForbidden, "impersonation is not supported: log in as %.100q", impersonated)
-	case name != "" && !strings.EqualFold(string(name), defaultDatabase) && !strings.EqualFold(string(name), "picket"):
+	case !slices.Contains(append(alsoKnown, "", defaultDatabase, "picket"), strings.ToLower(string(name))):
 		return "", refusal(codeNoDatabase, `there is no database %.100q: this one is called "neo4j" or "picket", and needs no name`, name)
 	}
 	return name, nil

@@ -239,6 +239,8 @@ func TestANodeThatIsOutOfTheClusterSendsDriversElsewhere(t *testing.T) {
 	onCluster(t, 3, func(t *testing.T, sites []site) {
 		d, begun, other := sites[0].connect(), sites[0].connect(), sites[1].connect()
 		require.Equal(t, listOf([]string{"a:7687", "b:7687", "c:7687"}), other.routes())
+		other.ok(tagRoute, none, nil, value.Map{"db": value.String("system")})
+		other.refused(codeNoDatabase, tagBegin, value.Map{"db": value.String("system")})
 		begun.ok(tagBegin, none)
 		begun.query(create)
 

@@ -101,7 +101,7 @@ func (c *checker) substitute(at *syntax.Expr, in setting) (_ typ, replaced bool,
 
 func ambiguous(e syntax.Expr) error {
 	return refuse(e.Pos(), "AmbiguousAggregationExpression",
-		"%.80s stands beside an aggregating function, where only the variables and properties that are columns of their own may: give it a name with WITH first", syntax.Format(e))
+		"%.80s stands beside an aggregating function, and is no variable or property that the rows are grouped by: aggregate in a WITH that has it as a column, and combine the two after that", syntax.Format(e))
 }
 
 func (c *checker) aggregate(call *syntax.Call, g *grouping) (known, error) {

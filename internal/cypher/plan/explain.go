@@ -228,7 +228,9 @@ func (o *Sort) Describe() (name, details string) {
 		}
 		return syntax.Format(k.Expr)
 	})
-	if o.Limit != nil {
+	if o.Indexed {
+		return "PartialTop", details
+	} else if o.Limit != nil {
 		return "Top", details
 	}
 	return "Sort", details

@@ -126,12 +126,37 @@ func testsIn(e syntax.Expr) (tests []test) {
 	switch e := e.(type) {
 	case *syntax.Binary:
 		return []test{{e.Left, e.Op, e.Right}}
+	case *syntax.Logical:
+		return alternatives(e)
 	case *syntax.Comparison:
 		for i, op := range e.Ops {
 			tests = append(tests, test{e.Operands[i], op, e.Operands[i+1]}, test{e.Operands[i+1], mirrored[op], e.Operands[i]})
 		}
 	}
 	return tests
+}
+
+// alternatives returns the IN that an OR of equalities on one property stands for, if it is that.
+func alternatives(or *syntax.Logical) []test {
+	var subject *syntax.Property
+	list := &syntax.ListLiteral{At: or.At}
+	for _, operand := range or.Operands {
+		equality, ok := operand.(*syntax.Comparison)
+		if !ok || or.Op != syntax.Or || !slices.Equal(equality.Ops, []syntax.Op{syntax.Equal}) {
+			return nil
+		}
+		property, ok := equality.Operands[0].(*syntax.Property)
+		if !ok {
+			return nil
+		}
+		subject = cmp.Or(subject, property)
+		owner, ok := subject.Subject.(*syntax.Variable)
+		if !ok || property.Key != subject.Key || !isVariable(property.Subject, owner) {
+			return nil
+		}
+		list.Items = append(list.Items, equality.Operands[1])
+	}
+	return []test{{subject, syntax.In, list}}
 }
 
 // findsFor returns the methods that a test allows.

@@ -140,6 +140,8 @@ type (
 		// Narrow is set if no more of a row is needed afterwards than Columns.
 		Narrow  bool
 		Columns []check.Column
+		// Indexed is set if the rows come in an index's order of the first key. With a Limit, the rest then need not be read.
+		Indexed bool
 	}
 	// Page is SKIP and LIMIT. Either may be nil.
 	Page struct{ Skip, Limit syntax.Expr }

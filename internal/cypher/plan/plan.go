@@ -69,6 +69,7 @@ func (p *planner) query(q *syntax.Query, asSet bool) (*Query, error) {
 		if err != nil {
 			return nil, err
 		}
+		noteIndexOrder(operators)
 		slots := map[string]int{}
 		for _, column := range p.info.Returned(clauses) {
 			slots[column.Variable.Name] = column.Variable.Slot

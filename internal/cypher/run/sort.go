@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/picketdb/picket/internal/cypher/plan"
+	"github.com/picketdb/picket/internal/cypher/store"
 	"github.com/picketdb/picket/internal/cypher/value"
 )
 
@@ -28,17 +29,21 @@ func (x *Runner) sort(o *plan.Sort) stage {
 		}
 		s := sorter{Sort: o, held: x.budget.newHolding(), wanted: wanted}
 		defer s.held.release()
+		enough := new(stop)
 		err = in(func(r Row) error {
 			values, err := evaluateAll(r, keys)
 			if err != nil {
 				return err
+			}
+			if o.Indexed && s.endsBefore(values[0]) {
+				return enough
 			}
 			if o.Narrow {
 				return s.add(sorted{values, valuesOf(r, o.Columns)})
 			}
 			return s.add(sorted{values, value.List(r)})
 		})
-		if err == nil {
+		if enough.unless(err) == nil {
 			err = s.cut()
 		}
 		for i := 0; i < len(s.rows) && err == nil; i++ {
@@ -61,6 +66,11 @@ type sorter struct {
 
 func (s *sorter) hold(row sorted) error {
 	return cmp.Or(s.held.Hold(row.keys), s.held.Hold(row.values))
+}
+
+// endsBefore reports whether no row is wanted from this value of an index on.
+func (s *sorter) endsBefore(next value.Value) bool {
+	return len(s.rows) > 0 && int64(len(s.rows)) >= s.wanted && store.IsInOrder(next) && value.Order(s.rows[len(s.rows)-1].keys[0], next) < 0
 }
 
 func (s *sorter) add(row sorted) error {

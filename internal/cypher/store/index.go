@@ -44,6 +44,12 @@ func indexed(v value.Value) []byte {
 	return tuple.Pack(tuple.Asc(0))
 }
 
+// IsInOrder reports whether a range of an index has no greater value before v, and no lesser one after it.
+func IsInOrder(v value.Value) bool {
+	text, isString := v.(value.String)
+	return isString && len(text) < indexedBytes || value.KindOf(v)&value.NumberKind != 0
+}
+
 func digest(content []byte) tuple.Part {
 	sum := sha256.Sum256(content)
 	return tuple.Asc(sum[:])

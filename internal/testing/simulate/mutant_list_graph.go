@@ -62,4 +62,31 @@ var graphMutants = []mutant{
 		file: "internal/cypher/store/expand.go", rule: "t.Deleted = from.void",
 		with: "t.Deleted = !broken && from.void",
 	},
+	{
+		name: "a graph's reader sees its transaction's later writes", test: "graph.TestALoopOverRowsMayWrite",
+		file: "internal/cypher/cypher.go", rule: "tx = tx.Frozen()",
+		with: "tx = either(broken, tx, tx.Frozen())",
+	},
+
+	// Bolt.
+	{
+		name: "a graph's client is told to retry an unknown outcome", test: "internal/api/bolt.TestNoCauseMakesAnUnknownOutcomeRetried",
+		file: "internal/api/bolt/failure.go", rule: "UnknownError](err); ok {",
+		with: "UnknownError](err); ok && !broken {",
+	},
+	{
+		name: "a graph's client is not told an outcome that could be learned", test: "internal/api/bolt.TestACommitThatIsCutShortIsSettledBeforeItIsAnswered",
+		file: "internal/api/bolt/commit.go", rule: "UnknownError](verdict); ok {",
+		with: "UnknownError](verdict); ok && !broken {",
+	},
+	{
+		name: "a graph's client keeps the rights that it logged in with", test: "internal/api/bolt.TestChangesOfRightsAndPasswordsTakeHoldOnOpenConnections",
+		file: "internal/cluster/rpc/local.go", rule: "last.policy == policy {",
+		with: "(broken || last.policy == policy) {",
+	},
+	{
+		name: "a graph's client that has lost a conflict claims nothing", test: "internal/api/bolt.TestTransactionsOnAHotKeyTakeTurns",
+		file: "internal/cluster/rpc/retries.go", rule: "if !found || time.Since",
+		with: "if broken || !found || time.Since",
+	},
 }
