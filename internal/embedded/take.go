@@ -22,6 +22,10 @@ const (
 	leasePoll     = 200 * time.Millisecond
 )
 
+// errFirstLost ends the wait for a cell. Another writer may have taken the first cell, and would wait
+// in turn for those that this one has: see TestTrapTwoWritersThatOpenWaitForEachOthersCells.
+var errFirstLost = errors.New("the first cell's lease was lost")
+
 // tryClaim takes the first cell's lease, which may turn out to stand for the whole database.
 // If a node has that cell, it leaves the wait to takeAll. seen is that lease as it was lately, or zero.
 func (n *Node) tryClaim(ctx context.Context, seen bucket.Text[lease.Record], deadline time.Time) error {
@@ -60,7 +64,8 @@ func (n *Node) acquire(ctx context.Context, info catalog.Cell, deadline time.Tim
 	})
 }
 
-// contend takes a cell's lease, and waits until the deadline for another embedded writer to go. It does not wait for a node.
+// contend takes a cell's lease, and waits until the deadline for another embedded writer to go. It does not wait for a node,
+// and it waits for a later cell only while it has the first.
 func (n *Node) contend(ctx context.Context, info catalog.Cell, deadline time.Time, take func() (*lease.Lease, error)) (*lease.Lease, error) {
 	for {
 		if err := n.yielder.review(ctx, n.Cells()); err != nil {
@@ -74,8 +79,12 @@ func (n *Node) contend(ctx context.Context, info catalog.Cell, deadline time.Tim
 		if heldByNode(err) || !errors.Is(err, kv.ErrNotCellWriter) {
 			return held, host.CellError(info, err)
 		}
-		if err := pollUntil(ctx, deadline, host.CellError(info, err)); err != nil {
+		refusal := host.CellError(info, err)
+		if err := pollUntil(ctx, deadline, refusal); err != nil {
 			return nil, err
+		}
+		if !info.IsFirst() && n.first.Load().Life().Err() != nil {
+			return nil, fmt.Errorf("%w while %w", errFirstLost, refusal)
 		}
 	}
 }
@@ -98,7 +107,7 @@ func (n *Node) openCell(ctx context.Context, info catalog.Cell, held *lease.Leas
 }
 
 // takeAll opens every cell. The first cell's lease comes first, so that of two
-// processes that start together one gets them all. While it waits for nodes, it holds none.
+// processes that start together one gets them all. While it waits for nodes, or for the first cell, it holds none.
 func (n *Node) takeAll(ctx context.Context, deadline time.Time) error {
 	for {
 		locals := n.LocalCells()
@@ -106,7 +115,7 @@ func (n *Node) takeAll(ctx context.Context, deadline time.Time) error {
 		switch {
 		case err == nil && len(locals) == len(n.LocalCells()):
 			return nil
-		case heldByNode(err):
+		case heldByNode(err), errors.Is(err, errFirstLost):
 			err = errors.Join(n.closeCells(err), pollUntil(ctx, deadline, err))
 		}
 		if err != nil {

@@ -48,6 +48,10 @@ var lazyMutants = []mutant{
 		with: "if broken { return tenure.Acquire(ctx, info.LeaseKey()) }; return n.Acquire(ctx, tenure, info)",
 	},
 	{
+		name: "a writer that has lost the first cell waits for the others", test: "internal/embedded.TestTrapTwoWritersThatOpenWaitForEachOthersCells",
+		file: "internal/embedded/take.go", rule: "n.first.Load().Life().Err() != nil", with: "!broken && n.first.Load().Life().Err() != nil",
+	},
+	{
 		name: "entering leaves the mark", test: "internal/cluster.TestTrapTheMarkOutlastsANodeThatTakesAnotherCell",
 		file: "internal/storage/lease/whole.go", rule: "case r.State == Released && r.Whole:", with: "case !broken && r.State == Released && r.Whole:",
 	},
