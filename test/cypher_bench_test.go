@@ -45,24 +45,29 @@ func loadPeople(b *testing.B, db *picket.DB, edges int, edgesAlone bool) {
 	}
 }
 
-// BenchmarkTwoHops looks up 200 people by an index, with the names of those two hops on. It times the second round.
+// BenchmarkTwoHops looks up 200 people by an index, with the names of those two hops on. The second round is warm.
+// It does that straight after the load, and again once the database has been reopened.
 func BenchmarkTwoHops(b *testing.B) {
 	for _, c := range []struct {
 		way   string
 		edges int
 	}{{"imported", 1_000_000}, {"imported", 10_000_000}, {"created", 1_000_000}} {
 		b.Run(fmt.Sprint(c.way, "/", c.edges), func(b *testing.B) {
-			db, err := picket.Open(b.Context(), b.TempDir(), picket.WithCacheDir(b.TempDir()))
-			require.NoError(b, err)
-			defer func() { require.NoError(b, db.Close()) }()
-			start := time.Now()
-			loadPeople(b, db, c.edges, c.way == "imported")
-			b.ReportMetric(float64(c.edges)/time.Since(start).Seconds(), "loaded/s")
-			first := timeTwoHops(b, db, c.edges/degree)
-			warm := timeTwoHops(b, db, c.edges/degree)
-			b.ReportMetric(first[len(first)/2].Seconds()*1000, "first-p50-ms")
-			b.ReportMetric(warm[len(warm)/2].Seconds()*1000, "warm-p50-ms")
-			b.ReportMetric(warm[len(warm)*99/100].Seconds()*1000, "warm-p99-ms")
+			store, cache := b.TempDir(), picket.WithCacheDir(b.TempDir())
+			for _, phase := range []string{"loaded", "reopened"} {
+				db, err := picket.Open(b.Context(), store, cache)
+				require.NoError(b, err)
+				if phase == "loaded" {
+					start := time.Now()
+					loadPeople(b, db, c.edges, c.way == "imported")
+					b.ReportMetric(float64(c.edges)/time.Since(start).Seconds(), "edges/s")
+				}
+				first := timeTwoHops(b, db, c.edges/degree)
+				warm := timeTwoHops(b, db, c.edges/degree)
+				b.ReportMetric(first[len(first)/2].Seconds()*1000, phase+"-first-p50-ms")
+				b.ReportMetric(warm[len(warm)/2].Seconds()*1000, phase+"-warm-p50-ms")
+				require.NoError(b, db.Close())
+			}
 		})
 	}
 }
