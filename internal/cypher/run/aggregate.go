@@ -38,7 +38,7 @@ func (x *Runner) aggregate(o *plan.Aggregate) stage {
 		if a.Call.Star {
 			args = []syntax.Expr{&syntax.Literal{Value: value.Bool(true)}}
 		}
-		aggregations[i] = aggregation{a, f.Aggregate, x.exprs(args)}
+		aggregations[i] = aggregation{a, f.Aggregate, readyAll(args, x.expr)}
 	}
 	keys := x.columns(o.Keys)
 	return func(start Row, in flow, yield func(Row) error) error {

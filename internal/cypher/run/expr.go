@@ -28,10 +28,11 @@ func (x *Runner) exprOr(e syntax.Expr, otherwise value.Value) evaluator {
 	return x.expr(e)
 }
 
-func (x *Runner) exprs(exprs []syntax.Expr) []evaluator {
+// readyAll makes expressions ready, with Runner.expr or Runner.operand.
+func readyAll(exprs []syntax.Expr, ready func(syntax.Expr) evaluator) []evaluator {
 	evaluators := make([]evaluator, len(exprs))
 	for i, e := range exprs {
-		evaluators[i] = x.expr(e)
+		evaluators[i] = ready(e)
 	}
 	return evaluators
 }
@@ -75,18 +76,10 @@ func (x *Runner) operand(e syntax.Expr) evaluator {
 	}
 }
 
-func (x *Runner) operands(exprs []syntax.Expr) []evaluator {
-	evaluators := make([]evaluator, len(exprs))
-	for i, e := range exprs {
-		evaluators[i] = x.operand(e)
-	}
-	return evaluators
-}
-
 func (x *Runner) compound(e syntax.Expr) evaluator {
 	switch e := e.(type) {
 	case *syntax.ListLiteral:
-		items := x.exprs(e.Items)
+		items := readyAll(e.Items, x.expr)
 		return func(r Row) (value.Value, error) { return x.list(r, items) }
 	case *syntax.MapLiteral:
 		return x.mapLiteral(e)
@@ -190,7 +183,7 @@ func (x *Runner) list(r Row, items []evaluator) (value.List, error) {
 }
 
 func (x *Runner) mapLiteral(e *syntax.MapLiteral) evaluator {
-	values := x.exprs(e.Values)
+	values := readyAll(e.Values, x.expr)
 	return func(r Row) (value.Value, error) {
 		list, err := x.list(r, values)
 		m := make(value.Map, len(list))
@@ -287,7 +280,7 @@ func (x *Runner) call(e *syntax.Call) evaluator {
 	if err != nil {
 		return failing(err)
 	}
-	arguments := x.operands(e.Args)
+	arguments := readyAll(e.Args, x.operand)
 	return func(r Row) (value.Value, error) {
 		args, err := evaluateAll(r, arguments)
 		if err != nil {

@@ -107,7 +107,7 @@ func compare(op syntax.Op, a, b value.Value) (truth, error) {
 }
 
 func (x *Runner) comparison(e *syntax.Comparison) evaluator {
-	operands := x.operands(e.Operands)
+	operands := readyAll(e.Operands, x.operand)
 	return func(r Row) (value.Value, error) {
 		left, err := operands[0](r)
 		if err != nil {
@@ -130,7 +130,7 @@ func (x *Runner) comparison(e *syntax.Comparison) evaluator {
 }
 
 func (x *Runner) choice(e *syntax.Case) evaluator {
-	subject, when, then, otherwise := constant(nil), x.exprs(e.When), x.exprs(e.Then), x.exprOr(e.Else, nil)
+	subject, when, then, otherwise := constant(nil), readyAll(e.When, x.expr), readyAll(e.Then, x.expr), x.exprOr(e.Else, nil)
 	if e.Subject != nil {
 		subject = x.operand(e.Subject)
 	}

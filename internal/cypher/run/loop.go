@@ -13,7 +13,7 @@ import (
 // items returns what a list expression has, or nil if it is null. A call of range takes no memory. Any other list is pinned.
 func (x *Runner) items(e syntax.Expr, onlyLists bool) func(Row) (iter.Seq[value.Value], error) {
 	if call, ok := e.(*syntax.Call); ok && call.Name == "range" {
-		arguments := x.exprs(call.Args)
+		arguments := readyAll(call.Args, x.expr)
 		return func(r Row) (iter.Seq[value.Value], error) {
 			args, err := evaluateAll(r, arguments)
 			if err != nil || slices.ContainsFunc(args, func(v value.Value) bool { return v == nil }) {

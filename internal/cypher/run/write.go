@@ -148,7 +148,7 @@ func withNullsFor(entity value.Value, given value.Map) (value.Map, error) {
 
 // delete works out all its targets first, so that none is gone before another's expression has read it.
 func (x *Runner) delete(o *plan.Delete) writer {
-	targets := x.exprs(o.Targets)
+	targets := readyAll(o.Targets, x.expr)
 	return func(rows []Row, _ *holding) ([]Row, error) {
 		var doomed doomed
 		for _, r := range rows {
