@@ -19,9 +19,12 @@ import (
 	"github.com/picketdb/picket/internal/testing/sim"
 )
 
-var remake2 = flag.Bool("remake-format2", false, "write the fixture of format 2 again; never once that format is released")
+var remake2 = flag.Bool("remake-format2", false, "write the fixtures of format 2 again; never once that format is released")
 
-const fixture2 = "testdata/format2"
+const (
+	fixture2    = "testdata/format2"
+	fixtureBolt = "127.0.0.1:7687"
+)
 
 var fixture2Data = rig.Data{"a": "before the failover", "n": "after it", "z": "after it"}
 
@@ -35,7 +38,7 @@ func makeFixture2(t *testing.T) {
 		c.Quorum = replica.Quorum{Replicas: 3}
 		for _, name := range []string{"n1", "n2", "n3"} {
 			m := c.Add(name)
-			m.Tune = func(s *sim.Settings) { s.Cluster.MaxLag = time.Minute }
+			m.Tune = func(s *sim.Settings) { s.Cluster.MaxLag, s.Cluster.Bolt = time.Minute, fixtureBolt }
 			require.NoError(t, m.Start())
 		}
 		time.Sleep(10 * time.Second)
@@ -72,9 +75,13 @@ func TestAStoreOfFormat2Opens(t *testing.T) {
 			stored, err := lease.ReadNode(w.Ctx, w.Client, key)
 			require.NoError(w.T, err)
 			require.NotEmpty(w.T, stored.Value.Witnesses.Members)
+			require.Equal(w.T, fixtureBolt, stored.Value.Bolt)
 			states = append(states, stored.Value.State)
 		}
 		require.Equal(w.T, []lease.State{lease.Ended, lease.Active, lease.Closing}, states)
+		unused, err := catalog.AccountsUnused(w.Ctx, w.Client)
+		require.NoError(w.T, err)
+		require.True(w.T, unused)
 
 		// The replicas' disks are no part of the fixture. They had no tail.
 		for cell := range uint64(4) {
