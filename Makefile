@@ -8,7 +8,7 @@ SEED ?= 0
 SEEDS ?= 200
 SOAK ?= 10m
 SIMULATE := go run ./internal/testing/simulate
-RACE ?= . ./internal/... ./txn/... ./store/...
+RACE ?= ./...
 
 # A commit with no tag is named as Go names it.
 VERSION ?= $(shell git describe --tags --exact-match --dirty --match 'v[0-9]*' 2>/dev/null || \
@@ -36,7 +36,7 @@ test:
 # A synctest bubble's timers share one context of the race detector, which crashes if two threads use it at once.
 # The detector goes by what is synchronized and not by what overlaps, so it does its work on one.
 race:
-	CGO_ENABLED=1 go test -race -cpu 1 -skip 'AtEveryRequest|LargerThanTheCaches|AgreesWithAMap|ALargeCell|LevelsOff|MoverThatWakes|BusyLSMsStay' $(RACE)
+	CGO_ENABLED=1 go test -race -cpu 1 -timeout 30m -skip 'AtEveryRequest|LargerThanTheCaches|AgreesWithAMap|ALargeCell|LevelsOff|MoverThatWakes|BusyLSMsStay' $(RACE)
 
 race-sim:
 	CGO_ENABLED=1 $(SIMULATE) -race -seed $(SEED) -seeds $(SEEDS)
