@@ -117,8 +117,9 @@ func reportIdleCost(b *testing.B, proxy *badBucket) {
 		measured, month      = 90 * time.Second, 30 * 24 * time.Hour
 		writePrice, getPrice = 0.005 / 1000, 0.0004 / 1000
 	)
-	time.Sleep(10 * time.Second)
-	proxy.takeTraffic()
+	// Loading a cell takes requests, and with many cells that goes on long after the first call is answered.
+	// Loading makes hundreds in ten seconds, and three idle nodes about ten.
+	require.Eventually(b, func() bool { return proxy.takeTraffic().total() < 30 }, 5*time.Minute, 10*time.Second, "the start never ends")
 	time.Sleep(measured)
 	seen := proxy.takeTraffic().requests
 	dollars := float64(seen[bucket.KindPut]+seen[bucket.KindList])*writePrice + float64(seen[bucket.KindGet])*getPrice
