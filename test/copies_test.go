@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"testing"
@@ -100,12 +99,7 @@ func TestADatabaseUnderLoadIsCopiedThroughThreeCloudsAndKeptUpToDate(t *testing.
 func startOtherMinIO(t *testing.T) {
 	const user, password = "the-other-user", "the-other-password"
 	dir, address := t.TempDir(), freeAddress(t)
-	server := exec.Command(program(t, "minio"), "server", "--quiet", "--address", address,
-		"--certs-dir", filepath.Join(dir, "certs"), filepath.Join(dir, "data"))
-	server.Env = []string{
-		"HOME=" + dir, "MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off", "MINIO_ROOT_USER=" + user, "MINIO_ROOT_PASSWORD=" + password,
-	}
-	background(t, server)
+	runMinIO(t, dir, address, user, password)
 
 	profile := func(name, key, secret string) string {
 		return fmt.Sprintf("[profile %s]\nregion = us-east-1\nendpoint_url = http://%s\naws_access_key_id = %s\naws_secret_access_key = %s\n", name, address, key, secret)
@@ -118,7 +112,7 @@ func startOtherMinIO(t *testing.T) {
 	cfg, err := config.LoadDefaultConfig(t.Context(), config.WithSharedConfigProfile("other"), config.WithRetryMaxAttempts(1))
 	require.NoError(t, err)
 	client := s3.NewFromConfig(cfg, func(o *s3.Options) { o.UsePathStyle, o.BaseEndpoint = true, new("http://"+address) })
-	await(t, func() error { return makeBucket(t.Context(), client) })
+	require.NoError(t, makeBucket(t.Context(), client))
 }
 
 func TestADatabaseMovesBetweenTwoServersWithDifferentKeys(t *testing.T) {

@@ -114,15 +114,22 @@ func startMinIO(tb testing.TB) *minio {
 }
 
 func (m *minio) start() {
-	m.process = exec.Command(program(m.tb, "minio"), "server", "--quiet", "--address", m.address,
-		"--certs-dir", filepath.Join(m.dir, "certs"), filepath.Join(m.dir, "data"))
-	m.process.Env = []string{
-		"HOME=" + m.dir, "MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off",
-		"MINIO_ROOT_USER=" + buckettest.AccessKey, "MINIO_ROOT_PASSWORD=" + buckettest.SecretKey,
+	m.process = runMinIO(m.tb, m.dir, m.address, buckettest.AccessKey, buckettest.SecretKey)
+}
+
+// runMinIO returns once a server has finished starting. It answers S3's requests before that, but it may
+// then put back a bucket that has just been deleted: see TestABucketThatIsDeletedUnderAWriter.
+func runMinIO(tb testing.TB, dir, address, user, password string) *exec.Cmd {
+	server := exec.Command(program(tb, "minio"), "server", "--quiet", "--address", address,
+		"--certs-dir", filepath.Join(dir, "certs"), filepath.Join(dir, "data"))
+	server.Env = []string{
+		"HOME=" + dir, "MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off",
+		"MINIO_ROOT_USER=" + user, "MINIO_ROOT_PASSWORD=" + password,
 	}
-	background(m.tb, m.process)
-	client := s3Client(m.tb)
-	await(m.tb, func() error { _, err := client.ListBuckets(m.tb.Context(), nil); return err })
+	background(tb, server)
+	// Unlike live and ready, this check waits for the buckets and the accounts to be loaded.
+	await(tb, func() error { return getOK("http://" + address + "/minio/health/cluster") })
+	return server
 }
 
 func startGarage(t *testing.T) {
